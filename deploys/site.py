@@ -1,0 +1,5 @@
+"""Everything."""
+
+from rackwright.api import deploy
+
+deploy()

@@ -1,0 +1,45 @@
+# Seven HGX A100 nodes behind one login node, with CephFS as /home.
+# Before the first deploy: rackwright secrets set ceph_key_aurora
+version: 1
+name: aurora
+os: debian-13
+
+ssh:
+  user: ops                     # reach the compute nodes with a ProxyJump in ~/.ssh/config
+
+nodes:
+  - names: head
+    roles: [head]
+    address: 10.20.0.1
+  - names: login
+    roles: [login]
+    address: 10.20.0.2
+  - names: gpu[01-07]
+    roles: [compute]
+    address: 10.20.0.[11-17]
+    cpus: {sockets: 1, cores_per_socket: 64, threads_per_core: 2}
+    memory: 2 TiB
+    gpus: {model: a100-sxm4-80gb, count: 8}
+    features: [nvlink]
+
+nvidia: {driver: external}
+
+partitions:
+  gpu: {nodes: "gpu[01-07]", default: true, default_time: 3h, max_time: 72h}
+
+mounts:
+  /home: {type: cephfs, monitors: [10.20.1.1, 10.20.1.2, 10.20.1.3], client: aurora}
+
+time:
+  servers: [ntp1.example.org, ntp2.example.org]
+
+admins:
+  ops: {uid: 1900}
+
+groups:                         # these guard the shared datasets
+  vision: {gid: 3001}
+  speech: {gid: 3002}
+
+users:
+  ada: {uid: 2001, groups: [vision]}
+  grace: {uid: 2002, groups: [vision, speech]}

@@ -1,0 +1,37 @@
+# Workstation GPUs of several types, and a large NAS on a private network. A site like this
+# often runs Kubernetes; rackwright schedules the same machines with Slurm.
+version: 1
+name: prism
+os: debian-13
+
+nodes:
+  - names: master
+    roles: [head, login]
+    address: 10.40.0.1
+  - names: render[1-6]
+    roles: [compute]
+    address: 10.40.0.[11-16]
+    cpus: {sockets: 2, cores_per_socket: 16, threads_per_core: 2}
+    memory: 256 GiB
+    gpus: {model: rtx-3090, count: 4}
+  - names: train[1-2]
+    roles: [compute]
+    address: 10.40.0.[21-22]
+    cpus: {sockets: 2, cores_per_socket: 32, threads_per_core: 2}
+    memory: 512 GiB
+    gpus:                       # in the order of /dev/nvidia0, /dev/nvidia1, ...
+      - {model: rtx-a6000, count: 4}
+      - {model: rtx-4090, count: 2}
+
+nvidia: {driver: external}
+
+partitions:
+  gpu: {default: true, default_time: 12h, max_time: 7d}
+
+mounts:
+  /home: {type: nfs, server: master}
+  /nas: {type: nfs, server: nas.example.org, export: /volume1/lab, options: [nconnect=8]}
+
+users:
+  ada: {uid: 2001, groups: [graphics]}
+  grace: {uid: 2002, groups: [graphics]}

@@ -1,0 +1,58 @@
+# A100 and V100 nodes side by side, chosen with -C a100 or -C v100. The head and the login node
+# run Ubuntu (Slurm 23.11); the compute nodes run Rocky with EPEL's Slurm 22.05.
+version: 1
+name: steppe
+os: ubuntu-24.04
+
+nodes:
+  - names: head
+    roles: [head]
+    address: 10.30.0.1
+  - names: login
+    roles: [login]
+    address: 10.30.0.2
+  - names: ampere[1-4]
+    roles: [compute]
+    address: 10.30.0.[11-14]
+    os: rocky-9
+    cpus: {sockets: 2, cores_per_socket: 64, threads_per_core: 2}
+    memory: 1 TiB
+    gpus: {model: a100-sxm4-40gb, count: 8}
+    features: [infiniband]
+  - names: volta[1-2]
+    roles: [compute]
+    address: 10.30.0.[21-22]
+    os: rocky-9
+    cpus: {sockets: 2, cores_per_socket: 24, threads_per_core: 2}
+    memory: 1 TiB
+    gpus: {model: v100-sxm2-32gb, count: 16}
+    features: [infiniband]
+  - names: volta3
+    roles: [compute]
+    address: 10.30.0.23
+    os: rocky-9
+    cpus: {sockets: 2, cores_per_socket: 20, threads_per_core: 2}
+    memory: 512 GiB
+    gpus: {model: v100-sxm2-32gb, count: 8}
+    features: [infiniband]
+
+nvidia: {driver: external}
+
+partitions:
+  # An admin extends one job with: scontrol update JobId=ID TimeLimit=+7-0
+  gpu: {default: true, default_time: 1d, max_time: 2 weeks}
+
+mounts:
+  /home: {type: nfs, server: head}
+  /raid: {type: nfs, server: head, export: /srv/raid}
+
+scratch:
+  path: /scratch                # the local SSD
+
+slurm:
+  settings:
+    PrologFlags: X11            # added to rackwright's own flags; allows srun --x11
+
+users:
+  ada: {uid: 2001}
+  grace: {uid: 2002}

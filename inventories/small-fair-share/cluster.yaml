@@ -1,0 +1,22 @@
+# One machine with one Tesla K80, which is two GPUs. Slurm assigns each job its own.
+version: 1
+name: cortex
+os: debian-12                   # the last Debian with a driver for the K80
+
+nodes:
+  - names: cortex
+    roles: [head, login, compute]
+    address: 10.50.0.1
+    cpus: {sockets: 2, cores_per_socket: 8, threads_per_core: 1}
+    memory: 128 GiB
+    reserved_memory: 16 GiB     # for logins and the controller
+    gpus: {model: k80, count: 2}
+
+nvidia: {driver: external}
+
+partitions:
+  gpu: {default: true, default_time: 4h, max_time: 48h}
+
+users:
+  ada: {uid: 2001, groups: [imaging]}
+  grace: {uid: 2002, groups: [modelling]}

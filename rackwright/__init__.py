@@ -1,0 +1,1 @@
+"""One YAML file describes a GPU cluster; one command makes the machines match it."""

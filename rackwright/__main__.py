@@ -1,0 +1,5 @@
+import sys
+
+from rackwright.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,117 @@
+"""Carries out a batch of changes in order, and stops at the first that fails."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import shutil
+import time
+from pathlib import Path
+from typing import Any, Callable
+
+from rackwright.agent.system import (
+    MANIFEST,
+    STATE,
+    AgentError,
+    finish,
+    locked,
+    read_manifest,
+    replacing,
+    start,
+)
+
+ORIGINALS = STATE / "originals"
+
+
+def apply(request: dict[str, Any]) -> dict[str, Any]:
+    with locked(exclusive=True):
+        for done, steps in enumerate(request["changes"]):
+            try:
+                for kind, arguments in steps:
+                    STEPS[kind](**arguments)
+            except (AgentError, OSError, LookupError) as error:
+                return {"done": done, "failure": str(error)}
+    return {"done": len(request["changes"]), "failure": None}
+
+
+def note(edits: dict[str, Any]) -> None:
+    """Merges into the manifest, one level deep. None deletes an entry."""
+    manifest = read_manifest()
+    for key, value in edits.items():
+        if isinstance(value, dict):
+            merged = {**manifest.get(key, {}), **value}
+            value = {name: entry for name, entry in merged.items() if entry is not None}
+        manifest[key] = value
+    with replacing(MANIFEST, json.dumps(manifest, indent=1, sort_keys=True).encode()):
+        pass
+
+
+def keep_original(path: str) -> None:
+    original = ORIGINALS / path.lstrip("/")
+    if not original.exists():
+        original.parent.mkdir(parents=True, exist_ok=True)
+        _copy(Path(path), original)
+
+
+def restore_or_remove(path: str) -> None:
+    original = ORIGINALS / path.lstrip("/")
+    if original.exists():
+        _copy(original, Path(path))
+    else:
+        Path(path).unlink(missing_ok=True)
+
+
+def write(path: str, data: str, mode: int, owner: str, group: str, validate: list[str]) -> None:
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with replacing(Path(path), base64.b64decode(data)) as temporary:
+        _own(temporary, mode, owner, group)
+        if validate:
+            run([*validate, str(temporary)])
+
+
+def directory(path: str, mode: int, owner: str, group: str) -> None:
+    Path(path).mkdir(parents=True, exist_ok=True)
+    _own(Path(path), mode, owner, group)
+
+
+def run(
+    argv: list[str],
+    stdin: str = "",
+    timeout: int = 300,
+    env: dict[str, str] | None = None,
+    patience: int = 0,
+    journal: str | None = None,
+) -> None:
+    """Tries again for ``patience`` seconds. A failure quotes the log of the unit ``journal``."""
+    deadline = time.monotonic() + patience
+    while True:
+        status, output, errors = finish(start(argv, env), timeout, base64.b64decode(stdin))
+        if status == 0:
+            return
+        if time.monotonic() >= deadline:
+            break
+        time.sleep(1)
+    lines = (output + errors).strip().splitlines()[-12:]
+    if journal:
+        log = finish(start(["journalctl", "-q", "-o", "cat", "-n", "12", "-u", journal]), 30)[1]
+        lines += log.splitlines()
+    raise AgentError("\n".join([f"{argv[0]} exited with status {status}", *lines]))
+
+
+def _own(path: Path, mode: int, owner: str, group: str) -> None:
+    user, team = (int(name) if name.isdigit() else name for name in (owner, group))
+    shutil.chown(path, user, team)
+    path.chmod(mode)
+
+
+def _copy(source: Path, target: Path) -> None:
+    status = source.stat()
+    with replacing(target, source.read_bytes()) as temporary:
+        os.chown(temporary, status.st_uid, status.st_gid)
+        temporary.chmod(status.st_mode)
+
+
+STEPS: dict[str, Callable[..., None]] = {
+    step.__name__: step for step in (note, keep_original, restore_or_remove, write, directory, run)
+}

@@ -1,0 +1,144 @@
+"""Reads a host's state for every role at once. Changes nothing, and touches no network mount."""
+
+from __future__ import annotations
+
+import contextlib
+import grp
+import hashlib
+import os
+import pwd
+import re
+import stat
+import time
+from pathlib import Path
+from typing import Any
+
+from rackwright.agent.system import AgentError, finish, locked, read_manifest, start
+
+PROBE_SECONDS = 30
+NETWORK_TYPES = ("nfs", "ceph", "fuse", "autofs", "cifs", "smb", "lustre", "beegfs", "gpfs")
+PACKAGE_QUERIES = {
+    "apt": ["dpkg-query", "-W", "-f", "${db:Status-Status} ${Package} ${Version}\n", "--"],
+    "dnf": ["rpm", "-q", "--qf", "installed %{NAME} %{VERSION}\n", "--"],
+}
+
+
+def read(request: dict[str, Any]) -> dict[str, Any]:
+    with locked(exclusive=False):
+        return _read(request)
+
+
+def _read(request: dict[str, Any]) -> dict[str, Any]:
+    manifest = read_manifest()
+    managed = [key.split(":", 1) for key in manifest.get("managed", ())]
+    paths = {name: None for kind, name in managed if kind == "path"} | request["paths"]
+    units = sorted({name for kind, name in managed if kind == "service"} | {*request["units"]})
+
+    probes = {name: start(argv) for name, argv in request["probes"].items()}
+    unit_query = start(["systemctl", "show", "-p", "ActiveState,UnitFileState", "--", *units])
+    package_query = start(PACKAGE_QUERIES[request["package_manager"]] + request["packages"])
+    deadline = time.monotonic() + PROBE_SECONDS
+
+    release = dict(re.findall(r'(?m)^(\w+)="?([^"\n]*)', _text("/etc/os-release")))
+    has_systemd = Path("/run/systemd/system").is_dir()
+    mounts = _mounts()
+    remote = [path for path, (_, kind) in mounts.items() if kind.startswith(NETWORK_TYPES)]
+    state = {
+        "os_id": release.get("ID", "unknown"),
+        "os_version": release.get("VERSION_ID", ""),
+        "has_systemd": has_systemd,
+        "has_cgroup_v2": Path("/sys/fs/cgroup/cgroup.controllers").exists(),
+        "cpus": os.cpu_count(),
+        "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20,
+        "login": os.environ.get("SUDO_USER", "root"),
+        "job_ids": _job_ids(),
+        "manifest": manifest,
+        "accounts": _accounts(),
+        "groups": {group.gr_name: [group.gr_gid, group.gr_mem] for group in grp.getgrall()},
+        "mounts": mounts,
+        "paths": {
+            path: found
+            for path, wanted in paths.items()
+            if (found := _path_state(Path(path), wanted, remote))
+        },
+        "listings": {
+            path: sorted(entry.name for entry in Path(path).iterdir())
+            for path in request["listings"]
+            if not _is_under(Path(path), remote) and Path(path).is_dir()
+        },
+        "units": _units(units, finish(unit_query, 120)) if has_systemd and units else {},
+        "packages": dict(re.findall(r"(?m)^installed (\S+) (\S+)", finish(package_query, 120)[1])),
+    }
+    results = {
+        name: finish(child, max(1, deadline - time.monotonic())) for name, child in probes.items()
+    }
+    state["probes"] = {name: None if status else out for name, (status, out, _) in results.items()}
+    return state
+
+
+def _text(path: str | Path) -> str:
+    try:
+        return Path(path).read_bytes().decode(errors="surrogateescape")
+    except OSError:
+        return ""
+
+
+def _is_under(path: Path, folders: list[str]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders if folder != "/")
+
+
+def _mounts() -> dict[str, tuple[str, str]]:
+    rows = [line.split(" ") for line in _text("/proc/self/mounts").split("\n") if line]
+    return {row[1]: (row[0], row[2]) for row in rows}
+
+
+def _job_ids() -> list[str]:
+    ids = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        if _text(process / "comm") == "slurmstepd\n":
+            ids.update(re.findall(r"^slurmstepd: \[(\w+)\.", _text(process / "cmdline")))
+    return sorted(ids)
+
+
+def _accounts() -> dict[str, list[Any]]:
+    shadow = [line.split(":") for line in _text("/etc/shadow").split("\n")]
+    expired = {row[0] for row in shadow if row[7:8] == ["1"]}
+    return {entry.pw_name: [*entry[2:], entry.pw_name in expired] for entry in pwd.getpwall()}
+
+
+def _path_state(path: Path, wanted_hash: str | None, remote: list[str]) -> list[Any] | None:
+    if _is_under(path, remote):
+        return ["remote", 0, "", "", None, None]
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    owner, group = str(status.st_uid), str(status.st_gid)
+    with contextlib.suppress(KeyError):
+        owner = pwd.getpwuid(status.st_uid).pw_name
+    with contextlib.suppress(KeyError):
+        group = grp.getgrgid(status.st_gid).gr_name
+    mode = stat.S_IMODE(status.st_mode)
+    if not stat.S_ISREG(status.st_mode):
+        kind = "directory" if stat.S_ISDIR(status.st_mode) else "other"
+        return [kind, mode, owner, group, None, None]
+    data = path.read_bytes()
+    digest = hashlib.sha256(data).hexdigest()
+    # "secret" is never sent back; "text" always is, because a block is merged into it.
+    is_public = mode & stat.S_IROTH and wanted_hash not in (digest, "secret")
+    text = data.decode(errors="surrogateescape") if is_public or wanted_hash == "text" else None
+    return ["file", mode, owner, group, digest, text]
+
+
+def _units(names: list[str], result: tuple[int, str, str]) -> dict[str, list[bool]]:
+    status, output, errors = result
+    blocks = output.split("\n\n")
+    if status or len(blocks) != len(names):
+        raise AgentError(f"systemctl show failed: {errors.strip()}")
+    return {
+        name: [
+            bool(re.search(r"(?m)^ActiveState=(active|reloading)$", block)),
+            bool(re.search(r"(?m)^UnitFileState=(enabled|static|alias|indirect)$", block)),
+        ]
+        for name, block in zip(names, blocks)
+    }

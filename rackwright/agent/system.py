@@ -1,0 +1,93 @@
+"""The manifest, the lock, atomic writes and child processes."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import signal
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+STATE = Path("/var/lib/rackwright")
+MANIFEST = STATE / "manifest.json"
+TIMED_OUT = 124
+
+
+class AgentError(Exception):
+    pass
+
+
+def read_manifest() -> dict[str, Any]:
+    try:
+        manifest: dict[str, Any] = json.loads(MANIFEST.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise AgentError(f"{MANIFEST} is damaged ({error}); delete it and deploy again") from None
+    return manifest
+
+
+@contextlib.contextmanager
+def locked(exclusive: bool) -> Iterator[None]:
+    """A killed deploy's last batch runs on to its end; the next deploy waits for it here."""
+    if exclusive:
+        STATE.mkdir(mode=0o700, exist_ok=True)
+    elif not STATE.exists():
+        yield
+        return
+    descriptor = os.open(STATE, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def replacing(path: Path, data: bytes) -> Iterator[Path]:
+    """Yields the new file, still private, and then puts it in place."""
+    temporary = path.with_name(f".{path.name}.rackwright~")
+    temporary.unlink(missing_ok=True)
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(stream.fileno())
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def start(argv: list[str], env: dict[str, str] | None = None) -> subprocess.Popen[bytes] | OSError:
+    pipe = subprocess.PIPE
+    try:
+        return subprocess.Popen(
+            argv,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env={**os.environ, **(env or {})},
+            start_new_session=True,
+        )
+    except OSError as error:
+        return error
+
+
+def finish(
+    child: subprocess.Popen[bytes] | OSError, timeout: float, stdin: bytes = b""
+) -> tuple[int, str, str]:
+    """Exit status, output and errors. A child stuck on dead storage is left, not waited for."""
+    if isinstance(child, OSError):
+        return 127, "", str(child)
+    try:
+        output, errors = child.communicate(stdin, timeout)
+    except subprocess.TimeoutExpired:
+        with contextlib.suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+        return TIMED_OUT, "", f"no answer in {timeout:.0f} s"
+    return child.returncode, output.decode(errors="replace"), errors.decode(errors="replace")

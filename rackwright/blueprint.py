@@ -1,0 +1,87 @@
+"""Merges what every role declares for one node."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import TypeVar
+
+from rackwright.errors import Problem, RackwrightError
+from rackwright.model import Cluster, Node
+from rackwright.resources import (
+    Block,
+    Directory,
+    File,
+    Listing,
+    Package,
+    Resource,
+    Secret,
+    Service,
+    secrets_in,
+)
+
+R = TypeVar("R")
+
+
+@dataclass
+class Blueprint:
+    """Each resource, with the role that owns it, by the key that the host's manifest uses."""
+
+    node: Node
+    entries: dict[str, tuple[str, Resource]] = field(default_factory=dict)
+
+    def of_type(self, kind: type[R]) -> Iterator[tuple[str, R]]:
+        return ((role, item) for role, item in self.entries.values() if isinstance(item, kind))
+
+    def add(self, role: str, resources: Iterable[Resource]) -> None:
+        for resource in resources:
+            key = key_of(resource)
+            owner, first = self.entries.setdefault(key, (role, resource))
+            if first != resource or (owner != role and not isinstance(resource, Package | Listing)):
+                raise RackwrightError(
+                    f"roles {owner} and {role} both declare {key.replace(':', ' ', 1)} "
+                    f"on {self.node.name}",
+                    "leave it to one of them",
+                )
+
+    def secrets(self) -> set[Secret]:
+        return {secret for _, file in self.of_type(File) for secret in secrets_in(file.content)}
+
+
+def key_of(resource: Resource) -> str:
+    if not isinstance(resource, Resource):
+        raise RackwrightError(f"a role declared {resource!r}", "yield only resources")
+    if isinstance(resource, File | Block | Directory):
+        path = PurePosixPath(resource.path)
+        if not path.is_absolute() or ".." in path.parts:
+            raise RackwrightError(f"a role declared the path {path}", "use a plain absolute path")
+        return f"path:{path}"
+    if isinstance(resource, Listing):
+        return f"listing:{resource.path}"
+    name = resource.unit if isinstance(resource, Service) else resource.name
+    return f"{type(resource).__name__.lower()}:{name}"
+
+
+def build(cluster: Cluster, node: Node) -> Blueprint:
+    blueprint = Blueprint(node)
+    for role in cluster.roles:
+        blueprint.add(role.name, role.declare(cluster, node))
+    return blueprint
+
+
+def distinct_nodes(cluster: Cluster) -> list[Node]:
+    """One node of each kind: nodes that share roles, system and hardware get the same resources."""
+    kinds = {
+        (*node.group.roles, node.system.name, node.slurm_release, bool(node.gpus)): node
+        for node in reversed(cluster.group_leaders)
+    }
+    servers = [cluster.server_of(mount) for mount in cluster.mounts.values()]
+    return list(dict.fromkeys([*kinds.values(), *filter(None, servers)]))
+
+
+def conflicts(cluster: Cluster) -> Iterator[Problem]:
+    for node in distinct_nodes(cluster):
+        try:
+            build(cluster, node)
+        except RackwrightError as error:
+            yield Problem(("site_roles",), error.cause, error.fix)
+            return

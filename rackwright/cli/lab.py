@@ -1,0 +1,64 @@
+"""`rackwright lab`."""
+
+import subprocess
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from rackwright import hostlist
+from rackwright.cli.output import print_json, progress
+from rackwright.inventory import load
+from rackwright.lab import lifecycle, tools
+from rackwright.lab.scale import scale_down
+from rackwright.lab.vagrant import describe
+
+
+def prepare(arguments: Namespace) -> int:
+    rehearsal = scale_down(load.check(arguments.inventory))
+    tools.require(install=True)
+    with tempfile.TemporaryDirectory() as folder:
+        image = lifecycle.prepare(lifecycle.write_inventory(rehearsal, Path(folder)), progress)
+    print(f"the image is in {image.folder}")
+    return 0
+
+
+def up(arguments: Namespace) -> int:
+    bare = hostlist.expand(arguments.bare) if arguments.bare else []
+    lab = lifecycle.up(load.check(arguments.inventory), arguments.per_group, bare, progress)
+    print(f"{hostlist.compress(lab.ports)} up; next: rackwright deploy {arguments.inventory} --lab")
+    return 0
+
+
+def down(arguments: Namespace) -> int:
+    print("the lab is removed" if lifecycle.down() else "there is no lab")
+    return 0
+
+
+def status(arguments: Namespace) -> int:
+    lab = lifecycle.current()
+    guests = [
+        {"name": guest.name, "address": guest.address, "state": lab.state_of(guest.name)}
+        for guest in (lab.guests if lab else ())
+        if lab
+    ]
+    if arguments.json:
+        where = {"cluster": lab and lab.cluster, "folder": lab and str(lab.folder)}
+        print_json({"ok": True, **where, "guests": guests})
+    elif lab:
+        print(f"{lab.cluster}, in {lab.folder}")
+        for guest in guests:
+            print("  {name:16} {address:14} {state}".format(**guest))
+    else:
+        print("there is no lab")
+    return 0
+
+
+def ssh(arguments: Namespace) -> int:
+    words = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    argv = lifecycle.running().ssh_command(arguments.node, " ".join(words), arguments.user)
+    return subprocess.run(argv, check=False).returncode
+
+
+def vagrant(arguments: Namespace) -> int:
+    print_json(describe(load.check(arguments.inventory), arguments.out))
+    return 0

@@ -1,0 +1,67 @@
+"""Commands that need no host."""
+
+from argparse import Namespace
+
+from rackwright.cli.output import findings_as_json, plural, print_json, print_warnings
+from rackwright.cli.parser import EXAMPLES
+from rackwright.errors import RackwrightError
+from rackwright.inventory import load
+from rackwright.inventory.schema import schema_text
+from rackwright.render import render as render_files
+from rackwright.templates import shipped
+
+
+def init(arguments: Namespace) -> int:
+    example = (EXAMPLES / arguments.example / load.FILE_NAME).read_text()
+    files = {
+        load.FILE_NAME: f"# yaml-language-server: $schema=cluster.schema.json\n{example}",
+        "cluster.schema.json": schema_text(),
+        ".github/workflows/rehearse.yml": shipped("rehearse.yml"),
+    }
+    paths = {arguments.directory / name: text for name, text in files.items()}
+    if existing := [path for path in paths if path.exists()]:
+        raise RackwrightError(f"{existing[0]} already exists", "name another folder")
+    for path, text in paths.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        print(f"wrote {path}")
+    print(f"Edit {load.FILE_NAME}, then run: rackwright check {arguments.directory}")
+    return 0
+
+
+def schema(arguments: Namespace) -> int:
+    print(schema_text(), end="")
+    return 0
+
+
+def check(arguments: Namespace) -> int:
+    loaded = load.check(arguments.inventory)
+    cluster = loaded.cluster
+    counts = {
+        "node": len(cluster.nodes),
+        "GPU": sum(node.gpu_count for node in cluster.compute_nodes),
+        "partition": len(cluster.partitions),
+        "user": len(cluster.inventory.users),
+    }
+    if arguments.json:
+        totals = {f"{noun.lower()}s": count for noun, count in counts.items()}
+        problems = findings_as_json(cluster.file, loaded.warnings)
+        print_json({"ok": True, "name": cluster.name, **totals, "problems": problems})
+    else:
+        print_warnings(cluster.file, loaded.warnings)
+        print(
+            f"{cluster.name} is valid: {', '.join(plural(n, noun) for noun, n in counts.items())}"
+        )
+    return 0
+
+
+def render(arguments: Namespace) -> int:
+    loaded = load.check(arguments.inventory)
+    print_warnings(loaded.cluster.file, loaded.warnings)
+    nodes = loaded.cluster.select(arguments.limit)
+    count = render_files(loaded.cluster, nodes, arguments.out)
+    if arguments.json:
+        print_json({"ok": True, "out": str(arguments.out), "hosts": len(nodes), "files": count})
+    else:
+        print(f"wrote {plural(count, 'file')} for {plural(len(nodes), 'host')} to {arguments.out}")
+    return 0

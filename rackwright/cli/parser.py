@@ -1,0 +1,145 @@
+"""Commands and flags. A command names its function as "module.function" within this package."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from rackwright import hostlist
+from rackwright.errors import BadValueError
+
+EXAMPLES = Path(__file__).parents[1] / "inventories"
+
+
+def example_names() -> list[str]:
+    return sorted(path.parent.name for path in EXAMPLES.glob("*/cluster.yaml"))
+
+
+def build() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="rackwright", description="Makes a GPU cluster match one YAML file, and proves it."
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    demo = _add(commands, "demo", "demo.demo", "boot a lab, deploy, verify and run a GPU job")
+    demo.add_argument("--keep", action="store_true", help="leave the lab running")
+
+    init = _add(commands, "init", "offline.init", "write a commented inventory")
+    init.add_argument("directory", metavar="DIR", type=Path)
+    init.add_argument("--example", choices=example_names(), default="lab")
+    _add(commands, "schema", "offline.schema", "print the inventory's JSON Schema")
+
+    check = _add(commands, "check", "offline.check", "report every mistake, offline")
+    _inventory(check)
+    _json(check)
+    render = _add(commands, "render", "offline.render", "write each host's files, offline")
+    _inventory(render)
+    render.add_argument("--out", metavar="DIR", type=Path, required=True)
+    _limit(render)
+    _json(render)
+
+    plan = _remote(commands, "plan", "show diffs and restarts; change nothing")
+    plan.add_argument("--check", action="store_true", help="exit 3 if anything would change")
+    deploy = _remote(commands, "deploy", "make the machines match the inventory")
+    deploy.add_argument("-y", "--yes", action="store_true", help="do not ask first")
+    for narrowed in (plan, deploy):
+        narrowed.add_argument(
+            "--only", metavar="ROLE", action="extend", type=_words, help="only these roles"
+        )
+    verify = _remote(commands, "verify", "check a live cluster")
+    verify.add_argument("--junit", metavar="FILE", type=Path, help="also write JUnit XML")
+
+    _secrets(commands)
+    _lab(commands)
+    return parser
+
+
+def _secrets(commands: Any) -> None:
+    group = commands.add_parser("secrets", help="keep secrets, encrypted, beside the inventory")
+    actions = group.add_subparsers(metavar="ACTION", required=True)
+    store = _add(actions, "set", "secrets.store", "take a secret from a prompt or standard input")
+    store.add_argument("name", metavar="NAME")
+    store.add_argument("--replace", action="store_true", help="replace one that rackwright made")
+    names = _add(actions, "list", "secrets.names", "name the stored secrets and the key file")
+    _json(names)
+    for action in (store, names):
+        _inventory(action, nargs="?", default=".")
+
+
+def _lab(commands: Any) -> None:
+    group = commands.add_parser("lab", help="a virtual cluster for any inventory, scaled down")
+    actions = group.add_subparsers(metavar="ACTION", required=True)
+    prepare = _add(actions, "prepare", "lab.prepare", "install QEMU and the rest; build the image")
+    up = _add(actions, "up", "lab.up", "boot the guests; `deploy INV --lab` then deploys to them")
+    for action in (prepare, up):
+        _inventory(action, nargs="?", default=str(EXAMPLES / "lab"))
+    up.add_argument("--per-group", metavar="N", type=_positive, help="guests for each node group")
+    up.add_argument("--bare", metavar="HOSTLIST", type=_hostlist, help="boot these with no Slurm")
+    _add(actions, "down", "lab.down", "end the guests and remove all that the lab made")
+    _json(_add(actions, "status", "lab.status", "list the guests"))
+    ssh = _add(actions, "ssh", "lab.ssh", "open a root shell in a guest, or run a command there")
+    ssh.add_argument("--user", help="act as this user, not as root")
+    ssh.add_argument("node", metavar="NODE")
+    ssh.add_argument("command", metavar="COMMAND", nargs=argparse.REMAINDER)
+    vagrant = _add(actions, "vagrant", "lab.vagrant", "describe the guests for the Vagrantfile")
+    _inventory(vagrant)
+    vagrant.add_argument("--out", metavar="DIR", type=Path, required=True)
+
+
+def _add(commands: Any, name: str, function: str, summary: str) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
+    parser.set_defaults(function=function, json=False)
+    return parser
+
+
+def _remote(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    parser = _add(commands, name, f"remote.{name}", summary)
+    _inventory(parser)
+    _limit(parser)
+    _json(parser)
+    parser.add_argument("--lab", action="store_true", help="aim at the running lab instead")
+    login = parser.add_argument_group("logging in")
+    login.add_argument("--ssh-user", metavar="USER")
+    login.add_argument("--ssh-key", metavar="FILE", type=Path)
+    login.add_argument("--ask-password", action="store_true", help="prompt for the SSH password")
+    login.add_argument("--ask-sudo-password", action="store_true", help="prompt for sudo's")
+    return parser
+
+
+def _inventory(parser: argparse.ArgumentParser, **options: Any) -> None:
+    summary = "a YAML file, or the folder that holds cluster.yaml"
+    parser.add_argument("inventory", metavar="INV", help=summary, **options)
+
+
+def _limit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--limit", metavar="HOSTLIST", type=_hostlist, help="only these nodes")
+
+
+def _json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def _hostlist(text: str) -> str:
+    try:
+        hostlist.count(text)
+    except BadValueError as error:
+        raise argparse.ArgumentTypeError(f"{error.cause}; {error.fix}") from None
+    return text
+
+
+def _words(text: str) -> list[str]:
+    return text.split(",")
+
+
+def _positive(text: str) -> int:
+    if not text.isascii() or not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError("give a whole number from 1 up")
+    return int(text)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"rackwright {version('rackwright')}")
+        parser.exit()

@@ -1,0 +1,133 @@
+"""Commands that connect to the nodes."""
+
+import getpass
+import sys
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rackwright.cli import reports
+from rackwright.cli.output import print_json, print_warnings, progress
+from rackwright.engine.access import Credentials
+from rackwright.engine.driver import Driver
+from rackwright.engine.session import Session
+from rackwright.errors import RackwrightError
+from rackwright.inventory import load
+
+if TYPE_CHECKING:
+    from rackwright.verify.runner import Result
+
+DRIFT = 3
+
+
+def plan(arguments: Namespace) -> int:
+    with _surveyed(arguments) as driver:
+        session = driver.session
+    if arguments.json:
+        print_json(reports.as_json(session, applied=False))
+    else:
+        reports.print_plan(session, diffs=True)
+        reports.print_summary(session)
+    if not all(run.is_sound for run in session.runs.values()):
+        return 1
+    return DRIFT if arguments.check and _has_changes(session) else 0
+
+
+def deploy(arguments: Namespace) -> int:
+    with _surveyed(arguments) as driver:
+        session = driver.session
+        if session.is_blocked:
+            progress(
+                "nothing was changed: mend the blockers, or leave those hosts out with --limit"
+            )
+        elif _has_changes(session):
+            if not arguments.yes:
+                _confirm(session, arguments.json)
+            secrets_before = session.vault.names
+            driver.apply()
+            if session.vault.names != secrets_before and not arguments.lab:
+                progress(
+                    f"new secrets are in {session.vault.file}; back up {session.vault.key_file}"
+                )
+    if arguments.json:
+        print_json(reports.as_json(session, applied=True))
+    else:
+        reports.print_summary(session)
+    return 0 if all(run.is_sound for run in session.runs.values()) else 1
+
+
+def verify(arguments: Namespace) -> int:
+    from rackwright.verify import runner
+
+    if arguments.junit:
+        arguments.junit.parent.mkdir(parents=True, exist_ok=True)
+        arguments.junit.touch()  # a path that cannot be written fails now, not after every check
+    started: set[str] = set()
+
+    def report(result: "Result") -> None:
+        if result.host not in started:
+            started.add(result.host)
+            progress(f"checking {result.host}")
+        if result.outcome != "passed" and not arguments.json:
+            for line in result.message.splitlines():
+                print(f"{result.outcome.upper()} {result.host}: {line} [{result.check}]")
+
+    with _surveyed(arguments) as driver:
+        results = runner.verify(driver, arguments.junit, report)
+    counted = Counter(result.outcome for result in results)
+    totals = {outcome: counted[outcome] for outcome in ("passed", "failed", "skipped")}
+    is_sound = totals["passed"] > 0 and not totals["failed"]
+    if arguments.json:
+        print_json({"ok": is_sound, **totals, "checks": [vars(result) for result in results]})
+    else:
+        print("checks: " + ", ".join(f"{count} {outcome}" for outcome, count in totals.items()))
+    return 0 if is_sound else 1
+
+
+@contextmanager
+def _surveyed(arguments: Namespace) -> Iterator[Driver]:
+    loaded = load.check(arguments.inventory)
+    cluster = loaded.cluster
+    print_warnings(cluster.file, loaded.warnings)
+    if arguments.lab:
+        from rackwright.lab import lifecycle
+
+        cluster = lifecycle.rehearse(loaded)
+    nodes = cluster.select(arguments.limit)
+    credentials = Credentials(
+        arguments.ssh_user,
+        arguments.ssh_key,
+        _prompt("SSH password", "ssh_password") if arguments.ask_password else None,
+        _prompt("sudo password", "sudo_password") if arguments.ask_sudo_password else None,
+    )
+    session = Session(cluster, getattr(arguments, "only", None), credentials.sudo_password)
+    driver = Driver(session, nodes, credentials, progress)
+    try:
+        driver.survey()
+        yield driver
+    finally:
+        driver.close()
+
+
+def _has_changes(session: Session) -> bool:
+    return any(run.planned for run in session.runs.values())
+
+
+def _prompt(what: str, secret: str) -> str:
+    if not sys.stdin.isatty():
+        raise RackwrightError(
+            f"there is no terminal to ask for the {what}", f"run `rackwright secrets set {secret}`"
+        )
+    return getpass.getpass(f"{what}: ")
+
+
+def _confirm(session: Session, as_json: bool) -> None:
+    if as_json or not sys.stdin.isatty():
+        raise RackwrightError("there are changes, and nobody to ask; none was made", "add --yes")
+    reports.print_plan(session, diffs=False)
+    reports.print_summary(session)
+    print("Make these changes? [y/N] ", end="", flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise RackwrightError("nothing was changed", "answer y; `rackwright plan` shows the diffs")

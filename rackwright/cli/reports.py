@@ -1,0 +1,79 @@
+"""Plans and summaries. Hosts with the same thing to say share a line."""
+
+import textwrap
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from rackwright import hostlist
+from rackwright.cli.output import plural
+from rackwright.engine.changes import Change
+from rackwright.engine.session import HostRun, Session, visible
+
+T = TypeVar("T")
+
+
+def print_plan(session: Session, diffs: bool) -> None:
+    planned = [
+        ((change.phase, change.summary, change.diff if diffs else ""), run)
+        for run in session.runs.values()
+        for change in visible(run.planned)
+    ]
+    previous = None
+    for (phase, summary, diff), hosts in sorted(_grouped(planned), key=lambda pair: pair[0][0]):
+        if phase != previous:
+            print(f"{phase.name.lower()}:")
+            previous = phase
+        print(f"  {hosts}: {summary}")
+        if diff:
+            print(textwrap.indent(diff, " " * 6))
+
+
+def print_summary(session: Session) -> None:
+    runs = session.runs.values()
+    for blocker, hosts in _grouped((blocker, run) for run in runs for blocker in run.blockers):
+        print(f"blocker on {hosts}: {blocker.cause}\n  fix: {blocker.fix}")
+    rows = _grouped((_outcome(run), run) for run in runs)
+    width = min(40, max(len(hosts) for _, hosts in rows))
+    for outcome, hosts in rows:
+        print(f"{hosts:{width}}  {outcome}".replace("\n", "\n    "))
+
+
+def as_json(session: Session, applied: bool) -> dict[str, Any]:
+    hosts = {
+        name: {
+            "status": run.status,
+            "changes": [_change(item) for item in visible(run.applied if applied else run.planned)],
+            "blockers": [vars(blocker) for blocker in run.blockers],
+            "error": run.unreachable or run.failure,
+        }
+        for name, run in session.runs.items()
+    }
+    return {
+        "ok": all(run.is_sound for run in session.runs.values()),
+        "changes": sum(len(host["changes"] or ()) for host in hosts.values()),
+        "hosts": hosts,
+    }
+
+
+def _change(change: Change) -> dict[str, str]:
+    phase = change.phase.name.lower()
+    return {"phase": phase, "role": change.role, "summary": change.summary, "diff": change.diff}
+
+
+def _outcome(run: HostRun) -> str:
+    done = plural(len(visible(run.applied)), "change")
+    return {
+        "unreachable": f"unreachable: {run.unreachable}",
+        "failed": f"failed after {done}: {run.failure}",
+        "blocked": f"blocked after {done}" if run.applied else "blocked",
+        "changed": f"{done} made",
+        "pending": f"{plural(len(visible(run.planned)), 'change')} to make",
+        "unchanged": "unchanged",
+    }[run.status]
+
+
+def _grouped(pairs: Iterable[tuple[T, HostRun]]) -> list[tuple[T, str]]:
+    names: dict[T, list[str]] = {}
+    for key, run in pairs:
+        names.setdefault(key, []).append(run.node.name)
+    return [(key, hostlist.compress(hosts)) for key, hosts in names.items()]

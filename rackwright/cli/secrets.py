@@ -1,0 +1,56 @@
+"""`rackwright secrets`."""
+
+import getpass
+import re
+import sys
+from argparse import Namespace
+
+from rackwright import blueprint
+from rackwright.cli.output import print_json
+from rackwright.errors import RackwrightError, quoted, suggest
+from rackwright.inventory.load import load
+from rackwright.vault import Vault
+
+# What a value must look like where it is put into a line of text.
+_ONE_LINE = (rb"[^\r\n\0]+", "be one line")
+_SHAPES = {
+    "ssh_password": _ONE_LINE,
+    "sudo_password": _ONE_LINE,
+    "database_password": (rb"[\w.+-]{12,}", "have 12 or more letters, digits and _ . + -"),
+    "munge_key": (rb"(?s).{32,1024}", "have 32 to 1024 bytes"),
+}
+
+
+def store(arguments: Namespace) -> int:
+    cluster, name = load(arguments.inventory), arguments.name
+    vault = Vault(cluster)
+    nodes = blueprint.distinct_nodes(cluster)
+    used = {s.name: s for node in nodes for s in blueprint.build(cluster, node).secrets()}
+    if name not in used and name not in _SHAPES:
+        raise RackwrightError(
+            f"this inventory has no use for a secret {quoted(name)}",
+            suggest(name, sorted({*used, *_SHAPES})),
+        )
+    if name in vault.names and name in used and used[name].generated and not arguments.replace:
+        raise RackwrightError(
+            f"{name} exists, and the next deploy would change it on the nodes", "add --replace"
+        )
+    value = getpass.getpass(f"{name}: ").encode() if sys.stdin.isatty() else sys.stdin.buffer.read()
+    if name != "munge_key":  # the only binary one
+        value = value.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\n").removesuffix(b"\r")
+    pattern, rule = _SHAPES.get(name, (rb"(?s).+", "not be empty"))
+    if not re.fullmatch(pattern, value):
+        raise RackwrightError(f"{name} must {rule}", "give another value")
+    vault.set(name, value)
+    print(f"stored {name} in {vault.file}; its key is {vault.key_file}")
+    return 0
+
+
+def names(arguments: Namespace) -> int:
+    vault = Vault(load(arguments.inventory))
+    key_file = str(vault.key_file) if vault.id else None
+    if arguments.json:
+        print_json({"ok": True, "secrets": vault.names, "key_file": key_file})
+    else:
+        print("\n".join([*vault.names, f"key: {key_file}"]) if key_file else "no secrets yet")
+    return 0

@@ -1,0 +1,1 @@
+"""Compares what roles declare with what hosts have, and applies the difference with pyinfra."""

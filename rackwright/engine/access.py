@@ -1,0 +1,86 @@
+"""Turns the inventory's `ssh:` section into pyinfra's host data."""
+
+import socket
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pyinfra.api.host import Host
+from pyinfra.connectors.sshuserclient.client import get_ssh_config
+
+from rackwright.engine.wire import Hidden
+from rackwright.errors import RackwrightError
+from rackwright.model import Cluster, Node
+from rackwright.vault import Vault
+
+KNOWN_HOSTS = "known_hosts"
+CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True, repr=False)
+class Credentials:
+    """From the command line. Each outranks the inventory and the stored secrets."""
+
+    user: str | None = None
+    key: Path | None = None
+    password: str | None = None
+    sudo_password: str | None = None
+
+
+def stored_text(vault: Vault, name: str) -> str | None:
+    value = vault.get(name)
+    return value.decode(errors="replace") if value else None
+
+
+def pyinfra_hosts(
+    cluster: Cluster, nodes: Iterable[Node], vault: Vault, credentials: Credentials
+) -> list[tuple[str, dict[str, Any]]]:
+    ssh = cluster.inventory.ssh
+    key = credentials.key or (cluster.local_path(ssh.key) if ssh.key else None)
+    config = cluster.local_path(ssh.config) if ssh.config else None
+    for name, path in (("key", key), ("config", config)):
+        if path and not path.is_file():
+            raise RackwrightError(f"the SSH {name} {path} does not exist", f"correct ssh.{name}")
+    password = credentials.password or stored_text(vault, "ssh_password")
+    shared = {
+        "rackwright_inventory": str(cluster.file.resolve()),
+        "ssh_user": credentials.user or ssh.user,
+        "ssh_port": ssh.port,
+        "ssh_key": key and str(key.resolve()),
+        "ssh_password": password and Hidden(password),
+        "ssh_config_file": config and str(config.resolve()),
+        "ssh_known_hosts_file": str(cluster.local_path(KNOWN_HOSTS).resolve()),
+        "ssh_strict_host_key_checking": "accept-new" if ssh.host_keys == "enrol" else "yes",
+        "ssh_paramiko_connect_kwargs": {"banner_timeout": 45, "auth_timeout": 45},
+    }
+    shared = {name: value for name, value in shared.items() if value}
+    routes = get_ssh_config(shared.get("ssh_config_file"))
+    return [(node.name, {**shared, "ssh_hostname": _target(node, routes)}) for node in nodes]
+
+
+def tune(host: Host) -> None:
+    """Sends small packets at once, and notices a node that dies in the middle of a command."""
+    transport = client_of(host).get_transport()
+    transport.set_keepalive(15)
+    if isinstance(transport.sock, socket.socket):
+        transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if hasattr(socket, "TCP_USER_TIMEOUT"):
+            transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 120_000)
+
+
+def client_of(host: Host) -> Any:
+    """The paramiko client behind a connected host."""
+    return vars(host.connector)["client"]
+
+
+def _target(node: Node, routes: Any) -> str:
+    """The node's name where the SSH configuration gives a way to it, or else its address."""
+    if node.address is None:
+        return node.name
+    if routes:
+        by_name, by_address = routes.lookup(node.name), routes.lookup(node.address)
+        has_proxy = any(key in by_name.keys() - by_address for key in ("proxyjump", "proxycommand"))
+        if has_proxy or by_name["hostname"] != node.name:
+            return node.name
+    return node.address

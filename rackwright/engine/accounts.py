@@ -1,0 +1,125 @@
+"""Users and groups."""
+
+from collections.abc import Iterator
+
+from rackwright.engine.changes import Change, Comparison, Step, note, run
+from rackwright.observed import Account, Blocker
+from rackwright.resources import Group, Phase, User
+
+
+def changes(comparison: Comparison) -> Iterator[Change]:
+    observed = comparison.observed
+    for role, user in comparison.wanted(User):
+        account = observed.accounts.get(user.name)
+        if account is None:
+            steps = _create(user, has_group=user.name in observed.groups)
+            summary = f"add user {user.name} (uid {user.uid})"
+            yield Change(Phase.IDS, role, summary, f"user {user.name} is missing", steps)
+        elif not user.system:
+            yield from _update(role, user, account)
+    for role, group in comparison.wanted(Group):
+        if group.name not in observed.groups:
+            summary = f"add group {group.name} (gid {group.gid})"
+            step = run("groupadd", "--gid", str(group.gid), group.name)
+            yield Change(Phase.IDS, role, summary, f"group {group.name} is missing", [step])
+        yield from _set_members(comparison, role, group.name, group.members)
+    for name, entry in comparison.dropped("group"):
+        if name in observed.groups:
+            yield from _set_members(comparison, entry["role"], name, ())
+    for name, entry in comparison.dropped("user"):
+        if name in observed.accounts and not observed.accounts[name].locked:
+            yield Change(
+                Phase.IDS,
+                entry["role"],
+                f"lock user {name} (the files stay)",
+                f"user {name} has left the inventory but is not locked",
+                [run("usermod", "--expiredate", "1", name)],
+            )
+
+
+def blockers(comparison: Comparison) -> Iterator[Blocker]:
+    observed = comparison.observed
+    uids = {name: account.uid for name, account in observed.accounts.items()}
+    gids = {name: group.gid for name, group in observed.groups.items()}
+    users = [(user.name, user.uid) for _, user in comparison.wanted(User)]
+    groups = [(group.name, group.gid) for _, group in comparison.wanted(Group)]
+    for kind, label, existing, wanted in (
+        ("user", "uid", uids, users),
+        ("group", "gid", gids, users + groups),
+    ):
+        holders = {number: name for name, number in existing.items()}
+        for name, number in wanted:
+            if existing.get(name, number) != number:
+                yield Blocker(
+                    f"{kind} {name} has {label} {existing[name]} here, not {number}",
+                    f"put {existing[name]} in the inventory if every node has it; or else run "
+                    f"`{kind}mod --{label} {number} {name}` here and chown the files",
+                )
+            elif name not in existing and number in holders:
+                yield Blocker(
+                    f"{label} {number}, meant for {name}, belongs to {kind} {holders[number]} here",
+                    f"give {name} another {label} in the inventory",
+                )
+    if observed.login in dict(comparison.dropped("user")):
+        yield Blocker(
+            f"this deploy would lock {observed.login}, the account that it logs in with",
+            "deploy as another admin, with --ssh-user",
+        )
+
+
+def _create(user: User, has_group: bool) -> list[Step]:
+    uid = str(user.uid)
+    options = ["--home-dir", user.home, "--shell", user.shell, f"--comment={user.full_name}"]
+    options += ["--create-home" if user.create_home else "--no-create-home"]
+    # "*" allows keys and no password; useradd's own "!" reads as locked to an sshd without PAM.
+    options += ["--system"] if user.system else ["--password", "*"]
+    group = [] if has_group else [run("groupadd", "--gid", uid, user.name)]
+    return [*group, run("useradd", "--uid", uid, "--gid", uid, *options, user.name)]
+
+
+def _update(role: str, user: User, account: Account) -> Iterator[Change]:
+    differences = {
+        what: option
+        for what, differs, option in (
+            ("home", account.home != user.home, f"--home={user.home}"),
+            ("shell", account.shell != user.shell, f"--shell={user.shell}"),
+            ("full name", account.full_name != user.full_name, f"--comment={user.full_name}"),
+            ("primary group", account.gid != user.uid, f"--gid={user.uid}"),
+            ("lock", account.locked, "--expiredate="),
+        )
+        if differs
+    }
+    if differences:
+        listed = ", ".join(differences)
+        yield Change(
+            Phase.IDS,
+            role,
+            f"update user {user.name}: {listed}",
+            f"user {user.name} differs in: {listed}",
+            [run("usermod", *differences.values(), user.name)],
+        )
+
+
+def _set_members(
+    comparison: Comparison, role: str, name: str, members: tuple[str, ...]
+) -> Iterator[Change]:
+    """Members that someone else added stay."""
+    entry = comparison.observed.groups.get(name)
+    present = set(entry.members if entry else ())
+    ours = set(comparison.managed.get(f"group:{name}", {}).get("members", ()))
+    wanted = (present - ours) | set(members)
+    if wanted != present:
+        moves = [f"+{user}" for user in sorted(wanted - present)]
+        moves += [f"-{user}" for user in sorted(present - wanted)]
+        # Noted first, so that a member who is added now can be taken out after any crash.
+        record = {"role": role, "kind": "group", "members": sorted(ours | set(members))}
+        yield Change(
+            Phase.IDS,
+            role,
+            f"set the members of {name}: {' '.join(moves)}",
+            f"group {name} has other members than the inventory",
+            [
+                note(managed={f"group:{name}": record}),
+                run("gpasswd", "--members", ",".join(sorted(wanted)), name),
+            ],
+        )

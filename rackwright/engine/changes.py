@@ -1,0 +1,86 @@
+"""A change, and what every comparison works from."""
+
+import base64
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from rackwright.blueprint import Blueprint
+from rackwright.observed import Observed
+from rackwright.resources import Command, Content, Phase, secrets_in
+from rackwright.vault import Vault
+
+R = TypeVar("R")
+# The name of a function in agent/applying.py, and its arguments.
+Step = tuple[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Change:
+    phase: Phase
+    role: str
+    summary: str  # "start munge"
+    reason: str  # "munge is not running"
+    steps: list[Step]
+    diff: str = ""
+    # What has to happen to units afterwards: "restart" or "reload" by unit.
+    notifies: dict[str, str] | None = None
+    needs_drain: bool = False
+    # Only the manifest changes; not shown unless nothing else is.
+    bookkeeping: bool = False
+
+    def __repr__(self) -> str:
+        return f"Change({self.summary!r})"  # the steps may hold secrets
+
+
+@dataclass(frozen=True)
+class Comparison:
+    blueprint: Blueprint
+    observed: Observed
+    vault: Vault
+    only: frozenset[str] | None = None
+
+    def covers(self, role: str) -> bool:
+        return self.only is None or role in self.only
+
+    def wanted(self, kind: type[R]) -> Iterator[tuple[str, R]]:
+        return ((role, item) for role, item in self.blueprint.of_type(kind) if self.covers(role))
+
+    @property
+    def managed(self) -> dict[str, dict[str, Any]]:
+        return dict(self.observed.manifest.get("managed", {}))
+
+    def dropped(self, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
+        """The names and manifest entries of what an earlier deploy declared and this does not."""
+        for key, entry in self.managed.items():
+            is_gone = key not in self.blueprint.entries and self.covers(entry["role"])
+            if is_gone and entry["kind"] == kind:
+                yield key.split(":", 1)[1], entry
+
+    def run(self, command: Command) -> Step:
+        stdin = encoded(resolve(command.stdin, self.vault) or b"")
+        return run(*command.argv, stdin=stdin, timeout=command.timeout, env=command.env)
+
+
+def resolve(content: Content, vault: Vault) -> bytes | None:
+    """None while a secret in it has not been made."""
+    if any(vault.get(secret.name) is None for secret in secrets_in(content)):
+        return None
+    return b"".join(
+        part.encode(errors="surrogateescape")
+        if isinstance(part, str)
+        else vault.get(part.name) or b""
+        for part in ([content] if isinstance(content, str) else content)
+    )
+
+
+def encoded(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def run(*argv: str, **options: Any) -> Step:
+    return "run", {"argv": argv, **options}
+
+
+def note(**edits: Any) -> Step:
+    return "note", {"edits": edits}

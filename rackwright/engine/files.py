@@ -1,0 +1,163 @@
+"""Files, blocks in files, and folders."""
+
+import functools
+import hashlib
+from collections.abc import Iterator
+
+from rackwright.blueprint import Blueprint
+from rackwright.engine import text
+from rackwright.engine.changes import Change, Comparison, Step, encoded, resolve
+from rackwright.observed import Blocker, PathState
+from rackwright.resources import Block, Directory, File, Phase, unit_name
+
+DAEMON_RELOAD = "systemd"
+
+
+def wanted_hashes(blueprint: Blueprint) -> dict[str, str | None]:
+    """What the agent needs in order to send back only the text that differs."""
+    hashes: dict[str, str | None] = {item.path: None for _, item in blueprint.of_type(Directory)}
+    hashes |= {block.path: "text" for _, block in blueprint.of_type(Block)}
+    return hashes | {
+        file.path: _text_hash(file.content) if isinstance(file.content, str) else "secret"
+        for _, file in blueprint.of_type(File)
+    }
+
+
+def notifications(file: File) -> dict[str, str]:
+    actions = {unit_name(name): "reload" for name in file.reloads}
+    actions |= {unit_name(name): "restart" for name in file.restarts}
+    if file.path.startswith("/etc/systemd/system/"):
+        actions[DAEMON_RELOAD] = "reload"
+    return actions
+
+
+def changes(comparison: Comparison) -> Iterator[Change]:
+    found = comparison.observed.paths
+    for role, folder in sorted(comparison.wanted(Directory), key=lambda pair: pair[1].path):
+        yield from _directory(role, folder, found.get(folder.path))
+    for role, file in comparison.wanted(File):
+        yield from _file(comparison, role, file, found.get(file.path))
+    for role, block in comparison.wanted(Block):
+        state = found.get(block.path)
+        yield from _edit(role, block.path, state, text.with_block(_text_of(state), block))
+    for path, entry in comparison.dropped("block"):
+        if (state := found.get(path)) and state.text is not None:
+            yield from _edit(entry["role"], path, state, text.without_block(state.text))
+    for path, entry in comparison.dropped("file"):
+        if path in found and found[path].kind == "file":
+            yield Change(
+                Phase.FILES,
+                entry["role"],
+                f"remove {path}",
+                f"{path} is no longer in the inventory",
+                [("restore_or_remove", {"path": path})],
+                notifies=entry["notifies"],
+                needs_drain=entry["needs_drain"],
+            )
+
+
+def originals(comparison: Comparison) -> list[Step]:
+    """Steps that save each file which is about to be replaced for the first time."""
+    managed, found = comparison.managed, comparison.observed.paths
+    return [
+        ("keep_original", {"path": file.path})
+        for _, file in comparison.wanted(File)
+        if f"path:{file.path}" not in managed
+        and (state := found.get(file.path))
+        and state.kind == "file"
+        and state.sha256 != _wanted_hash(comparison, file)
+    ]
+
+
+def blockers(comparison: Comparison) -> Iterator[Blocker]:
+    paths = [(item.path, "directory") for _, item in comparison.wanted(Directory)]
+    paths += [(item.path, "file") for _, item in comparison.wanted(File)]
+    paths += [(item.path, "file") for _, item in comparison.wanted(Block)]
+    for path, kind in paths:
+        state = comparison.observed.paths.get(path)
+        if state and state.kind == "remote":
+            yield Blocker(f"{path} lies on network storage", "unmount it, or use a local path")
+        elif state and state.kind != kind:
+            yield Blocker(f"{path} exists but is not a {kind}", "move it out of the way")
+
+
+@functools.lru_cache(maxsize=4096)
+def _text_hash(content: str) -> str:
+    return hashlib.sha256(content.encode()).hexdigest()
+
+
+def _wanted_hash(comparison: Comparison, file: File) -> str | None:
+    if isinstance(file.content, str):
+        return _text_hash(file.content)
+    data = resolve(file.content, comparison.vault)
+    return None if data is None else hashlib.sha256(data).hexdigest()
+
+
+def _text_of(state: PathState | None) -> str:
+    return state.text or "" if state else ""
+
+
+def _access(item: File | Directory | PathState) -> str:
+    return f"{item.mode:04o} {item.owner}:{item.group}"
+
+
+def _write(file: File, data: bytes) -> Step:
+    access = {"mode": file.mode, "owner": file.owner, "group": file.group}
+    return "write", {"path": file.path, "data": encoded(data), "validate": file.validate, **access}
+
+
+def _directory(role: str, folder: Directory, state: PathState | None) -> Iterator[Change]:
+    if state and (folder.create_only or _access(state) == _access(folder)):
+        return
+    path = folder.path
+    step = {"path": path, "mode": folder.mode, "owner": folder.owner, "group": folder.group}
+    yield Change(
+        Phase.FILES,
+        role,
+        f"set {path} to {_access(folder)}" if state else f"make folder {path}",
+        f"{path} is {_access(state)}, not {_access(folder)}" if state else f"{path} is missing",
+        [("directory", step)],
+    )
+
+
+def _file(
+    comparison: Comparison, role: str, file: File, state: PathState | None
+) -> Iterator[Change]:
+    is_same = state is not None and state.sha256 == _wanted_hash(comparison, file)
+    if state and is_same and _access(state) == _access(file):
+        return
+    steps = [_write(file, resolve(file.content, comparison.vault) or b"")]
+    if state and is_same:
+        reason = f"{file.path} is {_access(state)}, not {_access(file)}"
+        yield Change(Phase.FILES, role, f"set {file.path} to {_access(file)}", reason, steps)
+        return
+    old = state.text if state else ""
+    if isinstance(file.content, str) and old is not None:
+        diff = text.unified_diff(old, file.content)
+        matters = text.differs_beyond_comments(old, file.content)
+    else:
+        diff, matters = "(not shown: the file is private)", True
+    yield Change(
+        Phase.FILES,
+        role,
+        f"{'update' if state else 'write'} {file.path}",
+        f"{file.path} {'differs from the inventory' if state else 'is missing'}",
+        steps,
+        diff,
+        notifications(file),
+        needs_drain=file.needs_drain and matters,
+    )
+
+
+def _edit(role: str, path: str, state: PathState | None, new: str) -> Iterator[Change]:
+    old = _text_of(state)
+    if new != old:
+        file = File(path, new, state.mode, state.owner, state.group) if state else File(path, new)
+        yield Change(
+            Phase.FILES,
+            role,
+            f"update {path}",
+            f"{path} differs from the inventory",
+            [_write(file, new.encode(errors="surrogateescape"))],
+            text.unified_diff(old, new) if file.mode & 0o004 else "",
+        )

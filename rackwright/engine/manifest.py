@@ -1,0 +1,105 @@
+"""Keeps a host's manifest ahead of the changes, so that a crash at any point loses nothing.
+
+A resource is recorded before it is made, and forgotten only after it is gone.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rackwright.engine import files
+from rackwright.engine.changes import Change, Comparison, Step, note
+from rackwright.model import Cluster
+from rackwright.observed import Blocker
+from rackwright.resources import Block, File, Group, Phase, Resource, Service, User
+
+FORMAT = 1
+PATH = "/var/lib/rackwright/manifest.json"
+_START_AFRESH = f"if the change is meant, delete {PATH} on this node"
+
+
+def opening(comparison: Comparison, cluster: Cluster, pending: dict[str, str]) -> Iterator[Change]:
+    """To come first in their phases."""
+    stored = comparison.observed.manifest
+    identity = {
+        "format": FORMAT,
+        "cluster": cluster.name,
+        "node": comparison.blueprint.node.name,
+        "secrets": comparison.vault.id,
+    }
+    news = {key: value for key, value in identity.items() if stored.get(key) != value}
+    users = _unrecorded(comparison, ("user",))
+    if news or users:
+        yield _record(Phase.IDS, [note(managed=users, **news)])
+    others = _unrecorded(comparison, ("file", "block", "service"))
+    cleared = dict.fromkeys(stored.get("pending", {}).keys() - pending.keys())
+    if others or pending != stored.get("pending", {}):
+        steps = [*files.originals(comparison), note(managed=others, pending=pending | cleared)]
+        yield _record(Phase.FILES, steps)
+
+
+def closing(comparison: Comparison) -> Iterator[Change]:
+    """To come last in their phases."""
+    for phase, kinds in (
+        (Phase.IDS, ("user", "group")),
+        (Phase.FILES, ("file", "block", "service")),
+    ):
+        edits: dict[str, Any] = _unrecorded(comparison, ("group",)) if phase is Phase.IDS else {}
+        for kind in kinds:
+            prefix = "path" if kind in ("file", "block") else kind
+            edits |= {f"{prefix}:{name}": None for name, _ in comparison.dropped(kind)}
+        if edits:
+            yield _record(phase, [note(managed=edits)])
+
+
+def blockers(comparison: Comparison, cluster: Cluster) -> Iterator[Blocker]:
+    stored, name = comparison.observed.manifest, comparison.blueprint.node.name
+    if stored.get("cluster", cluster.name) != cluster.name:
+        yield Blocker(
+            f"this machine belongs to the cluster {stored['cluster']}",
+            f"check the inventory's name and this node's address; {_START_AFRESH}",
+        )
+        return
+    if stored.get("node", name) != name and stored["node"] in cluster.by_name:
+        yield Blocker(
+            f"this machine was deployed as {stored['node']}",
+            f"check the addresses in the inventory; {_START_AFRESH}",
+        )
+    if stored.get("secrets") not in (None, comparison.vault.id):
+        yield Blocker(
+            f"this node was deployed with other secrets than those in {comparison.vault.file}",
+            f"fetch the {comparison.vault.file.name} of that deploy; {_START_AFRESH}",
+        )
+
+
+def _record(phase: Phase, steps: list[Step]) -> Change:
+    reason = f"{PATH} is out of date"
+    return Change(phase, "", f"update {PATH}", reason, steps, bookkeeping=True)
+
+
+def _unrecorded(comparison: Comparison, kinds: tuple[str, ...]) -> dict[str, Any]:
+    managed = comparison.managed
+    return {
+        key: record
+        for key, (role, resource) in comparison.blueprint.entries.items()
+        if comparison.covers(role)
+        and (entry := _entry(resource))
+        and entry["kind"] in kinds
+        and managed.get(key) != (record := {"role": role, **entry})
+    }
+
+
+def _entry(resource: Resource) -> dict[str, Any] | None:
+    """What a later deploy needs in order to take the resource away."""
+    match resource:
+        case File():
+            notifies = files.notifications(resource)
+            return {"kind": "file", "notifies": notifies, "needs_drain": resource.needs_drain}
+        case Block():
+            return {"kind": "block"}
+        case Service(borrowed=False):
+            return {"kind": "service", "needs_drain": resource.needs_drain}
+        case User(system=False):
+            return {"kind": "user"}
+        case Group():
+            return {"kind": "group", "members": sorted(resource.members)}
+    return None

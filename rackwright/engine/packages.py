@@ -1,0 +1,37 @@
+"""Packages are installed when missing. They are never upgraded or removed."""
+
+from collections.abc import Iterator
+
+from rackwright.blueprint import Blueprint
+from rackwright.engine.changes import Change, Comparison
+from rackwright.resources import Command, Package, Phase
+from rackwright.templates import shipped
+
+INSTALL_SECONDS = 3000
+
+
+def names(blueprint: Blueprint) -> list[str]:
+    system = blueprint.node.system
+    declared = [package.name for _, package in blueprint.of_type(Package)]
+    return sorted({name for package in declared for name in system.package_names(package)})
+
+
+def changes(comparison: Comparison) -> Iterator[Change]:
+    system = comparison.blueprint.node.system
+    missing = {
+        name: role
+        for role, package in comparison.wanted(Package)
+        for name in system.package_names(package.name)
+        if name not in comparison.observed.packages
+    }
+    if not missing:
+        return
+    script = shipped(f"install-{system.package_manager}.sh")
+    steps = [
+        comparison.run(Command(("sh", "-c", script, "install", *batch), timeout=INSTALL_SECONDS))
+        for batch in (system.repository_packages, sorted(missing))
+        if batch
+    ]
+    listed = ", ".join(sorted(missing))
+    roles = ",".join(sorted(set(missing.values())))
+    yield Change(Phase.PACKAGES, roles, f"install {listed}", f"not installed: {listed}", steps)

@@ -1,0 +1,83 @@
+"""Everything that one host needs, and everything that stands in the way. No host is touched."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rackwright.blueprint import Blueprint
+from rackwright.engine import accounts, files, manifest, packages, services
+from rackwright.engine.changes import Change, Comparison
+from rackwright.model import Cluster
+from rackwright.observed import Blocker
+from rackwright.resources import Listing, Probe, Service, Task
+
+
+def read_request(blueprint: Blueprint) -> dict[str, Any]:
+    probes = {probe.name: probe.argv for _, probe in blueprint.of_type(Probe)}
+    probes |= {_probe_name(task): task.probe for _, task in blueprint.of_type(Task) if task.probe}
+    return {
+        "paths": files.wanted_hashes(blueprint),
+        "units": [service.unit for _, service in blueprint.of_type(Service)],
+        "package_manager": blueprint.node.system.package_manager,
+        "packages": packages.names(blueprint),
+        "listings": [listing.path for _, listing in blueprint.of_type(Listing)],
+        "probes": probes,
+    }
+
+
+def changes(comparison: Comparison, cluster: Cluster) -> list[Change]:
+    file_changes = list(files.changes(comparison))
+    pending = services.pending_after(comparison, file_changes)
+    everything = [
+        *manifest.opening(comparison, cluster, pending),
+        *_tasks(comparison),
+        *accounts.changes(comparison),
+        *packages.changes(comparison),
+        *file_changes,
+        *services.changes(comparison, pending),
+        *manifest.closing(comparison),
+    ]
+    return sorted(everything, key=lambda change: change.phase)
+
+
+def blockers(comparison: Comparison, cluster: Cluster, planned: list[Change]) -> Iterator[Blocker]:
+    node, observed = comparison.blueprint.node, comparison.observed
+    system = node.system
+    is_same_version = f"{observed.os_version}.".startswith(f"{system.version}.")
+    if observed.os_id != system.id or not is_same_version:
+        yield Blocker(
+            f"this node runs {observed.os_id} {observed.os_version}, not {system.name}",
+            "set `os:` for the cluster or for this node's group",
+        )
+    if not observed.has_systemd:
+        yield Blocker("systemd is not running", "boot the node with systemd as its init")
+    yield from manifest.blockers(comparison, cluster)
+    yield from accounts.blockers(comparison)
+    yield from files.blockers(comparison)
+    for secret in sorted(comparison.blueprint.secrets(), key=lambda secret: secret.name):
+        if not secret.generated and secret.name not in comparison.vault.names:
+            yield Blocker(
+                f"the secret {secret.name} is not set",
+                f"run `rackwright secrets set {secret.name} {cluster.file}`",
+            )
+    for change in planned:
+        if change.needs_drain and observed.job_ids:
+            yield Blocker(
+                f"to {change.summary} would end the jobs running here: "
+                + ", ".join(observed.job_ids[:10]),
+                f"run `scontrol update NodeName={node.name} State=DRAIN Reason=deploy`, and "
+                "deploy when they have finished",
+            )
+    for role in cluster.roles:
+        if comparison.covers(role.name):
+            yield from role.blockers(cluster, node, observed)
+
+
+def _probe_name(task: Task) -> str:
+    return f"task {task.name}"
+
+
+def _tasks(comparison: Comparison) -> Iterator[Change]:
+    for role, task in comparison.wanted(Task):
+        for action in task.actions(comparison.observed.probes.get(_probe_name(task))):
+            steps = [comparison.run(command) for command in action.commands]
+            yield Change(task.phase, role, action.summary, f"still to do: {action.summary}", steps)

@@ -1,0 +1,102 @@
+"""One plan or deploy: what is known about each host, and what has become of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from rackwright import blueprint
+from rackwright.blueprint import Blueprint
+from rackwright.engine import manifest, planning
+from rackwright.engine.access import stored_text
+from rackwright.engine.changes import Change, Comparison
+from rackwright.errors import RackwrightError, suggest
+from rackwright.model import Cluster, Node
+from rackwright.observed import Blocker, Observed
+from rackwright.vault import Vault
+
+
+@dataclass
+class HostRun:
+    node: Node
+    blueprint: Blueprint
+    observed: Observed | None = None
+    # Something was applied after the state was read.
+    is_stale: bool = False
+    planned: list[Change] = field(default_factory=list)
+    applied: list[Change] = field(default_factory=list)
+    blockers: list[Blocker] = field(default_factory=list)
+    unreachable: str | None = None
+    failure: str | None = None
+
+    @property
+    def status(self) -> str:
+        states = (
+            ("unreachable", self.unreachable),
+            ("failed", self.failure),
+            ("blocked", self.blockers),
+            ("changed", self.applied),
+            ("pending", self.planned),
+        )
+        return next((name for name, holds in states if holds), "unchanged")
+
+    @property
+    def is_sound(self) -> bool:
+        return not (self.unreachable or self.failure or self.blockers)
+
+
+def visible(changes: list[Change]) -> list[Change]:
+    return [change for change in changes if not change.bookkeeping] or changes[:1]
+
+
+class Session:
+    def __init__(
+        self, cluster: Cluster, only: Iterable[str] | None = None, sudo_password: str | None = None
+    ) -> None:
+        self.cluster = cluster
+        self.only = None if only is None else frozenset(only)
+        known = [role.name for role in cluster.roles]
+        if unknown := sorted((self.only or set()) - set(known)):
+            raise RackwrightError(f"there is no role {unknown[0]}", suggest(unknown[0], known))
+        self.vault = Vault(cluster)
+        self.sudo_password = sudo_password or stored_text(self.vault, "sudo_password")
+        self.runs: dict[str, HostRun] = {}
+        # Decided once, when the first phase starts.
+        self._may_apply: bool | None = None
+
+    def run_for(self, name: str) -> HostRun:
+        if name not in self.runs:
+            node = self.cluster.by_name[name]
+            self.runs[name] = HostRun(node, blueprint.build(self.cluster, node))
+        return self.runs[name]
+
+    @property
+    def is_blocked(self) -> bool:
+        return any(run.blockers for run in self.runs.values())
+
+    def observe(self, run: HostRun, observed: Observed, look_for_blockers: bool) -> None:
+        if observed.manifest.get("format", manifest.FORMAT) != manifest.FORMAT:
+            raise RackwrightError("a newer rackwright deployed this node", "upgrade rackwright")
+        run.observed, run.is_stale = observed, False
+        comparison = self._plan(run, observed)
+        if look_for_blockers:
+            run.blockers = list(planning.blockers(comparison, self.cluster, run.planned))
+
+    def begin_applying(self) -> bool:
+        """Makes the missing secrets, unless any host is blocked."""
+        if self._may_apply is None:
+            self._may_apply = not self.is_blocked
+            used = {secret for run in self.runs.values() for secret in run.blueprint.secrets()}
+            missing = {secret.name for secret in used if secret.generated} - {*self.vault.names}
+            if self._may_apply and missing:
+                self.vault.generate(missing)
+                for run in self.runs.values():
+                    if run.observed:
+                        self._plan(run, run.observed)
+        return self._may_apply
+
+    def _plan(self, run: HostRun, observed: Observed) -> Comparison:
+        adapted = Blueprint(run.node, dict(run.blueprint.entries))
+        for role in self.cluster.roles:
+            adapted.add(role.name, role.adapt(self.cluster, run.node, observed))
+        comparison = Comparison(adapted, observed, self.vault, self.only)
+        run.planned = planning.changes(comparison, self.cluster)
+        return comparison

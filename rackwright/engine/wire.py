@@ -1,0 +1,94 @@
+"""How the agent is started on a node, and how its replies are read.
+
+pyinfra's own sudo support puts the password into the remote command line. Here it travels on
+standard input, ahead of the agent's source and the request.
+"""
+
+import functools
+import json
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from rackwright import agent
+from rackwright.agent.serving import REPLY
+from rackwright.engine.text import printable
+from rackwright.errors import RackwrightError
+
+_SOURCE = "rackwright-agent "
+_MODULES = ("system", "reading", "applying", "serving")
+# Skips the password's line where sudo did not ask for it.
+_BOOTSTRAP = f"""import sys,json
+line=next(l for l in sys.stdin if l.startswith({_SOURCE!r}))
+for name,source in json.loads(line[{len(_SOURCE)}:]):
+ m=sys.modules[name]=type(sys)(name);exec(compile(source,name,"exec"),vars(m))
+m.serve()"""
+
+_SUDO_FIX = "use --ask-sudo-password, or store it with `rackwright secrets set sudo_password`"
+_REFUSALS = (
+    ("password is required", "sudo asks for a password", _SUDO_FIX),
+    ("authentication is required", "sudo asks for a password", _SUDO_FIX),
+    ("try again", "sudo refused the password", _SUDO_FIX),
+    ("sudoers", "this account may not use sudo", "add it to the sudo group, or log in as root"),
+    ("sudo: not found", "sudo is not installed", "install it, or log in as root"),
+    ("sudo: command not found", "sudo is not installed", "install it, or log in as root"),
+    ("python3: not found", "Python 3 is not installed", "install the package python3"),
+    ("python3: command not found", "Python 3 is not installed", "install the package python3"),
+)
+
+
+class Hidden(str):
+    """Text that pyinfra can send but cannot print, however verbose it is."""
+
+    def __repr__(self) -> str:
+        return "<hidden>"
+
+    __str__ = __repr__
+
+    def __format__(self, _spec: str) -> str:
+        return "<hidden>"
+
+
+def command(has_password: bool) -> str:
+    sudo = "sudo -k -S -p ''" if has_password else "sudo -n"
+    # The exit status is always 0, or pyinfra would prompt for a password of its own accord.
+    return (
+        f"export LC_ALL=C; exec 2>&1; set -- python3 -I -S -c {shlex.quote(_BOOTSTRAP)}; "
+        f'[ "$(id -u)" = 0 ] || set -- {sudo} "$@"; "$@"; exit 0'
+    )
+
+
+def greeting(password: str | None) -> str:
+    return (password + "\n" if password else "") + _source_line()
+
+
+def request_line(verb: str, request: dict[str, Any]) -> str:
+    return json.dumps([verb, request]) + "\n"
+
+
+def read_reply(lines: Iterable[str]) -> Any:
+    """Raises RackwrightError if the agent did not start or did not finish."""
+    noise = []
+    for line in lines:
+        if line.startswith(REPLY):
+            reply = json.loads(line.removeprefix(REPLY))
+            if "error" in reply:
+                raise RackwrightError(reply["error"], "mend that on the node, and try again")
+            return reply["result"]
+        noise.append(line.strip())
+    said = printable("\n".join(filter(None, noise[-10:])))
+    for symptom, cause, fix in _REFUSALS:
+        if symptom in said:
+            raise RackwrightError(cause, fix)
+    raise RackwrightError(
+        f"the node gave no answer: {said or 'the connection closed'}",
+        "check that the node is up and that this account gets a shell, and try again",
+    )
+
+
+@functools.cache
+def _source_line() -> str:
+    folder = Path(agent.__file__).parent
+    modules = [(f"{agent.__name__}.{m}", (folder / f"{m}.py").read_text()) for m in _MODULES]
+    return _SOURCE + json.dumps(modules) + "\n"

@@ -1,0 +1,53 @@
+"""The ways in which rackwright tells its user that something is wrong."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+KeyPath = tuple[str | int, ...]
+
+
+class RackwrightError(Exception):
+    """A failure that the user can mend. The command line prints it without a traceback."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(f"{cause}\n  fix: {fix}")
+        self.cause = cause
+        self.fix = fix
+
+
+class BadValueError(RackwrightError, ValueError):
+    """Raised by a parser or a field's validator; the inventory loader adds the line."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A mistake at a place in the inventory, such as ``("nodes", 2, "address")``."""
+
+    path: KeyPath
+    cause: str
+    fix: str
+    warning: bool = False
+    # Not reported while a broken node group is left out, since that alone could explain it.
+    needs_all_nodes: bool = False
+
+
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that ``word`` most likely misspells."""
+    by_folded = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower()[:100], by_folded, n=1, cutoff=0.7)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A fix for a word that is not among the choices."""
+    names = list(choices)
+    if match := closest(word, names):
+        return f"did you mean '{match}'?"
+    return "use one of: " + ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
+
+
+def quoted(value: object) -> str:
+    """A user's value, short and printable, for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")

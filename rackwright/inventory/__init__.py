@@ -1,0 +1,1 @@
+"""Turns cluster.yaml into a Cluster, or into a list of mistakes with their lines."""

@@ -1,0 +1,111 @@
+"""The one way from a path to a checked Cluster."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import create_model
+
+from rackwright import blueprint, hostlist
+from rackwright.errors import Problem, RackwrightError
+from rackwright.inventory import document, validation
+from rackwright.inventory.findings import Finding, InventoryError, UnreadableError
+from rackwright.inventory.text import read_text
+from rackwright.model import Cluster, rules
+from rackwright.model.inventory import Inventory
+from rackwright.role import Role, builtin_roles, load_site_role
+
+FILE_NAME = "cluster.yaml"
+MAX_PARTITION_MEMBERS = 500_000
+
+
+@dataclass(frozen=True)
+class Loaded:
+    cluster: Cluster
+    warnings: list[Finding]
+    document: document.Map
+
+
+def load(path: str | Path) -> Cluster:
+    """Reads an inventory file, or the folder that holds cluster.yaml. Raises InventoryError."""
+    return check(path).cluster
+
+
+def check(path: str | Path) -> Loaded:
+    file = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
+    try:
+        tree, findings = document.parse(read_text(file))
+        roles = builtin_roles() + _site_roles(tree, file)
+        validated = validation.validate(tree, inventory_model(roles))
+        findings += validated.findings
+        if validated.inventory is None:
+            raise InventoryError(file, sorted(set(findings)))
+        _refuse_past_limits(validated.inventory, tree)
+    except UnreadableError as error:
+        raise InventoryError(file, [error.finding]) from None
+    except OSError as error:
+        raise RackwrightError(
+            f"cannot read {file}: {error.strerror}",
+            f"name an inventory file or a folder with {FILE_NAME}; `rackwright init DIR` makes one",
+        ) from None
+
+    cluster = Cluster(validated.inventory, file, roles)
+    problems = [p for p in _problems(cluster) if validated.all_nodes_kept or not p.needs_all_nodes]
+    if not findings and all(problem.warning for problem in problems):
+        problems += blueprint.conflicts(cluster)
+    for problem in problems:
+        line, key = document.locate(tree, problem.path)
+        findings.append(Finding(line, problem.cause, problem.fix, key, problem.warning))
+    if errors := [finding for finding in findings if not finding.warning]:
+        raise InventoryError(file, sorted(set(errors)))
+    return Loaded(cluster, sorted(set(findings)), tree)
+
+
+def inventory_model(roles: tuple[Role, ...]) -> type[Inventory]:
+    sections: dict[str, Any] = {
+        key: (kind, kind()) for role in roles for key, kind in role.sections.items()
+    }
+    return create_model("Inventory", __base__=Inventory, __doc__=Inventory.__doc__, **sections)
+
+
+def _problems(cluster: Cluster) -> Iterator[Problem]:
+    yield from rules.validate(cluster)
+    for role in cluster.roles:
+        yield from role.validate(cluster)
+
+
+def _site_roles(tree: document.Map, file: Path) -> tuple[Role, ...]:
+    listed = tree.get("site_roles")
+    roles: list[Role] = []
+    for index, folder in enumerate(listed if isinstance(listed, list) else [listed]):
+        if isinstance(folder, str):
+            try:
+                taken = builtin_roles() + tuple(roles)
+                roles.append(load_site_role(file.parent / Path(folder).expanduser(), taken))
+            except RackwrightError as error:
+                line, _ = document.locate(tree, ("site_roles", index))
+                raise UnreadableError(line, error.cause, error.fix) from None
+    return tuple(roles)
+
+
+def _refuse_past_limits(inventory: Inventory, tree: document.Map) -> None:
+    """Counts before anything is expanded, so a refusal is quick."""
+    nodes = 0
+    for index, group in enumerate(inventory.nodes):
+        nodes += hostlist.count(group.names)
+        if nodes > hostlist.MAX_HOSTS:
+            raise UnreadableError(
+                document.locate(tree, ("nodes", index, "names"))[0],
+                f"the cluster is past the limit of {hostlist.MAX_HOSTS:,} nodes",
+                "check the ranges in names:",
+            )
+    members = 0
+    for name, partition in inventory.partitions.items():
+        members += hostlist.count(partition.nodes) if partition.nodes else nodes
+        if members > MAX_PARTITION_MEMBERS:
+            raise UnreadableError(
+                document.locate(tree, ("partitions", name))[0],
+                f"the partitions are past the limit of {MAX_PARTITION_MEMBERS:,} members in all",
+                "use fewer partitions",
+            )

@@ -1,0 +1,28 @@
+"""The JSON Schema that editors use to complete and underline cluster.yaml."""
+
+import json
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from rackwright.inventory.load import inventory_model
+from rackwright.role import builtin_roles
+
+
+class _EditorSchema(GenerateJsonSchema):
+    def default_schema(self, schema: Any) -> JsonSchemaValue:
+        # Defaults are held as seconds and MiB, which is not how they are written.
+        return self.generate_inner(schema["schema"])
+
+    def list_schema(self, schema: Any) -> JsonSchemaValue:
+        listed = super().list_schema(schema)
+        return listed if "$ref" in listed["items"] else {"anyOf": [listed, listed["items"]]}
+
+    def dict_schema(self, schema: Any) -> JsonSchemaValue:
+        values = self.generate_inner(schema["values_schema"])
+        return {"type": ["object", "null"], "additionalProperties": values}
+
+
+def schema_text() -> str:
+    schema = inventory_model(builtin_roles()).model_json_schema(schema_generator=_EditorSchema)
+    return json.dumps({"$schema": _EditorSchema.schema_dialect, **schema}, indent=2) + "\n"

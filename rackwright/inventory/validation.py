@@ -1,0 +1,131 @@
+"""Validates a document, and sets each bad value aside so that the rest is still checked."""
+
+import types
+import typing
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from rackwright.errors import BadValueError, KeyPath, closest, quoted, suggest
+from rackwright.inventory.document import Map, Seq, locate, trace
+from rackwright.inventory.findings import Finding
+from rackwright.model.inventory import Inventory
+
+_SHAPES = {
+    "list_type": ("expected a list", "write [a, b], or start each item's line with '- '"),
+    "dict_type": ("expected a mapping", "write indented `name: value` lines, with no '- '"),
+    "model_type": ("expected a mapping", "write {key: value}, or indented `key: value` lines"),
+    "too_short": ("the list is empty", "add an item"),
+}
+_MAX_ROUNDS = 8
+
+
+@dataclass
+class Validated:
+    inventory: Inventory | None = None
+    findings: list[Finding] = field(default_factory=list)
+    all_nodes_kept: bool = True
+
+
+def validate(document: Map, model: type[Inventory]) -> Validated:
+    """Bad values leave ``document``, and misspelt keys in it are corrected."""
+    result = Validated()
+    _empty_sections_to_defaults(document, model)
+    # What the pruning itself has emptied: its complaints are no news.
+    pruned: set[int] = set()
+    for _ in range(_MAX_ROUNDS):
+        try:
+            result.inventory = model.model_validate(document)
+            break
+        except ValidationError as failure:
+            errors = failure.errors(include_url=False)
+        if _correct_keys(document, model, errors, result):
+            continue
+        for error in errors:
+            path = _path(error)
+            missing_from = _value_at(document, path[:-1]) if error["type"] == "missing" else None
+            if not {id(missing_from), id(_value_at(document, path))} & pruned:
+                result.findings.append(_explain(document, error))
+        _prune(document, errors, pruned, result)
+    return result
+
+
+def _path(error: ErrorDetails) -> KeyPath:
+    return tuple(key for key in error["loc"] if key != "[key]")
+
+
+def _value_at(document: Map, path: KeyPath) -> Any:
+    steps = trace(document, path)
+    return steps[-1][0][steps[-1][1]] if steps else document
+
+
+def _empty_sections_to_defaults(document: Map, model: type[Inventory]) -> None:
+    """`users:` with every entry commented out means no users."""
+    for key, value in document.items():
+        known = model.model_fields.get(key)
+        if value is None and known and isinstance(known.default, dict | BaseModel):
+            document[key] = Map()
+
+
+def _correct_keys(
+    document: Map, model: type[Inventory], errors: list[ErrorDetails], result: Validated
+) -> bool:
+    unknown = [_path(error) for error in errors if error["type"] == "extra_forbidden"]
+    for path in unknown:
+        key, parent = str(path[-1]), _value_at(document, path[:-1])
+        known = _keys_at(model, path[:-1])
+        line, name = locate(document, path)
+        cause = f"unknown key {quoted(key)}"
+        if ":" in key or "\xa0" in key:
+            fix = "put an ordinary space after each colon, and indent with ordinary spaces"
+        else:
+            fix = suggest(key, known)
+        result.findings.append(Finding(line, cause, fix, name))
+        value = parent.pop(key)
+        if (meant := closest(key, known)) and meant not in parent:
+            parent[meant], parent.lines[meant] = value, line
+        elif path[0] == "nodes":
+            result.all_nodes_kept = False
+    return bool(unknown)
+
+
+def _keys_at(model: type[BaseModel], path: KeyPath) -> list[str]:
+    kind: Any = model
+    for key in path:
+        is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
+        kind = kind.model_fields[key].annotation if is_model else typing.get_args(kind)[-1]
+        while typing.get_origin(kind) in (typing.Annotated, typing.Union, types.UnionType):
+            kind = typing.get_args(kind)[0]
+    return list(getattr(kind, "model_fields", ()))
+
+
+def _explain(document: Map, error: ErrorDetails) -> Finding:
+    path = _path(error)
+    line, name = locate(document, path)
+    raised = error.get("ctx", {}).get("error")
+    if isinstance(raised, BadValueError):
+        cause, fix = raised.cause, raised.fix
+    elif error["type"] == "missing":
+        cause, fix = f"the key '{path[-1]}' is missing", f"add {path[-1]}:"
+    else:
+        cause, fix = _SHAPES.get(error["type"], (error["msg"], "correct the value"))
+    return Finding(line, cause, fix, name)
+
+
+def _prune(document: Map, errors: list[ErrorDetails], pruned: set[int], result: Validated) -> None:
+    doomed: dict[tuple[int, Any], Map | Seq] = {}
+    for error in errors:
+        path = _path(error)
+        if path[:1] == ("name",):
+            document["name"], document.lines["name"] = "unnamed", 1
+        elif steps := trace(document, path):
+            container, key = steps[-1]
+            doomed[id(container), key] = container
+            if path[0] == "nodes" and path[2:3] in ((), ("names",), ("roles",), ("memory",)):
+                result.all_nodes_kept = False
+    # From the end, so that the indexes of a list's other items hold.
+    for (_, key), container in sorted(doomed.items(), key=lambda item: item[0], reverse=True):
+        del container[key], container.lines[key]
+        pruned.add(id(container))

@@ -1,0 +1,1 @@
+"""A virtual cluster for any inventory: real guests, cut off from every real machine."""

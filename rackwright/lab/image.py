@@ -1,0 +1,108 @@
+"""Builds a system's disks once, natively, and caches them.
+
+One build gives a bare disk, a disk with the packages already installed, and a repository from
+which a bare guest can install them.
+"""
+
+import fcntl
+import hashlib
+import shlex
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from rackwright.lab import places, tools
+from rackwright.model.systems import System
+
+BASE_PACKAGES = (
+    *("linux-image-cloud-amd64", "systemd-sysv", "udev", "dbus", "kmod", "iproute2", "procps"),
+    *("openssh-server", "sudo", "python3", "netbase"),
+)
+_RECIPE = ("prepare-root.sh", "preinstall.sh", "lab-guest.service", "lab-guest.sh")
+
+
+@dataclass(frozen=True)
+class Image:
+    folder: Path
+
+    @property
+    def kernel(self) -> Path:
+        return self.folder / "vmlinuz"
+
+    @property
+    def repository(self) -> Path:
+        return self.folder / "repository"
+
+    def disk(self, bare: bool) -> Path:
+        return self.folder / ("bare.raw" if bare else "preinstalled.raw")
+
+
+def ensure(system: System, extra_packages: set[str], progress: Callable[[str], None]) -> Image:
+    # Ceph is left out because the head stands in for outside storage.
+    standard = [names for key, names in system.packages.items() if key != "ceph-client"]
+    packages = sorted(extra_packages.union(*standard))
+    recipe = [(places.GUEST_FILES / name).read_text() for name in _RECIPE]
+    digest = hashlib.sha256(repr((BASE_PACKAGES, packages, recipe)).encode()).hexdigest()
+    image = Image(places.image_cache() / f"{system.name}-{digest[:12]}")
+    image.folder.parent.mkdir(parents=True, exist_ok=True)
+    with (image.folder.parent / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not image.folder.exists():
+            progress(f"building the {system.name} image, once, in {image.folder}")
+            unfinished = Image(image.folder.with_name("unfinished"))
+            try:
+                _build(system, packages, unfinished)
+                unfinished.folder.rename(image.folder)
+            finally:
+                shutil.rmtree(unfinished.folder, ignore_errors=True)
+    return image
+
+
+def _build(system: System, packages: list[str], image: Image) -> None:
+    shutil.rmtree(image.folder, ignore_errors=True)
+    (image.repository / "partial").mkdir(parents=True)
+    root = image.folder / "root"
+    download = ["apt-get", "--yes", "--download-only", "install", *packages]
+    download += ["-o", f"Dir::Cache::archives={image.repository}", "-o", "APT::Sandbox::User=root"]
+    proxies = tools.run("apt-config", "dump", "Acquire::http::Proxy", "Acquire::https::Proxy")
+    _isolated(
+        # The guest's kernel finds its NVMe disk without an initramfs.
+        *("env", "INITRD=No", "mmdebstrap", "--mode=root", "--variant=minbase"),
+        f"--keyring={tools.KEYRING}",
+        f"--include={','.join(BASE_PACKAGES)}",
+        *(f"--aptopt={line}" for line in proxies.splitlines()),
+        "--dpkgopt=force-unsafe-io",
+        *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "locale", "info")),
+        f"--customize-hook=APT_CONFIG=$MMDEBSTRAP_APT_CONFIG {shlex.join(download)}",
+        *(system.codename, root, *_mirror()),
+    )
+    index = tools.run("apt-ftparchive", "packages", ".", cwd=image.repository)
+    (image.repository / "Packages").write_text(index)
+    shutil.copy(max((root / "boot").glob("vmlinuz-*")), image.kernel)
+
+    source = f"deb [trusted=yes] http://{places.HOST_ADDRESS}/{system.name} ./"
+    _isolated("sh", places.GUEST_FILES / "prepare-root.sh", root, places.INSTALLER, source)
+    _make_disk(root, image.disk(bare=True))
+    _isolated("--net", "sh", places.GUEST_FILES / "preinstall.sh", root, image.repository)
+    _make_disk(root, image.disk(bare=False))
+    shutil.rmtree(root)
+
+
+def _isolated(*argv: str | Path) -> None:
+    """In namespaces of its own, so no mount or daemon outlives it, even after a crash."""
+    tools.run(
+        "unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc", *argv
+    )
+
+
+def _make_disk(root: Path, disk: Path) -> None:
+    tools.run("mke2fs", "-q", "-t", "ext4", "-E", "lazy_itable_init=0", "-d", root, disk, "8G")
+
+
+def _mirror() -> list[str]:
+    """The Debian mirror that this host uses. With none, mmdebstrap picks its own default."""
+    query = ("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
+    if not tools.run(*query):
+        tools.run("apt-get", "update")
+    return tools.run(*query).split()[:1]

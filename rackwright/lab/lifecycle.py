@@ -1,0 +1,218 @@
+"""Brings the lab up and down, and points commands at it."""
+
+import contextlib
+import json
+import secrets
+import shlex
+import shutil
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import yaml
+
+from rackwright import blueprint
+from rackwright.atomic import write_atomically
+from rackwright.engine import packages
+from rackwright.errors import RackwrightError
+from rackwright.inventory.load import FILE_NAME, Loaded, load
+from rackwright.lab import image, machine, places, processes, tools
+from rackwright.lab.scale import Guest, Rehearsal, scale_down
+from rackwright.lab.supervisor import EXITED
+from rackwright.model import Cluster
+from rackwright.vault import Vault
+
+BOOT_SECONDS_PER_GUEST = 240
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Lab:
+    folder: Path
+    cluster: str
+    per_group: int | None
+    guests: list[Guest]
+    ports: dict[str, int]
+
+    def state_of(self, name: str) -> str:
+        if (self.folder / "guests" / name / EXITED).exists() or not processes.find(self.folder):
+            return "stopped"
+        with contextlib.suppress(OSError):
+            with socket.create_connection(("127.0.0.1", self.ports[name]), 20) as connection:
+                if connection.recv(4) == b"SSH-":
+                    return "up"
+        return "booting"
+
+    def ssh_command(self, name: str, command: str, user: str | None = None) -> list[str]:
+        """Runs a command, or with none a shell, as root or as any user."""
+        if name not in self.ports:
+            raise RackwrightError(f"the lab has no node {name}", f"use {', '.join(self.ports)}")
+        if user:
+            login = [
+                "runuser",
+                "--login",
+                user,
+                *(["--command", command] if command else ["--pty"]),
+            ]
+            remote = shlex.join(login)
+        else:
+            remote = command
+        options = ["-F", str(self.folder / "ssh_config"), "-l", "root", "-T" if command else "-t"]
+        return ["ssh", *options, name, *([remote] if remote else [])]
+
+
+def current() -> Lab | None:
+    folder = places.lab_folder()
+    if not (folder / "lab.json").exists():
+        return None
+    stored = json.loads((folder / "lab.json").read_text())
+    return Lab(folder, **stored | {"guests": [Guest(**guest) for guest in stored["guests"]]})
+
+
+def running() -> Lab:
+    lab = current()
+    if lab is None or not processes.find(lab.folder):
+        raise RackwrightError("no lab is running", "run `rackwright lab up INV`")
+    return lab
+
+
+def prepare(cluster: Cluster, progress: Progress) -> image.Image:
+    """The image for a scaled-down cluster."""
+    nodes = blueprint.distinct_nodes(cluster)
+    needed = {name for node in nodes for name in packages.names(blueprint.build(cluster, node))}
+    return image.ensure(cluster.head.system, needed, progress)
+
+
+def up(loaded: Loaded, per_group: int | None, bare: list[str], progress: Progress) -> Lab:
+    """Does nothing to a lab that already runs these guests."""
+    tools.require()
+    rehearsal = scale_down(loaded, per_group)
+    names = [guest.name for guest in rehearsal.guests]
+    if unknown := [name for name in bare if name not in names]:
+        raise RackwrightError(f"the lab has no node {unknown[0]}", f"use {', '.join(names)}")
+    if processes.find(places.lab_folder()):
+        lab = running()
+        _require_guests(lab, loaded.cluster.name, rehearsal.guests, exactly=True)
+        rehearse(loaded)
+        _wait_for_boot(lab)
+        return lab
+    down()
+    for stand_in in rehearsal.stand_ins:
+        progress(stand_in)
+    try:
+        lab = _boot(rehearsal, per_group, bare, progress)
+        _wait_for_boot(lab)
+    except BaseException:
+        down()
+        raise
+    return lab
+
+
+def rehearse(loaded: Loaded) -> Cluster:
+    """The inventory as it stands now, scaled down and aimed at the running lab."""
+    lab = running()
+    rehearsal = scale_down(loaded, lab.per_group)
+    addresses = {guest.name: guest.address for guest in lab.guests}
+    _require_guests(lab, loaded.cluster.name, rehearsal.guests, exactly=False)
+    for group in rehearsal.inventory["nodes"]:
+        group["address"] = addresses[group["names"]]
+    cluster = write_inventory(rehearsal, lab.folder)
+    _supply_secrets(cluster)
+    return cluster
+
+
+def write_inventory(rehearsal: Rehearsal, folder: Path) -> Cluster:
+    text = yaml.safe_dump(rehearsal.inventory, sort_keys=False, allow_unicode=True, width=1000)
+    write_atomically(folder / FILE_NAME, f"# Derived for the lab; edits are overwritten.\n{text}")
+    return load(folder)
+
+
+def down() -> bool:
+    """Whether there was anything to remove."""
+    folder = places.lab_folder()
+    existed = folder.exists() or bool(processes.find(folder))
+    processes.stop(folder)
+    if folder.exists():
+        shutil.rmtree(folder)
+    with contextlib.suppress(OSError):
+        folder.parent.rmdir()
+    return existed
+
+
+def _require_guests(lab: Lab, cluster: str, wanted: list[Guest], exactly: bool) -> None:
+    names, have = {guest.name for guest in wanted}, set(lab.ports)
+    if lab.cluster != cluster or (names != have if exactly else not names <= have):
+        raise RackwrightError(
+            f"the running lab is {lab.cluster}, with the nodes {', '.join(lab.ports)}",
+            "run `rackwright lab down`, and then `rackwright lab up` with this inventory",
+        )
+
+
+def _supply_secrets(cluster: Cluster) -> None:
+    """Random values stand in for the site's own secrets, which never enter the lab."""
+    nodes = blueprint.distinct_nodes(cluster)
+    used = {secret for node in nodes for secret in blueprint.build(cluster, node).secrets()}
+    Vault(cluster).generate(secret.name for secret in used if not secret.generated)
+
+
+def _boot(rehearsal: Rehearsal, per_group: int | None, bare: list[str], progress: Progress) -> Lab:
+    folder = places.lab_folder()
+    folder.mkdir(mode=0o700, parents=True)
+    cluster = write_inventory(rehearsal, folder)
+    disks = prepare(cluster, progress)
+    for name in ("guests", "repositories"):
+        (folder / name).mkdir()
+    (folder / "repositories" / cluster.head.system.name).symlink_to(disks.repository)
+
+    tools.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", folder / "key")
+    password = secrets.token_hex(12)
+    Vault(cluster).set("sudo_password", password.encode())
+    password_hash = tools.run("openssl", "passwd", "-6", "-stdin", stdin=password).strip()
+    public_key = (folder / "key.pub").read_text()
+
+    with contextlib.ExitStack() as stack:
+        launches, ports = [], {}
+        for number, guest in enumerate(rehearsal.guests):
+            home = folder / "guests" / guest.name
+            machine.create(home, guest, disks, guest.name in bare, public_key, password_hash)
+            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            ports[guest.name] = listener.getsockname()[1]
+            command = machine.qemu_command(guest, disks, f"tap{number}")
+            launch = {"tap": f"tap{number}", "listener": listener.fileno(), "command": command}
+            launches.append(asdict(guest) | launch)
+        lab = Lab(folder, cluster.name, per_group, rehearsal.guests, ports)
+        stored = {key: value for key, value in asdict(lab).items() if key != "folder"}
+        write_atomically(folder / "lab.json", json.dumps(stored))
+        (folder / "ssh_config").write_text(_ssh_config(lab))
+        (folder / "supervisor.json").write_text(json.dumps(launches))
+        progress(f"booting {', '.join(ports)} with {'KVM' if machine.has_kvm() else 'emulation'}")
+        processes.start(folder, [launch["listener"] for launch in launches])
+    return lab
+
+
+def _ssh_config(lab: Lab) -> str:
+    text = "".join(f"Host {name}\n  Port {port}\n" for name, port in lab.ports.items())
+    # Every name leads to loopback, so a lab inventory can never reach a real machine.
+    return text + (
+        "Host *\n  HostName 127.0.0.1\n  Port 1\n"
+        f"  User {places.INSTALLER}\n"
+        f'  IdentityFile "{lab.folder}/key"\n  IdentitiesOnly yes\n  IdentityAgent none\n'
+        f'  UserKnownHostsFile "{lab.folder}/known_hosts"\n  StrictHostKeyChecking accept-new\n'
+        "  KexAlgorithms curve25519-sha256\n  LogLevel ERROR\n"
+    )
+
+
+def _wait_for_boot(lab: Lab) -> None:
+    deadline = time.monotonic() + BOOT_SECONDS_PER_GUEST * len(lab.guests)
+    for guest in lab.guests:
+        while (state := lab.state_of(guest.name)) != "up":
+            if state == "stopped" or time.monotonic() > deadline:
+                logs = [lab.folder / "supervisor.log", *lab.folder.glob(f"*/{guest.name}/*.log")]
+                said = "".join(log.read_text(errors="replace")[-1000:] for log in logs)
+                raise RackwrightError(
+                    f"the guest {guest.name} did not boot:\n{said}",
+                    f"check free memory and disk; to rebuild images, delete {places.image_cache()}",
+                )
+            time.sleep(1)

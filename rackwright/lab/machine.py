@@ -1,0 +1,88 @@
+"""One guest: its disks, its identity, and the QEMU command that runs it."""
+
+import io
+import os
+import re
+import tarfile
+import uuid
+from pathlib import Path
+
+from rackwright.lab import places, tools
+from rackwright.lab.image import Image
+from rackwright.lab.scale import Guest
+
+_KERNEL_OPTIONS = "root=/dev/nvme0n1 rw console=ttyS0 quiet net.ifnames=0 panic=10"
+# norandmaps matters most: with fixed addresses QEMU translates a library once, not per process.
+_EMULATION_OPTIONS = "norandmaps nokaslr mitigations=off init_on_alloc=0 tsc=reliable audit=0"
+_EMULATION_OPTIONS += " cryptomgr.notests no_timer_check nosoftlockup"
+
+
+def has_kvm() -> bool:
+    is_offered = re.search(r"(?m)^flags.*\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())
+    return bool(is_offered) and os.access("/dev/kvm", os.R_OK | os.W_OK)
+
+
+def gpu_files(guest: Guest) -> dict[str, str]:
+    """The simulated hardware, by path in the guest."""
+    table = "".join(
+        f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{number}.{guest.name}')} NVIDIA {model.upper()}\n"
+        for number, model in enumerate(guest.gpus)
+    )
+    files = {
+        "etc/lab/gpus": table,
+        "etc/lab/make-gpus.sh": (places.GUEST_FILES / "make-gpus.sh").read_text(),
+    }
+    if guest.gpus:
+        files["usr/local/bin/nvidia-smi"] = (places.GUEST_FILES / "nvidia-smi").read_text()
+    return files
+
+
+def create(
+    folder: Path, guest: Guest, image: Image, bare: bool, public_key: str, password_hash: str
+) -> None:
+    folder.mkdir()
+    disk = image.disk(bare)
+    tools.run("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", disk, folder / "disk.qcow2")
+    host_key = folder / "ssh_host_ed25519_key"
+    tools.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", guest.name, "-f", host_key)
+    home = f"home/{places.INSTALLER}"
+    with tarfile.open(folder / "identity.tar", "w") as archive:
+        for path, text in gpu_files(guest).items():
+            _add(archive, path, text, 0o755)
+        _add(archive, f"etc/ssh/{host_key.name}", host_key.read_text(), 0o600)
+        _add(archive, f"{home}/.ssh", None, 0o700, owner=1000)
+        _add(archive, f"{home}/.ssh/authorized_keys", public_key, 0o600, owner=1000)
+        _add(archive, "root/.ssh/authorized_keys", public_key, 0o600)  # for `lab ssh`
+        _add(archive, "etc/lab/password", f"{places.INSTALLER}:{password_hash}\n", 0o600)
+        _add(archive, "etc/lab/address", guest.address, 0o644)
+
+
+def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
+    """To be run in the guest's folder."""
+    if has_kvm():
+        processor, options = ["-accel", "kvm", "-cpu", "host"], _KERNEL_OPTIONS
+    else:
+        processor = ["-accel", "tcg,tb-size=512", "-cpu", "qemu64"]
+        options = f"{_KERNEL_OPTIONS} {_EMULATION_OPTIONS}"
+    mac = f"52:54:00:00:00:{int(guest.address.rpartition('.')[2]):02x}"
+    return [
+        *("qemu-system-x86_64", "-name", guest.name, "-nodefaults", "-display", "none"),
+        *("-machine", "q35,sata=off,smbus=off", *processor, "-m", str(guest.memory)),
+        *("-smp", f"{guest.cpus},sockets=1,cores={guest.cpus}"),
+        *("-kernel", str(image.kernel), "-append", options, "-serial", "file:console.log"),
+        *("-drive", "id=root,if=none,file=disk.qcow2,cache=unsafe"),
+        *("-drive", "id=identity,if=none,file=identity.tar,format=raw"),
+        *("-device", "nvme,serial=lab", "-device", "nvme-ns,drive=root,nsid=1"),
+        *("-device", "nvme-ns,drive=identity,nsid=2", "-device", "virtio-rng-pci"),
+        *("-netdev", f"tap,id=net,ifname={tap},script=no,downscript=no"),
+        *("-device", f"virtio-net-pci,netdev=net,mac={mac},romfile="),
+    ]
+
+
+def _add(archive: tarfile.TarFile, path: str, text: str | None, mode: int, owner: int = 0) -> None:
+    data = (text or "").encode()
+    entry = tarfile.TarInfo(path)
+    entry.type = tarfile.DIRTYPE if text is None else tarfile.REGTYPE
+    entry.size, entry.mode, entry.uid, entry.gid = len(data), mode, owner, owner
+    entry.mtime = 1_700_000_000
+    archive.addfile(entry, io.BytesIO(data))

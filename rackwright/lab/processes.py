@@ -1,0 +1,59 @@
+"""Starts, finds and ends the lab's supervisor."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from rackwright.errors import RackwrightError
+
+_MODULE = "rackwright.lab.supervisor"
+
+
+def start(folder: Path, listeners: list[int]) -> None:
+    namespaces = ["unshare", "--net", "--pid", "--fork", "--kill-child"]
+    with (folder / "supervisor.log").open("w") as log:
+        subprocess.Popen(
+            [*namespaces, sys.executable, "-P", "-m", _MODULE, str(folder)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=listeners,
+            start_new_session=True,
+            cwd="/",
+        )
+
+
+def find(folder: Path) -> list[int]:
+    """By the exact arguments, which name this lab: a crash can lose a file of process ids."""
+    arguments = os.fsencode(f"\0-m\0{_MODULE}\0{folder}\0")
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "cmdline").read_bytes().endswith(arguments):
+                found.append(int(process.name))
+    return found
+
+
+def stop(folder: Path) -> None:
+    pids = find(folder)
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    # Process 1 of a namespace finishes dying only after everything else in it has.
+    deadline = time.monotonic() + 60
+    while any(map(_is_alive, pids)):
+        if time.monotonic() > deadline:
+            raise RackwrightError(f"the lab's processes {pids} do not end", "try again")
+        time.sleep(0.1)
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        status = Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return False
+    return "State:\tZ" not in status or "Threads:\t1\n" not in status

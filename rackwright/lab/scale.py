@@ -1,0 +1,112 @@
+"""Derives the inventory that the lab rehearses: the same site, small, with nothing real in it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rackwright import hostlist
+from rackwright.errors import RackwrightError
+from rackwright.inventory.document import plain
+from rackwright.inventory.load import Loaded
+from rackwright.lab.places import SUBNET
+from rackwright.model import Cluster, Node
+
+MAX_GUESTS = 16
+CPUS = 2
+MAX_GPUS = 2
+BOOTABLE = ("debian-12", "debian-13")
+
+
+@dataclass(frozen=True)
+class Guest:
+    name: str
+    address: str
+    system: str
+    cpus: int
+    memory: int  # MiB
+    gpus: list[str]  # models, by device number
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    inventory: dict[str, Any]
+    guests: list[Guest]
+    # Where the lab differs from the site in more than size.
+    stand_ins: list[str]
+
+
+def scale_down(loaded: Loaded, per_group: int | None = None) -> Rehearsal:
+    cluster, inventory = loaded.cluster, plain(loaded.document)
+    nodes = _chosen_nodes(cluster, per_group)
+    # One system for all: the releases that Debian 12 and 13 ship cannot talk to each other.
+    system = cluster.head.system.name if cluster.head.system.name in BOOTABLE else BOOTABLE[-1]
+    guests = [_guest(node, f"{SUBNET}.{n}", system) for n, node in enumerate(nodes, start=1)]
+    replaced = sorted({node.system.name for node in nodes} - {system})
+    stand_ins = [f"{system} stands in for {name}" for name in replaced]
+
+    inventory["os"] = system
+    inventory["nodes"] = [_group(node, guest) for node, guest in zip(nodes, guests, strict=True)]
+    for name, partition in cluster.inventory.partitions.items():
+        written = inventory["partitions"][name]
+        members = [node.name for node in cluster.members(partition) if node in nodes]
+        written["nodes"] = hostlist.compress(members)
+        written.pop("cpus_per_gpu", None)
+        written.pop("memory_per_gpu", None)
+    inventory["mounts"] = {path: {"type": "local"} for path in cluster.inventory.mounts}
+    for path, mount in cluster.mounts.items():
+        if server := cluster.server_of(mount):
+            export, options = mount.export or path, mount.options
+        else:
+            server, export, options = cluster.head, f"/srv/stand-in{path}", []
+            stand_ins.append(f"NFS from {server.name} stands in for the outside storage at {path}")
+        served = {"type": "nfs", "server": server.name, "export": export, "options": options}
+        inventory["mounts"][path] = served
+    inventory.get("slurm", {}).pop("version", None)
+    inventory["site_roles"] = [str(role.folder) for role in cluster.roles if role.from_site]
+    inventory["time"] = {"servers": []}
+    inventory["nvidia"] = {"driver": "external"}
+    inventory["secrets"] = {"key_file": "secrets.key"}
+    inventory["ssh"] = {"config": "ssh_config"}
+    return Rehearsal(inventory, guests, stand_ins)
+
+
+def _chosen_nodes(cluster: Cluster, per_group: int | None) -> list[Node]:
+    """The first of each group, and whichever others a partition or a mount depends on."""
+    compute_groups = {node.group_index for node in cluster.compute_nodes}
+    chosen: set[Node] = set()
+    for leader in cluster.group_leaders:
+        count = per_group or (2 if compute_groups == {leader.group_index} else 1)
+        chosen.update(cluster.by_name[name] for name in hostlist.expand(leader.group.names)[:count])
+    chosen.update(filter(None, map(cluster.server_of, cluster.mounts.values())))
+    for partition in cluster.partitions.values():
+        if chosen.isdisjoint(members := cluster.members(partition)):
+            chosen.add(members[0])
+    if len(chosen) > MAX_GUESTS:
+        raise RackwrightError(
+            f"this inventory needs {len(chosen)} guests, and a lab has at most {MAX_GUESTS}",
+            "lower --per-group, or name identical machines with one hostlist",
+        )
+    return [node for node in cluster.nodes if node in chosen]
+
+
+def _guest(node: Node, address: str, system: str) -> Guest:
+    each = MAX_GPUS if len(node.gpus) == 1 else 1
+    gpus = [gpus.model for gpus in node.gpus[:8] for _ in range(min(gpus.count, each))]
+    is_small = node.group.roles == ["login"]
+    cpus = CPUS if node.has_role("compute") else 1
+    return Guest(node.name, address, system, cpus, 1024 if is_small else 2048, gpus)
+
+
+def _group(node: Node, guest: Guest) -> dict[str, Any]:
+    cards = {gpus.model: gpus for gpus in node.gpus if gpus.model in guest.gpus}
+    return {
+        "names": node.name,
+        "roles": list(node.group.roles),
+        "address": guest.address,
+        "cpus": guest.cpus,
+        "memory": f"{guest.memory}M",
+        "features": list(node.group.features),
+        "gpus": [
+            card.model_dump() | {"count": guest.gpus.count(model), "memory": f"{card.memory}M"}
+            for model, card in cards.items()
+        ],
+    }

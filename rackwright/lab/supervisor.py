@@ -1,0 +1,75 @@
+"""Process 1 of the lab's own process and network namespaces.
+
+When it ends, for any reason, the kernel ends every guest and frees the network. The only way in
+is a loopback port for each guest's SSH, opened outside and inherited. There is no way out.
+"""
+
+import contextlib
+import functools
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import NoReturn
+
+from rackwright.lab.places import HOST_ADDRESS
+
+EXITED = "exited"
+
+
+def main(folder: Path) -> NoReturn:
+    guests = json.loads((folder / "supervisor.json").read_text())
+    network = ["link set lo up", "link add lab type bridge", "link set lab up"]
+    network += [f"address add {HOST_ADDRESS}/24 dev lab"]
+    for guest in guests:
+        network += [f"tuntap add {guest['tap']} mode tap", f"link set {guest['tap']} master lab up"]
+    subprocess.run(["ip", "-batch", "-"], input="\n".join(network) + "\n", text=True, check=True)
+
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=str(folder / "repositories"))
+    threading.Thread(target=ThreadingHTTPServer(("", 80), handler).serve_forever).start()
+    running = {}
+    for guest in guests:
+        listener = socket.socket(fileno=guest["listener"])
+        threading.Thread(target=_relay, args=(listener, guest["address"])).start()
+        qemu = subprocess.Popen(guest["command"], cwd=folder / "guests" / guest["name"])
+        running[qemu.pid] = guest["name"], qemu
+    while running:
+        pid, _ = os.wait()
+        if pid in running:
+            (folder / "guests" / running.pop(pid)[0] / EXITED).touch()
+    os._exit(0)
+
+
+def _relay(listener: socket.socket, address: str) -> None:
+    while True:
+        threading.Thread(target=_connect, args=(listener.accept()[0], address)).start()
+
+
+def _connect(outside: socket.socket, address: str) -> None:
+    with (
+        outside,
+        contextlib.suppress(OSError),
+        socket.create_connection((address, 22), 10) as guest,
+    ):
+        guest.settimeout(None)
+        replies = threading.Thread(target=_copy, args=(guest, outside))
+        replies.start()
+        _copy(outside, guest)
+        replies.join()
+
+
+def _copy(source: socket.socket, target: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while data := source.recv(65536):
+            target.sendall(data)
+    with contextlib.suppress(OSError):
+        target.shutdown(socket.SHUT_RDWR)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

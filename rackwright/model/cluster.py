@@ -1,0 +1,185 @@
+"""The inventory with hostlists expanded and defaults resolved: what roles read."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from rackwright import hostlist
+from rackwright.errors import RackwrightError
+from rackwright.model.gpus import GpuSet
+from rackwright.model.inventory import Inventory
+from rackwright.model.mounts import HOME, Mount
+from rackwright.model.nodes import NodeGroup, Partition
+from rackwright.model.people import Person, default_gid
+from rackwright.model.systems import SYSTEMS, System
+from rackwright.model.units import GIB
+from rackwright.model.values import Section
+
+if TYPE_CHECKING:
+    from rackwright.role import Role
+
+T = TypeVar("T")
+S = TypeVar("S", bound=Section)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Node:
+    name: str
+    address: str | None
+    system: System
+    slurm_release: str
+    group: NodeGroup
+    group_index: int
+
+    def has_role(self, role: str) -> bool:
+        return role in self.group.roles
+
+    @property
+    def gpus(self) -> list[GpuSet]:
+        """What Slurm schedules here. GPUs in a node that runs no jobs do not count."""
+        return self.group.gpus if self.has_role("compute") else []
+
+    @property
+    def gpu_count(self) -> int:
+        return sum(gpus.count for gpus in self.gpus)
+
+    @property
+    def gpu_counts(self) -> dict[str, int]:
+        """By GRES type."""
+        return Counter(gpus.type for gpus in self.gpus for _ in range(gpus.count))
+
+    @property
+    def real_memory(self) -> int:
+        """MiB, safely below what remains once the firmware and the kernel have taken theirs."""
+        return self.group.memory * 96 // 100 - 256
+
+    @property
+    def reserved_memory(self) -> int:
+        return self.group.reserved_memory or min(max(self.group.memory // 32, 256), 16 * GIB)
+
+    @property
+    def job_memory(self) -> int:
+        return self.real_memory - self.reserved_memory
+
+
+class Cluster:
+    def __init__(self, inventory: Inventory, file: Path, roles: tuple[Role, ...]) -> None:
+        self.inventory = inventory
+        self.file = file
+        self.roles = roles
+        self.name = inventory.name
+        self.nodes = tuple(_expand_nodes(inventory))
+        self.by_name = {node.name: node for node in self.nodes}
+        self.compute_nodes = tuple(node for node in self.nodes if node.has_role("compute"))
+        self.memo: dict[object, Any] = {}
+
+    @functools.cached_property
+    def head(self) -> Node:
+        # Without a head the inventory is refused; the fallback lets the other rules run first.
+        return next((node for node in self.nodes if node.has_role("head")), self.nodes[0])
+
+    @functools.cached_property
+    def group_leaders(self) -> list[Node]:
+        """The first node of each group."""
+        return list({node.group_index: node for node in reversed(self.nodes)}.values())[::-1]
+
+    @functools.cached_property
+    def partitions(self) -> dict[str, Partition]:
+        return self.inventory.partitions or ({"main": Partition()} if self.compute_nodes else {})
+
+    def members(self, partition: Partition) -> list[Node]:
+        if partition.nodes is None:
+            return list(self.compute_nodes)
+        names = dict.fromkeys(hostlist.expand(partition.nodes))
+        return [self.by_name[name] for name in names if name in self.by_name]
+
+    @functools.cached_property
+    def mounts(self) -> dict[str, Mount]:
+        """Shared file systems by mount point."""
+        mounts = dict(self.inventory.mounts)
+        if HOME not in mounts and len(self.nodes) > 1:
+            mounts[HOME] = Mount.model_construct(type="nfs", server=self.head.name)
+        return {path: mount for path, mount in sorted(mounts.items()) if mount.type != "local"}
+
+    def server_of(self, mount: Mount) -> Node | None:
+        """The node that exports a mount, unless it comes from outside."""
+        return self.by_name.get(mount.server) or self._by_address.get(mount.server)
+
+    def mounts_on(self, node: Node) -> dict[str, Mount]:
+        """What a node has to mount: all but the folders that it exports under the same path."""
+        return {
+            path: mount
+            for path, mount in self.mounts.items()
+            if self.server_of(mount) is not node or (mount.export or path) != path
+        }
+
+    @functools.cached_property
+    def people(self) -> dict[str, Person]:
+        return {**self.inventory.admins, **self.inventory.users}
+
+    @functools.cached_property
+    def gids(self) -> dict[str, int]:
+        """Every shared group, whether listed under `groups:` or only named by a member."""
+        named = {group for person in self.people.values() for group in person.groups}
+        gids = {group: default_gid(group) for group in sorted(named)}
+        return gids | {name: group.gid for name, group in self.inventory.groups.items()}
+
+    def section(self, kind: type[S]) -> S:
+        """The inventory section that a role brought."""
+        return next(value for _, value in self.inventory if isinstance(value, kind))
+
+    def contributions(self, kind: type[T]) -> list[tuple[str, T]]:
+        """Every contribution of one type, each with the name of the role that made it."""
+        return [(role, item) for role, item in self._contributions if isinstance(item, kind)]
+
+    def local_path(self, path: str) -> Path:
+        """A path from the inventory: relative ones start at the inventory's folder."""
+        return self.file.parent / Path(path).expanduser()
+
+    def select(self, limit: str | None) -> tuple[Node, ...]:
+        if limit is None:
+            return self.nodes
+        names = set(hostlist.expand(limit))
+        if unknown := sorted(names - self.by_name.keys()):
+            raise RackwrightError(
+                f"{self.file} has no node {hostlist.compress(unknown)}",
+                f"choose from {hostlist.compress(self.by_name)}",
+            )
+        return tuple(node for node in self.nodes if node.name in names)
+
+    @functools.cached_property
+    def _by_address(self) -> dict[str, Node]:
+        return {node.address: node for node in self.nodes if node.address}
+
+    @functools.cached_property
+    def _contributions(self) -> list[tuple[str, object]]:
+        return [(role.name, item) for role in self.roles for item in role.contribute(self)]
+
+
+def per_cluster(compute: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
+    """Caches what is the same for every node, which keeps rendering linear in their number."""
+
+    @functools.wraps(compute)
+    def cached(cluster: Cluster) -> T:
+        if compute not in cluster.memo:
+            cluster.memo[compute] = compute(cluster)
+        result: T = cluster.memo[compute]
+        return result
+
+    return cached
+
+
+def _expand_nodes(inventory: Inventory) -> Iterator[Node]:
+    for index, group in enumerate(inventory.nodes):
+        system = SYSTEMS[group.os or inventory.os]
+        release = group.slurm_version or inventory.slurm.version or system.slurm
+        names = hostlist.expand(group.names)
+        paired = group.address is not None and hostlist.count(group.address) == len(names)
+        addresses = hostlist.expand(group.address) if group.address and paired else []
+        for position, name in enumerate(names):
+            yield Node(name, addresses[position] if paired else None, system, release, group, index)

@@ -1,0 +1,37 @@
+# model: the GRES type, the architecture and the nominal memory of one GPU.
+# A K80 board holds two GPUs, so one board is `count: 2`.
+k40: {type: k40, architecture: kepler, memory: 12G}
+k80: {type: k80, architecture: kepler, memory: 12G}
+m40: {type: m40, architecture: maxwell, memory: 12G}
+p40: {type: p40, architecture: pascal, memory: 24G}
+p100-pcie-16gb: {type: p100, architecture: pascal, memory: 16G}
+p100-sxm2-16gb: {type: p100, architecture: pascal, memory: 16G}
+gtx-1080-ti: {type: gtx1080ti, architecture: pascal, memory: 11G}
+v100-pcie-16gb: {type: v100, architecture: volta, memory: 16G}
+v100-pcie-32gb: {type: v100, architecture: volta, memory: 32G}
+v100-sxm2-16gb: {type: v100, architecture: volta, memory: 16G}
+v100-sxm2-32gb: {type: v100, architecture: volta, memory: 32G}
+t4: {type: t4, architecture: turing, memory: 16G}
+rtx-2070: {type: rtx2070, architecture: turing, memory: 8G}
+rtx-2080-ti: {type: rtx2080ti, architecture: turing, memory: 11G}
+a10: {type: a10, architecture: ampere, memory: 24G}
+a30: {type: a30, architecture: ampere, memory: 24G}
+a40: {type: a40, architecture: ampere, memory: 48G}
+a100-pcie-40gb: {type: a100, architecture: ampere, memory: 40G}
+a100-pcie-80gb: {type: a100, architecture: ampere, memory: 80G}
+a100-sxm4-40gb: {type: a100, architecture: ampere, memory: 40G}
+a100-sxm4-80gb: {type: a100, architecture: ampere, memory: 80G}
+rtx-3090: {type: rtx3090, architecture: ampere, memory: 24G}
+rtx-a5000: {type: a5000, architecture: ampere, memory: 24G}
+rtx-a6000: {type: a6000, architecture: ampere, memory: 48G}
+l4: {type: l4, architecture: ada, memory: 24G}
+l40: {type: l40, architecture: ada, memory: 48G}
+l40s: {type: l40s, architecture: ada, memory: 48G}
+rtx-4090: {type: rtx4090, architecture: ada, memory: 24G}
+rtx-6000-ada: {type: rtx6000ada, architecture: ada, memory: 48G}
+h100-nvl: {type: h100, architecture: hopper, memory: 94G}
+h100-pcie-80gb: {type: h100, architecture: hopper, memory: 80G}
+h100-sxm5-80gb: {type: h100, architecture: hopper, memory: 80G}
+h200-sxm5-141gb: {type: h200, architecture: hopper, memory: 141G}
+b200: {type: b200, architecture: blackwell, memory: 180G}
+rtx-5090: {type: rtx5090, architecture: blackwell, memory: 32G}

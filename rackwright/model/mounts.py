@@ -1,0 +1,54 @@
+"""The `mounts:` section."""
+
+from typing import Annotated, Self
+
+from pydantic import model_validator
+
+from rackwright.errors import BadValueError
+from rackwright.model.values import (
+    AbsolutePath,
+    HostAddress,
+    Label,
+    Many,
+    Section,
+    matching,
+    one_of,
+)
+
+HOME = "/home"
+
+MountOption = Annotated[
+    str, matching(r"[a-z0-9_-]+(=[\w.:/-]+)?", "a mount option", "list them like [ro, nconnect=8]")
+]
+Monitor = Annotated[
+    str, matching(r"[A-Za-z0-9.-]+(:[0-9]+)?", "a monitor's address", "write it like 10.20.1.1")
+]
+
+_REQUIRED = {"nfs": {"server"}, "cephfs": {"monitors", "client"}, "local": set()}
+_OPTIONAL = {"nfs": {"export", "options"}, "cephfs": {"options"}, "local": set()}
+
+
+class Mount(Section):
+    type: Annotated[str, one_of("mount type", _REQUIRED)]
+    """`local` leaves the path alone, for a /home that is shared by other means."""
+    server: HostAddress = ""
+    """NFS: a node of this cluster, which then exports it, or an outside server."""
+    export: AbsolutePath = ""
+    """NFS: the folder on the server. Defaults to the mount point."""
+    monitors: Many[Monitor] = []
+    client: Label = ""
+    """CephFS: the client's name, without `client.`. Its key is the secret ceph_key_CLIENT."""
+    options: Many[MountOption] = []
+
+    @model_validator(mode="after")
+    def _keys_fit_the_type(self) -> Self:
+        if missing := sorted(key for key in _REQUIRED[self.type] if not getattr(self, key)):
+            raise BadValueError(
+                f"a mount of type {self.type} needs {' and '.join(missing)}", f"add {missing[0]}:"
+            )
+        allowed = {"type"} | _REQUIRED[self.type] | _OPTIONAL[self.type]
+        if extra := sorted(self.model_fields_set - allowed):
+            raise BadValueError(
+                f"a mount of type {self.type} takes no {' or '.join(extra)}", f"delete {extra[0]}:"
+            )
+        return self

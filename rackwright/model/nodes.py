@@ -1,0 +1,64 @@
+"""The `nodes:` and `partitions:` sections, as written."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from rackwright.model.gpus import GpuSets
+from rackwright.model.slurm import Release
+from rackwright.model.systems import SystemName
+from rackwright.model.units import UNLIMITED, Duration, Size
+from rackwright.model.values import Count, Flag, Hostlist, Label, Many, Section, one_of
+
+NodeRole = Annotated[str, one_of("node role", ("head", "login", "compute"))]
+
+
+class Cpus(Section):
+    sockets: Count = 1
+    cores_per_socket: Count = 1
+    threads_per_core: Count = 1
+
+    @property
+    def total(self) -> int:
+        return self.sockets * self.cores_per_socket * self.threads_per_core
+
+
+def _as_layout(value: Any) -> Any:
+    return {"cores_per_socket": value} if isinstance(value, str | int) else value
+
+
+CpuLayout = Annotated[Cpus, BeforeValidator(_as_layout, json_schema_input_type=Cpus | int)]
+
+
+class NodeGroup(Section):
+    """Machines that differ only in name and address."""
+
+    names: Hostlist
+    """A Slurm hostlist, such as gpu[01-07]."""
+    roles: Annotated[Many[NodeRole], Field(min_length=1)] = ["compute"]
+    address: Hostlist | None = None
+    """One IPv4 address for each name, such as 10.20.0.[11-17]. Optional where DNS knows them."""
+    os: SystemName | None = None
+    slurm_version: Release | None = None
+    cpus: CpuLayout = Cpus()
+    """The layout, or a number of cores on one socket."""
+    memory: Size = 1024
+    """The nominal size. Slurm is told a little less."""
+    reserved_memory: Size | None = None
+    """Held back for the operating system."""
+    gpus: GpuSets = []
+    """In the order of their device numbers."""
+    features: Many[Label] = []
+    """Extra names for --constraint."""
+
+
+class Partition(Section):
+    nodes: Hostlist | None = None
+    """Defaults to every compute node."""
+    default: Flag = False
+    default_time: Duration | None = None
+    max_time: Duration = UNLIMITED
+    cpus_per_gpu: Count | None = None
+    """For a job that does not say. Defaults to an even share of the smallest node."""
+    memory_per_gpu: Size | None = None
+    """For a job that does not say. Defaults to an even share of the smallest node."""

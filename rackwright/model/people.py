@@ -1,0 +1,83 @@
+"""The `users:`, `admins:` and `groups:` sections."""
+
+import base64
+import binascii
+import zlib
+from typing import Annotated
+
+from rackwright.errors import BadValueError, quoted
+from rackwright.model.values import (
+    AbsolutePath,
+    Many,
+    Scalar,
+    Section,
+    matching,
+    parse_line,
+    whole_number,
+)
+
+# Admins' homes lie on each node's own disk, so they can log in while storage is down.
+LOCAL_HOMES = "/var/home"
+
+AccountName = Annotated[
+    str,
+    matching(
+        r"[a-z_][a-z0-9_.-]{0,31}",
+        "a Unix account name",
+        "use up to 32 lower-case letters, digits and _ . -, starting with a letter",
+    ),
+]
+AccountId = Annotated[int, whole_number(1000, 2**31 - 1)]
+
+
+def _parse_public_key(text: str) -> str:
+    fix = "paste the whole line of the .pub file, such as ~/.ssh/id_ed25519.pub"
+    # The value stays out of these messages: it may be a private key.
+    if "PRIVATE KEY" in text or text.startswith("PuTTY-User-Key-File"):
+        raise BadValueError("this is a private key", f"replace that key pair, then {fix}")
+    if "BEGIN SSH2 PUBLIC KEY" in text:
+        raise BadValueError("this key is in SSH2 format", "convert it with ssh-keygen -i -f FILE")
+    kind, _, rest = text.partition(" ")
+    try:
+        fields = _key_fields(base64.b64decode(rest.strip().partition(" ")[0], validate=True))
+    except (binascii.Error, ValueError):
+        fields = []
+    least = 2 if kind == "ssh-ed25519" else 3
+    if len(fields) < least or fields[0] != kind.encode():
+        raise BadValueError("this is not a whole OpenSSH public key", fix)
+    return parse_line(text)
+
+
+def _key_fields(blob: bytes) -> list[bytes]:
+    fields = []
+    while blob:
+        end = 4 + int.from_bytes(blob[:4], "big")
+        if end > len(blob) or len(fields) > 8:
+            raise ValueError("cut off")
+        fields.append(blob[4:end])
+        blob = blob[end:]
+    return fields
+
+
+def _parse_full_name(text: str) -> str:
+    if ":" in text:
+        raise BadValueError(f"{quoted(text)} holds a colon, which /etc/passwd forbids", "remove it")
+    return parse_line(text)
+
+
+class Person(Section):
+    uid: AccountId
+    """Also the gid of the person's own group."""
+    full_name: Annotated[str, Scalar(_parse_full_name)] = ""
+    groups: Many[AccountName] = []
+    ssh_keys: Many[Annotated[str, Scalar(_parse_public_key)]] = []
+    shell: AbsolutePath = "/bin/bash"
+
+
+class PosixGroup(Section):
+    gid: AccountId
+
+
+def default_gid(group: str) -> int:
+    """Depends on the name alone, so adding or reordering groups never moves a gid."""
+    return 40_000 + zlib.crc32(group.encode()) % 20_000

@@ -1,0 +1,193 @@
+"""Mistakes in nodes and partitions that no single value shows."""
+
+import ipaddress
+import itertools
+import re
+from collections.abc import Iterator
+
+from rackwright import hostlist
+from rackwright.errors import KeyPath, Problem, quoted, suggest
+from rackwright.model.cluster import Cluster, Node
+from rackwright.model.nodes import Partition
+from rackwright.model.units import slurm_time
+
+_HOST_NAME = re.compile(r"[A-Za-z](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?")
+_RESERVED_NAMES = ("default", "all", "localhost")
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    yield from _names_and_addresses(cluster)
+    yield from _one_head(cluster)
+    for node in cluster.group_leaders:
+        yield from _hardware(node)
+    for name, partition in cluster.inventory.partitions.items():
+        yield from _partition(cluster, name, partition)
+    defaults = [name for name, partition in cluster.partitions.items() if partition.default]
+    for name in defaults[1:]:
+        yield Problem(
+            ("partitions", name, "default"),
+            f"{defaults[0]} is already the default partition",
+            "keep `default: true` on one of them",
+        )
+
+
+def brief(names: list[str]) -> str:
+    text = hostlist.compress(names)
+    return text if len(text) <= 100 else f"{text[:80]}... ({len(names)} in all)"
+
+
+def _names_and_addresses(cluster: Cluster) -> Iterator[Problem]:
+    names_seen: set[str] = set()
+    owners: dict[str, str] = {}
+    for index, grouped in itertools.groupby(cluster.nodes, key=lambda node: node.group_index):
+        nodes = list(grouped)
+        repeats, clashes = [], []
+        for node in nodes:
+            if node.name.lower() in names_seen:
+                repeats.append(node.name)
+            names_seen.add(node.name.lower())
+            if node.address in owners:
+                clashes.append(f"{node.address} ({owners[node.address]} and {node.name})")
+            elif node.address:
+                owners[node.address] = node.name
+        if repeats:
+            yield Problem(
+                ("nodes", index, "names"),
+                f"host {brief(repeats)} is listed more than once",
+                "list each machine once; one machine may hold several roles",
+            )
+        if clashes:
+            more = f" and {len(clashes) - 3} more" if len(clashes) > 3 else ""
+            yield Problem(
+                ("nodes", index, "address"),
+                f"address used more than once: {', '.join(clashes[:3])}{more}",
+                "give each node an address of its own",
+            )
+        yield from _spelling(index, nodes)
+
+
+def _spelling(index: int, nodes: list[Node]) -> Iterator[Problem]:
+    for node in nodes:
+        if not _HOST_NAME.fullmatch(node.name) or node.name.lower() in _RESERVED_NAMES:
+            yield Problem(
+                ("nodes", index, "names"),
+                f"{quoted(node.name)} cannot be a node's name",
+                "use the short host name: letters, digits and -, starting with a letter, "
+                f"and none of {', '.join(_RESERVED_NAMES)}",
+            )
+            break
+    addresses = nodes[0].group.address
+    if addresses and nodes[0].address is None:
+        yield Problem(
+            ("nodes", index, "address"),
+            f"{len(nodes)} names but {hostlist.count(addresses)} addresses",
+            "give one address for each name, such as 10.20.0.[11-17] for gpu[01-07]",
+        )
+    for node in nodes:
+        if node.address and not _is_usable_address(node.address):
+            yield Problem(
+                ("nodes", index, "address"),
+                f"{quoted(node.address)} is not a host's IPv4 address",
+                "write four numbers up to 255 with no leading zeros, or leave it to DNS",
+            )
+            break
+
+
+def _is_usable_address(text: str) -> bool:
+    try:
+        address = ipaddress.IPv4Address(text)
+    except ValueError:
+        return False
+    return not (address.is_unspecified or address.is_multicast)
+
+
+def _one_head(cluster: Cluster) -> Iterator[Problem]:
+    heads = [node for node in cluster.nodes if node.has_role("head")]
+    if not heads:
+        yield Problem(
+            ("nodes",),
+            "no node has the role head",
+            "add head to the roles of the machine that is to run the Slurm controller",
+            needs_all_nodes=True,
+        )
+    elif len(heads) > 1:
+        yield Problem(
+            ("nodes", heads[1].group_index, "roles"),
+            f"there is more than one head: {brief([node.name for node in heads])}",
+            "keep the role head on one machine",
+        )
+
+
+def _hardware(node: Node) -> Iterator[Problem]:
+    place: KeyPath = ("nodes", node.group_index)
+    if not node.has_role("compute"):
+        if node.group.gpus:
+            yield Problem(
+                (*place, "gpus"),
+                f"{node.name} is not a compute node, so Slurm will not offer its GPUs",
+                "add compute to its roles, or delete gpus:",
+                warning=True,
+            )
+        return
+    for key, assumed in (("cpus", "1 CPU"), ("memory", "1 GiB")):
+        if key not in node.group.model_fields_set:
+            yield Problem(
+                place,
+                f"{key} is not given, so Slurm will use only {assumed} of {node.name}",
+                f"add {key}: as `lscpu` and `lsmem` show it",
+                warning=True,
+            )
+    # A memory that was refused has fallen back to the default, which is no second mistake.
+    if node.job_memory < 128:
+        yield Problem(
+            (*place, "reserved_memory" if node.group.reserved_memory else "memory"),
+            f"no memory is left for jobs on {node.name} after the operating system's share",
+            "give at least 1 GiB of memory, and keep reserved_memory well below it",
+            needs_all_nodes=True,
+        )
+
+
+def _partition(cluster: Cluster, name: str, partition: Partition) -> Iterator[Problem]:
+    place: KeyPath = ("partitions", name)
+    if name.lower() == "default":
+        yield Problem(place, "Slurm reserves the partition name DEFAULT", "call it main")
+    if partition.default_time and partition.default_time > partition.max_time:
+        yield Problem(
+            (*place, "default_time"),
+            f"default_time {slurm_time(partition.default_time)} is above "
+            f"max_time {slurm_time(partition.max_time)}",
+            "lower default_time or raise max_time",
+        )
+    named = hostlist.expand(partition.nodes) if partition.nodes else []
+    if unknown := [host for host in named if host not in cluster.by_name]:
+        computes = [node.name for node in cluster.compute_nodes[:1000]]
+        yield Problem(
+            (*place, "nodes"),
+            f"partition {name} names unknown nodes: {brief(unknown)}",
+            f"add them under nodes:, or correct the name ({suggest(unknown[0], computes)})",
+            needs_all_nodes=True,
+        )
+    members = cluster.members(partition)
+    if idle := [node.name for node in members if not node.has_role("compute")]:
+        yield Problem(
+            (*place, "nodes"),
+            f"{brief(idle)} in partition {name} is not a compute node",
+            "add compute to its roles, or take it out of the partition",
+            needs_all_nodes=True,
+        )
+    if not members and not named:
+        yield Problem(
+            place, f"partition {name} has no nodes", "add a compute node", needs_all_nodes=True
+        )
+    for node in {node.group_index: node for node in members if node.gpus}.values():
+        for key, share, available in (
+            ("cpus_per_gpu", partition.cpus_per_gpu, node.group.cpus.total),
+            ("memory_per_gpu", partition.memory_per_gpu, node.job_memory),
+        ):
+            if share and share * node.gpu_count > available:
+                yield Problem(
+                    (*place, key),
+                    f"with this {key}, default jobs cannot fill the GPUs of {node.name}",
+                    "lower it, or delete it to get an even share",
+                    warning=True,
+                )

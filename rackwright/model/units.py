@@ -1,0 +1,77 @@
+"""Durations and sizes, in the spellings that people and Slurm use."""
+
+import re
+from fractions import Fraction
+from typing import Annotated
+
+from rackwright.errors import BadValueError, quoted
+from rackwright.model.values import Scalar
+
+UNLIMITED = 2**62
+MINUTE, HOUR, DAY = 60, 3600, 86_400
+GIB = 1024  # sizes are counted in MiB, as Slurm counts them
+
+_SECONDS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), MINUTE),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), HOUR),
+    **dict.fromkeys(("d", "day", "days"), DAY),
+    **dict.fromkeys(("w", "week", "weeks"), 7 * DAY),
+}
+_AMOUNT = r"[0-9]{1,9}(?:\.[0-9]{1,6})?"
+_SPAN = re.compile(rf"({_AMOUNT})\s*([a-z]+)\s*")
+_WITH_DAYS = re.compile(r"([0-9]{1,5})-([0-9]{1,2})(?::([0-5]?[0-9]))?(?::([0-5]?[0-9]))?")
+_CLOCK = re.compile(r"()([0-9]{1,6}):([0-5]?[0-9]):([0-5]?[0-9])")
+_SIZE = re.compile(rf"({_AMOUNT})\s*([mgtp])(?:i?b|i)?")
+
+
+def parse_duration(text: str) -> int:
+    """Seconds, or UNLIMITED."""
+    fix = "write it like 30m, 72h, 14d, 72:00:00, 3-00:00:00 or unlimited"
+    folded = text.lower()
+    if folded in ("unlimited", "infinite"):
+        return UNLIMITED
+    if re.fullmatch(r"[0-9]+(:[0-9]+)?", folded):
+        raise BadValueError(f"{quoted(text)} could mean hours, minutes or seconds", fix)
+    spans = _SPAN.findall(folded[:100])
+    if clock := _WITH_DAYS.fullmatch(folded) or _CLOCK.fullmatch(folded):
+        parts = zip(clock.groups(), (DAY, HOUR, MINUTE, 1), strict=True)
+        seconds = sum(int(amount or 0) * unit for amount, unit in parts)
+    elif spans and not _SPAN.sub("", folded, 5) and all(unit in _SECONDS for _, unit in spans):
+        seconds = int(sum(Fraction(amount) * _SECONDS[unit] for amount, unit in spans))
+    else:
+        raise BadValueError(f"{quoted(text)} is not a length of time", fix)
+    if not 0 < seconds <= 365 * DAY:
+        raise BadValueError(f"{quoted(text)} is not between a second and 365 days", fix)
+    return seconds
+
+
+def slurm_time(seconds: int) -> str:
+    if seconds == UNLIMITED:
+        return "UNLIMITED"
+    days, hours = seconds // DAY, seconds % DAY // HOUR
+    clock = f"{hours:02}:{seconds % HOUR // MINUTE:02}:{seconds % MINUTE:02}"
+    return f"{days}-{clock}" if days else clock
+
+
+def parse_size(text: str) -> int:
+    """MiB. G, GB and GiB all mean 1024 MiB, as they do on a memory module."""
+    fix = "write it like 512G, 512 GiB or 1.5 TiB"
+    if re.fullmatch(_AMOUNT, text):
+        raise BadValueError(f"{text} has no unit", fix)
+    match = _SIZE.fullmatch(text.lower())
+    if not match:
+        raise BadValueError(f"{quoted(text)} is not a size", fix)
+    if re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", match[1]):
+        raise BadValueError(f"the point in {quoted(text)} could separate thousands", fix)
+    size = int(Fraction(match[1]) * 1024 ** "mgtp".index(match[2]))
+    if size < 1:
+        raise BadValueError(f"{quoted(text)} is less than 1 MiB", fix)
+    return size
+
+
+# YAML 1.1 editors see 72:00:00 as a number, so the schema has to admit one.
+Duration = Annotated[
+    int, Scalar(parse_duration, type=["string", "integer"], examples=["72h", "3-00:00:00"])
+]
+Size = Annotated[int, Scalar(parse_size, type="string", examples=["512 GiB", "2T"])]

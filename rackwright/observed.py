@@ -1,0 +1,76 @@
+"""What was read from one host, and the reasons not to deploy to it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+
+@dataclass(frozen=True)
+class Blocker:
+    cause: str
+    fix: str
+
+
+class Account(NamedTuple):
+    uid: int
+    gid: int
+    full_name: str
+    home: str
+    shell: str
+    locked: bool
+
+
+class GroupEntry(NamedTuple):
+    gid: int
+    members: list[str]
+
+
+class PathState(NamedTuple):
+    kind: str  # file, directory or other
+    mode: int
+    owner: str
+    group: str
+    sha256: str | None
+    text: str | None  # only when it differs from what is wanted and anyone may read it
+
+
+class Unit(NamedTuple):
+    active: bool
+    enabled: bool
+
+
+class Mounted(NamedTuple):
+    source: str
+    type: str
+
+
+@dataclass
+class Observed:
+    os_id: str
+    os_version: str
+    has_systemd: bool
+    has_cgroup_v2: bool
+    cpus: int
+    memory: int  # MiB
+    login: str  # the account that rackwright came in through
+    job_ids: list[str]
+    manifest: dict[str, Any]
+    accounts: dict[str, Account]
+    groups: dict[str, GroupEntry]
+    packages: dict[str, str]  # installed versions
+    paths: dict[str, PathState]
+    units: dict[str, Unit]
+    mounts: dict[str, Mounted]
+    listings: dict[str, list[str]]
+    probes: dict[str, str | None]
+
+    @classmethod
+    def from_reply(cls, reply: dict[str, Any]) -> "Observed":
+        rows: dict[str, Any] = {
+            "accounts": Account,
+            "groups": GroupEntry,
+            "paths": PathState,
+            "units": Unit,
+            "mounts": Mounted,
+        }
+        typed = {key: {k: row(*v) for k, v in reply[key].items()} for key, row in rows.items()}
+        return cls(**(reply | typed))

@@ -1,0 +1,182 @@
+"""What a role can declare about a node. Declaring runs nothing."""
+
+import enum
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+
+class Phase(enum.IntEnum):
+    """Every host finishes one phase before any host starts the next."""
+
+    IDS = enum.auto()
+    PACKAGES = enum.auto()
+    RETIRE = enum.auto()
+    FILES = enum.auto()
+    SERVICES = enum.auto()
+    MOUNTS = enum.auto()
+    DATA = enum.auto()
+    ACCOUNTING = enum.auto()
+    CONTROLLER = enum.auto()
+    SLURMD = enum.auto()
+
+
+@dataclass(frozen=True)
+class Secret:
+    """Stands for a value in the encrypted store. Unless generated, the admin supplies it."""
+
+    name: str
+    generated: bool = True
+
+
+# Secrets are parts, not placeholders, so no text of a user's can ever stand for one.
+Content = str | tuple[str | Secret, ...]
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    content: Content
+    mode: int = 0o644
+    owner: str = "root"
+    group: str = "root"
+    # Services to restart or reload after a change, where the node has them.
+    restarts: tuple[str, ...] = ()
+    reloads: tuple[str, ...] = ()
+    # A command that must accept the new file, whose path is appended, before it is put in place.
+    validate: tuple[str, ...] = ()
+    # A change to more than comments would end running jobs, so it is refused while there are any.
+    needs_drain: bool = False
+
+
+@dataclass(frozen=True)
+class Block:
+    """Marked lines at the top of a file that others write to as well."""
+
+    path: str
+    content: str
+    # Other lines that match this regular expression are commented out.
+    supersedes: str | None = None
+
+
+@dataclass(frozen=True)
+class Directory:
+    """A folder on a local disk. It stays when it is no longer declared."""
+
+    path: str
+    mode: int = 0o755
+    owner: str = "root"
+    group: str = "root"
+    # Create it if need be, but leave the owner and mode of an existing one.
+    create_only: bool = False
+
+
+@dataclass(frozen=True)
+class Package:
+    """By its name in systems.yaml, or else by the distribution's name."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    gid: int
+    members: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class User:
+    """An account and its own group, whose gid is the uid. When no longer declared, it is locked."""
+
+    name: str
+    uid: int
+    home: str
+    shell: str = "/usr/sbin/nologin"
+    full_name: str = ""
+    create_home: bool = False
+    # A daemon's account: only its ids are managed, and it is never locked.
+    system: bool = False
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: tuple[str, ...]
+    stdin: Content = ""
+    timeout: int = 300
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Service:
+    """A systemd unit that is enabled and running. When no longer declared, it is stopped."""
+
+    name: str
+    phase: Phase = Phase.SERVICES
+    # Repeated after a start until it succeeds: a unit can be active and still not answer.
+    ready: tuple[str, ...] = ()
+    # The site's own unit: reloaded when asked, but never started, enabled or stopped.
+    borrowed: bool = False
+    # Stopping it would end running jobs.
+    needs_drain: bool = False
+
+    @property
+    def unit(self) -> str:
+        return unit_name(self.name)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A command that changes nothing. Its output is read along with the rest of a host's state."""
+
+    name: str
+    argv: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A folder whose entries are read, unless it lies on network storage, which could hang."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Action:
+    summary: str
+    commands: tuple[Command, ...]
+
+
+@dataclass(frozen=True)
+class Task:
+    """State that no other resource covers.
+
+    ``actions`` gets the output of ``probe`` (None if it failed) and yields what is left to do.
+    """
+
+    name: str
+    phase: Phase
+    probe: tuple[str, ...]
+    actions: Callable[[str | None], Iterable[Action]]
+
+
+@dataclass(frozen=True)
+class SlurmSetting:
+    """A role's contribution to slurm.conf."""
+
+    key: str
+    value: str
+    # One item of a comma-separated list, to which other roles and the inventory may add.
+    add: bool = False
+    # The deploy depends on it, so `slurm.settings` may not replace it.
+    fixed: bool = False
+
+
+Resource = File | Block | Directory | Package | Group | User | Service | Probe | Listing | Task
+
+
+def unit_name(name: str) -> str:
+    is_complete = name.endswith((".service", ".mount", ".timer", ".socket", ".path", ".target"))
+    return name if is_complete else f"{name}.service"
+
+
+def secrets_in(content: Content) -> list[Secret]:
+    return [part for part in content if isinstance(part, Secret)] if type(content) is tuple else []

@@ -1,0 +1,32 @@
+"""Text for roles: templates that lie beside their code, and programs shipped as they are."""
+
+import functools
+from pathlib import Path
+
+import jinja2
+
+HEADER = "# Managed by rackwright. Change the inventory: edits here are overwritten.\n"
+
+
+def template(module_file: str, name: str, /, **values: object) -> str:
+    """Renders the file ``name`` beside a module. ``{{ header }}`` warns against editing."""
+    source = _environment(Path(module_file).parent).get_template(name)
+    return source.render(header=HEADER.rstrip(), **values)
+
+
+@functools.cache
+def shipped(name: str) -> str:
+    """A program from files/."""
+    return (Path(__file__).parent / "files" / name).read_text()
+
+
+@functools.cache
+def _environment(folder: Path) -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(folder),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )

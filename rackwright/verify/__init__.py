@@ -1,0 +1,1 @@
+"""Runs the roles' testinfra checks against a live cluster."""

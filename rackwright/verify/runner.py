@@ -1,0 +1,127 @@
+"""Collects the checks with pytest, gives each its node, and gathers the results."""
+
+import os
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+from testinfra.host import Host
+
+from rackwright.engine.driver import Driver
+from rackwright.engine.session import HostRun
+from rackwright.engine.text import printable
+from rackwright.errors import RackwrightError
+from rackwright.model import Cluster, Node
+from rackwright.verify import backend, scope
+
+_COMMON_CHECKS = Path(__file__).with_name("checks.py")
+
+
+@dataclass(frozen=True)
+class Result:
+    host: str
+    role: str
+    check: str
+    outcome: str  # passed, failed or skipped
+    message: str
+
+
+def verify(driver: Driver, junit: Path | None, report: Callable[[Result], None]) -> list[Result]:
+    if not __debug__:
+        raise RackwrightError("Python's -O switches every check off", "unset PYTHONOPTIMIZE")
+    session = driver.session
+    roles = {_COMMON_CHECKS.resolve(): "common"} | {
+        (role.folder / "checks.py").resolve(): role.name
+        for role in session.cluster.roles
+        if (role.folder / "checks.py").is_file()
+    }
+    plugin = _Plugin(driver, roles, report)
+    # Nothing in the admin's folder or environment may add, drop or bend a check.
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
+        os.environ.pop(variable, None)
+    options = ["-c", os.devnull, "--noconftest", "--import-mode=importlib", "--assert=plain", "-s"]
+    options += ["--rootdir", os.path.commonpath(list(roles))]
+    options += ["-p", "no:terminal", "-p", "no:cacheprovider", "-p", "no:faulthandler"]
+    options += ["--junit-xml", str(junit), "-o", "junit_suite_name=rackwright"] if junit else []
+    status = pytest.main([*options, *map(str, roles)], plugins=[plugin])
+    if plugin.broken:
+        raise RackwrightError(f"a check cannot be loaded: {plugin.broken[0]}", "correct that file")
+    if status == pytest.ExitCode.INTERRUPTED:
+        raise KeyboardInterrupt
+    if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) or not plugin.results:
+        raise RackwrightError(f"no check ran to its end ({status!r})", "reinstall rackwright")
+    return plugin.results
+
+
+class _Plugin:
+    def __init__(
+        self, driver: Driver, roles: dict[Path, str], report: Callable[[Result], None]
+    ) -> None:
+        self.session, self.roles, self.report = driver.session, roles, report
+        self.results: list[Result] = []
+        self.broken: list[str] = []
+        self.hosts = {
+            name: backend.connect(driver.host(name), self.session.sudo_password)
+            for name, run in self.session.runs.items()
+            if run.observed
+        }
+
+    @pytest.fixture
+    def cluster(self) -> Cluster:
+        return self.session.cluster
+
+    @pytest.fixture(autouse=True)
+    def run(self, node: Node) -> HostRun:
+        return self.session.runs[node.name]
+
+    @pytest.fixture
+    def host(self, node: Node) -> Host:
+        if node.name not in self.hosts:
+            pytest.skip("the node could not be read")
+        return self.hosts[node.name]
+
+    @pytest.fixture
+    def head(self) -> Host:
+        if self.session.cluster.head.name not in self.hosts:
+            pytest.skip("the head is outside --limit, or could not be read")
+        return self.hosts[self.session.cluster.head.name]
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        nodes = [run.node for run in self.session.runs.values()]
+        metafunc.parametrize("node", nodes, ids=[node.name for node in nodes])
+
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        cluster = self.session.cluster
+        items[:] = [item for item in items if scope.applies(item.function, cluster, _node(item))]
+        order = {name: position for position, name in enumerate(self.session.runs)}
+        items.sort(key=lambda item: order[_node(item).name])
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.broken.append(f"{report.nodeid}: {report.longreprtext.splitlines()[-1]}")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: Any, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        error = call.excinfo.value if call.excinfo else None
+        message = "" if error is None else str(error) or type(error).__name__
+        message = printable(self.session.vault.redact(message))
+        if report.failed:
+            # A traceback would print its frames' arguments, and a sudo password is among them.
+            report.longrepr = message
+        if report.when == "call" or not report.passed:
+            check = item.originalname.removeprefix("test_").replace("_", " ")
+            role = self.roles[item.path.resolve()]
+            self.results.append(Result(_node(item).name, role, check, report.outcome, message))
+            self.report(self.results[-1])
+        return report
+
+
+def _node(item: Any) -> Node:
+    node: Node = item.callspec.params["node"]
+    return node

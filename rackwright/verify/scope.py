@@ -1,0 +1,27 @@
+"""Says which nodes a check is for. A check without a scope runs on every node."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from rackwright.model import Cluster, Node
+
+Check = TypeVar("Check", bound=Callable[..., None])
+Scope = str | Callable[[Cluster, Node], object]
+_ATTRIBUTE = "rackwright_scope"
+
+
+def on(scope: Scope) -> Callable[[Check], Check]:
+    """Takes a node role, or a function of the cluster and a node."""
+
+    def mark(check: Check) -> Check:
+        setattr(check, _ATTRIBUTE, scope)
+        return check
+
+    return mark
+
+
+def applies(check: object, cluster: Cluster, node: Node) -> bool:
+    scope: Scope | None = getattr(check, _ATTRIBUTE, None)
+    if isinstance(scope, str):
+        return node.has_role(scope)
+    return scope is None or bool(scope(cluster, node))

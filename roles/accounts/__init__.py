@@ -1,0 +1,79 @@
+"""Local users, admins and groups with the same ids on every node, their keys and their homes."""
+
+from collections.abc import Iterator
+
+from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.mounts import HOME
+from rackwright.model.people import LOCAL_HOMES
+from rackwright.observed import Blocker, Observed
+from rackwright.resources import Directory, File, Group, Package, Probe, Resource, Service, User
+from rackwright.roles.accounts import homes
+from rackwright.roles.accounts.homes import adapt
+from rackwright.roles.accounts.rules import validate
+from rackwright.templates import HEADER
+
+__all__ = ["adapt", "blockers", "declare", "validate"]
+
+# Outside the homes: sshd finds them while storage is down, and users keep their own key files.
+KEYS = "/etc/ssh/rackwright_keys"
+KEY_FILES = (f"{KEYS}/%u", ".ssh/authorized_keys", ".ssh/authorized_keys2")
+_SSHD_SETTINGS = "grep -Ehis '^\\s*(Include|AuthorizedKeysFile)\\s' /etc/ssh/sshd_config "
+_SSHD_SETTINGS += "/etc/ssh/sshd_config.d/*.conf; true"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    yield from _people(cluster)
+    yield from homes.declare(cluster, node)
+    sshd = node.system.services["sshd"]
+    yield Probe("sshd settings", ("sh", "-c", _SSHD_SETTINGS))
+    yield Service(sshd, borrowed=True)
+    yield File(
+        "/etc/ssh/sshd_config.d/10-rackwright.conf",
+        f"{HEADER}AuthorizedKeysFile {' '.join(KEY_FILES)}\n",
+        reloads=(sshd,),
+        validate=("sh", "-c", 'mkdir -p /run/sshd && sshd -t -f "$0"'),
+    )
+
+
+def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    lines = [line.split() for line in (observed.probes["sshd settings"] or "").splitlines()]
+    if not any(line[0].lower() == "include" and "sshd_config.d" in line[-1] for line in lines):
+        yield Blocker(
+            "sshd does not read /etc/ssh/sshd_config.d",
+            "put `Include /etc/ssh/sshd_config.d/*.conf` at the top of /etc/ssh/sshd_config",
+        )
+    files = [file for line in lines if line[0].lower() != "include" for file in line[1:]]
+    if others := [file for file in files if file.removeprefix("%h/") not in KEY_FILES]:
+        yield Blocker(
+            f"sshd reads keys from {others[0]}, and rackwright's setting would override that",
+            "move those keys to the inventory or to ~/.ssh, and delete that AuthorizedKeysFile",
+        )
+    if observed.login in cluster.inventory.users:
+        yield Blocker(
+            f"rackwright logs in as {observed.login}, who is under users: with a shared home",
+            "move that account to admins:, so that it works while storage is down",
+        )
+
+
+@per_cluster
+def _people(cluster: Cluster) -> list[Resource]:
+    admins = cluster.inventory.admins
+    resources: list[Resource] = [Directory(KEYS)]
+    members: dict[str, list[str]] = {group: [] for group in cluster.gids}
+    for name, person in cluster.people.items():
+        home = f"{LOCAL_HOMES if name in admins else HOME}/{name}"
+        resources.append(
+            User(name, person.uid, home, person.shell, person.full_name, create_home=name in admins)
+        )
+        if person.ssh_keys:
+            resources.append(File(f"{KEYS}/{name}", HEADER + "\n".join(person.ssh_keys) + "\n"))
+        for group in set(person.groups):
+            members[group].append(name)
+    resources += [Group(name, gid, tuple(members[name])) for name, gid in cluster.gids.items()]
+    if admins:
+        rules = "".join(f"{name} ALL=(ALL:ALL) NOPASSWD: ALL\n" for name in admins)
+        resources += [
+            Package("sudo"),
+            File("/etc/sudoers.d/rackwright", HEADER + rules, 0o440, validate=("visudo", "-cqf")),
+        ]
+    return resources

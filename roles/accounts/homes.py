@@ -1,0 +1,42 @@
+"""Users' homes are made once, where they are stored. Admins' homes stay off shared storage."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from rackwright.model import Cluster, Node
+from rackwright.model.mounts import HOME
+from rackwright.model.people import LOCAL_HOMES
+from rackwright.observed import Observed
+from rackwright.resources import Action, Command, Phase, Resource, Task
+from rackwright.templates import shipped
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    users = cluster.inventory.users
+    mount = cluster.mounts.get(HOME)
+    server = cluster.server_of(mount) if mount else node
+    if not users or node is not (server or cluster.head):
+        return
+    folder = mount.export or HOME if mount and server else HOME
+
+    def make_missing(listing: str | None) -> Iterator[Action]:
+        present = set((listing or "").split("\n"))
+        if missing := [name for name in users if name not in present]:
+            argv = ("sh", "-c", shipped("make-homes.sh"), "-", folder, "" if server else "mounted")
+            rows = "".join(f"{name} {users[name].uid}\n" for name in missing)
+            listed = ", ".join(missing[:10]) + (", ..." if missing[10:] else "")
+            yield Action(f"make the homes of {listed}", (Command(argv, rows, timeout=1800),))
+
+    yield Task("homes", Phase.DATA, ("ls", "-A", folder), make_missing)
+
+
+def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
+    """Moves the installer's account out from under a mount that would hide its key."""
+    actions = []
+    for name in sorted({observed.login, *cluster.inventory.admins} & observed.accounts.keys()):
+        old, new = observed.accounts[name].home, f"{LOCAL_HOMES}/{name}"
+        is_hidden = any(PurePosixPath(old).is_relative_to(path) for path in cluster.mounts_on(node))
+        if old != new and (is_hidden or name in cluster.inventory.admins):
+            command = Command(("sh", "-c", shipped("move-home.sh"), "-", name, old, new))
+            actions.append(Action(f"move the home of {name} to {new}", (command,)))
+    yield Task("local homes", Phase.IDS, (), lambda _: actions)

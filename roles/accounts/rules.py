@@ -1,0 +1,48 @@
+"""Mistakes among users, admins and groups."""
+
+from collections.abc import Iterator
+
+from rackwright.errors import KeyPath, Problem
+from rackwright.model import Cluster
+
+_SYSTEM_NAMES = {
+    *("root", "daemon", "bin", "sys", "sync", "games", "man", "lp", "mail", "news", "backup"),
+    *("nobody", "nogroup", "sshd", "slurm", "munge", "mysql", "chrony", "_chrony"),
+    *("sudo", "wheel", "adm", "disk", "shadow", "staff", "users", "video"),
+}
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    inventory = cluster.inventory
+    holders = {inventory.slurm.uid: "the slurm account", 65534: "nobody", 65535: "the system"}
+    first_mention: dict[str, KeyPath] = {name: ("groups", name, "gid") for name in inventory.groups}
+
+    for section, people in (("admins", inventory.admins), ("users", inventory.users)):
+        for name, person in people.items():
+            place = (section, name)
+            if name in _SYSTEM_NAMES:
+                yield Problem(place, f"{name} is a system account or group", "use another name")
+            if person.uid in holders:
+                cause = f"uid {person.uid} already belongs to {holders[person.uid]}"
+                yield Problem((*place, "uid"), cause, "give each account a uid of its own")
+            holders.setdefault(person.uid, name)
+            for group in person.groups:
+                first_mention.setdefault(group, (*place, "groups"))
+
+    for name in inventory.users.keys() & inventory.admins.keys():
+        yield Problem(("users", name), f"{name} is also under admins:", "list each account once")
+    if inventory.ssh.user in inventory.users:
+        yield Problem(
+            ("ssh", "user"),
+            f"{inventory.ssh.user} is under users:, whose homes are on shared storage",
+            "move that account to admins:, so that it works while storage is down",
+        )
+
+    for name, gid in cluster.gids.items():
+        if name in _SYSTEM_NAMES or name in cluster.people:
+            cause = f"the group {name} would clash with the system's or a user's own group"
+            yield Problem(first_mention[name], cause, "use another name; admins: grants sudo")
+        elif gid in holders:
+            cause = f"gid {gid} of group {name} already belongs to {holders[gid]}"
+            yield Problem(first_mention[name], cause, f"choose a gid for {name} under groups:")
+        holders.setdefault(gid, f"group {name}")

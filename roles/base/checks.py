@@ -1,0 +1,18 @@
+from testinfra.host import Host
+
+from rackwright.model import Cluster, Node
+from rackwright.verify.asking import ask
+from rackwright.verify.scope import on
+
+
+def test_names_resolve_to_their_addresses(host: Host, cluster: Cluster, node: Node) -> None:
+    for other in dict.fromkeys((node, cluster.head)):
+        found = ask(host, f"{other.name} does not resolve", "getent ahostsv4 %s", other.name)
+        address = found.split()[0]
+        assert other.address in (None, address), f"{other.name} is {address}, not {other.address}"
+
+
+@on(lambda cluster, node: node is not cluster.head)
+def test_clock_follows_the_head(host: Host, cluster: Cluster) -> None:
+    # Up to 45 tries a second apart, for a correction below one second.
+    ask(host, f"the clock is not in step with {cluster.head.name}", "chronyc waitsync 45 1 0 1")

@@ -1,0 +1,21 @@
+from testinfra.host import Host
+
+from rackwright.model import Cluster, Node
+from rackwright.model.slurm import parse_gpus
+from rackwright.roles.gres import accounted_resources
+from rackwright.verify.asking import ask
+from rackwright.verify.scope import on
+
+
+@on(lambda cluster, node: node.gpus)
+def test_slurm_offers_every_gpu(host: Host, node: Node) -> None:
+    gres = ask(host, "sinfo fails", "sinfo -ahN -n %s -o %s", node.name, "%G")
+    found, wanted = parse_gpus(gres), dict(node.gpu_counts)
+    assert found == wanted, f"Slurm offers the GPUs {found}, not {wanted}"
+
+
+@on(lambda cluster, node: node is cluster.head and accounted_resources(cluster))
+def test_accounting_counts_gpus(host: Host, cluster: Cluster) -> None:
+    rows = ask(host, "slurmdbd does not answer", "sacctmgr -nP list tres format=Type,Name")
+    missing = set(accounted_resources(cluster)) - set(rows.replace("|", "/").splitlines())
+    assert not missing, f"accounting does not track {', '.join(sorted(missing))}"

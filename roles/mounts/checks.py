@@ -1,0 +1,20 @@
+from testinfra.host import Host
+
+from rackwright.model import Cluster, Node
+from rackwright.roles.mounts import source_of
+from rackwright.verify.asking import ask
+from rackwright.verify.scope import on
+
+
+@on(lambda cluster, node: cluster.mounts_on(node))
+def test_shared_storage_is_mounted_and_answers(host: Host, cluster: Cluster, node: Node) -> None:
+    rows = [line.split() for line in ask(host, "no mount table", "cat /proc/mounts").splitlines()]
+    table = {row[1]: row for row in rows}
+    for path in cluster.mounts_on(node):
+        what, kind, _ = source_of(cluster, node, path)
+        assert path in table, f"{path} is not mounted"
+        source, _, found = table[path][:3]
+        assert kind == "none" or found.startswith(kind), f"{path} is {found}, not {kind}"
+        assert kind != "nfs" or source == what, f"{path} comes from {source}, not {what}"
+        # The table lists a dead mount too; only the server can say how full it is.
+        ask(host, f"{path} does not answer", "timeout -s KILL 20 stat -f %s", path)

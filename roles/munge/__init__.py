@@ -1,0 +1,24 @@
+"""One key, with which Slurm's daemons and commands prove who they are."""
+
+from collections.abc import Iterator
+
+from rackwright.model import Cluster, Node
+from rackwright.resources import File, Package, Resource, Secret, Service, SlurmSetting
+
+
+def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+    yield SlurmSetting("AuthType", "auth/munge", fixed=True)
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    yield Package("munge")
+    yield File(
+        "/etc/munge/munge.key",
+        (Secret("munge_key"),),
+        mode=0o400,
+        owner="munge",
+        group="munge",
+        restarts=("munge",),
+        needs_drain=True,
+    )
+    yield Service("munge", ready=("munge", "--no-input", "--output", "/dev/null"))

@@ -1,0 +1,64 @@
+"""A folder on the local disk for each job, as $SCRATCH and $TMPDIR, gone when the job ends."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from rackwright.errors import Problem
+from rackwright.model import Cluster, Node, Section, per_cluster
+from rackwright.model.mounts import HOME
+from rackwright.model.units import Duration
+from rackwright.model.values import DataPath
+from rackwright.resources import Directory, File, Resource
+from rackwright.templates import template
+
+
+class Scratch(Section):
+    path: DataPath = "/scratch"
+    """On each compute node's own disk. Jobs get PATH/jobs/ID."""
+    purge_after: Duration | None = None
+    """Accepted, but not enforced: only job folders are removed."""
+
+
+SECTIONS = {"scratch": Scratch}
+
+
+def jobs_folder(cluster: Cluster) -> str:
+    return f"{cluster.section(Scratch).path}/jobs"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    if node.has_role("compute"):
+        yield from _resources(cluster)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    scratch = cluster.section(Scratch)
+    jobs = PurePosixPath(jobs_folder(cluster))
+    for shared in {HOME, *cluster.mounts}:
+        if jobs.is_relative_to(shared) or PurePosixPath(shared).is_relative_to(jobs):
+            yield Problem(
+                ("scratch", "path") if "path" in scratch.model_fields_set else ("mounts", shared),
+                f"job scratch at {jobs} overlaps {shared}",
+                "set scratch.path to a folder on the nodes' own disks",
+            )
+    if scratch.purge_after:
+        yield Problem(
+            ("scratch", "purge_after"),
+            "nothing is purged by age: only each job's own folder is removed",
+            "clean other files in scratch by hand",
+            warning=True,
+        )
+
+
+@per_cluster
+def _resources(cluster: Cluster) -> list[Resource]:
+    jobs = jobs_folder(cluster)
+    resources: list[Resource] = [
+        Directory(cluster.section(Scratch).path, create_only=True),
+        # Only root can make an entry here, so no job's folder can be swapped for a link.
+        Directory(jobs),
+    ]
+    for hook in ("prolog", "task-prolog", "epilog"):
+        script = template(__file__, f"{hook}.sh.j2", jobs=jobs)
+        resources.append(File(f"/etc/slurm/{hook}.d/50-scratch", script, 0o755))
+    return resources

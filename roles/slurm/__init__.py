@@ -1,0 +1,61 @@
+"""What every node has of Slurm: the account, the commands, and one slurm.conf."""
+
+import re
+from collections.abc import Iterator
+
+from rackwright.errors import KeyPath, Problem
+from rackwright.model import Cluster, Node
+from rackwright.model.slurm import RELEASES, oldest_peer
+from rackwright.observed import Blocker, Observed
+from rackwright.resources import Directory, File, Package, Resource, User
+from rackwright.roles.slurm import settings
+from rackwright.roles.slurm.conf import slurm_conf
+from rackwright.roles.slurm.settings import contribute
+
+__all__ = ["blockers", "contribute", "declare", "validate"]
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    # Made before any package can pick an id of its own.
+    yield User("slurm", cluster.inventory.slurm.uid, "/nonexistent", system=True)
+    yield Package("slurm-client")
+    yield Directory("/var/log/slurm", owner="slurm", group="slurm")
+    # A restart keeps jobs, and unlike a reconfigure it is right for every kind of change.
+    yield File("/etc/slurm/slurm.conf", slurm_conf(cluster), restarts=("slurmctld", "slurmd"))
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    controller = cluster.head.slurm_release
+    for node in cluster.group_leaders:
+        release, place = node.slurm_release, _where_release_is_set(node)
+        if release not in RELEASES:
+            yield Problem(
+                place,
+                f"{node.system.name} ships Slurm {release}, and the oldest supported is "
+                + RELEASES[0],
+                "give the nodes a repository with a later Slurm, and set slurm.version",
+            )
+        elif controller in RELEASES and not oldest_peer(controller) <= release <= controller:
+            yield Problem(
+                place,
+                f"{node.name} has Slurm {release}, which cannot talk to the head's {controller}",
+                f"a {controller} head serves {oldest_peer(controller)} to {controller}: "
+                "change os or slurm_version of one of them",
+                needs_all_nodes=True,
+            )
+    yield from settings.validate(cluster)
+
+
+def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    for package in node.system.package_names("slurm-client"):
+        installed = re.search(r"\d\d\.\d\d", observed.packages.get(package, ""))
+        if installed and installed[0] != node.slurm_release:
+            yield Blocker(
+                f"Slurm {installed[0]} is installed, but the inventory means {node.slurm_release}",
+                f"set slurm.version, or this group's slurm_version, to {installed[0]}",
+            )
+
+
+def _where_release_is_set(node: Node) -> KeyPath:
+    key = "slurm_version" if node.group.slurm_version else "os"
+    return ("nodes", node.group_index, key)

@@ -1,0 +1,72 @@
+"""Runs jobs on compute nodes, each confined to its own cores, memory and devices."""
+
+from collections.abc import Iterator
+
+from rackwright.model import Cluster, Node
+from rackwright.observed import Blocker, Observed
+from rackwright.resources import Directory, File, Package, Phase, Resource, Service, SlurmSetting
+from rackwright.templates import shipped, template
+
+SPOOL = "/var/lib/slurm/slurmd"
+# Any role, or the site, adds a step by putting a program into /etc/slurm/HOOK.d.
+HOOKS = {"Prolog": "prolog", "TaskProlog": "task-prolog", "Epilog": "epilog"}
+# slurmd is up, and the controller has heard from it and accepts its hardware.
+_REGISTERED = """
+scontrol show slurmd >/dev/null || exit
+state=$(sinfo -ahN -n "$0" -O StateComplete:80,Reason:200)
+echo "the controller's view of $0: ${state:-no such node}"
+case $state in *unknown* | *not_responding* | *invalid*) exit 1 ;; esac
+[ -n "$state" ] || scontrol show node "$0"
+"""
+
+
+def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+    yield SlurmSetting("SlurmdSpoolDir", SPOOL, fixed=True)
+    yield SlurmSetting("SlurmdPidFile", "/run/slurmd.pid", fixed=True)
+    yield SlurmSetting("SlurmdLogFile", "/var/log/slurm/slurmd.log")
+    yield SlurmSetting("ProctrackType", "proctrack/cgroup", fixed=True)
+    yield SlurmSetting("TaskPlugin", "task/cgroup,task/affinity", add=True)
+    yield SlurmSetting("JobAcctGatherType", "jobacct_gather/cgroup")
+    # The prolog runs on every node of a job when it is allocated, not at the first srun.
+    yield SlurmSetting("PrologFlags", "Alloc,Contain", add=True)
+    for key, hook in HOOKS.items():
+        yield SlurmSetting(key, f"/etc/slurm/{hook}", fixed=True)
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    if not node.has_role("compute"):
+        return
+    yield Package("slurmd")
+    yield Directory(SPOOL, create_only=True)
+    cgroups = template(__file__, "cgroup.conf.j2", has_job_id_paths=node.slurm_release >= "26.05")
+    yield File("/etc/slurm/cgroup.conf", cgroups, restarts=("slurmd",))
+    for hook in HOOKS.values():
+        yield Directory(f"/etc/slurm/{hook}.d")
+        yield File(f"/etc/slurm/{hook}", shipped("run-hooks.sh"), 0o755)
+    yield File(
+        "/etc/systemd/system/slurmd.service.d/rackwright.conf",
+        template(__file__, "unit.conf.j2", mounts=cluster.mounts_on(node)),
+    )
+    ready = ("sh", "-c", _REGISTERED, node.name)
+    yield Service("slurmd", Phase.SLURMD, ready=ready, needs_drain=True)
+
+
+def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    if not node.has_role("compute"):
+        return
+    if not observed.has_cgroup_v2:
+        yield Blocker(
+            "jobs cannot be confined: the node does not use cgroup v2 alone",
+            "boot it with systemd.unified_cgroup_hierarchy=1",
+        )
+    if observed.cpus < node.group.cpus.total:
+        yield Blocker(
+            f"the node has {observed.cpus} CPUs, not {node.group.cpus.total}",
+            "correct cpus: to what `lscpu` shows",
+        )
+    if observed.memory < node.real_memory:
+        yield Blocker(
+            f"the node has {observed.memory} MiB of memory, and Slurm would be promised "
+            f"{node.real_memory}",
+            f"set memory: {observed.memory}M, or look for a failed module",
+        )

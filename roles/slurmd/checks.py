@@ -1,0 +1,40 @@
+import re
+
+from testinfra.host import Host
+
+from rackwright.model import Node
+from rackwright.verify.asking import ask
+from rackwright.verify.scope import on
+
+
+def _as_the_controller_sees(host: Host, node: Node) -> dict[str, str]:
+    text = ask(host, "the controller does not answer", "scontrol -a show node %s", node.name)
+    return dict(re.findall(r"(\w+)=(\S*)", text) + re.findall(r"(?m)^\s*(Reason)=(.*)", text))
+
+
+@on("compute")
+def test_node_is_in_service(host: Host, node: Node) -> None:
+    ask(host, "slurmd does not answer", "scontrol show slurmd")
+    seen = _as_the_controller_sees(host, node)
+    is_out = re.search("DOWN|DRAIN|FAIL|INVALID|NOT_RESPONDING|UNKNOWN", seen["State"])
+    assert not is_out, f"the node is {seen['State']}: {seen.get('Reason', 'no reason given')}"
+
+
+@on("compute")
+def test_slurm_offers_the_cpus_and_memory(host: Host, node: Node) -> None:
+    seen = _as_the_controller_sees(host, node)
+    for key, wanted in (
+        ("CPUTot", node.group.cpus.total),
+        ("RealMemory", node.real_memory),
+        ("MemSpecLimit", node.reserved_memory),
+    ):
+        assert seen.get(key) == str(wanted), f"Slurm has {key}={seen.get(key)}, not {wanted}"
+
+
+@on("compute")
+def test_jobs_can_be_confined(host: Host) -> None:
+    offered = ask(host, "there is no cgroup v2", "cat /sys/fs/cgroup/cgroup.controllers").split()
+    missing = {"cpuset", "memory"} - set(offered)
+    assert not missing, f"the kernel offers no {' or '.join(sorted(missing))} controller"
+    config = ask(host, "the controller does not answer", "scontrol show config")
+    assert re.search(r"(?m)^TaskPlugin .*cgroup", config), "TaskPlugin lacks task/cgroup"

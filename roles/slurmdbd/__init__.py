@@ -1,0 +1,79 @@
+"""Accounting: slurmdbd and its MariaDB, on the head."""
+
+from collections.abc import Iterator
+
+from rackwright.model import Cluster, Node
+from rackwright.resources import (
+    Action,
+    Command,
+    File,
+    Package,
+    Phase,
+    Resource,
+    Secret,
+    Service,
+    SlurmSetting,
+    Task,
+)
+from rackwright.templates import HEADER, template
+
+DATABASE = "slurm_acct_db"
+PASSWORD = Secret("database_password")
+LOGIN_FILE = "/etc/slurm/database.cnf"
+
+
+def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+    yield SlurmSetting("AccountingStorageType", "accounting_storage/slurmdbd", fixed=True)
+    yield SlurmSetting("AccountingStorageHost", cluster.head.name, fixed=True)
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    if node is not cluster.head:
+        return
+    yield Package("mariadb")
+    yield File(
+        f"{node.system.mariadb_config_folder}/90-rackwright.cnf",
+        template(__file__, "mariadb.cnf.j2", buffer_pool=_buffer_pool(node)),
+        restarts=("mariadb",),
+    )
+    yield Service("mariadb")
+    yield File(LOGIN_FILE, (f"{HEADER}[client]\nuser=slurm\npassword=", PASSWORD, "\n"), 0o600)
+    login = ("mariadb", f"--defaults-extra-file={LOGIN_FILE}", "--execute=DO 1", DATABASE)
+    yield Task("database", Phase.DATA, login, _create_database)
+
+    yield Package("slurmdbd")
+    config = template(__file__, "slurmdbd.conf.j2", host=node.name, database=DATABASE)
+    yield File(
+        "/etc/slurm/slurmdbd.conf",
+        (f"{config}StoragePass=", PASSWORD, "\n"),
+        mode=0o600,
+        owner="slurm",
+        group="slurm",
+        restarts=("slurmdbd",),
+    )
+    yield File(
+        "/etc/systemd/system/slurmdbd.service.d/rackwright.conf",
+        template(__file__, "unit.conf.j2"),
+    )
+    # It listens only once it has made or converted its tables.
+    yield Service("slurmdbd", Phase.ACCOUNTING, ready=("sacctmgr", "-n", "list", "cluster"))
+
+
+def _buffer_pool(head: Node) -> int:
+    """MiB: the 4 GiB that slurmdbd asks for, unless the head is known to be too small for it."""
+    is_known = "memory" in head.group.model_fields_set
+    return min(4096, head.group.memory // 4) if is_known else 4096
+
+
+def _create_database(login_output: str | None) -> Iterator[Action]:
+    if login_output is not None:
+        return
+    statements = (
+        f"CREATE DATABASE IF NOT EXISTS {DATABASE};\n"
+        "CREATE USER IF NOT EXISTS slurm@localhost ACCOUNT LOCK;\n"
+        f"GRANT ALL ON {DATABASE}.* TO slurm@localhost;\n"
+        "ALTER USER slurm@localhost IDENTIFIED BY '",
+        PASSWORD,
+        "' ACCOUNT UNLOCK;\n",
+    )
+    yield Action("give slurmdbd its database", (Command(("mariadb",), statements),))
