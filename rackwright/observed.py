@@ -72,5 +72,7 @@ class Observed:
             "units": Unit,
             "mounts": Mounted,
         }
-        typed = {key: {k: row(*v) for k, v in reply[key].items()} for key, row in rows.items()}
+        typed: dict[str, Any] = {
+            key: {k: row(*v) for k, v in reply[key].items()} for key, row in rows.items()
+        }
         return cls(**(reply | typed))

@@ -53,7 +53,9 @@ def replacing(path: Path, data: bytes) -> Iterator[Path]:
     temporary = path.with_name(f".{path.name}.rackwright~")
     temporary.unlink(missing_ok=True)
     try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
+        with os.fdopen(
+            os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb"
+        ) as stream:
             stream.write(data)
             stream.flush()
             os.fsync(stream.fileno())

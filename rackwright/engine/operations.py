@@ -83,7 +83,7 @@ def deploy(only: Iterable[str] | None = None) -> None:
     for blocker in session.run_for(host.name).blockers:
         host.log(f"Blocked: {blocker.cause}; fix: {blocker.fix}")
     for phase in Phase:
-        apply_phase(session, phase, name=f"rackwright: {phase.name.lower()}")
+        apply_phase(session=session, phase=phase, name=f"rackwright: {phase.name.lower()}")
 
 
 def _depends_on_earlier_phases(run: HostRun, phase: Phase) -> bool:

@@ -75,7 +75,7 @@ def _build(system: System, packages: list[str], image: Image) -> None:
         "--dpkgopt=force-unsafe-io",
         *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "locale", "info")),
         f"--customize-hook=APT_CONFIG=$MMDEBSTRAP_APT_CONFIG {shlex.join(download)}",
-        *(system.codename, root, *_mirror()),
+        *(system.codename, str(root), *_mirror()),
     )
     index = tools.run("apt-ftparchive", "packages", ".", cwd=image.repository)
     (image.repository / "Packages").write_text(index)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -39,10 +40,10 @@ class Lab:
     def state_of(self, name: str) -> str:
         if (self.folder / "guests" / name / EXITED).exists() or not processes.find(self.folder):
             return "stopped"
-        with contextlib.suppress(OSError):
-            with socket.create_connection(("127.0.0.1", self.ports[name]), 20) as connection:
-                if connection.recv(4) == b"SSH-":
-                    return "up"
+        port = ("127.0.0.1", self.ports[name])
+        with contextlib.suppress(OSError), socket.create_connection(port, 20) as connection:
+            if connection.recv(4) == b"SSH-":
+                return "up"
         return "booting"
 
     def ssh_command(self, name: str, command: str, user: str | None = None) -> list[str]:
@@ -173,7 +174,8 @@ def _boot(rehearsal: Rehearsal, per_group: int | None, bare: list[str], progress
     public_key = (folder / "key.pub").read_text()
 
     with contextlib.ExitStack() as stack:
-        launches, ports = [], {}
+        launches: list[dict[str, Any]] = []
+        ports = {}
         for number, guest in enumerate(rehearsal.guests):
             home = folder / "guests" / guest.name
             machine.create(home, guest, disks, guest.name in bare, public_key, password_hash)

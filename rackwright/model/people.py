@@ -49,7 +49,7 @@ def _parse_public_key(text: str) -> str:
 
 
 def _key_fields(blob: bytes) -> list[bytes]:
-    fields = []
+    fields: list[bytes] = []
     while blob:
         end = 4 + int.from_bytes(blob[:4], "big")
         if end > len(blob) or len(fields) > 8:
