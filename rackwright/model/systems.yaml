@@ -10,14 +10,14 @@ debian-12: &debian
   time_pool: 2.debian.pool.ntp.org
   chrony_config: /etc/chrony/chrony.conf
   services: {chrony: chrony, sshd: ssh}
-  packages:
+  packages: &debian-packages
     ceph-client: [ceph-common]
     chrony: [chrony]
     mariadb: [mariadb-server]
     munge: [munge]
     nfs-client: [nfs-common]
     nfs-server: [nfs-kernel-server]
-    slurm-client: [slurm-client]
+    slurm-client: [slurm-client, libpmix-dev]  # this Slurm opens PMIx by its development name
     slurmctld: [slurmctld]
     slurmd: [slurmd, dbus]
     slurmdbd: [slurmdbd]
@@ -29,6 +29,9 @@ debian-13:
   version: "13"
   codename: trixie
   slurm: "24.11"
+  packages:
+    <<: *debian-packages
+    slurm-client: [slurm-client]
 
 ubuntu-22.04: &ubuntu
   <<: *debian

@@ -1,6 +1,8 @@
 """A testinfra backend over the deploy's own connection: the same login, host keys and sudo."""
 
+import contextlib
 import shlex
+from collections.abc import Iterator
 from typing import Any
 
 from pyinfra.api.host import Host as PyinfraHost
@@ -34,9 +36,17 @@ class AgentBackend(BaseBackend):
         status, output, errors = wire.read_reply(self._output)
         return self.result(status, command.encode(), output.encode(), errors.encode())
 
+    def close(self) -> None:
+        """Or paramiko does it while Python exits, when gevent can no longer take its locks."""
+        with contextlib.suppress(OSError, EOFError):
+            self._input.close()
+        del self._input, self._output
 
-def connect(host: PyinfraHost, sudo_password: str | None) -> Host:
+
+@contextlib.contextmanager
+def connect(host: PyinfraHost, sudo_password: str | None) -> Iterator[Host]:
     backend = AgentBackend(host, sudo_password)
     checked = Host(backend)
     backend.set_host(checked)
-    return checked
+    with contextlib.closing(backend):
+        yield checked

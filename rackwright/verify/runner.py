@@ -1,5 +1,6 @@
 """Collects the checks with pytest, gives each its node, and gathers the results."""
 
+import contextlib
 import os
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
@@ -46,7 +47,11 @@ def verify(driver: Driver, junit: Path | None, report: Callable[[Result], None])
     options += ["--rootdir", os.path.commonpath(list(roles))]
     options += ["-p", "no:terminal", "-p", "no:cacheprovider", "-p", "no:faulthandler"]
     options += ["--junit-xml", str(junit), "-o", "junit_suite_name=rackwright"] if junit else []
-    status = pytest.main([*options, *map(str, roles)], plugins=[plugin])
+    with contextlib.ExitStack() as connections:
+        for name in [name for name, run in session.runs.items() if run.observed]:
+            connection = backend.connect(driver.host(name), session.sudo_password)
+            plugin.hosts[name] = connections.enter_context(connection)
+        status = pytest.main([*options, *map(str, roles)], plugins=[plugin])
     if plugin.broken:
         raise RackwrightError(f"a check cannot be loaded: {plugin.broken[0]}", "correct that file")
     if status == pytest.ExitCode.INTERRUPTED:
@@ -63,11 +68,7 @@ class _Plugin:
         self.session, self.roles, self.report = driver.session, roles, report
         self.results: list[Result] = []
         self.broken: list[str] = []
-        self.hosts = {
-            name: backend.connect(driver.host(name), self.session.sudo_password)
-            for name, run in self.session.runs.items()
-            if run.observed
-        }
+        self.hosts: dict[str, Host] = {}
 
     @pytest.fixture
     def cluster(self) -> Cluster:

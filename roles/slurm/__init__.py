@@ -47,13 +47,13 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
-    for package in node.system.package_names("slurm-client"):
-        installed = re.search(r"\d\d\.\d\d", observed.packages.get(package, ""))
-        if installed and installed[0] != node.slurm_release:
-            yield Blocker(
-                f"Slurm {installed[0]} is installed, but the inventory means {node.slurm_release}",
-                f"set slurm.version, or this group's slurm_version, to {installed[0]}",
-            )
+    package = node.system.package_names("slurm-client")[0]
+    installed = re.search(r"\d\d\.\d\d", observed.packages.get(package, ""))
+    if installed and installed[0] != node.slurm_release:
+        yield Blocker(
+            f"Slurm {installed[0]} is installed, but the inventory means {node.slurm_release}",
+            f"set slurm.version, or this group's slurm_version, to {installed[0]}",
+        )
 
 
 def _where_release_is_set(node: Node) -> KeyPath:

@@ -16,9 +16,10 @@ from rackwright.resources import (
     Service,
     SlurmSetting,
 )
-from rackwright.templates import template
+from rackwright.templates import shipped, template
 
 STATE = "/var/lib/slurm/slurmctld"
+MAIL = "/etc/slurm/job-mail"
 # Asking a controller that is not running would take its whole timeout.
 _IF_RUNNING = "systemctl -q is-active slurmctld || exit 0; exec "
 
@@ -27,6 +28,7 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
     yield SlurmSetting("StateSaveLocation", STATE, fixed=True)
     yield SlurmSetting("SlurmctldPidFile", "/run/slurmctld/slurmctld.pid", fixed=True)
     yield SlurmSetting("SlurmctldLogFile", "/var/log/slurm/slurmctld.log")
+    yield SlurmSetting("MailProg", MAIL)
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -34,6 +36,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         return
     yield Package("slurmctld")
     yield Directory(STATE, owner="slurm", group="slurm")
+    yield File(MAIL, shipped("job-mail.sh"), 0o755)
     yield File(
         "/etc/systemd/system/slurmctld.service.d/rackwright.conf",
         template(__file__, "unit.conf.j2"),

@@ -1,0 +1,7 @@
+#!/bin/sh
+# Managed by rackwright. Slurm's MailProg: uses mail(1) once the site has installed it.
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin
+if command -v mail >/dev/null; then
+    exec mail "$@"
+fi
+logger -t rackwright "job mail was not sent, because no mail command is installed"

@@ -1,0 +1,76 @@
+import os
+import shlex
+from pathlib import Path
+
+import yaml
+
+from tests.support import ROOT, eventually, rackwright_json, run, save
+
+
+def molecule(step, site, status=0, **variables):
+    state = Path(os.environ["XDG_STATE_HOME"]) / "molecule"
+    environment = os.environ | {
+        "RACKWRIGHT_INVENTORY": str(site),
+        "MOLECULE_EPHEMERAL_DIRECTORY": str(state),
+        "ANSIBLE_HOME": str(state / "ansible"),
+        **variables,
+    }
+    return run("molecule", step, cwd=ROOT / "tests", env=environment, status=status)
+
+
+class LabDriver:
+    """Does to a running lab what its admin and its users would."""
+
+    def __init__(self, site):
+        self.site = site
+        self.folder = Path(rackwright_json("lab", "status")["folder"])
+        self.inventory = yaml.safe_load((site / "cluster.yaml").read_text())
+
+    def save(self):
+        save(self.site, self.inventory)
+
+    def command(self, name, *flags, status=0):
+        self.save()
+        return rackwright_json(name, self.site, "--lab", *flags, status=status)
+
+    def deploy(self, *flags, status=0):
+        return self.command("deploy", "--yes", *flags, status=status)
+
+    def variant(self, edit):
+        """The lab's derived inventory after an edit that scaling down would undo."""
+        inventory = yaml.safe_load((self.folder / "cluster.yaml").read_text())
+        edit(inventory)
+        return save(self.folder, inventory, "variant.yaml")
+
+    def ssh(self, node, command, *options, status=0):
+        return run("ssh", *options, "-F", self.folder / "ssh_config", node, command, status=status)
+
+    def root(self, node, command, status=0):
+        # One connection for each node: a login takes seconds under emulation.
+        shared = ["-o", "ControlMaster=auto", "-o", "ControlPersist=600"]
+        shared += ["-o", f"ControlPath={self.folder}/{node}", "-o", "ServerAliveInterval=20"]
+        return self.ssh(node, command, "-l", "root", *shared, status=status)
+
+    def user(self, name, command, node="login", status=0):
+        return self.root(node, f"runuser -l {name} -c {shlex.quote(command)}", status=status)
+
+    def start_job(self, name, options, script="sleep 1500", node="login"):
+        submit = f"sbatch --parsable {options} --wrap {shlex.quote(script)}"
+        job = self.user(name, submit, node).stdout.strip()
+        eventually(f"job {job} to start", lambda: self.job_state(job, node) == "RUNNING")
+        return job
+
+    def job_state(self, job, node="login"):
+        return self.root(node, f"squeue -h -t all -j {job} -o %T").stdout.strip()
+
+    def cancel(self, *jobs, node="login"):
+        self.root(node, f"scancel {' '.join(jobs)}")
+        eventually("an empty queue", lambda: not self.root(node, "squeue -h").stdout)
+
+
+def summaries(report, host):
+    return [change["summary"] for change in report["hosts"][host]["changes"]]
+
+
+def statuses(report):
+    return {name: host["status"] for name, host in report["hosts"].items()}

@@ -1,0 +1,83 @@
+# Starts an image's real daemons on rendered files, natively, in namespaces that die with it.
+#   $1 the disk    $2 a folder with one rendered example in each subfolder
+# Each example has a file `plan`: first "HEAD ADDRESS", then "NODE TOPOLOGY" for each node group.
+set -eu
+disk=$1 examples=$2
+
+if [ "$disk" != inside ]; then
+    work=$(dirname "$examples")/root
+    mkdir "$work"
+    mount -t tmpfs tmpfs "$work"
+    mkdir "$work/lower" "$work/upper" "$work/work" "$work/merged"
+    mount -o ro,loop,noload "$disk" "$work/lower"
+    mount -t overlay overlay -o "lowerdir=$work/lower,upperdir=$work/upper,workdir=$work/work" \
+        "$work/merged"
+    cd "$work/merged"
+    mount -t proc proc proc
+    mount -t sysfs sysfs sys
+    mount -t tmpfs tmpfs sys/fs/cgroup
+    mount -t tmpfs tmpfs dev
+    mount --bind "$examples" mnt
+    cp "$0" tmp/load.sh
+    exec chroot . sh /tmp/load.sh inside /mnt
+fi
+
+retry() {
+    for _ in $(seq 240); do
+        "$@" >/dev/null 2>&1 && return
+        sleep 0.25
+    done
+    "$@"
+}
+
+mknod -m 666 /dev/null c 1 3
+mknod -m 666 /dev/urandom c 1 9
+for n in $(seq 0 15); do mknod /dev/nvidia$n c 4 $((40 + n)); done
+ip link set lo up
+install -d -o munge /run/munge
+install -d -o mysql /run/mysqld
+install -d -o slurm /run/slurmctld /run/slurmdbd
+runuser -u munge -- sh -c '/usr/sbin/mungekey --create && /usr/sbin/munged'
+
+for example in "$examples"/*/; do
+    cd "$example"
+    read -r head address <plan
+    hostname "$head"
+    ip address replace "$address/32" dev lo
+    cp "$head/etc/hosts" /etc/hosts
+    echo 127.0.0.1 localhost >>/etc/hosts
+    rm -rf /etc/slurm/* /var/lib/slurm/slurmctld/* /var/log/slurm/*
+    cp -r "$head"/etc/slurm/* /etc/slurm/
+    sed -i 's/<secret.*>/not-a-secret/' /etc/slurm/slurmdbd.conf
+    chown slurm: /etc/slurm/slurmdbd.conf
+
+    cp "$head"/etc/mysql/mariadb.conf.d/* /etc/mysql/mariadb.conf.d/
+    mariadbd --user=mysql --innodb-use-native-aio=0 >/dev/null 2>&1 &
+    database=$!
+    retry mariadb -e "DROP DATABASE IF EXISTS slurm_acct_db; CREATE DATABASE slurm_acct_db;
+        GRANT ALL ON slurm_acct_db.* TO slurm@localhost IDENTIFIED BY 'not-a-secret'"
+    # The second start's logs are kept: a very first start also reports that it has no state.
+    for _ in first second; do
+        slurmdbd -D >slurmdbd.log 2>&1 &
+        accounting=$!
+        retry sacctmgr -n list cluster
+        slurmctld -D >slurmctld.log 2>&1 &
+        controller=$!
+        retry sh -c 'scontrol ping | grep UP'
+        sinfo -hN -o '%N %c %m %G' >sinfo.txt
+        for daemon in $controller $accounting; do
+            kill "$daemon"
+            wait "$daemon" || true
+        done
+    done
+    kill -KILL $database
+    wait
+
+    tail -n +2 plan | while read -r node topology; do
+        cp -r "$node"/etc/slurm/* /etc/slurm/
+        # The host's cgroups are kept out of reach, and only this plugin loads without any.
+        sed -i 's,^CgroupPlugin=.*,CgroupPlugin=cgroup/v1,' /etc/slurm/cgroup.conf
+        HWLOC_SYNTHETIC=$topology slurmd -G -N "$node" >"slurmd-$node.log" 2>&1 ||
+            echo "error: slurmd exited with $?" >>"slurmd-$node.log"
+    done
+done

@@ -1,0 +1,66 @@
+"""The first deploy, the second, and the demo."""
+
+import json
+import sys
+
+import pytest
+
+from tests.lab.driver import molecule, statuses
+from tests.support import ROOT, rackwright, run
+
+pytestmark = pytest.mark.lab
+NODES = ("head", "login", "gpu01", "gpu02")
+
+
+def test_one_deploy_leaves_the_second_nothing_to_do(lab):
+    done = molecule("idempotence", lab.site)
+    assert "changed=0" in done.output
+
+
+def test_molecule_verifies(lab):
+    assert "All assertions passed" in molecule("verify", lab.site).output
+
+
+def test_slurm_was_installed_on_the_bare_node_from_the_lab_host(lab):
+    assert lab.had_slurm == {"gpu01": True, "gpu02": False}
+    assert "http://192.0.2.254/" in lab.root("gpu02", "apt-cache policy slurmd").stdout
+    assert lab.user("ada", "srun -w gpu02 hostname").stdout == "gpu02\n"
+    assert {lab.root(node, "id -u slurm").stdout for node in NODES} == {"64030\n"}
+    lab.root("gpu02", "test ! -e /usr/sbin/policy-rc.d")
+
+
+def test_a_deploy_with_nothing_to_change_takes_few_commands(lab):
+    def sessions(node):
+        log = lab.root(node, "journalctl --sync; journalctl -q -o cat -u ssh").stdout
+        return log.count("Starting session: command for installer")
+
+    for node in NODES:
+        verbose = "echo LogLevel VERBOSE >/etc/ssh/sshd_config.d/log.conf; systemctl reload ssh"
+        lab.root(node, verbose)
+    before = {node: sessions(node) for node in NODES}
+    report = lab.deploy()
+    assert set(statuses(report).values()) == {"unchanged"}
+    counts = {node: sessions(node) - before[node] for node in NODES}
+    assert all(1 <= count <= 3 for count in counts.values()), counts
+
+
+def test_the_demo_runs_from_a_wheel_outside_the_checkout(lab, tmp_path):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, ROOT)
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(tmp_path / "venv/bin/pip", "install", *tmp_path.glob("*.whl"))
+    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    assert not any((packages / name).exists() for name in ("roles", "deploys", "files", "tests"))
+
+    done = run(tmp_path / "venv/bin/rackwright", "demo", cwd=tmp_path)
+    assert "Traceback" not in done.output
+    assert " 0 failed, 0 skipped" in done.stdout
+    assert "of ada on gpu0" in done.stdout
+    assert done.stdout.count(" opens\n") == 1
+    assert done.stdout.count("Operation not permitted") == 1
+
+
+def test_guests_reach_nothing_but_the_lab(lab):
+    routes = json.loads(lab.root("head", "ip -j route").stdout)
+    assert [route["dst"] for route in routes] == ["192.0.2.0/24"]
+    assert "pool" not in lab.root("head", "cat /etc/chrony/chrony.conf").stdout
+    assert rackwright("lab", "ssh", "--user", "ada", "login", "id -un").stdout == "ada\n"

@@ -1,0 +1,153 @@
+"""First contact, and machines that are not as they should be."""
+
+import shutil
+
+import pytest
+
+from rackwright.api import load
+from rackwright.vault import Vault
+from tests.lab.driver import molecule, statuses
+from tests.support import eventually, new_key, rackwright, rackwright_json, run
+
+pytestmark = pytest.mark.lab
+
+
+def causes(report, host):
+    return "\n".join(blocker["cause"] for blocker in report["hosts"][host]["blockers"])
+
+
+def test_an_unreachable_node_is_named_and_the_others_finish(lab):
+    lab.root("gpu02", "systemctl stop ssh")
+    lab.root("login", "chmod 600 /etc/hostname")
+    try:
+        done = rackwright("deploy", lab.site, "--lab", "--yes", status=1)
+        checked = lab.command("verify", "--limit", "gpu02", status=1)
+    finally:
+        lab.root("gpu02", "systemctl start ssh")
+    assert "gpu02       unreachable" in done.stdout
+    assert lab.root("login", "stat -c %a /etc/hostname").stdout == "644\n"
+    assert (checked["passed"], checked["failed"]) == (0, 1)
+
+
+def test_every_hosts_blockers_are_reported_and_nothing_changes(lab):
+    def edit(inventory):
+        inventory["users"]["lin"] = {"uid": 2050}
+        inventory["mounts"]["/opt"] = {"type": "nfs", "server": "head"}
+        inventory["nodes"][3] |= {"cpus": 8, "memory": "64G"}
+        inventory["nodes"][3]["gpus"][0]["count"] = 4
+
+    lab.root("login", "touch /opt/results")
+    lab.root("gpu01", "useradd --uid 2050 squatter")
+    report = rackwright_json("deploy", lab.variant(edit), "--yes", status=1)
+    lab.root("login", "rm /opt/results")
+    lab.root("gpu01", "userdel squatter")
+
+    assert "mounting /opt would hide what is in it: 'results'" in causes(report, "login")
+    assert "uid 2050, meant for lin, belongs to user squatter" in causes(report, "gpu01")
+    for expected in ("2 CPUs, not 8", "MiB of memory", "/dev/nvidia2 is missing"):
+        assert expected in causes(report, "gpu02")
+    assert report["changes"] == 0
+    lab.root("head", "id lin", status=1)
+
+
+@pytest.fixture
+def checkout(lab, tmp_path):
+    """Another admin's copy of the lab's inventory, keys and secrets."""
+    for name in ("cluster.yaml", "ssh_config", "known_hosts", "secrets.json", "secrets.key"):
+        shutil.copy(lab.folder / name, tmp_path)
+    return tmp_path
+
+
+def test_a_changed_host_key_is_refused(lab, checkout):
+    lines = (checkout / "known_hosts").read_text().splitlines()
+    forged = "".join(f"{line.split()[0]} {new_key()}\n" for line in lines)
+    (checkout / "known_hosts").write_text(forged)
+    report = rackwright_json("deploy", checkout, "--yes", "--limit", "login", status=1)
+    assert "the host key is not the one" in causes(report, "login")
+    assert (checkout / "known_hosts").read_text() == forged
+
+
+def test_passwords_for_ssh_and_sudo(lab, checkout):
+    def plan(status):
+        return rackwright_json("plan", checkout, "--limit", "login", status=status)
+
+    password = Vault(load(checkout)).get("sudo_password").decode()
+    new_key(checkout / "stranger")
+    config = checkout / "ssh_config"
+    config.write_text(config.read_text().replace(f"{lab.folder}/key", f"{checkout}/stranger"))
+    assert "the SSH login was refused" in causes(plan(1), "login")
+
+    rackwright("secrets", "set", "ssh_password", checkout, stdin=password)
+    assert statuses(plan(0)) == {"login": "unchanged"}
+    rackwright("secrets", "set", "sudo_password", checkout, stdin="wrong\n")
+    assert "sudo refused the password" in causes(plan(1), "login")
+
+
+def test_a_checkout_without_the_secrets_cannot_replace_them(lab, checkout):
+    password = Vault(load(checkout)).get("sudo_password").decode()
+    (checkout / "secrets.json").unlink()
+    rackwright("secrets", "set", "sudo_password", checkout, stdin=password)
+    report = rackwright_json("deploy", checkout, "--yes", "--limit", "login", status=1)
+    assert "deployed with other secrets" in causes(report, "login")
+    assert Vault(load(checkout)).names == ["sudo_password"]
+
+
+def test_a_node_boots_without_storage_and_recovers_by_itself(lab):
+    def boot_id():
+        return lab.ssh("gpu01", "cat /proc/sys/kernel/random/boot_id", status=None).stdout
+
+    first_boot = boot_id()
+    # With no device file after the boot, slurmd depends on its unit making them.
+    lab.root("gpu01", "sed -i /make-gpus/d /usr/local/sbin/lab-guest; umount /home; sync")
+    lab.root("head", "systemctl stop nfs-server")
+    try:
+        # login still has the dead mount.
+        assert lab.ssh("login", "pwd").stdout == "/var/home/installer\n"
+        assert statuses(lab.command("plan", "--limit", "login")) == {"login": "unchanged"}
+        lab.root("gpu01", "systemd-run --on-active=1 systemctl reboot --force")
+        run("ssh", "-F", lab.folder / "ssh_config", "-S", lab.folder / "gpu01", "-O", "exit", "-")
+        eventually("the reboot", lambda: boot_id() not in ("", first_boot), 400)
+        restarts = "systemctl show --value -p NRestarts slurmd"
+        eventually("slurmd to try", lambda: int(lab.root("gpu01", restarts).stdout))
+        lab.root("gpu01", "! grep ' /home ' /proc/mounts && ! pgrep -x slurmd")
+    finally:
+        lab.root("head", "systemctl start nfs-server")
+    eventually("slurmd", lambda: not lab.root("gpu01", "pgrep -x slurmd", None).returncode)
+    assert "GPU 0" in lab.user("ada", "srun -w gpu01 --gres=gpu:1 nvidia-smi -L").stdout
+
+
+def test_a_failed_controller_holds_back_the_nodes(lab):
+    def edit(inventory):
+        inventory["slurm"] = {"settings": {"SchedulerType": "sched/missing"}}
+
+    def slurmd_pid():
+        return lab.root("gpu01", "pgrep -x slurmd").stdout
+
+    before = slurmd_pid()
+    hosts = rackwright_json("deploy", lab.variant(edit), "--yes", status=1)["hosts"]
+    assert "could not restart slurmctld" in hosts["head"]["error"]
+    assert "sched/missing" in hosts["head"]["error"]
+    assert hosts["gpu01"]["error"] == "did not restart slurmd, because head is not ready"
+    assert slurmd_pid() == before
+
+    lab.deploy()
+    assert lab.command("verify")["failed"] == 0
+
+
+def test_lab_down_leaves_nothing_behind(lab):
+    def guests():
+        return run(
+            "pgrep", "-f", "qemu-system.* -name (head|login|gpu0)", status=None
+        ).stdout.split()
+
+    ours = [
+        pid
+        for pid in guests()
+        if run("readlink", f"/proc/{pid}/cwd").stdout.startswith(str(lab.folder))
+    ]
+    assert len(ours) == 4
+    (lab.folder / "lab.json").unlink()  # as after a crash in the middle of `lab up`
+    molecule("destroy", lab.site)
+    assert not set(ours) & set(guests())
+    assert not lab.folder.exists()
+    assert "192.0.2.254" not in run("ip", "address").stdout

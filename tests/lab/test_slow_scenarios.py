@@ -1,0 +1,53 @@
+"""Scenarios that boot a lab of their own."""
+
+import sys
+
+import pytest
+
+from tests.lab.driver import LabDriver, statuses
+from tests.support import ROOT, example, rackwright, run, save
+
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
+
+
+@pytest.fixture(autouse=True)
+def no_other_lab():
+    rackwright("lab", "down")
+    yield
+    rackwright("lab", "down")
+
+
+def rehearse(folder, name, *flags):
+    site = save(folder, example(name)).parent
+    rackwright("lab", "up", site, *flags)
+    lab = LabDriver(site)
+    lab.deploy()
+    assert set(statuses(lab.deploy()).values()) == {"unchanged"}
+    checks = lab.command("verify")
+    assert (checks["failed"], checks["skipped"]) == (0, 0)
+    return lab
+
+
+def test_one_bare_debian_12_machine_holds_every_role(tmp_path):
+    lab = rehearse(tmp_path, "small-fair-share", "--bare", "cortex")
+    assert "22.05" in lab.root("cortex", "sinfo --version").stdout
+    for options, count in (("--gres=gpu:k80:1", 1), ("", 0)):
+        listed = lab.user("ada", f"srun {options} nvidia-smi -L", "cortex", status=None).stdout
+        assert listed.count("GPU 0: NVIDIA K80") + listed.count("GPU 1") == count
+        assert count or "No devices found" in listed
+
+
+def test_a_site_with_mixed_cards_and_an_outside_nas_is_rehearsed(tmp_path):
+    lab = rehearse(tmp_path, "kubernetes-nas")
+    job = "srun --gres=gpu:rtx4090:1 sh -c 'nvidia-smi -L; findmnt -no SOURCE /nas'"
+    gpu, source = lab.user("ada", job, "master").stdout.splitlines()
+    assert "RTX-4090" in gpu
+    assert source == "192.0.2.1:/srv/stand-in/nas"
+
+
+def test_the_demo_runs_when_installed_from_a_git_url(tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(tmp_path / "venv/bin/pip", "install", f"git+file://{ROOT}")
+    done = run(tmp_path / "venv/bin/rackwright", "demo", cwd=tmp_path)
+    assert "GPU 0: NVIDIA A100" in done.stdout
+    assert "there is no lab" in rackwright("lab", "status").stdout

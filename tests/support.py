@@ -1,0 +1,66 @@
+import json
+import subprocess
+import time
+from pathlib import Path
+
+import yaml
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = sorted(path.name for path in (ROOT / "inventories").iterdir())
+
+
+def run(*argv, status=0, stdin="", **options):
+    """Runs a program, and insists on its exit status unless that is None."""
+    done = subprocess.run(
+        [str(word) for word in argv],
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=2400,
+        **options,
+    )
+    done.output = done.stdout + done.stderr
+    assert status in (None, done.returncode), f"{argv} gave {done.returncode}:\n{done.output}"
+    return done
+
+
+def rackwright(*argv, **options):
+    done = run("rackwright", *argv, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def rackwright_json(*argv, **options):
+    return json.loads(rackwright(*argv, "--json", **options).stdout)
+
+
+def example(name="lab"):
+    return yaml.safe_load((ROOT / "inventories" / name / "cluster.yaml").read_text())
+
+
+def save(folder, inventory, name="cluster.yaml"):
+    folder.mkdir(parents=True, exist_ok=True)
+    text = inventory if isinstance(inventory, str) else yaml.safe_dump(inventory, sort_keys=False)
+    (folder / name).write_text(text)
+    return folder / name
+
+
+def new_key(private_file=None):
+    """A public key's line; the private half goes to the file, if there is one."""
+    key = Ed25519PrivateKey.generate()
+    if private_file:
+        form = (serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH)
+        private_file.write_bytes(key.private_bytes(*form, serialization.NoEncryption()))
+        private_file.chmod(0o600)
+    form = (serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
+    return key.public_key().public_bytes(*form).decode()
+
+
+def eventually(what, condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(1)
+    return result
