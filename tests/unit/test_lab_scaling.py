@@ -1,0 +1,29 @@
+import re
+
+import pytest
+
+from rackwright.inventory.load import check
+from rackwright.lab.lifecycle import write_inventory
+from rackwright.lab.scale import scale_down
+from tests.support import EXAMPLES, ROOT, save
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_rehearsal_names_nothing_real(tmp_path, name):
+    loaded = check(ROOT / "inventories" / name)
+    small = write_inventory(scale_down(loaded), tmp_path)
+    assert len(small.nodes) <= 5
+    assert not re.search(r"\b10\.\d+\.|example\.org", small.file.read_text())
+    assert small.mounts.keys() == loaded.cluster.mounts.keys()
+    assert small.people == loaded.cluster.people
+    kinds = [
+        {kind for node in c.nodes for kind in node.gpu_counts} for c in (small, loaded.cluster)
+    ]
+    assert kinds[0] == kinds[1]
+
+
+def test_every_partition_keeps_a_node(tmp_path, lab_inventory):
+    lab_inventory["nodes"][2] |= {"names": "gpu[01-90]", "address": "10.0.0.[1-90]"}
+    lab_inventory["partitions"]["owned"] = {"nodes": "gpu[80-90]"}
+    guests = scale_down(check(save(tmp_path, lab_inventory))).guests
+    assert [guest.name for guest in guests] == ["head", "login", "gpu01", "gpu02", "gpu80"]

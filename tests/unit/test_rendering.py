@@ -1,0 +1,86 @@
+import re
+import subprocess
+
+import pytest
+
+from rackwright import blueprint
+from rackwright.model.slurm import RELEASES
+from rackwright.resources import File
+from rackwright.roles.mounts import unit_for
+from rackwright.roles.slurm.settings import KEYS
+from tests.support import EXAMPLES, ROOT, example
+
+
+def files(cluster, name):
+    return {
+        f.path: f.content for _, f in blueprint.build(cluster, cluster.by_name[name]).of_type(File)
+    }
+
+
+def slurm_conf(cluster):
+    return files(cluster, cluster.head.name)["/etc/slurm/slurm.conf"]
+
+
+def test_an_hgx_node_is_scheduled_one_gpu_at_a_time(cluster_from):
+    cluster = cluster_from(example("a100-cephfs"))
+    conf = slurm_conf(cluster)
+    for expected in (
+        "SelectType=select/cons_tres\n",
+        "AccountingStorageTRES=gres/gpu,gres/gpu:a100\n",
+        "NodeName=gpu[01-07] NodeAddr=10.20.0.[11-17] ",
+        " MemSpecLimit=16384 Gres=gpu:a100:8 Features=a100,a100-sxm4-80gb,ampere,nvlink\n",
+        " DefaultTime=03:00:00 MaxTime=3-00:00:00 ",
+        " DefCpuPerGPU=16 ",
+    ):
+        assert expected in conf
+    real, per_gpu = (int(re.search(f"{k}=(\\d+)", conf)[1]) for k in ("RealMemory", "DefMemPerGPU"))
+    assert 0.95 < real / 2**21 < 0.97, "RealMemory stays safely below the nominal size"
+    assert 0 <= real - 16384 - 8 * per_gpu < 8
+    gres = files(cluster, "gpu03")["/etc/slurm/gres.conf"]
+    assert "Type=a100 File=/dev/nvidia[0-7]" in gres
+    assert "AutoDetect" not in gres
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_each_release_gets_only_keys_that_it_reads(lab_inventory, cluster_from, release):
+    cluster = cluster_from(lab_inventory | {"slurm": {"version": release}})
+    keys = set(re.findall(r"(?m)^(\w+)=", slurm_conf(cluster))) - {"NodeName", "PartitionName"}
+    assert {key for key in keys if KEYS[key.lower()][1] <= release <= KEYS[key.lower()][2]} == keys
+    cgroups = files(cluster, "gpu01")["/etc/slurm/cgroup.conf"]
+    assert ("CgroupJobIdPaths" in cgroups) == (release >= "26.05")
+
+
+def test_raw_settings_replace_or_extend_and_stay_text(lab_inventory, cluster_from):
+    raw = {"returntoservice": 0, "PrologFlags": "X11,Alloc", "MailDomain": "a #b"}
+    conf = slurm_conf(cluster_from(lab_inventory | {"slurm": {"settings": raw}}))
+    assert re.findall("(?i)ReturnToService.*", conf) == ["ReturnToService=0"]
+    assert "PrologFlags=Alloc,Contain,X11\n" in conf
+    assert 'MailDomain="a \\#b"\n' in conf
+
+
+def test_the_head_serves_home_unless_told_otherwise(lab_inventory, cluster_from):
+    del lab_inventory["mounts"]
+    cluster = cluster_from(lab_inventory)
+    assert "What=192.0.2.1:/home" in files(cluster, "login")["/etc/systemd/system/home.mount"]
+    assert "/etc/systemd/system/home.mount" not in files(cluster, "head")
+    assert cluster_from(lab_inventory | {"mounts": {"/home": {"type": "local"}}}).mounts == {}
+
+
+def test_a_lone_machine_exports_to_nobody(cluster_from):
+    mounts = {"/home": {"type": "nfs", "server": "cortex"}}
+    cluster = cluster_from(example("small-fair-share") | {"mounts": mounts})
+    assert not [path for path in files(cluster, "cortex") if "exports" in path]
+
+
+def test_mount_units_are_named_as_systemd_demands():
+    assert unit_for("/data/raw-2+b") == r"data-raw\x2d2\x2bb.mount"
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_examples_render_with_no_secret_and_valid_scripts(cli, tmp_path, name):
+    assert cli("check", ROOT / "inventories" / name)[::2] == (0, "")
+    assert cli("render", ROOT / "inventories" / name, "--out", tmp_path)[0] == 0
+    assert {key.read_text() for key in tmp_path.glob("*/etc/munge/*")} == {"<secret munge_key>"}
+    assert len({conf.read_text() for conf in tmp_path.glob("*/etc/slurm/slurm.conf")}) == 1
+    for script in {path.read_text() for path in tmp_path.glob("*/etc/slurm/*.d/*")}:
+        assert subprocess.run(["sh", "-n"], input=script, text=True).returncode == 0
