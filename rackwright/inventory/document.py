@@ -204,8 +204,10 @@ def _explain_syntax(error: yaml.MarkedYAMLError, lines: list[str]) -> Unreadable
         cause += f" ({error.context} from line {error.context_mark.line + 1})"
     if re.match(r" *\t", line):
         cause, fix = "the line is indented with a tab", "indent with spaces"
-    elif "\xa0" in line:
-        cause, fix = "the line holds a no-break space", "retype its spaces"
+    elif spaced := [n for n in (index - 1, index) if n >= 0 and "\xa0" in lines[n]]:
+        index, cause, fix = spaced[0], "the line holds a no-break space", "retype its spaces"
+    elif fences := [n for n in (0, index) if lines[n].startswith("```")]:
+        index, cause, fix = fences[0], "the line is a Markdown fence", "delete the ``` lines"
     elif re.search(r"[\[{].*[\w.]\[", line):
         fix = 'inside { } or [ ], put a hostlist in quotes: "gpu[01-07]"'
     else:

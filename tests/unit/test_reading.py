@@ -74,6 +74,8 @@ BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(
         ("", 1, "empty"),
         ("- a\n", 1, "no `key: value`"),
         (SMALL + "users:\n\tada: {}\n", 4, "tab"),
+        ("os:\xa0debian-13\n" + SMALL, 1, "no-break space"),
+        (f"```yaml\n{SMALL}```\n", 1, "Markdown fence"),
         (SMALL + "---\nname: b\n", 4, "second YAML document"),
         (SMALL + "os: !!python/name:os.system x\n", 3, "tag"),
         (SMALL + "os: &a [*a]\n", 3, "no finished &a"),
