@@ -51,6 +51,10 @@ class LabDriver:
         shared += ["-o", f"ControlPath={self.folder}/{node}", "-o", "ServerAliveInterval=20"]
         return self.ssh(node, command, "-l", "root", *shared, status=status)
 
+    def hang_up(self, node):
+        """Before a reboot, which would leave the shared connection dead but open."""
+        run("ssh", "-F", os.devnull, "-S", self.folder / node, "-O", "exit", node, status=None)
+
     def user(self, name, command, node="login", status=0):
         return self.root(node, f"runuser -l {name} -c {shlex.quote(command)}", status=status)
 

@@ -105,7 +105,7 @@ def test_a_node_boots_without_storage_and_recovers_by_itself(lab):
         assert lab.ssh("login", "pwd").stdout == "/var/home/installer\n"
         assert statuses(lab.command("plan", "--limit", "login")) == {"login": "unchanged"}
         lab.root("gpu01", "systemd-run --on-active=1 systemctl reboot --force")
-        run("ssh", "-F", lab.folder / "ssh_config", "-S", lab.folder / "gpu01", "-O", "exit", "-")
+        lab.hang_up("gpu01")
         eventually("the reboot", lambda: boot_id() not in ("", first_boot), 400)
         restarts = "systemctl show --value -p NRestarts slurmd"
         eventually("slurmd to try", lambda: int(lab.root("gpu01", restarts).stdout))
