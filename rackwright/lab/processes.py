@@ -16,7 +16,7 @@ _MODULE = "rackwright.lab.supervisor"
 def start(folder: Path, listeners: list[int]) -> None:
     namespaces = ["unshare", "--net", "--pid", "--fork", "--kill-child"]
     with (folder / "supervisor.log").open("w") as log:
-        subprocess.Popen(
+        started = subprocess.Popen(
             [*namespaces, sys.executable, "-P", "-m", _MODULE, str(folder)],
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -25,6 +25,9 @@ def start(folder: Path, listeners: list[int]) -> None:
             start_new_session=True,
             cwd="/",
         )
+    # For a moment after it starts, a process shows no arguments.
+    while started.poll() is None and not find(folder):
+        time.sleep(0.05)
 
 
 def find(folder: Path) -> list[int]:
