@@ -71,11 +71,15 @@ def build(cluster: Cluster, node: Node) -> Blueprint:
 def distinct_nodes(cluster: Cluster) -> list[Node]:
     """One node of each kind: nodes that share roles, system and hardware get the same resources."""
     kinds = {
-        (*node.group.roles, node.system.name, node.slurm_release, bool(node.gpus)): node
+        (*node.group.roles, node.system.name, node.slurm_release, _hardware(node)): node
         for node in reversed(cluster.group_leaders)
     }
     servers = [cluster.server_of(mount) for mount in cluster.mounts.values()]
     return list(dict.fromkeys([*kinds.values(), *filter(None, servers)]))
+
+
+def _hardware(node: Node) -> str:
+    return repr([vars(gpus) for gpus in node.gpus]) + repr(node.group.infiniband is None)
 
 
 def conflicts(cluster: Cluster) -> Iterator[Problem]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rackwright.model.systems import System
+
 
 @dataclass(frozen=True)
 class Blocker:
@@ -43,8 +45,22 @@ class Mounted(NamedTuple):
     type: str
 
 
+class Hardware(NamedTuple):
+    host_name: str
+    cpu_layout: list[int]  # sockets, cores in each, threads in each
+    installed_memory: int  # MiB; 0 if the kernel does not say
+    gpus: list[tuple[str, str, str]]  # PCI address, device id, nearby CPUs
+    nvswitches: int
+    disks: list[tuple[str, int, bool]]  # name, MiB, whether it rotates
+    infiniband: list[tuple[str, str, str]]  # port, state, rate
+
+
 @dataclass
 class Observed:
+    boot_id: str
+    is_booting: bool
+    kernel_modules: list[str]
+    hardware: Hardware
     os_id: str
     os_version: str
     has_systemd: bool
@@ -75,4 +91,8 @@ class Observed:
         typed: dict[str, Any] = {
             key: {k: row(*v) for k, v in reply[key].items()} for key, row in rows.items()
         }
+        typed["hardware"] = Hardware(**reply["hardware"])
         return cls(**(reply | typed))
+
+    def runs(self, system: System) -> bool:
+        return self.os_id == system.id and f"{self.os_version}.".startswith(f"{system.version}.")

@@ -7,7 +7,7 @@ from rackwright import blueprint
 from rackwright.engine.text import with_block
 from rackwright.errors import RackwrightError
 from rackwright.model import Cluster, Node
-from rackwright.resources import Block, Content, File
+from rackwright.resources import Block, Content, File, Secret, Upload
 
 # Lists what the last render wrote, so that the next can replace exactly that.
 INDEX = ".rackwright-render"
@@ -16,7 +16,13 @@ INDEX = ".rackwright-render"
 def without_secrets(content: Content) -> str:
     if isinstance(content, str):
         return content
-    return "".join(part if isinstance(part, str) else f"<secret {part.name}>" for part in content)
+    return "".join(map(_placeholder, content))
+
+
+def _placeholder(part: str | Secret | Upload) -> str:
+    if isinstance(part, Upload):
+        return f"<the file {part.path.name}>"
+    return part if isinstance(part, str) else f"<secret {part.name}>"
 
 
 def render(cluster: Cluster, nodes: Iterable[Node], out: Path) -> int:

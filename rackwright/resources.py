@@ -3,12 +3,14 @@
 import enum
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 
 class Phase(enum.IntEnum):
     """Every host finishes one phase before any host starts the next."""
 
     IDS = enum.auto()
+    SOURCES = enum.auto()
     PACKAGES = enum.auto()
     RETIRE = enum.auto()
     FILES = enum.auto()
@@ -17,6 +19,8 @@ class Phase(enum.IntEnum):
     DATA = enum.auto()
     ACCOUNTING = enum.auto()
     CONTROLLER = enum.auto()
+    REBOOT = enum.auto()
+    GPUS = enum.auto()
     SLURMD = enum.auto()
 
 
@@ -26,10 +30,19 @@ class Secret:
 
     name: str
     generated: bool = True
+    # Stands for something computed from the value instead, such as a certificate.
+    derive: Callable[[bytes], bytes] | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Upload:
+    """Stands for the content of a file on the admin's machine."""
+
+    path: Path
 
 
 # Secrets are parts, not placeholders, so no text of a user's can ever stand for one.
-Content = str | tuple[str | Secret, ...]
+Content = str | tuple[str | Secret | Upload, ...]
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,8 @@ class File:
     validate: tuple[str, ...] = ()
     # A change to more than comments would end running jobs, so it is refused while there are any.
     needs_drain: bool = False
+    # SOURCES for a file that installing packages depends on.
+    phase: Phase = Phase.FILES
 
 
 @dataclass(frozen=True)
@@ -143,6 +158,8 @@ class Listing:
 class Action:
     summary: str
     commands: tuple[Command, ...]
+    # Shown if it fails.
+    hint: str = ""
 
 
 @dataclass(frozen=True)
@@ -159,6 +176,24 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Reboot:
+    """The node cannot go on until it is rebooted, which happens only if the admin asks."""
+
+    reason: str
+    prepare: tuple[Command, ...] = ()
+    name: str = "needed"
+
+
+@dataclass(frozen=True)
+class AroundReboot:
+    """How to stop new jobs from starting on a node, and how to let them start again."""
+
+    drain: Command
+    resume: Command
+    name: str = "slurm"
+
+
+@dataclass(frozen=True)
 class SlurmSetting:
     """A role's contribution to slurm.conf."""
 
@@ -170,7 +205,7 @@ class SlurmSetting:
     fixed: bool = False
 
 
-Resource = File | Block | Directory | Package | Group | User | Service | Probe | Listing | Task
+Resource = File | Block | Directory | Package | Group | User | Service | Probe | Listing | Task | Reboot | AroundReboot
 
 
 def unit_name(name: str) -> str:

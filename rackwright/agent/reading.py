@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from rackwright.agent.hardware import read_hardware
 from rackwright.agent.system import AgentError, finish, locked, read_manifest, start
 
 PROBE_SECONDS = 30
@@ -36,6 +37,7 @@ def _read(request: dict[str, Any]) -> dict[str, Any]:
 
     probes = {name: start(argv) for name, argv in request["probes"].items()}
     unit_query = start(["systemctl", "show", "-p", "ActiveState,UnitFileState", "--", *units])
+    boot_query = start(["systemctl", "is-system-running"])
     package_query = start(PACKAGE_QUERIES[request["package_manager"]] + request["packages"])
     deadline = time.monotonic() + PROBE_SECONDS
 
@@ -44,6 +46,10 @@ def _read(request: dict[str, Any]) -> dict[str, Any]:
     mounts = _mounts()
     remote = [path for path, (_, kind) in mounts.items() if kind.startswith(NETWORK_TYPES)]
     state = {
+        "boot_id": _text("/proc/sys/kernel/random/boot_id").strip(),
+        "is_booting": finish(boot_query, 60)[1].strip() in ("initializing", "starting"),
+        "kernel_modules": re.findall(r"(?m)^\S+", _text("/proc/modules")),
+        "hardware": read_hardware(),
         "os_id": release.get("ID", "unknown"),
         "os_version": release.get("VERSION_ID", ""),
         "has_systemd": has_systemd,

@@ -42,16 +42,31 @@ def build() -> argparse.ArgumentParser:
     plan.add_argument("--check", action="store_true", help="exit 3 if anything would change")
     deploy = _remote(commands, "deploy", "make the machines match the inventory")
     deploy.add_argument("-y", "--yes", action="store_true", help="do not ask first")
+    deploy.add_argument("--reboot", action="store_true", help="drain and reboot nodes that need it")
     for narrowed in (plan, deploy):
         narrowed.add_argument(
             "--only", metavar="ROLE", action="extend", type=_words, help="only these roles"
         )
     verify = _remote(commands, "verify", "check a live cluster")
     verify.add_argument("--junit", metavar="FILE", type=Path, help="also write JUnit XML")
+    verify.add_argument("--burn-in", action="store_true", help="also run acceptance jobs")
 
+    _discover(commands)
     _secrets(commands)
     _lab(commands)
     return parser
+
+
+def _discover(commands: Any) -> None:
+    parser = _add(commands, "discover", "discover.discover", "print the nodes: section for hosts")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("hosts", metavar="HOSTLIST", nargs="?", type=_hostlist)
+    source.add_argument(
+        "--from", dest="saved", metavar="FILE", type=Path, help="read saved nvidia-smi output"
+    )
+    parser.add_argument("--inventory", metavar="INV", help="reach the hosts as this one does")
+    _json(parser)
+    _login(parser)
 
 
 def _secrets(commands: Any) -> None:
@@ -98,12 +113,16 @@ def _remote(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     _limit(parser)
     _json(parser)
     parser.add_argument("--lab", action="store_true", help="aim at the running lab instead")
+    _login(parser)
+    return parser
+
+
+def _login(parser: argparse.ArgumentParser) -> None:
     login = parser.add_argument_group("logging in")
     login.add_argument("--ssh-user", metavar="USER")
     login.add_argument("--ssh-key", metavar="FILE", type=Path)
     login.add_argument("--ask-password", action="store_true", help="prompt for the SSH password")
     login.add_argument("--ask-sudo-password", action="store_true", help="prompt for sudo's")
-    return parser
 
 
 def _inventory(parser: argparse.ArgumentParser, **options: Any) -> None:

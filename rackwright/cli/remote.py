@@ -45,6 +45,7 @@ def deploy(arguments: Namespace) -> int:
         elif _has_changes(session):
             if not arguments.yes:
                 _confirm(session, arguments.json)
+            session.may_reboot = arguments.reboot
             secrets_before = session.vault.names
             driver.apply()
             if session.vault.names != secrets_before and not arguments.lab:
@@ -75,7 +76,7 @@ def verify(arguments: Namespace) -> int:
                 print(f"{result.outcome.upper()} {result.host}: {line} [{result.check}]")
 
     with _surveyed(arguments) as driver:
-        results = runner.verify(driver, arguments.junit, report)
+        results = runner.verify(driver, arguments.junit, arguments.burn_in, report)
     counted = Counter(result.outcome for result in results)
     totals = {outcome: counted[outcome] for outcome in ("passed", "failed", "skipped")}
     is_sound = totals["passed"] > 0 and not totals["failed"]
@@ -84,6 +85,15 @@ def verify(arguments: Namespace) -> int:
     else:
         print("checks: " + ", ".join(f"{count} {outcome}" for outcome, count in totals.items()))
     return 0 if is_sound else 1
+
+
+def credentials_from(arguments: Namespace) -> Credentials:
+    return Credentials(
+        arguments.ssh_user,
+        arguments.ssh_key,
+        _prompt("SSH password", "ssh_password") if arguments.ask_password else None,
+        _prompt("sudo password", "sudo_password") if arguments.ask_sudo_password else None,
+    )
 
 
 @contextmanager
@@ -96,12 +106,7 @@ def _surveyed(arguments: Namespace) -> Iterator[Driver]:
 
         cluster = lifecycle.rehearse(loaded)
     nodes = cluster.select(arguments.limit)
-    credentials = Credentials(
-        arguments.ssh_user,
-        arguments.ssh_key,
-        _prompt("SSH password", "ssh_password") if arguments.ask_password else None,
-        _prompt("sudo password", "sudo_password") if arguments.ask_sudo_password else None,
-    )
+    credentials = credentials_from(arguments)
     session = Session(cluster, getattr(arguments, "only", None), credentials.sudo_password)
     driver = Driver(session, nodes, credentials, progress)
     try:

@@ -44,6 +44,7 @@ def as_json(session: Session, applied: bool) -> dict[str, Any]:
             "status": run.status,
             "changes": [_change(item) for item in visible(run.applied if applied else run.planned)],
             "blockers": [vars(blocker) for blocker in run.blockers],
+            "reboot": run.reboot_reason,
             "error": run.unreachable or run.failure,
         }
         for name, run in session.runs.items()
@@ -66,6 +67,8 @@ def _outcome(run: HostRun) -> str:
         "unreachable": f"unreachable: {run.unreachable}",
         "failed": f"failed after {done}: {run.failure}",
         "blocked": f"blocked after {done}" if run.applied else "blocked",
+        "needs-reboot": f"needs a reboot after {done}: {run.reboot_reason}\n"
+        "fix: deploy with --reboot, which drains the node first",
         "changed": f"{done} made",
         "pending": f"{plural(len(visible(run.planned)), 'change')} to make",
         "unchanged": "unchanged",

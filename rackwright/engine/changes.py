@@ -1,13 +1,14 @@
 """A change, and what every comparison works from."""
 
 import base64
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from rackwright.blueprint import Blueprint
 from rackwright.observed import Observed
-from rackwright.resources import Command, Content, Phase, secrets_in
+from rackwright.resources import Command, Content, Phase, Secret, Upload, secrets_in
 from rackwright.vault import Vault
 
 R = TypeVar("R")
@@ -28,6 +29,7 @@ class Change:
     needs_drain: bool = False
     # Only the manifest changes; not shown unless nothing else is.
     bookkeeping: bool = False
+    hint: str = ""
 
     def __repr__(self) -> str:
         return f"Change({self.summary!r})"  # the steps may hold secrets
@@ -66,14 +68,20 @@ def resolve(content: Content, vault: Vault) -> bytes | None:
     """None while a secret in it has not been made."""
     if any(vault.get(secret.name) is None for secret in secrets_in(content)):
         return None
-    return b"".join(
-        part.encode(errors="surrogateescape")
-        if isinstance(part, str)
-        else vault.get(part.name) or b""
-        for part in ([content] if isinstance(content, str) else content)
-    )
+    parts = [content] if isinstance(content, str) else content
+    return b"".join(_bytes_of(part, vault) for part in parts)
 
 
+def _bytes_of(part: str | Secret | Upload, vault: Vault) -> bytes:
+    if isinstance(part, str):
+        return part.encode(errors="surrogateescape")
+    if isinstance(part, Upload):
+        return part.path.read_bytes()
+    value = vault.get(part.name) or b""
+    return part.derive(value) if part.derive else value
+
+
+@functools.lru_cache(maxsize=16)  # hosts share one copy of a large upload
 def encoded(data: bytes) -> str:
     return base64.b64encode(data).decode()
 

@@ -39,6 +39,7 @@ class Driver:
         for library in ("pyinfra", "paramiko"):
             logging.getLogger(library).setLevel(logging.CRITICAL + 1)
         self.session, self.progress = session, progress
+        session.progress = progress
         self.known_hosts = session.cluster.local_path(access.KNOWN_HOSTS)
         hosts = access.pyinfra_hosts(session.cluster, nodes, session.vault, credentials)
         config = Config(CONNECT_TIMEOUT=access.CONNECT_SECONDS, PARALLEL=min(len(hosts), 64))

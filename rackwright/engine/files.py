@@ -46,7 +46,8 @@ def changes(comparison: Comparison) -> Iterator[Change]:
     for path, entry in comparison.dropped("file"):
         if path in found and found[path].kind == "file":
             yield Change(
-                Phase.FILES,
+                # A dead mirror or proxy has to go before anything is installed.
+                Phase.SOURCES if entry.get("early") else Phase.FILES,
                 entry["role"],
                 f"remove {path}",
                 f"{path} is no longer in the inventory",
@@ -56,13 +57,14 @@ def changes(comparison: Comparison) -> Iterator[Change]:
             )
 
 
-def originals(comparison: Comparison) -> list[Step]:
+def originals(comparison: Comparison, phase: Phase) -> list[Step]:
     """Steps that save each file which is about to be replaced for the first time."""
     managed, found = comparison.managed, comparison.observed.paths
     return [
         ("keep_original", {"path": file.path})
         for _, file in comparison.wanted(File)
-        if f"path:{file.path}" not in managed
+        if file.phase is phase
+        and f"path:{file.path}" not in managed
         and (state := found.get(file.path))
         and state.kind == "file"
         and state.sha256 != _wanted_hash(comparison, file)
@@ -129,16 +131,16 @@ def _file(
     steps = [_write(file, resolve(file.content, comparison.vault) or b"")]
     if state and is_same:
         reason = f"{file.path} is {_access(state)}, not {_access(file)}"
-        yield Change(Phase.FILES, role, f"set {file.path} to {_access(file)}", reason, steps)
+        yield Change(file.phase, role, f"set {file.path} to {_access(file)}", reason, steps)
         return
     old = state.text if state else ""
     if isinstance(file.content, str) and old is not None:
         diff = text.unified_diff(old, file.content)
         matters = text.differs_beyond_comments(old, file.content)
     else:
-        diff, matters = "(not shown: the file is private)", True
+        diff, matters = "(not shown: the file is private, or not text)", True
     yield Change(
-        Phase.FILES,
+        file.phase,
         role,
         f"{'update' if state else 'write'} {file.path}",
         f"{file.path} {'differs from the inventory' if state else 'is missing'}",

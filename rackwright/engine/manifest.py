@@ -31,9 +31,12 @@ def opening(comparison: Comparison, cluster: Cluster, pending: dict[str, str]) -
     if news or users:
         yield _record(Phase.IDS, [note(managed=users, **news)])
     others = _unrecorded(comparison, ("file", "block", "service"))
+    if early := {key: others.pop(key) for key in list(others) if others[key].get("early")}:
+        steps = [*files.originals(comparison, Phase.SOURCES), note(managed=early)]
+        yield _record(Phase.SOURCES, steps)
     cleared = dict.fromkeys(stored.get("pending", {}).keys() - pending.keys())
     if others or pending != stored.get("pending", {}):
-        steps = [*files.originals(comparison), note(managed=others, pending=pending | cleared)]
+        steps = [*files.originals(comparison, Phase.FILES), note(managed=others, pending=pending | cleared)]
         yield _record(Phase.FILES, steps)
 
 
@@ -92,8 +95,9 @@ def _entry(resource: Resource) -> dict[str, Any] | None:
     """What a later deploy needs in order to take the resource away."""
     match resource:
         case File():
-            notifies = files.notifications(resource)
-            return {"kind": "file", "notifies": notifies, "needs_drain": resource.needs_drain}
+            entry = {"notifies": files.notifications(resource), "needs_drain": resource.needs_drain}
+            early = {"early": True} if resource.phase is Phase.SOURCES else {}
+            return {"kind": "file", **entry, **early}
         case Block():
             return {"kind": "block"}
         case Service(borrowed=False):

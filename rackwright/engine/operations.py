@@ -12,7 +12,7 @@ from pyinfra.api.host import Host
 from pyinfra.api.operation import operation
 from pyinfra.api.state import State
 
-from rackwright.engine import planning, wire
+from rackwright.engine import planning, reboot, wire
 from rackwright.engine.changes import Change
 from rackwright.engine.session import HostRun, Session
 from rackwright.engine.text import printable
@@ -66,8 +66,13 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
                 return
     if changes := [change for change in run.planned if change.phase is phase]:
         head = session.cluster.head.name
-        if phase is Phase.SLURMD and any(failed.name == head for failed in state.failed_hosts):
+        # A head that only waits for its reboot has started the controller.
+        is_waiting = head in session.runs and session.runs[head].was_held_for_reboot
+        is_head_down = head in {failed.name for failed in state.failed_hosts} and not is_waiting
+        if phase is Phase.SLURMD and is_head_down:
             yield _Refusal(run, f"did not {changes[0].summary}, because {head} is not ready")
+        elif phase is Phase.REBOOT:
+            yield _Reboot(session, run, changes)
         else:
             yield _Batch(session, run, changes)
 
@@ -132,9 +137,26 @@ class _Batch(PyinfraCommand):
         else:
             run.applied += self.changes[: reply["done"]]
             if reply["failure"]:
-                run.failure = f"could not {self.changes[reply['done']].summary}: {reply['failure']}"
+                failed = self.changes[reply["done"]]
+                run.failure = f"could not {failed.summary}: {reply['failure']}\n{failed.hint}".strip()
         run.is_stale = True
         if run.failure:
             run.failure = printable(session.vault.redact(run.failure))
             host.log(run.failure)
         return run.failure is None
+
+
+class _Reboot(_Batch):
+    def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
+        session, run = self.session, self.run
+        if not session.may_reboot:
+            run.was_held_for_reboot = True
+            host.log(f"Needs a reboot: {run.reboot_reason}")
+            return False
+        return reboot.reboot(
+            host,
+            run,
+            read=lambda: read_state(session, host, look_for_blockers=False),
+            send=lambda step: _Batch(session, run, [self.changes[step]]).execute(state, host, {}),
+            progress=session.progress,
+        )

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 from rackwright.blueprint import Blueprint
 from rackwright.engine.changes import Change, Comparison
-from rackwright.resources import Command, Package, Phase
-from rackwright.templates import shipped
-
-INSTALL_SECONDS = 3000
+from rackwright.installing import install
+from rackwright.resources import Package, Phase
 
 
 def names(blueprint: Blueprint) -> list[str]:
@@ -26,9 +24,8 @@ def changes(comparison: Comparison) -> Iterator[Change]:
     }
     if not missing:
         return
-    script = shipped(f"install-{system.package_manager}.sh")
     steps = [
-        comparison.run(Command(("sh", "-c", script, "install", *batch), timeout=INSTALL_SECONDS))
+        comparison.run(install(system, *batch))
         for batch in (system.repository_packages, sorted(missing))
         if batch
     ]

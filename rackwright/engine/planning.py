@@ -5,10 +5,10 @@ from typing import Any
 
 from rackwright.blueprint import Blueprint
 from rackwright.engine import accounts, files, manifest, packages, services
-from rackwright.engine.changes import Change, Comparison
+from rackwright.engine.changes import Change, Comparison, note, run
 from rackwright.model import Cluster
 from rackwright.observed import Blocker
-from rackwright.resources import Listing, Probe, Service, Task
+from rackwright.resources import AroundReboot, Listing, Phase, Probe, Reboot, Service, Task
 
 
 def read_request(blueprint: Blueprint) -> dict[str, Any]:
@@ -34,6 +34,7 @@ def changes(comparison: Comparison, cluster: Cluster) -> list[Change]:
         *packages.changes(comparison),
         *file_changes,
         *services.changes(comparison, pending),
+        *_reboot(comparison),
         *manifest.closing(comparison),
     ]
     return sorted(everything, key=lambda change: change.phase)
@@ -42,8 +43,7 @@ def changes(comparison: Comparison, cluster: Cluster) -> list[Change]:
 def blockers(comparison: Comparison, cluster: Cluster, planned: list[Change]) -> Iterator[Blocker]:
     node, observed = comparison.blueprint.node, comparison.observed
     system = node.system
-    is_same_version = f"{observed.os_version}.".startswith(f"{system.version}.")
-    if observed.os_id != system.id or not is_same_version:
+    if not observed.runs(system):
         yield Blocker(
             f"this node runs {observed.os_id} {observed.os_version}, not {system.name}",
             "set `os:` for the cluster or for this node's group",
@@ -80,4 +80,20 @@ def _tasks(comparison: Comparison) -> Iterator[Change]:
     for role, task in comparison.wanted(Task):
         for action in task.actions(comparison.observed.probes.get(_probe_name(task))):
             steps = [comparison.run(command) for command in action.commands]
-            yield Change(task.phase, role, action.summary, f"still to do: {action.summary}", steps)
+            reason = f"still to do: {action.summary}"
+            yield Change(task.phase, role, action.summary, reason, steps, hint=action.hint)
+
+
+def _reboot(comparison: Comparison) -> Iterator[Change]:
+    """The drain is noted on the host, so that a later deploy lifts it if this one is killed."""
+    around = [item for _, item in comparison.blueprint.of_type(AroundReboot)]
+    for role, needed in comparison.wanted(Reboot):
+        drain = [note(drained=True), *(comparison.run(item.drain) for item in around)]
+        yield Change(Phase.REBOOT, role, "drain", needed.reason, drain, bookkeeping=True)
+        steps = [comparison.run(command) for command in needed.prepare]
+        steps.append(run("systemd-run", "--on-active=5", "systemctl", "reboot"))
+        yield Change(Phase.REBOOT, role, f"reboot, because {needed.reason}", needed.reason, steps)
+        return
+    if comparison.observed.manifest.get("drained"):
+        steps = [*(comparison.run(item.resume) for item in around), note(drained=False)]
+        yield Change(Phase.SLURMD, "", "return to service", "still drained for a reboot", steps)

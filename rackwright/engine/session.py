@@ -1,6 +1,6 @@
 """One plan or deploy: what is known about each host, and what has become of it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from rackwright import blueprint
@@ -11,6 +11,7 @@ from rackwright.engine.changes import Change, Comparison
 from rackwright.errors import RackwrightError, suggest
 from rackwright.model import Cluster, Node
 from rackwright.observed import Blocker, Observed
+from rackwright.resources import Phase
 from rackwright.vault import Vault
 
 
@@ -26,6 +27,11 @@ class HostRun:
     blockers: list[Blocker] = field(default_factory=list)
     unreachable: str | None = None
     failure: str | None = None
+    was_held_for_reboot: bool = False
+
+    @property
+    def reboot_reason(self) -> str | None:
+        return next((c.reason for c in self.planned if c.phase is Phase.REBOOT), None)
 
     @property
     def status(self) -> str:
@@ -33,6 +39,7 @@ class HostRun:
             ("unreachable", self.unreachable),
             ("failed", self.failure),
             ("blocked", self.blockers),
+            ("needs-reboot", self.was_held_for_reboot),
             ("changed", self.applied),
             ("pending", self.planned),
         )
@@ -40,7 +47,7 @@ class HostRun:
 
     @property
     def is_sound(self) -> bool:
-        return not (self.unreachable or self.failure or self.blockers)
+        return not (self.unreachable or self.failure or self.blockers or self.was_held_for_reboot)
 
 
 def visible(changes: list[Change]) -> list[Change]:
@@ -59,6 +66,8 @@ class Session:
         self.vault = Vault(cluster)
         self.sudo_password = sudo_password or stored_text(self.vault, "sudo_password")
         self.runs: dict[str, HostRun] = {}
+        self.may_reboot = False
+        self.progress: Callable[[str], None] = lambda _: None
         # Decided once, when the first phase starts.
         self._may_apply: bool | None = None
 

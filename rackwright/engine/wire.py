@@ -17,7 +17,7 @@ from rackwright.engine.text import printable
 from rackwright.errors import RackwrightError
 
 _SOURCE = "rackwright-agent "
-_MODULES = ("system", "reading", "applying", "serving")
+_MODULES = ("system", "hardware", "reading", "applying", "serving")
 # Skips the password's line where sudo did not ask for it.
 _BOOTSTRAP = f"""import sys,json
 line=next(l for l in sys.stdin if l.startswith({_SOURCE!r}))

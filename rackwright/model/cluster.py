@@ -50,8 +50,16 @@ class Node:
 
     @property
     def gpu_counts(self) -> dict[str, int]:
-        """By GRES type."""
-        return Counter(gpus.type for gpus in self.gpus for _ in range(gpus.count))
+        """What Slurm offers, by GRES type: whole cards and MIG slices."""
+        return Counter(kind for gpus in self.gpus for kind in gpus.gres_types * gpus.count)
+
+    @property
+    def offered_gpus(self) -> int:
+        return sum(self.gpu_counts.values())
+
+    @property
+    def shard_count(self) -> int:
+        return sum((gpus.shards or 0) * gpus.count for gpus in self.gpus)
 
     @property
     def real_memory(self) -> int:

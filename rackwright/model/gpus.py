@@ -1,27 +1,25 @@
-"""GPUs in the inventory, and the catalogue that supplies their facts."""
+"""GPUs in the inventory."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
 from rackwright.errors import BadValueError, quoted, suggest
-from rackwright.model.data import read_table
-from rackwright.model.units import Size
-from rackwright.model.values import Label, Scalar, Section, matching, whole_number
+from rackwright.model import catalogue, mig
+from rackwright.model.catalogue import CATALOGUE, Card
+from rackwright.model.units import Megahertz, Size, Watts
+from rackwright.model.values import Flag, Label, Many, Scalar, Section, matching, whole_number
 
-CATALOGUE: dict[str, dict[str, str]] = read_table(__file__, "gpus.yaml")
 _FACTS = ("type", "architecture", "memory")
 
 
 def _parse_model(text: str) -> str:
-    """Folds 'NVIDIA A100-SXM4-80GB' and 'RTX4090' onto the catalogue's spelling."""
-    words = re.split(r"[\s_-]+", text.lower())
-    name = "-".join(word for word in words if word not in ("nvidia", "tesla", "geforce"))
-    if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,62}", name):
+    if card := catalogue.by_name(text):
+        return card.model
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,62}", catalogue.fold(text)):
         raise BadValueError(f"{quoted(text)} is not a GPU model", "write it like h100-pcie-80gb")
-    bare = name.replace("-", "")
-    return next((model for model in CATALOGUE if model.replace("-", "") == bare), name)
+    return catalogue.fold(text)
 
 
 class GpuSet(Section):
@@ -37,6 +35,31 @@ class GpuSet(Section):
     architecture: Label = ""
     memory: Size = 0
     """Of one GPU."""
+    nvswitch: Flag | None = None
+    """Defaults to true where a node has more than four SXM cards that can use one."""
+    mig: Many[Annotated[str, Scalar(str.lower)]] = []
+    """The MIG profiles that each of these cards is divided into, such as [3g.40gb, 3g.40gb]."""
+    shards: Annotated[int, whole_number(2, 100)] | None = None
+    """How many --gres=shard:1 jobs may share each card. They are not isolated."""
+    power_limit: Watts | None = None
+    max_clock: Megahertz | None = None
+
+    @property
+    def card(self) -> Card | None:
+        return CATALOGUE.get(self.model)
+
+    @property
+    def gres_types(self) -> list[str]:
+        """What Slurm offers for one of these cards."""
+        if self.card and self.mig:
+            return [mig.gres_type(self.card, profile) for profile in self.mig]
+        return [self.type]
+
+    @property
+    def gres_lines(self) -> list[str]:
+        """gres.conf's lines for one of these cards, but for the device."""
+        whole = f"Name=gpu Type={self.type} Flags=nvidia_gpu_env"
+        return [whole, f"Name=shard Count={self.shards}"] if self.shards else [whole]
 
     @model_validator(mode="before")
     @classmethod
@@ -44,9 +67,11 @@ class GpuSet(Section):
         if not isinstance(data, dict) or not isinstance(data.get("model"), str):
             return data
         model = _parse_model(data["model"])
-        if model in CATALOGUE or all(fact in data for fact in _FACTS):
-            return {**CATALOGUE.get(model, {}), **data}
-        if variants := [name for name, card in CATALOGUE.items() if card["type"] == model]:
+        if card := CATALOGUE.get(model):
+            return {fact: getattr(card, fact) for fact in _FACTS} | data
+        if all(fact in data for fact in _FACTS):
+            return data
+        if variants := [card.model for card in CATALOGUE.values() if card.type == model]:
             raise BadValueError(
                 f"{quoted(data['model'])} names a family of cards, not one model",
                 "use one of: " + ", ".join(variants),
@@ -55,6 +80,17 @@ class GpuSet(Section):
             f"{quoted(data['model'])} is not in the GPU catalogue",
             f"{suggest(model, CATALOGUE)} (for another card, add {', '.join(_FACTS)})",
         )
+
+    @model_validator(mode="after")
+    def _layout_fits(self) -> Self:
+        if not self.mig:
+            return self
+        if not self.card or not self.card.mig:
+            raise BadValueError(f"no MIG profiles are known for {self.model}", "use shards:")
+        if self.shards:
+            raise BadValueError("a card is divided by MIG or into shards", "keep one of the two")
+        mig.place(self.card, self.mig)
+        return self
 
 
 def _as_sets(value: object) -> object:

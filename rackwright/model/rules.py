@@ -184,7 +184,7 @@ def _partition(cluster: Cluster, name: str, partition: Partition) -> Iterator[Pr
             ("cpus_per_gpu", partition.cpus_per_gpu, node.group.cpus.total),
             ("memory_per_gpu", partition.memory_per_gpu, node.job_memory),
         ):
-            if share and share * node.gpu_count > available:
+            if share and share * node.offered_gpus > available:
                 yield Problem(
                     (*place, key),
                     f"with this {key}, default jobs cannot fill the GPUs of {node.name}",

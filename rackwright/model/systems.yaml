@@ -1,14 +1,26 @@
 # Everything that differs between distributions. Roles ask for packages and services by the
-# names on the left.
+# names on the left. An empty list of packages means that the system has none.
+#
+# drivers: in order of preference, as are their branches. `first` is installed before the rest,
+# and `fabric` at exactly the driver's version.
 debian-12: &debian
   id: debian
   version: "12"
   codename: bookworm
+  vagrant_box: debian/bookworm64
   slurm: "22.05"
+  cuda: "11.8"
   package_manager: apt
   repository_packages: []
+  non_free_components: [contrib, non-free, non-free-firmware]
+  nvidia_repository: debian12
   time_pool: 2.debian.pool.ntp.org
   chrony_config: /etc/chrony/chrony.conf
+  mariadb_config_folder: /etc/mysql/mariadb.conf.d
+  certificates: {folder: /usr/local/share/ca-certificates, update: update-ca-certificates}
+  update_initramfs: [update-initramfs, -u, -k, all]
+  mpi_folder: /usr/bin
+  restricts_user_namespaces: false
   services: {chrony: chrony, sshd: ssh}
   packages: &debian-packages
     ceph-client: [ceph-common]
@@ -22,42 +34,110 @@ debian-12: &debian
     slurmd: [slurmd, dbus]
     slurmdbd: [slurmdbd]
     sudo: [sudo]
-  mariadb_config_folder: /etc/mysql/mariadb.conf.d
+    slurm-nvml: []  # the plugin's package asks for a build of Slurm that has been superseded
+    cuda-toolkit: [nvidia-cuda-toolkit]
+    enroot-needs: [curl, gawk, jq, parallel, squashfs-tools, zstd, bsdmainutils, libcap2-bin]
+    buildah: [buildah, crun, uidmap, fuse-overlayfs]
+    docker: [docker.io, rootlesskit, slirp4netns, uidmap, iptables, fuse-overlayfs]
+    registry: [docker-registry]
+    lmod: [lmod]
+    mpi: [openmpi-bin, libopenmpi-dev, gcc, libc6-dev, netpipe-openmpi]
+    rdma: [rdma-core, ibverbs-providers, ibverbs-utils, infiniband-diags]
+  drivers:
+    - &debian-driver
+      source: distribution
+      branches: [535]
+      common: [nvidia-smi, libcuda1, libnvidia-cfg1, nvidia-persistenced, nvidia-modprobe]
+      closed: [nvidia-kernel-dkms]
+      open: [nvidia-open-kernel-dkms]
+    - &debian-tesla-driver
+      source: distribution
+      branches: [470]
+      common:
+        ["nvidia-tesla-{branch}-smi", "libnvidia-tesla-{branch}-cuda1",
+         "libnvidia-tesla-{branch}-cfg1", nvidia-persistenced, nvidia-modprobe]
+      closed: ["nvidia-tesla-{branch}-kernel-dkms"]
+    - &nvidia-for-debian
+      source: nvidia
+      branches: [580, 595, 610]
+      first: ["nvidia-driver-pinning-{branch}"]
+      common: [nvidia-driver-cuda, nvidia-persistenced, nvidia-modprobe]
+      closed: [nvidia-kernel-dkms]
+      open: [nvidia-kernel-open-dkms]
+      fabric: [nvidia-fabricmanager]
 
 debian-13:
   <<: *debian
   version: "13"
   codename: trixie
+  vagrant_box: debian/trixie64
   slurm: "24.11"
+  cuda: "12.4"
+  nvidia_repository: debian13
   packages:
     <<: *debian-packages
     slurm-client: [slurm-client]
+    slurm-nvml: [slurm-wlm-nvml-plugin]
+    docker: [docker.io, docker-cli, rootlesskit, slirp4netns, uidmap, iptables, fuse-overlayfs]
+  drivers:
+    - {<<: *debian-driver, branches: [550]}
+    - {<<: *debian-tesla-driver, branches: [535]}
+    - {<<: *nvidia-for-debian, branches: [595, 610]}
 
 ubuntu-22.04: &ubuntu
   <<: *debian
   id: ubuntu
   version: "22.04"
   codename: jammy
+  vagrant_box: bento/ubuntu-22.04
   slurm: "21.08"
+  cuda: "11.5"
+  non_free_components: []
+  nvidia_repository: ubuntu2204
   time_pool: ntp.ubuntu.com
+  drivers:
+    - source: distribution
+      branches: [580]
+      common: ["nvidia-utils-{branch}-server", nvidia-modprobe]
+      closed: ["nvidia-headless-{branch}-server"]
+      open: ["nvidia-headless-{branch}-server-open"]
+      fabric: ["nvidia-fabricmanager-{branch}"]
+    - <<: *nvidia-for-debian
+      branches: [595, 610]
+      common: [libnvidia-compute, nvidia-persistenced, nvidia-modprobe]
+      closed: [nvidia-dkms]
+      open: [nvidia-dkms-open]
 
 ubuntu-24.04:
   <<: *ubuntu
   version: "24.04"
   codename: noble
+  vagrant_box: bento/ubuntu-24.04
   slurm: "23.11"
+  cuda: "12.0"
+  nvidia_repository: ubuntu2404
+  restricts_user_namespaces: true
 
-rocky-9:
+rocky-9: &rocky
   id: rocky
   version: "9"
   codename: blue-onyx
+  vagrant_box: bento/rockylinux-9
   slurm: "22.05"
+  cuda: ""
   package_manager: dnf
   repository_packages: [epel-release]
+  non_free_components: []
+  nvidia_repository: rhel9
   time_pool: 2.rocky.pool.ntp.org
   chrony_config: /etc/chrony.conf
+  mariadb_config_folder: /etc/my.cnf.d
+  certificates: {folder: /etc/pki/ca-trust/source/anchors, update: update-ca-trust}
+  update_initramfs: [dracut, --force, --regenerate-all]
+  mpi_folder: /usr/lib64/openmpi/bin
+  restricts_user_namespaces: false
   services: {chrony: chronyd, sshd: sshd}
-  packages:
+  packages: &rocky-packages
     ceph-client: [ceph-common]
     chrony: [chrony]
     mariadb: [mariadb-server]
@@ -69,4 +149,34 @@ rocky-9:
     slurmd: [slurm-slurmd, dbus]
     slurmdbd: [slurm-slurmdbd]
     sudo: [sudo]
-  mariadb_config_folder: /etc/my.cnf.d
+    slurm-nvml: []
+    cuda-toolkit: []
+    enroot-needs: [gawk, jq, parallel, squashfs-tools, zstd, libcap]
+    buildah: [buildah, crun, fuse-overlayfs]
+    docker: []
+    registry: []
+    lmod: [Lmod]
+    mpi: [openmpi, openmpi-devel, gcc]
+    rdma: [rdma-core, libibverbs-utils, infiniband-diags]
+  drivers:
+    - source: nvidia
+      branches: [580, 595, 610]
+      common: [nvidia-driver-cuda, nvidia-persistenced, nvidia-modprobe]
+      closed: [kmod-nvidia-latest-dkms]
+      open: [kmod-nvidia-open-dkms]
+      fabric: [nvidia-fabricmanager]
+
+# OpenHPC 3 moves to a new Slurm with most of its updates, so the inventory has to say which.
+rocky-9-openhpc:
+  <<: *rocky
+  slurm: ""
+  repository_packages:
+    - epel-release
+    - https://repos.openhpc.community/OpenHPC/3/EL_9/x86_64/ohpc-release-3-1.el9.x86_64.rpm
+  packages:
+    <<: *rocky-packages
+    slurm-client: [slurm-ohpc]
+    slurmctld: [slurm-slurmctld-ohpc]
+    slurmd: [slurm-slurmd-ohpc, dbus]
+    slurmdbd: [slurm-slurmdbd-ohpc]
+    lmod: [lmod-ohpc]

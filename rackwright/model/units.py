@@ -75,3 +75,20 @@ Duration = Annotated[
     int, Scalar(parse_duration, type=["string", "integer"], examples=["72h", "3-00:00:00"])
 ]
 Size = Annotated[int, Scalar(parse_size, type="string", examples=["512 GiB", "2T"])]
+
+
+def _with_unit(unit: str, low: int, high: int) -> Scalar:
+    def parse(text: str) -> int:
+        match = re.fullmatch(rf"([1-9][0-9]{{0,5}}) ?{unit}", text, re.IGNORECASE)
+        if not match or not low <= int(match[1]) <= high:
+            raise BadValueError(
+                f"{quoted(text)} is not between {low} {unit} and {high} {unit}",
+                f"write a whole number and {unit}",
+            )
+        return int(match[1])
+
+    return Scalar(parse)
+
+
+Watts = Annotated[int, _with_unit("W", 10, 3000)]
+Megahertz = Annotated[int, _with_unit("MHz", 100, 5000)]

@@ -1,36 +1,58 @@
-"""Offers a node's GPUs to Slurm, one at a time."""
+"""Offers a node's GPUs to Slurm: whole, as MIG slices, or in shards."""
 
 from collections.abc import Iterator
 
 from rackwright import hostlist
 from rackwright.model import Cluster, Node
-from rackwright.resources import File, Resource, SlurmSetting
+from rackwright.observed import Blocker, Observed
+from rackwright.resources import File, Package, Probe, Resource, SlurmSetting
 from rackwright.templates import HEADER
 
-# The driver makes its device files on first use, and slurmd gives up on one that is missing.
-_WAKE_DRIVER = f"{HEADER}[Service]\nExecStartPre=-nvidia-smi -L\n"
+_FIND_NVML_PLUGIN = "ls /usr/lib*/slurm*/gpu_nvml.so /usr/lib/*/slurm*/gpu_nvml.so 2>&-; true"
 
 
 def accounted_resources(cluster: Cluster) -> list[str]:
-    types = sorted({gpus.type for node in cluster.group_leaders for gpus in node.gpus})
-    return ["gres/gpu", *(f"gres/gpu:{kind}" for kind in types)] if types else []
+    nodes = cluster.group_leaders
+    types = sorted({kind for node in nodes for kind in node.gpu_counts})
+    resources = ["gres/gpu", *(f"gres/gpu:{kind}" for kind in types)] if types else []
+    return resources + ["gres/shard"] * any(node.shard_count for node in nodes)
 
 
 def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
     for resource in accounted_resources(cluster):
-        yield SlurmSetting("GresTypes", "gpu", add=True)
+        yield SlurmSetting("GresTypes", resource[5:].partition(":")[0], add=True)
         yield SlurmSetting("AccountingStorageTRES", resource, add=True)
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not node.gpus:
         return
-    # Explicit devices, because AutoDetect=nvml stops a slurmd that was built without NVML.
-    lines, first = [HEADER], 0
-    for gpus in node.gpus:
-        devices = hostlist.compress(f"/dev/nvidia{first + n}" for n in range(gpus.count))
-        lines.append(f"Name=gpu Type={gpus.type} File={devices} Flags=nvidia_gpu_env\n")
-        first += gpus.count
+    if _has_mig(node):
+        # Only NVML tells Slurm a slice's devices and the UUID that CUDA wants.
+        yield Package("slurm-nvml")
+        yield Probe("NVML plugin", ("sh", "-c", _FIND_NVML_PLUGIN))
+        text = "AutoDetect=nvml\n"
+    elif len({tuple(gpus.gres_lines) for gpus in node.gpus}) > 1:
+        text = "# Device numbers can change at boot, when rackwright-gpus.service writes this.\n"
+        text += "Include /run/rackwright/gres.conf\n"
+    else:
+        # Explicit devices, because AutoDetect=nvml stops a slurmd that was built without NVML.
+        devices = [f"/dev/nvidia{number}" for number in range(node.gpu_count)]
+        whole, *shards = node.gpus[0].gres_lines
+        text = f"{whole} File={hostlist.compress(devices)}\n"
+        text += "".join(f"{line} File={device}\n" for line in shards for device in devices)
     # Slurm aborts running jobs when a node's GPU count changes under them.
-    yield File("/etc/slurm/gres.conf", "".join(lines), restarts=("slurmd",), needs_drain=True)
-    yield File("/etc/systemd/system/slurmd.service.d/rackwright-gpus.conf", _WAKE_DRIVER)
+    yield File("/etc/slurm/gres.conf", HEADER + text, restarts=("slurmd",), needs_drain=True)
+
+
+def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    is_packaged = node.system.package_names("slurm-nvml")
+    if _has_mig(node) and not is_packaged and not observed.probes["NVML plugin"]:
+        yield Blocker(
+            f"MIG needs Slurm's NVML plugin, which {node.system.name} does not supply",
+            "install a Slurm that was built with NVML, use debian-13, or use shards:",
+        )
+
+
+def _has_mig(node: Node) -> bool:
+    return any(gpus.mig for gpus in node.gpus)

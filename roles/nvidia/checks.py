@@ -1,6 +1,10 @@
+import pytest
 from testinfra.host import Host
 
 from rackwright.model import Node
+from rackwright.model.drivers import nvlink_switch
+from rackwright.roles.nvidia.state import DriverState
+from rackwright.templates import shipped
 from rackwright.verify.asking import ask
 from rackwright.verify.scope import on
 
@@ -10,3 +14,23 @@ def test_the_driver_sees_every_gpu(host: Host, node: Node) -> None:
     lines = ask(host, "nvidia-smi fails", "nvidia-smi -L").splitlines()
     found = sum(line.startswith("GPU ") for line in lines)
     assert found == node.gpu_count, f"nvidia-smi lists {found} GPUs, not {node.gpu_count}"
+
+
+@on(lambda cluster, node: node.gpus)
+def test_the_loaded_module_matches_the_libraries(host: Host) -> None:
+    state = DriverState.parse(ask(host, "no answer", "sh -c %s", shipped("driver-state.sh")))
+    if not state.loaded and not state.library:
+        pytest.skip("neither NVIDIA's kernel module nor its libraries are here")
+    assert state.loaded == state.library, (
+        f"the loaded driver is {state.loaded}, but its libraries are {state.library}"
+    )
+    ask(host, "CUDA's memory device is missing", "ls /dev/nvidia-uvm")
+
+
+@on(lambda cluster, node: nvlink_switch(node))
+def test_fabric_manager_runs_at_the_drivers_version(host: Host) -> None:
+    ask(host, "Fabric Manager is not running", "systemctl is-active nvidia-fabricmanager")
+    query = "nvidia-smi -i 0 --query-gpu=driver_version --format=csv,noheader"
+    driver = ask(host, "nvidia-smi fails", query)
+    manager = ask(host, "Fabric Manager gives no version", "nv-fabricmanager --version")
+    assert driver in manager.split(), f"the driver is {driver}, but {manager}"

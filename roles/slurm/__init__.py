@@ -28,7 +28,9 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     controller = cluster.head.slurm_release
     for node in cluster.group_leaders:
         release, place = node.slurm_release, _where_release_is_set(node)
-        if release not in RELEASES:
+        if not release:
+            yield Problem(place, f"{node.system.name} has no one Slurm", "set slurm.version")
+        elif release not in RELEASES:
             yield Problem(
                 place,
                 f"{node.system.name} ships Slurm {release}, and the oldest supported is "

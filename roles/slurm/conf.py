@@ -34,6 +34,8 @@ def _node_lines(cluster: Cluster) -> Iterator[dict[str, object]]:
     for _, grouped in itertools.groupby(cluster.compute_nodes, lambda node: node.group_index):
         nodes = list(grouped)
         node, cpus = nodes[0], nodes[0].group.cpus
+        gres = [f"gpu:{kind}:{count}" for kind, count in node.gpu_counts.items()]
+        gres += [f"shard:{node.shard_count}"] if node.shard_count else []
         yield {
             "NodeName": hostlist.compress(node.name for node in nodes),
             "NodeAddr": hostlist.compress(node.address for node in nodes if node.address),
@@ -42,7 +44,7 @@ def _node_lines(cluster: Cluster) -> Iterator[dict[str, object]]:
             "ThreadsPerCore": cpus.threads_per_core,
             "RealMemory": node.real_memory,
             "MemSpecLimit": node.reserved_memory,
-            "Gres": ",".join(f"gpu:{kind}:{count}" for kind, count in node.gpu_counts.items()),
+            "Gres": ",".join(gres),
             "Features": ",".join(features_of(node)),
         }
 
@@ -71,12 +73,12 @@ def _default_shares(partition: Partition, members: list[Node]) -> dict[str, obje
     if with_gpus := [node for node in kinds if node.gpus]:
         shares["DefCpuPerGPU"] = partition.cpus_per_gpu or min(map(_cpus_per_gpu, with_gpus))
         shares["DefMemPerGPU"] = partition.memory_per_gpu or min(
-            node.job_memory // node.gpu_count for node in with_gpus
+            node.job_memory // node.offered_gpus for node in with_gpus
         )
     return shares
 
 
 def _cpus_per_gpu(node: Node) -> int:
     cpus = node.group.cpus
-    whole_cores = max(1, cpus.sockets * cpus.cores_per_socket // node.gpu_count)
+    whole_cores = max(1, cpus.sockets * cpus.cores_per_socket // node.offered_gpus)
     return whole_cores * cpus.threads_per_core

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.observed import Blocker, Observed
-from rackwright.resources import Directory, File, Package, Phase, Resource, Service, SlurmSetting
+from rackwright.resources import AroundReboot, Command, Directory, File, Package, Phase, Resource, Service, SlurmSetting
 from rackwright.templates import shipped, template
 
 SPOOL = "/var/lib/slurm/slurmd"
@@ -17,6 +17,16 @@ state=$(sinfo -ahN -n "$0" -O StateComplete:80,Reason:200)
 echo "the controller's view of $0: ${state:-no such node}"
 case $state in *unknown* | *not_responding* | *invalid*) exit 1 ;; esac
 [ -n "$state" ] || scontrol show node "$0"
+"""
+# A drain that an admin set is neither replaced nor lifted.
+_REASON = "rackwright: reboot"
+_DRAIN = f"""
+state=$(sinfo -ahN -n "$0" -O StateComplete:80) || exit
+case $state in *drain*) ;; *) scontrol update NodeName="$0" State=DRAIN Reason="{_REASON}" ;; esac
+"""
+_RESUME = f"""
+reason=$(sinfo -ahN -n "$0" -o %E) || exit
+case $reason in "{_REASON}"*) scontrol update NodeName="$0" State=RESUME ;; esac
 """
 
 
@@ -47,6 +57,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         "/etc/systemd/system/slurmd.service.d/rackwright.conf",
         template(__file__, "unit.conf.j2", mounts=cluster.mounts_on(node)),
     )
+    yield AroundReboot(*(Command(("sh", "-c", step, node.name)) for step in (_DRAIN, _RESUME)))
     ready = ("sh", "-c", _REGISTERED, node.name)
     yield Service("slurmd", Phase.SLURMD, ready=ready, needs_drain=True)
 
@@ -64,6 +75,14 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
             f"the node has {observed.cpus} CPUs, not {node.group.cpus.total}",
             "correct cpus: to what `lscpu` shows",
         )
+    elif "sockets" in node.group.cpus.model_fields_set:
+        layouts = (observed.hardware.cpu_layout, node.group.cpus.model_dump().values())
+        found, wanted = (" x ".join(map(str, layout)) for layout in layouts)
+        if found != wanted:
+            yield Blocker(
+                f"the node has {found} sockets, cores and threads, not {wanted}",
+                f"copy cpus: from `rackwright discover {node.name}`",
+            )
     if observed.memory < node.real_memory:
         yield Blocker(
             f"the node has {observed.memory} MiB of memory, and Slurm would be promised "

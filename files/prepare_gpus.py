@@ -1,0 +1,118 @@
+#!/usr/bin/python3 -I
+"""Managed by rackwright. Makes the GPUs ready for slurmd, at every boot.
+
+It makes the device files, restores MIG layouts and limits, and writes down which device number
+each card has this time.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+
+class Gpu(NamedTuple):
+    uuid: str
+    name: str
+    pci_id: str
+    minor: int
+    has_mig_on: bool
+
+
+def smi(*arguments: str, may_fail: bool = False) -> str:
+    done = subprocess.run(["nvidia-smi", *arguments], capture_output=True, text=True, check=False)
+    if done.returncode and not may_fail:
+        sys.exit(f"nvidia-smi {' '.join(arguments)}: {(done.stdout + done.stderr).strip()}")
+    return done.stdout
+
+
+def find_gpus() -> list[Gpu]:
+    """In PCI order, which holds from boot to boot. The device numbers need not."""
+    return [
+        Gpu(
+            gpu.findtext("uuid", ""),
+            gpu.findtext("product_name", ""),
+            gpu.findtext("pci/pci_device_id", "")[:4].lower(),
+            int(gpu.findtext("minor_number", "")),
+            gpu.findtext("mig_mode/current_mig") == "Enabled",
+        )
+        for gpu in ElementTree.fromstring(smi("-q", "-x")).findall("gpu")
+    ]
+
+
+def assign(cards: list[dict[str, Any]], gpus: list[Gpu]) -> dict[int, Gpu]:
+    """A GPU for each card of the inventory. Cards with no known id take what is left."""
+    free, assigned = list(gpus), {}
+    for index, card in sorted(enumerate(cards), key=lambda pair: not pair[1]["ids"]):
+        match = next((gpu for gpu in free if gpu.pci_id in card["ids"] or not card["ids"]), None)
+        if match is None:
+            names = ", ".join(gpu.name for gpu in gpus)
+            sys.exit(f"a {card['model']} of the inventory is missing; the driver sees: {names}")
+        free.remove(match)
+        assigned[index] = match
+    return assigned
+
+
+def divide(gpu: Gpu, layout: list[list[int]]) -> None:
+    """Profiles go by their ids, because drivers differ in how they spell the names."""
+    if gpu.has_mig_on:
+        table = smi("mig", "-i", gpu.uuid, "-lgi", may_fail=True)
+        rows = re.findall(r"MIG \S+\s+(\d+)\s+\d+\s+(\d+):\d+", table)
+        compute = re.findall(r"MIG \d", smi("mig", "-i", gpu.uuid, "-lci", may_fail=True))
+        present = sorted([int(profile), int(start)] for profile, start in rows)
+        if layout and present == sorted(layout) and len(compute) == len(layout):
+            return
+        if compute:
+            smi("mig", "-i", gpu.uuid, "-dci")
+        if present:
+            smi("mig", "-i", gpu.uuid, "-dgi")
+    if gpu.has_mig_on != bool(layout):
+        smi("-i", gpu.uuid, "-mig", "1" if layout else "0")
+        if any(now.uuid == gpu.uuid and now.has_mig_on != bool(layout) for now in find_gpus()):
+            sys.exit(f"{gpu.uuid} changes its MIG mode only after a reset: reboot the node")
+    if layout:
+        smi("mig", "-i", gpu.uuid, "-cgi", ",".join(f"{id}:{at}" for id, at in layout), "-C")
+
+
+def limit(gpu: Gpu, wanted: dict[str, int], marks: Path) -> None:
+    """A limit that leaves the inventory is lifted. One that someone else set is left."""
+    power, clock = marks / f"{gpu.uuid}.power", marks / f"{gpu.uuid}.clock"
+    if "power" in wanted:
+        power.touch()
+        smi("-i", gpu.uuid, "-pl", str(wanted["power"]))
+    elif power.exists():
+        query = ("--query-gpu=power.default_limit", "--format=csv,noheader,nounits")
+        smi("-i", gpu.uuid, "-pl", smi("-i", gpu.uuid, *query).strip())
+        power.unlink()
+    if "clock" in wanted:
+        clock.touch()
+        smi("-i", gpu.uuid, "-lgc", f"0,{wanted['clock']}")
+    elif clock.exists():
+        smi("-i", gpu.uuid, "-rgc")
+        clock.unlink()
+
+
+def main(config: Path, state: Path) -> None:
+    cards = json.loads((config / "gpus.json").read_text())
+    limits = json.loads((config / "gpu-limits.json").read_text())
+    state.mkdir(exist_ok=True)
+    assigned = assign(cards, find_gpus())  # asking nvidia-smi has made /dev/nvidiaN
+    if shutil.which("nvidia-modprobe"):
+        # CUDA would make /dev/nvidia-uvm on first use, which a container cannot.
+        subprocess.run(["nvidia-modprobe", "-u", "-c", "0"], check=True)
+    lines = []
+    for index, gpu in sorted(assigned.items(), key=lambda pair: pair[1].minor):
+        divide(gpu, cards[index]["mig"])
+        limit(gpu, limits[index], state)
+        lines += [f"{line} File=/dev/nvidia{gpu.minor}\n" for line in cards[index]["gres"]]
+    (state / "gres.conf").write_text("".join(sorted(lines, key=lambda line: line.split()[0])))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -1,0 +1,86 @@
+"""`rackwright discover`."""
+
+import re
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from rackwright import hostlist
+from rackwright.cli.output import print_json, progress
+from rackwright.discovery import describe, saved
+from rackwright.discovery.describe import Description
+from rackwright.discovery.found import QUERY
+from rackwright.inventory import load
+from rackwright.inventory.findings import InventoryError, UnreadableError
+from rackwright.inventory.text import read_text
+from rackwright.model import Cluster
+from rackwright.model.nodes import NodeGroup
+from rackwright.resources import Probe
+
+
+def discover(arguments: Namespace) -> int:
+    if arguments.saved:
+        descriptions, failures = [_from_file(arguments.saved)], {}
+    else:
+        descriptions, failures = _from_hosts(arguments)
+    groups = describe.as_groups(descriptions)
+    if arguments.json:
+        print_json({"ok": not failures, "nodes": groups, "failed": failures})
+    else:
+        print(describe.as_yaml(groups) if groups else "", end="")
+        for name, reason in failures.items():
+            print(f"error: {name}: {reason}", file=sys.stderr)
+    return 1 if failures else 0
+
+
+def _from_file(file: Path) -> Description:
+    try:
+        gpus, remarks = saved.read(read_text(file))
+    except UnreadableError as error:
+        raise InventoryError(file, [error.finding]) from None
+    return describe.from_gpus("gpu01", gpus, [*remarks, "set names, and add cpus and memory"])
+
+
+def _from_hosts(arguments: Namespace) -> tuple[list[Description], dict[str, str]]:
+    from gevent import monkey
+
+    monkey.patch_all()
+    from rackwright.cli.remote import credentials_from
+    from rackwright.engine.driver import Driver
+    from rackwright.engine.session import Session
+
+    cluster = _cluster_of(arguments)
+    credentials = credentials_from(arguments)
+    session = Session(cluster, sudo_password=credentials.sudo_password)
+    driver = Driver(session, cluster.select(arguments.hosts), credentials, progress)
+    for run in session.runs.values():
+        run.blueprint.add("discover", [Probe("gpus", QUERY)])
+    try:
+        driver.survey()
+    finally:
+        driver.close()
+
+    descriptions, failures = [], {}
+    for name, run in session.runs.items():
+        if seen := run.observed:
+            is_address = re.fullmatch(r"[0-9.]+", name)
+            short = (seen.hardware.host_name if is_address else name).partition(".")[0]
+            address = name if is_address else run.node.address
+            descriptions.append(describe.from_host(short, address, seen, seen.probes["gpus"]))
+        else:
+            blocked = [f"{blocker.cause}\n  fix: {blocker.fix}" for blocker in run.blockers]
+            failures[name] = blocked[0] if blocked else f"unreachable: {run.unreachable}"
+    return descriptions, failures
+
+
+def _cluster_of(arguments: Namespace) -> Cluster:
+    """The hosts to read, with the inventory's way to reach them if there is one, and no role."""
+    if arguments.inventory:
+        known = load.load(arguments.inventory)
+        inventory, file, groups = known.inventory, known.file, list(known.inventory.nodes)
+        names = [name for name in hostlist.expand(arguments.hosts) if name not in known.by_name]
+    else:
+        inventory = load.inventory_model(()).model_construct(name="discover")
+        file, groups, names = Path(load.FILE_NAME), [], hostlist.expand(arguments.hosts)
+    groups += [NodeGroup.model_construct(names=name) for name in dict.fromkeys(names)]
+    return Cluster(inventory.model_copy(update={"nodes": groups}), file, ())

@@ -1,0 +1,1 @@
+"""Finds out what hardware a node has, and writes it as a `nodes:` section."""

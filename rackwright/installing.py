@@ -1,0 +1,152 @@
+"""For roles that install more than named packages: files with checksums, and repositories."""
+
+import functools
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rackwright.errors import KeyPath, Problem
+from rackwright.model import Cluster, Node
+from rackwright.model.sources import Packages, PackageSource, Repository
+from rackwright.model.systems import System
+from rackwright.resources import Action, Command, File, Phase, Resource, Task, Upload
+from rackwright.templates import HEADER, shipped
+
+INSTALL_SECONDS = 3000
+DOWNLOADS = "/var/cache/rackwright"
+MAX_UPLOAD_BYTES = 200_000_000
+
+
+def install(system: System, *packages: str) -> Command:
+    script = shipped(f"install-{system.package_manager}.sh")
+    return Command(("sh", "-c", script, "install", *packages), timeout=INSTALL_SECONDS)
+
+
+def proxy_variables(cluster: Cluster) -> dict[str, str]:
+    packages = cluster.section(Packages)
+    if not packages.proxy:
+        return {}
+    direct = ",".join(["localhost", cluster.head.name, *packages.no_proxy])
+    return {"http_proxy": packages.proxy, "https_proxy": packages.proxy, "no_proxy": direct}
+
+
+def download(cluster: Cluster, url: str, target: str, sha256: str = "") -> Command:
+    argv = ("python3", "-I", "-c", shipped("receive.py"), target, sha256, url)
+    return Command(argv, timeout=INSTALL_SECONDS, env=proxy_variables(cluster))
+
+
+def sources_for(node: Node, sources: Sequence[PackageSource]) -> list[PackageSource]:
+    foreign = ".rpm" if node.system.uses_apt else ".deb"
+    return [
+        source
+        for source in sources
+        if source.os in (None, node.system.name)
+        and source.slurm in (None, node.slurm_release)
+        and (source.name or not source.origin.endswith(foreign))
+    ]
+
+
+def supplied_packages(
+    cluster: Cluster, node: Node, label: str, sources: Sequence[PackageSource], program: str
+) -> Task:
+    """Installs the site's packages when they change, or when ``program`` (a glob) has gone."""
+    sources = sources_for(node, sources)
+    receipt = f"{DOWNLOADS}/{label}.installed"
+    identity = " ".join(source.sha256 or source.origin for source in sources)
+
+    def actions(found: str | None) -> Iterator[Action]:
+        if found == identity:
+            return
+        commands, packages = [], []
+        for source in sources:
+            path = f"{DOWNLOADS}/{source.sha256}{source.origin[-4:]}"
+            packages.append(source.name or path)
+            if source.url:
+                commands.append(download(cluster, source.url, path, source.sha256 or ""))
+            elif source.file:
+                argv = ("python3", "-I", "-c", shipped("receive.py"), path, source.sha256 or "")
+                commands.append(Command(argv, (Upload(cluster.local_path(source.file)),)))
+        batches = (node.system.repository_packages, packages)
+        commands += [install(node.system, *batch) for batch in batches if batch]
+        record = f'ls {program} && mkdir -p {DOWNLOADS} && printf %s "$0" >{receipt}'
+        commands.append(Command(("sh", "-c", record, identity)))
+        names = ", ".join(source.origin.rpartition("/")[2] for source in sources)
+        yield Action(f"install {label} from {names}", tuple(commands))
+
+    probe = ("sh", "-c", f"ls {program} >/dev/null && cat {receipt}")
+    return Task(f"{label} packages", Phase.PACKAGES, probe, actions)
+
+
+def check_files(
+    cluster: Cluster, place: KeyPath, sources: Sequence[PackageSource]
+) -> Iterator[Problem]:
+    for index, source in enumerate(sources):
+        if not source.file:
+            continue
+        path, here = cluster.local_path(source.file), (*place, index)
+        if not path.is_file():
+            yield Problem(here, f"{path} does not exist", "paths start at the inventory's folder")
+        elif path.stat().st_size > MAX_UPLOAD_BYTES:
+            yield Problem(here, f"{path} is past the limit of 200 MB", "serve it, and use url:")
+        elif (found := _sha256(path)) != source.sha256:
+            yield Problem(
+                (*here, "sha256"),
+                f"{path} has the checksum {found}",
+                "fetch the file again, or correct sha256 if you meant to replace it",
+            )
+
+
+def check_key(cluster: Cluster, place: KeyPath, key: str | None) -> Iterator[Problem]:
+    if key and not cluster.local_path(key).is_file():
+        cause = f"{cluster.local_path(key)} does not exist"
+        yield Problem((*place, "key"), cause, "paths start at the inventory's folder")
+
+
+def apt_sources_folder(cluster: Cluster) -> str:
+    is_replaced = cluster.section(Packages).replace_sources
+    return "/etc/apt/rackwright.list.d" if is_replaced else "/etc/apt/sources.list.d"
+
+
+def repository(
+    cluster: Cluster, node: Node, name: str, source: Repository, key_url: str | None = None
+) -> Iterator[Resource]:
+    key = None
+    if source.key:
+        local = cluster.local_path(source.key)
+        # apt tells an armoured key from a binary one by the file's name.
+        is_text = local.read_bytes().lstrip().startswith(b"-----")
+        key = f"/etc/rackwright/keys/{name}.{'asc' if is_text else 'gpg'}"
+        yield File(key, (Upload(local),), phase=Phase.SOURCES)
+    elif key_url:
+        key = f"/etc/rackwright/keys/{name}.asc"
+        fetch = Action(f"fetch {key_url}", (download(cluster, key_url, key),))
+        probe = ("test", "-s", key)
+        yield Task(f"{name} key", Phase.SOURCES, probe, lambda got: [fetch] * (got is None))
+
+    if node.system.uses_apt:
+        path = f"{apt_sources_folder(cluster)}/rackwright-{name}.sources"
+        fields = {
+            "Types": "deb",
+            "URIs": source.url,
+            "Suites": source.suite,
+            "Components": " ".join(source.components),
+            "Signed-By": key,
+            "Trusted": "yes" if source.unsigned else None,
+        }
+        text = "".join(f"{field}: {value}\n" for field, value in fields.items() if value)
+    else:
+        path = f"/etc/yum.repos.d/rackwright-{name}.repo"
+        text = f"[rackwright-{name}]\nname={name}\nbaseurl={source.url}\n"
+        text += f"gpgcheck={int(not source.unsigned)}\n" + (f"gpgkey=file://{key}\n" if key else "")
+    yield File(path, HEADER + text, phase=Phase.SOURCES)
+
+
+def _sha256(path: Path) -> str:
+    status = path.stat()
+    return _cached_sha256(path, status.st_mtime_ns, status.st_size)
+
+
+@functools.cache
+def _cached_sha256(path: Path, *_version: int) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,123 @@
+"""The `nvidia:` section, and the choice of a driver for a node's cards."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from rackwright.errors import BadValueError
+from rackwright.model.cluster import Cluster, Node
+from rackwright.model.data import read_table
+from rackwright.model.software import Software
+from rackwright.model.sources import Mirror
+from rackwright.model.systems import DriverOffer
+from rackwright.model.values import Section, one_of, whole_number
+
+_TABLE = read_table(__file__, "drivers.yaml")
+CUDA_NEEDS: dict[int, int] = _TABLE["cuda_needs"]
+# From this branch on, NVIDIA prefers its open modules wherever they work.
+_OPEN_BY_DEFAULT = 560
+
+
+@dataclass(frozen=True)
+class Architecture:
+    first: int = 0
+    last: int = 9999
+    modules: list[str] = field(default_factory=lambda: ["open", "closed"])
+    last_cuda: int = 99
+
+
+ARCHITECTURES = {name: Architecture(**row) for name, row in _TABLE["architectures"].items()}
+
+
+class Nvidia(Section):
+    driver: Annotated[
+        str, one_of("source for the driver", ("auto", "distribution", "nvidia", "external"))
+    ] = "auto"
+    """`auto` takes the distribution's where it serves. `external`: the site installs it."""
+    branch: Annotated[int, whole_number(390, 999)] | None = None
+    module: Annotated[str, one_of("kind of kernel module", ("open", "closed"))] | None = None
+    mirror: Mirror | None = None
+    """A copy of NVIDIA's compute/cuda/repos folder."""
+
+
+@dataclass(frozen=True)
+class Driver:
+    source: str
+    branch: int
+    module: str
+    offer: DriverOffer
+
+    def packages(self, kind: str) -> list[str]:
+        return [name.format(branch=self.branch) for name in getattr(self.offer, kind)]
+
+
+def nvlink_switch(node: Node) -> int:
+    """The NVLink generation of the node's NVSwitches, or 0 if it has none."""
+    for gpus in node.gpus:
+        generation = gpus.card.switch if gpus.card else 0
+        if gpus.nvswitch or (gpus.nvswitch is None and generation and node.gpu_count > 4):
+            return generation or 4
+    return 0
+
+
+def driver_for(cluster: Cluster, node: Node) -> Driver | None:
+    """None where rackwright installs none. Raises BadValueError if nothing can work."""
+    wishes = cluster.section(Nvidia)
+    if not node.gpus:
+        return None
+    first, last, modules = _what_the_cards_accept(node, wishes)
+    for version in cluster.section(Software).cuda:
+        needed = CUDA_NEEDS[int(version.split(".")[0])]
+        if needed > (wishes.branch or last):
+            raise BadValueError(
+                f"CUDA {version} needs driver {needed} or later, "
+                f"and {node.name} is held to {wishes.branch or last}",
+                "use an older CUDA, or a later nvidia.branch where the cards allow it",
+            )
+        first = max(first, needed)
+    if wishes.driver == "external":
+        return None
+
+    has_switch = bool(nvlink_switch(node))
+    offers = [offer for offer in node.system.drivers if wishes.driver in ("auto", offer.source)]
+    for offer in offers:
+        for branch in offer.branches:
+            usable = [module for module in modules if getattr(offer, module)]
+            is_wanted = first <= branch <= last and wishes.branch in (None, branch)
+            if is_wanted and usable and (offer.fabric or not has_switch):
+                preferred = "open" if branch >= _OPEN_BY_DEFAULT else "closed"
+                return Driver(
+                    offer.source, branch, preferred if preferred in usable else usable[0], offer
+                )
+    span = wishes.branch or (f"{first} or later" if last > 999 else f"{first or 390} to {last}")
+    available = "; ".join(f"{o.source} {', '.join(map(str, o.branches))}" for o in offers)
+    raise BadValueError(
+        f"{node.name} needs driver {span}{' with Fabric Manager' * has_switch}, "
+        f"and {node.system.name} offers no such driver (it has: {available or 'none'})",
+        "change this group's os, nvidia.driver, nvidia.branch or software.cuda",
+    )
+
+
+def _what_the_cards_accept(node: Node, wishes: Nvidia) -> tuple[int, int, list[str]]:
+    first, last, modules = 0, 9999, ["open", "closed"]
+    for gpus in node.gpus:
+        limits = ARCHITECTURES.get(gpus.architecture.lower(), Architecture())
+        oldest = max(limits.first, gpus.card.min_driver if gpus.card else 0)
+        own = ["open"] if gpus.card and gpus.card.open_only else limits.modules
+        if wishes.branch and not oldest <= wishes.branch <= limits.last:
+            bound = f"{oldest} or later" if wishes.branch < oldest else f"{limits.last} or earlier"
+            raise BadValueError(
+                f"{gpus.model} needs driver {bound}, not {wishes.branch}",
+                "delete nvidia.branch, and each group gets a branch that suits it",
+            )
+        if wishes.module and wishes.module not in own:
+            raise BadValueError(
+                f"{gpus.model} cannot use the {wishes.module} kernel module",
+                "delete nvidia.module, and each group gets the one that suits it",
+            )
+        first, last = max(first, oldest), min(last, limits.last)
+        modules = [module for module in modules if module in own]
+    if first > last or not modules:
+        models = " and ".join(dict.fromkeys(gpus.model for gpus in node.gpus))
+        what = "driver branch" if first > last else "kernel module"
+        raise BadValueError(f"{models} have no {what} in common", "put them in separate nodes")
+    return first, last, [wishes.module] if wishes.module else modules

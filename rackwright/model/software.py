@@ -1,0 +1,22 @@
+"""The `software:` section."""
+
+from typing import Annotated
+
+from rackwright.model.values import DataPath, Flag, Scalar, Section, matching, parse_path
+
+CudaVersion = Annotated[
+    str, matching(r"1[1-3]\.[0-9]{1,2}", "a CUDA version from 11 to 13", "write it like 12.4")
+]
+
+
+def _parse_origin(text: str) -> str:
+    return text.lower() if text.lower() in ("distribution", "nvidia") else parse_path(text)
+
+
+class Software(Section):
+    modules: DataPath | None = None
+    """A folder on shared storage for the site's own modulefiles. Turns Lmod on."""
+    cuda: dict[CudaVersion, Annotated[str, Scalar(_parse_origin)]] = {}
+    """Toolkits, each a module: `distribution`, `nvidia`, or the folder where it already is."""
+    mpi: Flag = False
+    """Open MPI, started by srun through PMIx."""

@@ -1,0 +1,95 @@
+"""The cards themselves: that they are the inventory's, and their layouts and limits at boot."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+
+from rackwright.discovery.found import QUERY, gpus_of
+from rackwright.errors import Problem
+from rackwright.model import Cluster, Node, mig
+from rackwright.model.drivers import Nvidia, nvlink_switch
+from rackwright.observed import Blocker, Observed
+from rackwright.resources import File, Phase, Probe, Resource, Service
+from rackwright.templates import shipped, template
+
+UNIT = "rackwright-gpus"
+PROGRAM = "/usr/local/lib/rackwright/prepare-gpus"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    if not node.gpus:
+        return
+    each = [gpus for gpus in node.gpus for _ in range(gpus.count)]
+    cards = [
+        {
+            "model": gpus.model,
+            "ids": gpus.card.pci_ids if gpus.card else [],
+            "mig": mig.place(gpus.card, gpus.mig) if gpus.card and gpus.mig else [],
+            "gres": gpus.gres_lines,
+        }
+        for gpus in each
+    ]
+    limits = [
+        {key: value for key, value in (("power", g.power_limit), ("clock", g.max_clock)) if value}
+        for g in each
+    ]
+    yield Probe("gpus", QUERY)
+    yield File(PROGRAM, shipped("prepare_gpus.py"), 0o755)
+    yield File("/etc/rackwright/gpus.json", _json(cards), restarts=(UNIT, "slurmd"), needs_drain=True)
+    yield File("/etc/rackwright/gpu-limits.json", _json(limits), restarts=(UNIT,))
+    yield File(f"/etc/systemd/system/{UNIT}.service", template(__file__, "unit.j2", program=PROGRAM))
+    yield File(
+        "/etc/systemd/system/slurmd.service.d/rackwright-gpus.conf",
+        template(__file__, "slurmd.conf.j2", unit=UNIT),
+    )
+    yield Service(UNIT, Phase.GPUS)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    for node in cluster.group_leaders:
+        place = ("nodes", node.group_index, "gpus")
+        profiles = {profile for gpus in node.gpus for profile in gpus.mig}
+        if not profiles:
+            continue
+        if len({gpus.model for gpus in node.gpus}) > 1 or any(gpus.shards for gpus in node.gpus):
+            cause = "a node with MIG has cards of one model, and no shards"
+            yield Problem(place, cause, "move the other cards to another node")
+        if len({profile.partition(".")[0] for profile in profiles}) < len(profiles):
+            cause = "Slurm could not tell this node's two sizes of 1g slice apart"
+            yield Problem(place, cause, "use one of them on each node")
+        if any(gpus.card and gpus.type != gpus.card.type for gpus in node.gpus):
+            yield Problem(place, "with MIG, Slurm detects the GRES types", "delete type:")
+
+
+def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    if not node.gpus:
+        return
+    found = gpus_of(observed, observed.probes["gpus"])
+    unmatched = list(found)
+    # Cards outside the catalogue go last, and match whatever is left.
+    for gpus in sorted(node.gpus, key=lambda gpus: gpus.card is None):
+        fits = [g for g in unmatched if not gpus.card or g.pci_id in gpus.card.pci_ids]
+        unmatched = [gpu for gpu in unmatched if gpu not in fits[: gpus.count]]
+    if unmatched or len(found) != node.gpu_count:
+        wanted = _counted([gpus.model for gpus in node.gpus for _ in range(gpus.count)])
+        yield Blocker(
+            f"the node has {_counted([gpu.model for gpu in found])}, not {wanted}",
+            f"see `rackwright discover {node.name}`, and correct gpus: or the hardware",
+        )
+    elif observed.hardware.nvswitches and not nvlink_switch(node):
+        yield Blocker("the node has NVSwitches, which need Fabric Manager", "add nvswitch: true")
+    is_external = cluster.section(Nvidia).driver == "external"
+    # A driver that is loaded but does not answer is the nvidia role's to explain.
+    if is_external and observed.probes["gpus"] is None and "nvidia" not in observed.kernel_modules:
+        yield Blocker(
+            "nvidia.driver is external, but nvidia-smi does not work here",
+            "install the driver, or delete nvidia.driver to have it installed",
+        )
+
+
+def _counted(models: list[str]) -> str:
+    return " and ".join(f"{n} x {model}" for model, n in Counter(models).items()) or "no GPU"
+
+
+def _json(rows: list[dict[str, object]] | list[dict[str, int]]) -> str:
+    return "[\n" + ",\n".join(json.dumps(row) for row in rows) + "\n]\n"
