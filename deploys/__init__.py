@@ -1,7 +1,9 @@
 """The roles, in order. Each file beside this one is an entry point for plain pyinfra."""
 
-FOUNDATION = ("base", "accounts")
+FOUNDATION = ("repositories", "base", "accounts", "infiniband")
 STORAGE = ("nfs_server", "mounts", "scratch")
-SLURM = ("munge", "slurm", "slurmdbd", "slurmctld", "nvidia", "gres", "slurmd")
+GPUS = ("nvidia", "gpus")
+SLURM = ("munge", "slurm", "slurmdbd", "slurmctld", "gres", "slurmd")
+SOFTWARE = ("containers", "enroot", "registry", "software", "burn_in")
 
-SITE = (*FOUNDATION, *STORAGE, *SLURM)
+SITE = (*FOUNDATION, *STORAGE, *GPUS, *SLURM, *SOFTWARE)

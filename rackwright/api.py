@@ -22,6 +22,7 @@ from rackwright.resources import (
     Package,
     Phase,
     Probe,
+    Reboot,
     Resource,
     Secret,
     Service,
@@ -35,9 +36,9 @@ from rackwright.verify.scope import on
 __all__ = [
     "AbsolutePath", "Action", "BadValueError", "Block", "Blocker", "Cluster", "Command", "Count",
     "Directory", "Duration", "File", "Flag", "Group", "InventoryError", "Line", "Listing", "Node",
-    "Observed", "Package", "Phase", "Probe", "Problem", "RackwrightError", "Resource", "Secret",
-    "Section", "Service", "Size", "SlurmSetting", "Task", "User", "deploy", "load", "on",
-    "per_cluster", "pyinfra_hosts", "template",
+    "Observed", "Package", "Phase", "Probe", "Problem", "RackwrightError", "Reboot", "Resource",
+    "Secret", "Section", "Service", "Size", "SlurmSetting", "Task", "User", "deploy", "load",
+    "on", "per_cluster", "pyinfra_hosts", "template",
 ]  # fmt: skip
 
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from rackwright.errors import Problem, RackwrightError
 from rackwright.model import Cluster, Node
+from rackwright.model.containers import Registry
 from rackwright.resources import (
     Block,
     Directory,
@@ -75,6 +76,7 @@ def distinct_nodes(cluster: Cluster) -> list[Node]:
         for node in reversed(cluster.group_leaders)
     }
     servers = [cluster.server_of(mount) for mount in cluster.mounts.values()]
+    servers.append(cluster.by_name.get(cluster.section(Registry).node or ""))
     return list(dict.fromkeys([*kinds.values(), *filter(None, servers)]))
 
 

@@ -205,7 +205,20 @@ class SlurmSetting:
     fixed: bool = False
 
 
-Resource = File | Block | Directory | Package | Group | User | Service | Probe | Listing | Task | Reboot | AroundReboot
+Resource = (
+    File
+    | Block
+    | Directory
+    | Package
+    | Group
+    | User
+    | Service
+    | Probe
+    | Listing
+    | Task
+    | Reboot
+    | AroundReboot
+)
 
 
 def unit_name(name: str) -> str:

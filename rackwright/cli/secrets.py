@@ -17,6 +17,8 @@ _SHAPES = {
     "ssh_password": _ONE_LINE,
     "sudo_password": _ONE_LINE,
     "database_password": (rb"[\w.+-]{12,}", "have 12 or more letters, digits and _ . + -"),
+    # enroot hands a password that starts with $ to the shell.
+    "registry_password_": (rb"[^\s$]\S*", "have no space, and not start with $"),
     "munge_key": (rb"(?s).{32,1024}", "have 32 to 1024 bytes"),
 }
 
@@ -26,10 +28,11 @@ def store(arguments: Namespace) -> int:
     vault = Vault(cluster)
     nodes = blueprint.distinct_nodes(cluster)
     used = {s.name: s for node in nodes for s in blueprint.build(cluster, node).secrets()}
-    if name not in used and name not in _SHAPES:
+    known = {*used, "ssh_password", "sudo_password"}
+    if name not in known:
         raise RackwrightError(
             f"this inventory has no use for a secret {quoted(name)}",
-            suggest(name, sorted({*used, *_SHAPES})),
+            suggest(name, sorted(known)),
         )
     if name in vault.names and name in used and used[name].generated and not arguments.replace:
         raise RackwrightError(
@@ -38,7 +41,8 @@ def store(arguments: Namespace) -> int:
     value = getpass.getpass(f"{name}: ").encode() if sys.stdin.isatty() else sys.stdin.buffer.read()
     if name != "munge_key":  # the only binary one
         value = value.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\n").removesuffix(b"\r")
-    pattern, rule = _SHAPES.get(name, (rb"(?s).+", "not be empty"))
+    kind = "registry_password_" if name.startswith("registry_password_") else name
+    pattern, rule = _SHAPES.get(kind, (rb"(?s).+", "not be empty"))
     if not re.fullmatch(pattern, value):
         raise RackwrightError(f"{name} must {rule}", "give another value")
     vault.set(name, value)

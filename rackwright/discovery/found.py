@@ -35,7 +35,9 @@ class FoundGpu:
             cards = [c for c in CATALOGUE.values() if catalogue.fold(c.name).startswith(start)]
         if self.memory:
             # A card shows up to a tenth less than its nominal size.
-            cards = [card for card in cards if 0.88 <= self.memory / parse_size(card.memory) <= 1.03]
+            cards = [
+                card for card in cards if 0.88 <= self.memory / parse_size(card.memory) <= 1.03
+            ]
         return cards
 
     @property

@@ -36,7 +36,10 @@ def opening(comparison: Comparison, cluster: Cluster, pending: dict[str, str]) -
         yield _record(Phase.SOURCES, steps)
     cleared = dict.fromkeys(stored.get("pending", {}).keys() - pending.keys())
     if others or pending != stored.get("pending", {}):
-        steps = [*files.originals(comparison, Phase.FILES), note(managed=others, pending=pending | cleared)]
+        steps = [
+            *files.originals(comparison, Phase.FILES),
+            note(managed=others, pending=pending | cleared),
+        ]
         yield _record(Phase.FILES, steps)
 
 

@@ -138,7 +138,9 @@ class _Batch(PyinfraCommand):
             run.applied += self.changes[: reply["done"]]
             if reply["failure"]:
                 failed = self.changes[reply["done"]]
-                run.failure = f"could not {failed.summary}: {reply['failure']}\n{failed.hint}".strip()
+                run.failure = (
+                    f"could not {failed.summary}: {reply['failure']}\n{failed.hint}".strip()
+                )
         run.is_stale = True
         if run.failure:
             run.failure = printable(session.vault.redact(run.failure))

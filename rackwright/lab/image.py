@@ -19,6 +19,11 @@ BASE_PACKAGES = (
     *("linux-image-cloud-amd64", "systemd-sysv", "udev", "dbus", "kmod", "iproute2", "procps"),
     *("openssh-server", "sudo", "python3", "netbase"),
 )
+# Always there, so that most inventories share one image.
+STANDARD_PACKAGES = (
+    *("chrony", "mariadb", "munge", "nfs-client", "nfs-server", "sudo"),
+    *("slurm-client", "slurmctld", "slurmd", "slurmdbd"),
+)
 _RECIPE = ("prepare-root.sh", "preinstall.sh", "lab-guest.service", "lab-guest.sh")
 
 
@@ -39,8 +44,7 @@ class Image:
 
 
 def ensure(system: System, extra_packages: set[str], progress: Callable[[str], None]) -> Image:
-    # Ceph is left out because the head stands in for outside storage.
-    standard = [names for key, names in system.packages.items() if key != "ceph-client"]
+    standard = [system.package_names(name) for name in STANDARD_PACKAGES]
     packages = sorted(extra_packages.union(*standard))
     recipe = [(places.GUEST_FILES / name).read_text() for name in _RECIPE]
     digest = hashlib.sha256(repr((BASE_PACKAGES, packages, recipe)).encode()).hexdigest()
@@ -75,7 +79,7 @@ def _build(system: System, packages: list[str], image: Image) -> None:
         "--dpkgopt=force-unsafe-io",
         *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "locale", "info")),
         f"--customize-hook=APT_CONFIG=$MMDEBSTRAP_APT_CONFIG {shlex.join(download)}",
-        *(system.codename, str(root), *_mirror()),
+        *(system.codename, str(root), *mirror()),
     )
     index = tools.run("apt-ftparchive", "packages", ".", cwd=image.repository)
     (image.repository / "Packages").write_text(index)
@@ -100,7 +104,7 @@ def _make_disk(root: Path, disk: Path) -> None:
     tools.run("mke2fs", "-q", "-t", "ext4", "-E", "lazy_itable_init=0", "-d", root, disk, "8G")
 
 
-def _mirror() -> list[str]:
+def mirror() -> list[str]:
     """The Debian mirror that this host uses. With none, mmdebstrap picks its own default."""
     query = ("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
     if not tools.run(*query):

@@ -10,6 +10,8 @@ from pathlib import Path
 from rackwright.lab import places, tools
 from rackwright.lab.image import Image
 from rackwright.lab.scale import Guest
+from rackwright.model.catalogue import CATALOGUE
+from rackwright.model.units import parse_size
 
 _KERNEL_OPTIONS = "root=/dev/nvme0n1 rw console=ttyS0 quiet net.ifnames=0 panic=10"
 # norandmaps matters most: with fixed addresses QEMU translates a library once, not per process.
@@ -24,10 +26,14 @@ def has_kvm() -> bool:
 
 def gpu_files(guest: Guest) -> dict[str, str]:
     """The simulated hardware, by path in the guest."""
-    table = "".join(
-        f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{number}.{guest.name}')} NVIDIA {model.upper()}\n"
-        for number, model in enumerate(guest.gpus)
-    )
+    table = ""
+    for number, model in enumerate(guest.gpus):
+        card = CATALOGUE.get(model)
+        facts = (
+            (card.pci_ids[0], parse_size(card.memory), card.name) if card else ("ffff", 0, model)
+        )
+        identity = uuid.uuid5(uuid.NAMESPACE_DNS, f"{number}.{guest.name}")
+        table += "GPU-{} {:02x} {} {} NVIDIA {}\n".format(identity, number + 1, *facts)
     files = {
         "etc/lab/gpus": table,
         "etc/lab/make-gpus.sh": (places.GUEST_FILES / "make-gpus.sh").read_text(),

@@ -7,8 +7,12 @@ from rackwright import hostlist
 from rackwright.errors import RackwrightError
 from rackwright.inventory.document import plain
 from rackwright.inventory.load import Loaded
+from rackwright.lab import offline
 from rackwright.lab.places import SUBNET
 from rackwright.model import Cluster, Node
+from rackwright.model.containers import Registry
+from rackwright.model.gpus import GpuSet
+from rackwright.model.systems import SYSTEMS
 
 MAX_GUESTS = 16
 CPUS = 2
@@ -34,16 +38,19 @@ class Rehearsal:
     stand_ins: list[str]
 
 
-def scale_down(loaded: Loaded, per_group: int | None = None) -> Rehearsal:
+def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = False) -> Rehearsal:
+    """``any_system`` is for Vagrant, which has a box for each."""
     cluster, inventory = loaded.cluster, plain(loaded.document)
     nodes = _chosen_nodes(cluster, per_group)
     # One system for all: the releases that Debian 12 and 13 ship cannot talk to each other.
     system = cluster.head.system.name if cluster.head.system.name in BOOTABLE else BOOTABLE[-1]
-    guests = [_guest(node, f"{SUBNET}.{n}", system) for n, node in enumerate(nodes, start=1)]
-    replaced = sorted({node.system.name for node in nodes} - {system})
+    guests = [
+        _guest(node, f"{SUBNET}.{number}", node.system.name if any_system else system)
+        for number, node in enumerate(nodes, start=1)
+    ]
+    replaced = sorted({node.system.name for node in nodes} - {guest.system for guest in guests})
     stand_ins = [f"{system} stands in for {name}" for name in replaced]
 
-    inventory["os"] = system
     inventory["nodes"] = [_group(node, guest) for node, guest in zip(nodes, guests, strict=True)]
     for name, partition in cluster.inventory.partitions.items():
         written = inventory["partitions"][name]
@@ -60,7 +67,17 @@ def scale_down(loaded: Loaded, per_group: int | None = None) -> Rehearsal:
             stand_ins.append(f"NFS from {server.name} stands in for the outside storage at {path}")
         served = {"type": "nfs", "server": server.name, "export": export, "options": options}
         inventory["mounts"][path] = served
-    inventory.get("slurm", {}).pop("version", None)
+    if any_system:
+        for group, node in zip(inventory["nodes"], nodes, strict=True):
+            group["slurm_version"] = node.slurm_release
+    else:
+        inventory.get("slurm", {}).pop("version", None)
+        stand_ins += offline.cut_off(cluster, inventory, SYSTEMS[system])
+    offline.anchor_paths(cluster, inventory)
+    if any(gpus.mig for node in nodes for gpus in node.gpus):
+        stand_ins.append("whole GPUs stand in for MIG slices")
+    if any(node.group.infiniband is not None for node in nodes):
+        stand_ins.append("InfiniBand is left out")
     inventory["site_roles"] = [str(role.folder) for role in cluster.roles if role.from_site]
     inventory["time"] = {"servers": []}
     inventory["nvidia"] = {"driver": "external"}
@@ -77,6 +94,7 @@ def _chosen_nodes(cluster: Cluster, per_group: int | None) -> list[Node]:
         count = per_group or (2 if compute_groups == {leader.group_index} else 1)
         chosen.update(cluster.by_name[name] for name in hostlist.expand(leader.group.names)[:count])
     chosen.update(filter(None, map(cluster.server_of, cluster.mounts.values())))
+    chosen.update(filter(None, [cluster.by_name.get(cluster.section(Registry).node or "")]))
     for partition in cluster.partitions.values():
         if chosen.isdisjoint(members := cluster.members(partition)):
             chosen.add(members[0])
@@ -102,11 +120,21 @@ def _group(node: Node, guest: Guest) -> dict[str, Any]:
         "names": node.name,
         "roles": list(node.group.roles),
         "address": guest.address,
+        "os": guest.system,
+        "switch": node.group.switch,
         "cpus": guest.cpus,
         "memory": f"{guest.memory}M",
         "features": list(node.group.features),
-        "gpus": [
-            card.model_dump() | {"count": guest.gpus.count(model), "memory": f"{card.memory}M"}
-            for model, card in cards.items()
-        ],
+        "gpus": [_card(card, guest.gpus.count(model)) for model, card in cards.items()],
+    }
+
+
+def _card(card: GpuSet, count: int) -> dict[str, Any]:
+    facts = card.model_dump(include={"model", "type", "architecture", "shards"})
+    return facts | {
+        "count": count,
+        "memory": f"{card.memory}M",
+        "nvswitch": False,
+        "power_limit": card.power_limit and f"{card.power_limit} W",
+        "max_clock": card.max_clock and f"{card.max_clock} MHz",
     }

@@ -13,12 +13,11 @@ from rackwright.model.systems import SYSTEMS
 
 def describe(loaded: Loaded, out: Path) -> list[dict[str, Any]]:
     """Writes the inventory for Vagrant's guests into ``out``, and returns the guests."""
-    rehearsal = scale_down(loaded)
+    rehearsal = scale_down(loaded, any_system=True)
     out.mkdir(parents=True, exist_ok=True)
     lifecycle.write_inventory(rehearsal, out)
     return [
-        asdict(guest)
-        | {"box": f"debian/{SYSTEMS[guest.system].codename}64", "provision": _provision(guest)}
+        asdict(guest) | {"box": SYSTEMS[guest.system].vagrant_box, "provision": _provision(guest)}
         for guest in rehearsal.guests
     ]
 

@@ -16,6 +16,9 @@ from rackwright.model.values import (
     whole_number,
 )
 
+# Holds NAME/.credentials for each user.
+LOGINS = "/etc/rackwright/registry-logins"
+
 Port = Annotated[int, whole_number(1024, 65_535)]
 
 
@@ -26,7 +29,7 @@ class Containers(Section):
     """One package for each Slurm release in the cluster."""
     apptainer: list[PackageSource] = []
     toolkit: Annotated[str, one_of("source", ("nvidia", "repositories", "external"))] = "nvidia"
-    """NVIDIA's container toolkit: from NVIDIA, from the nodes' repositories, or left to the site."""
+    """Where NVIDIA's container toolkit comes from. `external`: the site installs it."""
     build: Flag = False
     """Rootless Buildah on the login nodes."""
     docker: Flag = False

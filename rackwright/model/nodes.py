@@ -8,7 +8,16 @@ from rackwright.model.gpus import GpuSets
 from rackwright.model.slurm import Release
 from rackwright.model.systems import SystemName
 from rackwright.model.units import UNLIMITED, Duration, Size
-from rackwright.model.values import Count, Flag, Hostlist, Label, Many, Section, one_of
+from rackwright.model.values import (
+    Count,
+    Flag,
+    Hostlist,
+    Label,
+    Many,
+    Section,
+    one_of,
+    whole_number,
+)
 
 NodeRole = Annotated[str, one_of("node role", ("head", "login", "compute"))]
 
@@ -28,6 +37,13 @@ def _as_layout(value: Any) -> Any:
 
 
 CpuLayout = Annotated[Cpus, BeforeValidator(_as_layout, json_schema_input_type=Cpus | int)]
+
+
+class Infiniband(Section):
+    address: Hostlist | None = None
+    """For IP over InfiniBand: one IPv4 address for each name."""
+    prefix: Annotated[int, whole_number(8, 30)] = 24
+    interface: Label = "ib0"
 
 
 class NodeGroup(Section):
@@ -50,6 +66,10 @@ class NodeGroup(Section):
     """In the order of their device numbers."""
     features: Many[Label] = []
     """Extra names for --constraint."""
+    infiniband: Infiniband | None = None
+    """Installs RDMA; {} is enough."""
+    switch: Label | None = None
+    """The leaf switch that these nodes hang from. Slurm keeps a job on one where it can."""
 
 
 class Partition(Section):

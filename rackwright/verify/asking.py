@@ -2,6 +2,9 @@
 
 from testinfra.host import Host
 
+# What srun --immediate says when it has waited in vain.
+BUSY = "Requested nodes are busy"
+
 
 def ask(host: Host, trouble: str, command: str, *arguments: str) -> str:
     """The command's output. If it fails, so does the check, with ``trouble`` and its last words."""

@@ -30,7 +30,8 @@ class AgentBackend(BaseBackend):
 
     def run(self, command: str, *args: str, **kwargs: Any) -> CommandResult:
         command = self.get_command(command, *args)
-        request = {"command": command, "timeout": COMMAND_SECONDS}
+        request = {"command": command, "timeout": kwargs.get("seconds", COMMAND_SECONDS)}
+        self._output.channel.settimeout(request["timeout"] + COMMAND_SECONDS)
         self._input.write(wire.request_line("shell", request))
         self._input.flush()
         status, output, errors = wire.read_reply(self._output)

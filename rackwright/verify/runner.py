@@ -29,7 +29,9 @@ class Result:
     message: str
 
 
-def verify(driver: Driver, junit: Path | None, report: Callable[[Result], None]) -> list[Result]:
+def verify(
+    driver: Driver, junit: Path | None, burn_in: bool, report: Callable[[Result], None]
+) -> list[Result]:
     if not __debug__:
         raise RackwrightError("Python's -O switches every check off", "unset PYTHONOPTIMIZE")
     session = driver.session
@@ -38,7 +40,7 @@ def verify(driver: Driver, junit: Path | None, report: Callable[[Result], None])
         for role in session.cluster.roles
         if (role.folder / "checks.py").is_file()
     }
-    plugin = _Plugin(driver, roles, report)
+    plugin = _Plugin(driver, roles, burn_in, report)
     # Nothing in the admin's folder or environment may add, drop or bend a check.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
@@ -63,9 +65,14 @@ def verify(driver: Driver, junit: Path | None, report: Callable[[Result], None])
 
 class _Plugin:
     def __init__(
-        self, driver: Driver, roles: dict[Path, str], report: Callable[[Result], None]
+        self,
+        driver: Driver,
+        roles: dict[Path, str],
+        burn_in: bool,
+        report: Callable[[Result], None],
     ) -> None:
         self.session, self.roles, self.report = driver.session, roles, report
+        self.burn_in = burn_in
         self.results: list[Result] = []
         self.broken: list[str] = []
         self.hosts: dict[str, Host] = {}
@@ -73,6 +80,11 @@ class _Plugin:
     @pytest.fixture
     def cluster(self) -> Cluster:
         return self.session.cluster
+
+    @pytest.fixture
+    def nodes(self) -> list[Node]:
+        """Those within --limit."""
+        return [run.node for run in self.session.runs.values()]
 
     @pytest.fixture(autouse=True)
     def run(self, node: Node) -> HostRun:
@@ -96,7 +108,11 @@ class _Plugin:
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         cluster = self.session.cluster
-        items[:] = [item for item in items if scope.applies(item.function, cluster, _node(item))]
+        items[:] = [
+            item
+            for item in items
+            if scope.applies(item.function, cluster, _node(item), self.burn_in)
+        ]
         order = {name: position for position, name in enumerate(self.session.runs)}
         items.sort(key=lambda item: order[_node(item).name])
 

@@ -8,6 +8,7 @@ from rackwright.model import Cluster, Node
 Check = TypeVar("Check", bound=Callable[..., None])
 Scope = str | Callable[[Cluster, Node], object]
 _ATTRIBUTE = "rackwright_scope"
+_BURN_IN = "rackwright_burn_in"
 
 
 def on(scope: Scope) -> Callable[[Check], Check]:
@@ -20,7 +21,15 @@ def on(scope: Scope) -> Callable[[Check], Check]:
     return mark
 
 
-def applies(check: object, cluster: Cluster, node: Node) -> bool:
+def burn_in(check: Check) -> Check:
+    """Takes whole nodes for minutes, so it runs only with `verify --burn-in`."""
+    setattr(check, _BURN_IN, True)
+    return check
+
+
+def applies(check: object, cluster: Cluster, node: Node, with_burn_in: bool) -> bool:
+    if hasattr(check, _BURN_IN) and not with_burn_in:
+        return False
     scope: Scope | None = getattr(check, _ATTRIBUTE, None)
     if isinstance(scope, str):
         return node.has_role(scope)

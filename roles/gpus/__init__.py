@@ -35,9 +35,13 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     ]
     yield Probe("gpus", QUERY)
     yield File(PROGRAM, shipped("prepare_gpus.py"), 0o755)
-    yield File("/etc/rackwright/gpus.json", _json(cards), restarts=(UNIT, "slurmd"), needs_drain=True)
+    yield File(
+        "/etc/rackwright/gpus.json", _json(cards), restarts=(UNIT, "slurmd"), needs_drain=True
+    )
     yield File("/etc/rackwright/gpu-limits.json", _json(limits), restarts=(UNIT,))
-    yield File(f"/etc/systemd/system/{UNIT}.service", template(__file__, "unit.j2", program=PROGRAM))
+    yield File(
+        f"/etc/systemd/system/{UNIT}.service", template(__file__, "unit.j2", program=PROGRAM)
+    )
     yield File(
         "/etc/systemd/system/slurmd.service.d/rackwright-gpus.conf",
         template(__file__, "slurmd.conf.j2", unit=UNIT),

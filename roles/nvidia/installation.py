@@ -22,7 +22,9 @@ def actions(node: Node, driver: Driver, state: DriverState) -> Iterator[Action]:
         return [name for name in names if name not in state.packages]
 
     if headers := _missing_headers(node, state):
-        commands = [install(system, *batch) for batch in (system.repository_packages, headers) if batch]
+        commands = [
+            install(system, *batch) for batch in (system.repository_packages, headers) if batch
+        ]
         hint = (
             f"if there are no headers for {state.kernel} any more, "
             "upgrade the kernel, reboot, and deploy again"

@@ -29,7 +29,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         if node.system.uses_apt and not (driver and driver.source == "nvidia"):
             # Its driver packages have the distribution's names, and higher versions.
             pin = "Package: *\nPin: release l=NVIDIA CUDA\nPin-Priority: 100\n"
-            yield File("/etc/apt/preferences.d/0-rackwright-cuda", HEADER + pin, phase=Phase.SOURCES)
+            yield File(
+                "/etc/apt/preferences.d/0-rackwright-cuda", HEADER + pin, phase=Phase.SOURCES
+            )
     if _needs_non_free(cluster, node):
         yield Probe("apt sources", ("sh", "-c", _PRINT_SOURCES))
 
@@ -72,7 +74,9 @@ def _needs_non_free(cluster: Cluster, node: Node) -> bool:
 def _nvidia_repository(cluster: Cluster, node: Node) -> Iterator[Resource]:
     mirror, system = cluster.section(Nvidia).mirror, node.system
     platform = next((gpus.card.platform for gpus in node.gpus if gpus.card), "x86_64")
-    url = f"{mirror.url.rstrip('/') if mirror else NVIDIA_URL}/{system.nvidia_repository}/{platform}"
+    url = (
+        f"{mirror.url.rstrip('/') if mirror else NVIDIA_URL}/{system.nvidia_repository}/{platform}"
+    )
     if mirror:
         source = Repository.model_construct(url=url, key=mirror.key, unsigned=mirror.unsigned)
         yield from installing.repository(cluster, node, "cuda", source)

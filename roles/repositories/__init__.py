@@ -53,4 +53,6 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 def _repositories(cluster: Cluster, node: Node) -> dict[str, Repository]:
     listed = cluster.section(Packages).repositories
-    return {name: source for name, source in listed.items() if source.os in (None, node.system.name)}
+    return {
+        name: source for name, source in listed.items() if source.os in (None, node.system.name)
+    }

@@ -1,4 +1,4 @@
-"""A folder on the local disk for each job, as $SCRATCH and $TMPDIR, gone when the job ends."""
+"""A folder on the local disk for each job, as $SCRATCH, and a /tmp; gone when the job ends."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -7,14 +7,16 @@ from rackwright.errors import Problem
 from rackwright.model import Cluster, Node, Section, per_cluster
 from rackwright.model.mounts import HOME
 from rackwright.model.units import Duration
-from rackwright.model.values import DataPath
-from rackwright.resources import Directory, File, Resource
+from rackwright.model.values import DataPath, Flag
+from rackwright.resources import Directory, File, Resource, SlurmSetting
 from rackwright.templates import template
 
 
 class Scratch(Section):
     path: DataPath = "/scratch"
     """On each compute node's own disk. Jobs get PATH/jobs/ID."""
+    private_tmp: Flag = True
+    """Each job gets a /tmp and a /dev/shm of its own."""
     purge_after: Duration | None = None
     """Accepted, but not enforced: only job folders are removed."""
 
@@ -26,9 +28,24 @@ def jobs_folder(cluster: Cluster) -> str:
     return f"{cluster.section(Scratch).path}/jobs"
 
 
+def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+    if not cluster.section(Scratch).private_tmp:
+        return
+    if min(node.slurm_release for node in cluster.group_leaders) >= "25.11":
+        yield SlurmSetting("NamespaceType", "namespace/tmpfs")
+    else:
+        yield SlurmSetting("JobContainerType", "job_container/tmpfs")
+
+
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    scratch = cluster.section(Scratch)
     if node.has_role("compute"):
         yield from _resources(cluster)
+    if node.has_role("compute") and scratch.private_tmp:
+        # Shared: a mount that comes back after a job has started appears inside it too.
+        values = {"path": f"{scratch.path}/job-tmp", "can_share": node.slurm_release >= "23.02"}
+        config = template(__file__, "job_container.conf.j2", **values)
+        yield File("/etc/slurm/job_container.conf", config, restarts=("slurmd",), needs_drain=True)
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:

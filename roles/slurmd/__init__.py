@@ -4,7 +4,17 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.observed import Blocker, Observed
-from rackwright.resources import AroundReboot, Command, Directory, File, Package, Phase, Resource, Service, SlurmSetting
+from rackwright.resources import (
+    AroundReboot,
+    Command,
+    Directory,
+    File,
+    Package,
+    Phase,
+    Resource,
+    Service,
+    SlurmSetting,
+)
 from rackwright.templates import shipped, template
 
 SPOOL = "/var/lib/slurm/slurmd"

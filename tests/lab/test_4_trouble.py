@@ -44,7 +44,7 @@ def test_every_hosts_blockers_are_reported_and_nothing_changes(lab):
 
     assert "mounting /opt would hide what is in it: 'results'" in causes(report, "login")
     assert "uid 2050, meant for lin, belongs to user squatter" in causes(report, "gpu01")
-    for expected in ("2 CPUs, not 8", "MiB of memory", "/dev/nvidia2 is missing"):
+    for expected in ("2 CPUs, not 8", "MiB of memory", "has 2 x a100-sxm4-80gb, not 4 x"):
         assert expected in causes(report, "gpu02")
     assert report["changes"] == 0
     lab.root("head", "id lin", status=1)

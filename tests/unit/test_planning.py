@@ -8,12 +8,21 @@ import pytest
 from rackwright.engine import text, wire
 from rackwright.engine.session import Session, visible
 from rackwright.errors import RackwrightError
-from rackwright.observed import Account, GroupEntry, Mounted, Observed, PathState, Unit
+from rackwright.observed import Account, GroupEntry, Hardware, Mounted, Observed, PathState, Unit
 from rackwright.resources import Block
+
+
+def hardware(*pci_ids, **differences):
+    gpus = [(f"0000:{n:02}:00.0", pci_id, "0-1") for n, pci_id in enumerate(pci_ids)]
+    return Hardware("fresh", [1, 2, 1], 2048, gpus, 0, [], [])._replace(**differences)
 
 
 def fresh_host(**differences):
     host = Observed(
+        boot_id="1",
+        is_booting=False,
+        kernel_modules=[],
+        hardware=hardware("20b2", "20b2"),
         os_id="debian",
         os_version="13",
         has_systemd=True,
@@ -29,8 +38,9 @@ def fresh_host(**differences):
         paths={},
         units={},
         mounts={},
-        listings={"/home": ["installer"], "/dev": ["nvidia0", "nvidia1"]},
-        probes={"sshd settings": "Include /etc/ssh/sshd_config.d/*.conf\n", "jobs": ""},
+        listings={"/home": ["installer"]},
+        probes={"sshd settings": "Include /etc/ssh/sshd_config.d/*.conf\n", "jobs": ""}
+        | {"driver": "kernel 6.12.1-amd64\n", "gpus": "", "apt sources": "", "NVML plugin": ""},
     )
     probes = host.probes | differences.pop("probes", {})
     return dataclasses.replace(host, probes=probes, **differences)

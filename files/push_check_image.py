@@ -1,0 +1,70 @@
+"""Pushes an image that holds only this node's shell to the site's registry: REGISTRY LOGINS."""
+
+import base64
+import gzip
+import hashlib
+import io
+import json
+import platform
+import re
+import subprocess
+import sys
+import tarfile
+import urllib.request
+from pathlib import Path
+
+REPOSITORY = "rackwright/check"
+MEDIA = "application/vnd.docker"
+
+
+def layer() -> bytes:
+    libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", "/bin/sh"], text=True))
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", dereference=True) as archive:
+        for folder in ("etc", "tmp", "root"):
+            archive.add("/usr", folder, recursive=False)
+        for path in ["/bin/sh", *libraries]:
+            archive.add(path)
+    return buffer.getvalue()
+
+
+def digest(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
+
+
+def push(registry: str, logins: Path) -> None:
+    _, _, _, user, _, password = logins.read_text().split()[:6]
+    login = base64.b64encode(f"{user}:{password}".encode()).decode()
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    base = f"https://{registry}/v2/{REPOSITORY}"
+
+    def send(method: str, url: str, data: bytes, kind: str = "application/octet-stream") -> str:
+        headers = {"Authorization": f"Basic {login}", "Content-Type": kind}
+        with direct.open(
+            urllib.request.Request(url, data, headers, method=method), timeout=60
+        ) as r:
+            return str(r.headers["Location"])
+
+    def upload(data: bytes, kind: str) -> dict[str, object]:
+        send("PUT", f"{send('POST', f'{base}/blobs/uploads/', b'')}&digest={digest(data)}", data)
+        return {"mediaType": f"{MEDIA}.{kind}", "size": len(data), "digest": digest(data)}
+
+    files = layer()
+    config = {
+        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
+        "os": "linux",
+        "config": {"Env": ["PATH=/bin"], "Cmd": ["sh"]},
+        "rootfs": {"type": "layers", "diff_ids": [digest(files)]},
+    }
+    kind = f"{MEDIA}.distribution.manifest.v2+json"
+    manifest = {
+        "schemaVersion": 2,
+        "mediaType": kind,
+        "config": upload(json.dumps(config).encode(), "container.image.v1+json"),
+        "layers": [upload(gzip.compress(files, 1, mtime=0), "image.rootfs.diff.tar.gzip")],
+    }
+    send("PUT", f"{base}/manifests/latest", json.dumps(manifest).encode(), kind)
+
+
+if __name__ == "__main__":
+    push(sys.argv[1], Path(sys.argv[2]))

@@ -1,0 +1,51 @@
+"""Takes out of an inventory what a lab with no way out cannot install."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rackwright.model import Cluster
+from rackwright.model.containers import Containers
+from rackwright.model.software import Software
+from rackwright.model.systems import System
+
+_SUPPLIED = ("enroot", "pyxis", "apptainer")
+
+
+def cut_off(cluster: Cluster, inventory: dict[str, Any], system: System) -> Iterator[str]:
+    """Edits the inventory, and yields a line for each thing that is left out."""
+    if inventory.pop("packages", None):
+        yield "the lab host's repository stands in for the site's mirrors and proxy"
+    if inventory.get("registry", {}).pop("cache", None) is not None:
+        yield "the registry's cache is left out"
+    for version, origin in cluster.section(Software).cuda.items():
+        if not origin.startswith("/"):
+            del inventory["software"]["cuda"][version]
+            yield f"CUDA {version} is left out"
+
+    containers, written = cluster.section(Containers), inventory.get("containers", {})
+    if containers.is_used:
+        written["toolkit"] = "external"
+    for key in _SUPPLIED:
+        usable = [
+            entry
+            for source, entry in zip(getattr(containers, key), written.get(key, ()), strict=True)
+            if source.origin.endswith(".deb")
+            and source.file
+            and source.os in (None, system.name)
+            and source.slurm in (None, system.slurm)
+        ]
+        is_whole = len(usable) >= (2 if key == "enroot" else 1)
+        if written.get(key) and is_whole and (key != "pyxis" or written.get("enroot")):
+            written[key] = usable
+        elif written.pop(key, None):
+            yield f"{key} is left out: the lab installs only local .deb files for {system.name}"
+
+
+def anchor_paths(cluster: Cluster, inventory: dict[str, Any]) -> None:
+    """The derived inventory lies in another folder than the site's."""
+    entries = [entry for key in _SUPPLIED for entry in inventory.get("containers", {}).get(key, ())]
+    entries += (inventory.get("packages", {}).get("repositories") or {}).values()
+    for entry in entries:
+        for key in ("file", "key"):
+            if entry.get(key):
+                entry[key] = str(cluster.local_path(entry[key]).resolve())

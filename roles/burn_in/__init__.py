@@ -1,0 +1,1 @@
+"""Acceptance jobs for `verify --burn-in`. It declares nothing."""

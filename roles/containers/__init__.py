@@ -1,0 +1,126 @@
+"""What every container tool shares, and the rootless ones: Buildah, Docker and Apptainer."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from rackwright import installing
+from rackwright.errors import Problem
+from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.containers import Containers, serves_users
+from rackwright.model.mounts import HOME
+from rackwright.model.sources import Repository
+from rackwright.observed import Blocker, Observed
+from rackwright.resources import (
+    Action,
+    Command,
+    Directory,
+    File,
+    Package,
+    Phase,
+    Resource,
+    Task,
+)
+from rackwright.templates import HEADER, shipped, template
+
+SECTIONS = {"containers": Containers}
+_TOOLKIT_URL = "https://nvidia.github.io/libnvidia-container"
+_SYSCTL = "/etc/sysctl.d/60-rackwright-containers.conf"
+# The second is Debian's own; a leading dash lets it be missing.
+_USER_NAMESPACES = "user.max_user_namespaces = 65536\n-kernel.unprivileged_userns_clone = 1\n"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    containers = cluster.section(Containers)
+    if not containers.is_used or not serves_users(node):
+        return
+    yield from _folders(cluster)
+    yield File(_SYSCTL, HEADER + _USER_NAMESPACES)
+    probe = ("cat", "/proc/sys/user/max_user_namespaces")
+    yield Task("user namespaces", Phase.SERVICES, probe, _allow_user_namespaces)
+    if node.gpus and containers.toolkit != "external":
+        yield from _toolkit(cluster, node, containers)
+    if containers.build and node.has_role("login"):
+        yield Package("buildah")
+        for name in ("storage.conf", "containers.conf"):
+            text = template(__file__, f"{name}.j2", path=containers.path)
+            yield File(f"/etc/containers/{name}", text)
+    if containers.docker and node.has_role("compute"):
+        yield Package("docker")
+        yield File("/usr/local/bin/with-docker", shipped("with-docker.sh"), 0o755)
+        yield File("/etc/rackwright/docker.json", template(__file__, "docker.json.j2"))
+    if containers.apptainer:
+        sources = containers.apptainer
+        yield installing.supplied_packages(
+            cluster, node, "apptainer", sources, "/usr/bin/apptainer"
+        )
+        cache = f'export APPTAINER_CACHEDIR="{containers.path}/$(id -u)/cache/apptainer"\n'
+        yield File("/etc/profile.d/rackwright-apptainer.sh", HEADER + cache)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    containers = cluster.section(Containers)
+    yield from installing.check_files(cluster, ("containers", "apptainer"), containers.apptainer)
+    path = PurePosixPath(containers.path)
+    if any(path.is_relative_to(shared) for shared in (HOME, "/var/tmp", "/tmp", *cluster.mounts)):
+        yield Problem(
+            ("containers", "path"),
+            f"containers cannot be unpacked in {path}",
+            "name a folder on the nodes' own disks, outside /tmp",
+        )
+    for node in filter(serves_users, cluster.group_leaders):
+        if containers.apptainer and not installing.sources_for(node, containers.apptainer):
+            cause = f"none of these packages is for {node.system.name}"
+            yield Problem(("containers", "apptainer"), cause, "add one")
+        if (
+            containers.docker
+            and node.has_role("compute")
+            and not node.system.package_names("docker")
+        ):
+            cause = f"{node.system.name} has no Docker"
+            yield Problem(("containers", "docker"), cause, "use enroot or Apptainer")
+    for name, person in cluster.inventory.users.items():
+        if "docker" in person.groups:
+            yield Problem(
+                ("users", name, "groups"),
+                "a member of the group docker can become root and use every GPU",
+                "set containers.docker: true, which gives every job a Docker of its own",
+            )
+
+
+def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    group = observed.groups.get("docker")
+    members = sorted(set(group.members if group else ()) & cluster.inventory.users.keys())
+    if cluster.section(Containers).docker and members:
+        yield Blocker(
+            f"the group docker makes root of {', '.join(members)}",
+            f"run `gpasswd --delete {members[0]} docker` here; jobs use with-docker instead",
+        )
+
+
+@per_cluster
+def _folders(cluster: Cluster) -> list[Resource]:
+    """Root makes each user's folder, or the first user would own the parents."""
+    containers = cluster.section(Containers)
+    uids = {name: person.uid for name, person in cluster.people.items()}
+    at_boot = template(
+        __file__, "tmpfiles.conf.j2", path=containers.path, uids=uids, age=containers.keep_cache
+    )
+    return [
+        Directory(containers.path),
+        *(Directory(f"{containers.path}/{uid}", 0o700, name, name) for name, uid in uids.items()),
+        File("/etc/tmpfiles.d/rackwright-containers.conf", at_boot),
+    ]
+
+
+def _allow_user_namespaces(limit: str | None) -> Iterator[Action]:
+    if (limit or "").strip() != "65536":
+        yield Action("allow user namespaces", (Command(("sysctl", "--load", _SYSCTL)),))
+
+
+def _toolkit(cluster: Cluster, node: Node, containers: Containers) -> Iterator[Resource]:
+    if containers.toolkit == "nvidia":
+        folder = "deb/$(ARCH)" if node.system.uses_apt else "rpm/$basearch"
+        source = Repository.model_construct(url=f"{_TOOLKIT_URL}/stable/{folder}")
+        key_url = f"{_TOOLKIT_URL}/gpgkey"
+        yield from installing.repository(cluster, node, "container-toolkit", source, key_url)
+    yield Package("nvidia-container-toolkit")

@@ -1,0 +1,99 @@
+"""enroot, and pyxis, which gives srun --container-image. Both come as the site's packages."""
+
+from collections.abc import Iterator
+
+from rackwright import installing
+from rackwright.errors import Problem
+from rackwright.model import Cluster, Node
+from rackwright.model.containers import LOGINS, Containers, serves_users
+from rackwright.model.software import Software
+from rackwright.resources import Action, Command, File, Package, Phase, Resource, Task
+from rackwright.templates import HEADER, shipped, template
+
+# Slurm loads a copy that has been proven, so a new package can never break a working srun.
+PLUGIN = "/usr/local/lib/rackwright/spank_pyxis.so"
+_PACKAGED_PLUGIN = "$(find /usr/lib*/slurm /usr/lib/*/slurm -name spank_pyxis.so 2>&- | head -n 1)"
+_PROFILE = "/etc/apparmor.d/enroot"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    containers = cluster.section(Containers)
+    if not containers.enroot or not serves_users(node):
+        return
+    yield Package("enroot-needs")
+    yield installing.supplied_packages(
+        cluster, node, "enroot", containers.enroot, "/usr/bin/enroot"
+    )
+    config = template(
+        __file__,
+        "enroot.conf.j2",
+        path=containers.path,
+        logins=LOGINS,
+        proxy=installing.proxy_variables(cluster),
+    )
+    yield File("/etc/enroot/enroot.conf", config)
+    if cluster.section(Software).mpi:
+        hook = "hooks.d/50-slurm-pmi.sh"
+        yield File(
+            f"/etc/enroot/{hook}", f"#!/bin/sh\n{HEADER}exec /usr/share/enroot/{hook}\n", 0o755
+        )
+    if node.system.restricts_user_namespaces:
+        # Older AppArmor cannot parse this profile, and has no need of it.
+        yield File(_PROFILE, template(__file__, "apparmor.j2"))
+        probe = ("grep", "enroot-nsenter", "/sys/kernel/security/apparmor/profiles")
+        load = Action(
+            "let enroot make user namespaces", (Command(("apparmor_parser", "-r", _PROFILE)),)
+        )
+        yield Task("enroot's profile", Phase.SERVICES, probe, lambda got: [load] * (got is None))
+    if containers.pyxis:
+        yield from _pyxis(cluster, node, containers)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    containers = cluster.section(Containers)
+    for key in ("enroot", "pyxis"):
+        yield from installing.check_files(cluster, ("containers", key), getattr(containers, key))
+    if containers.pyxis and not containers.enroot:
+        yield Problem(
+            ("containers", "pyxis"), "pyxis needs enroot", "add its packages under enroot:"
+        )
+    for index, source in enumerate(containers.pyxis):
+        if not source.slurm:
+            yield Problem(
+                ("containers", "pyxis", index),
+                "pyxis works only with the Slurm release that it was built for",
+                "name that release with slurm:",
+            )
+    for node in filter(serves_users, cluster.group_leaders):
+        names = [source.origin for source in installing.sources_for(node, containers.enroot)]
+        if containers.enroot and (len(names) < 2 or not any("caps" in name for name in names)):
+            yield Problem(
+                ("containers", "enroot"),
+                f"{node.system.name} needs two packages here: enroot, and enroot+caps",
+                "add what is missing; without enroot+caps, users cannot import images",
+            )
+        if containers.pyxis and len(installing.sources_for(node, containers.pyxis)) != 1:
+            yield Problem(
+                ("containers", "pyxis"),
+                f"{node.name} needs one pyxis for Slurm {node.slurm_release} on {node.system.name}",
+                "supply exactly one such package before you change Slurm's release",
+            )
+
+
+def _pyxis(cluster: Cluster, node: Node, containers: Containers) -> Iterator[Resource]:
+    def enable(is_current: str | None) -> Iterator[Action]:
+        if is_current is None:
+            script = f'set -- "{_PACKAGED_PLUGIN}" {PLUGIN}\n{shipped("prove-pyxis.sh")}'
+            hint = f"supply a pyxis that was built for Slurm {node.slurm_release}"
+            yield Action("prove that pyxis loads", (Command(("sh", "-c", script)),), hint)
+
+    yield installing.supplied_packages(
+        cluster, node, "pyxis", containers.pyxis, f'"{_PACKAGED_PLUGIN}"'
+    )
+    yield Task("pyxis", Phase.FILES, ("sh", "-c", f'cmp "{_PACKAGED_PLUGIN}" {PLUGIN}'), enable)
+    include = "include /etc/slurm/plugstack.conf.d/*.conf\n"
+    yield File("/etc/slurm/plugstack.conf", HEADER + include)
+    # `optional` would run a job outside its container if that failed to start.
+    # Imports are too large for the default runtime path, which is in memory.
+    line = f"required {PLUGIN} runtime_path={containers.path}/pyxis container_scope=job\n"
+    yield File("/etc/slurm/plugstack.conf.d/pyxis.conf", HEADER + line, restarts=("slurmd",))

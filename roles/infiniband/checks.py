@@ -1,0 +1,28 @@
+from testinfra.host import Host
+
+from rackwright.model import Cluster, Node
+from rackwright.roles.infiniband import ipoib_address
+from rackwright.verify.asking import ask
+from rackwright.verify.scope import on
+
+
+@on(lambda cluster, node: node.group.infiniband is not None)
+def test_an_infiniband_port_is_active(host: Host) -> None:
+    states = ask(
+        host, "there is no InfiniBand adapter", "cat /sys/class/infiniband/*/ports/*/state"
+    )
+    assert "ACTIVE" in states, f"the ports are {states.split()[1::2]}: is a subnet manager running?"
+
+
+@on(ipoib_address)
+def test_ipoib_has_its_address(host: Host, cluster: Cluster, node: Node) -> None:
+    assert node.group.infiniband is not None
+    name, address = node.group.infiniband.interface, ipoib_address(cluster, node)
+    found = ask(host, f"there is no {name}", "ip -4 -brief address show dev %s up", name)
+    assert f" {address}/" in found, f"{name} is down, or lacks {address}"
+
+
+@on(lambda cluster, node: node.has_role("compute") and node.group.switch)
+def test_slurm_knows_the_nodes_switch(host: Host, node: Node) -> None:
+    said = ask(host, "the controller does not answer", "scontrol show topology")
+    assert f"SwitchName={node.group.switch} " in said, f"Slurm has no switch {node.group.switch}"

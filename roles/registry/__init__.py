@@ -1,0 +1,115 @@
+"""The site's image registry, with TLS and a login for each user, and logins to other registries."""
+
+import functools
+from collections.abc import Iterator
+
+from rackwright.errors import Problem, suggest
+from rackwright.installing import proxy_variables
+from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.containers import LOGINS, Containers, Registry
+from rackwright.resources import (
+    Action,
+    Command,
+    Directory,
+    File,
+    Package,
+    Phase,
+    Resource,
+    Secret,
+    Service,
+    Task,
+)
+from rackwright.templates import template
+
+SECTIONS = {"registry": Registry}
+_OWNER = "docker-registry"
+_CONFIG = "/etc/docker/registry"
+_CACHE = "rackwright-registry-cache"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    registry = cluster.section(Registry)
+    yield from _logins(cluster)
+    if not registry.node:
+        return
+    server = cluster.by_name[registry.node]
+    certificate = _derived("certificate", server.name, server.address)
+    trusted = f"{node.system.certificates['folder']}/rackwright-registry.crt"
+    yield File(trusted, (certificate,))
+    trust = Action("trust the registry", (Command((node.system.certificates["update"],)),))
+    probe = ("openssl", "verify", trusted)
+    yield Package("ca-certificates")
+    yield Task("registry's certificate", Phase.SERVICES, probe, lambda ok: [trust] * (ok is None))
+    login = template(__file__, "registry-login.sh.j2", logins=LOGINS, ports=_ports(registry))
+    yield File("/usr/local/bin/registry-login", login, 0o755)
+    if node is server:
+        yield from _server(cluster, registry, certificate)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    registry = cluster.section(Registry)
+    if not registry.node:
+        if registry.model_fields_set:
+            yield Problem(("registry",), "no node is to run the registry", "add node:")
+    elif registry.node not in cluster.by_name:
+        fix = suggest(registry.node, [node.name for node in cluster.nodes[:1000]])
+        cause = f"there is no node {registry.node}"
+        yield Problem(("registry", "node"), cause, fix, needs_all_nodes=True)
+    elif not (system := cluster.by_name[registry.node].system).package_names("registry"):
+        cause = f"{system.name} has no docker-registry"
+        yield Problem(("registry", "node"), cause, "choose a node with Debian or Ubuntu")
+    if len(set(_ports(registry))) < len(_ports(registry)):
+        yield Problem(("registry", "cache"), "the cache has the registry's port", "choose another")
+
+
+def _ports(registry: Registry) -> list[int]:
+    return [registry.port, *([registry.cache.port] if registry.cache else [])]
+
+
+def _derived(what: str, *arguments: object) -> Secret:
+    def derive(seed: bytes) -> bytes:
+        # Imported late: `check` never derives anything, and has to start fast.
+        from rackwright.roles.registry import credentials
+
+        value: bytes = getattr(credentials, what)(seed, *arguments)
+        return value
+
+    return Secret("registry_seed", derive=derive)
+
+
+@per_cluster
+def _logins(cluster: Cluster) -> list[Resource]:
+    """A netrc file for each user, which only that user can read."""
+    server = cluster.section(Registry).node
+    shared: list[str | Secret] = []
+    for host, login in cluster.section(Containers).credentials.items():
+        password = Secret(f"registry_password_{host}", generated=False)
+        shared += [f"machine {host} login {login} password ", password, "\n"]
+    resources: list[Resource] = []
+    for name in cluster.people if server or shared else ():
+        own = [f"machine {server} login {name} password ", _derived("password", name), "\n"]
+        content = tuple((own if server else []) + shared)
+        resources.append(File(f"{LOGINS}/{name}/.credentials", content, 0o400, name, name))
+    return resources
+
+
+def _server(cluster: Cluster, registry: Registry, certificate: Secret) -> Iterator[Resource]:
+    units = (_OWNER, _CACHE)
+    private = functools.partial(File, mode=0o640, group=_OWNER)
+    yield Package("registry")
+    yield File(f"{_CONFIG}/tls.crt", (certificate,), restarts=units)
+    yield private(f"{_CONFIG}/tls.key", (_derived("private_key"),), restarts=units)
+    # The registry reads this again whenever it changes.
+    yield private(f"{_CONFIG}/htpasswd", (_derived("htpasswd", tuple(cluster.people)),))
+
+    instances = [(_OWNER, "config", "images", registry.port, None)]
+    if cache := registry.cache:
+        instances.append((_CACHE, "cache", "cache", cache.port, cache.upstream))
+        unit = template(__file__, "cache.service.j2", proxy=proxy_variables(cluster))
+        yield File(f"/etc/systemd/system/{_CACHE}.service", unit, restarts=(_CACHE,))
+    for service, name, folder, port, upstream in instances:
+        path = f"{registry.path}/{folder}"
+        config = template(__file__, "config.yml.j2", path=path, port=port, upstream=upstream)
+        yield Directory(path, 0o750, _OWNER, _OWNER)
+        yield File(f"{_CONFIG}/{name}.yml", config, restarts=(service,))
+        yield Service(service, ready=("bash", "-c", f": </dev/tcp/127.0.0.1/{port}"))

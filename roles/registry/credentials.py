@@ -1,0 +1,66 @@
+"""Every password and the TLS key come from one stored secret, the same way each time."""
+
+import base64
+import datetime
+import functools
+import hmac
+import ipaddress
+
+import bcrypt
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+_TO_BCRYPT_ALPHABET = bytes.maketrans(
+    b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
+    b"./ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789",
+)
+
+
+def password(seed: bytes, user: str) -> bytes:
+    return _bytes_for(seed, f"password {user}")[:20].hex().encode()
+
+
+@functools.cache
+def htpasswd(seed: bytes, users: tuple[str, ...]) -> bytes:
+    lines = []
+    for user in users:
+        salt = base64.b64encode(_bytes_for(seed, f"salt {user}")[:16])[:22]
+        # The lowest cost: these passwords are 160 random bits, and each request checks one.
+        hashed = bcrypt.hashpw(
+            password(seed, user), b"$2b$04$" + salt.translate(_TO_BCRYPT_ALPHABET)
+        )
+        lines.append(user.encode() + b":" + hashed + b"\n")
+    return b"".join(lines)
+
+
+def private_key(seed: bytes) -> bytes:
+    return _key(seed).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
+@functools.cache
+def certificate(seed: bytes, host: str, address: str | None) -> bytes:
+    """Self-signed, and no authority: trusting it vouches for this one server and nothing else."""
+    key = _key(seed)
+    names: list[x509.GeneralName] = [x509.DNSName(host)]
+    names += [x509.IPAddress(ipaddress.ip_address(address))] if address else []
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, host)])
+    signed = (
+        x509.CertificateBuilder(subject, subject, key.public_key(), serial_number=1)
+        .not_valid_before(datetime.datetime(2020, 1, 1))
+        .not_valid_after(datetime.datetime(2120, 1, 1))
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .sign(key, None)
+    )
+    return signed.public_bytes(serialization.Encoding.PEM)
+
+
+def _key(seed: bytes) -> Ed25519PrivateKey:
+    return Ed25519PrivateKey.from_private_bytes(_bytes_for(seed, "tls key"))
+
+
+def _bytes_for(seed: bytes, purpose: str) -> bytes:
+    return hmac.digest(seed, purpose.encode(), "sha256")

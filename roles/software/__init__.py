@@ -1,0 +1,84 @@
+"""Lmod with a shared tree, CUDA toolkits as modules, and Open MPI."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from rackwright.errors import Problem
+from rackwright.model import Cluster, Node
+from rackwright.model.containers import serves_users
+from rackwright.model.drivers import ARCHITECTURES, Architecture
+from rackwright.model.software import Software
+from rackwright.resources import Directory, File, Package, Resource, SlurmSetting
+from rackwright.templates import template
+
+SECTIONS = {"software": Software}
+LOCAL_MODULES = "/etc/rackwright/modulefiles"
+
+
+def cuda_root(version: str, origin: str) -> str:
+    return {"distribution": "/usr", "nvidia": f"/usr/local/cuda-{version}"}.get(origin, origin)
+
+
+def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+    if cluster.section(Software).mpi:
+        yield SlurmSetting("MpiDefault", "pmix")
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    software = cluster.section(Software)
+    if software.modules and (tree := _stored_at(cluster, node, software.modules)):
+        yield Directory(tree, create_only=True)
+    if not serves_users(node) or not (software.modules or software.cuda or software.mpi):
+        return
+    trees = [*filter(None, [software.modules]), LOCAL_MODULES]
+    uses_lmod = bool(software.modules or software.cuda)
+    mpi_folder = node.system.mpi_folder if software.mpi else None
+    profile = template(__file__, "profile.sh.j2", trees=trees * uses_lmod, mpi_folder=mpi_folder)
+    # Named so that it comes after Lmod's own.
+    yield File("/etc/profile.d/zz-rackwright-software.sh", profile)
+    if software.mpi:
+        yield Package("mpi")
+    if uses_lmod:
+        yield Package("lmod")
+    for version, origin in software.cuda.items():
+        if origin == "distribution":
+            yield Package("cuda-toolkit")
+        elif origin == "nvidia":
+            yield Package(f"cuda-toolkit-{version.replace('.', '-')}")
+        module = template(__file__, "cuda.lua.j2", version=version, root=cuda_root(version, origin))
+        yield File(f"{LOCAL_MODULES}/cuda/{version}.lua", module)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    software = cluster.section(Software)
+    if software.modules and len(cluster.nodes) > 1 and not _mount_of(cluster, software.modules):
+        yield Problem(
+            ("software", "modules"),
+            f"{software.modules} is not on shared storage",
+            "put it under one of the mounts",
+        )
+    for version, origin in software.cuda.items():
+        place = ("software", "cuda", version)
+        for node in filter(serves_users, cluster.group_leaders):
+            if origin == "distribution" and node.system.cuda != version:
+                cause = f"{node.system.name} has {node.system.cuda or 'no CUDA'}, not {version}"
+                yield Problem(place, cause, "write `nvidia`, or the folder where it is installed")
+            for gpus in node.gpus:
+                last = ARCHITECTURES.get(gpus.architecture, Architecture()).last_cuda
+                if int(version.split(".")[0]) > last:
+                    cause = f"CUDA {version} cannot compile for {gpus.model}"
+                    yield Problem(place, cause, f"offer a CUDA {last} too", warning=True)
+
+
+def _mount_of(cluster: Cluster, folder: str) -> str | None:
+    return max((p for p in cluster.mounts if PurePosixPath(folder).is_relative_to(p)), default=None)
+
+
+def _stored_at(cluster: Cluster, node: Node, folder: str) -> str | None:
+    """Where this node keeps the shared folder on its own disk, if it does."""
+    if (path := _mount_of(cluster, folder)) is None:
+        return folder
+    mount = cluster.mounts[path]
+    return (
+        (mount.export or path) + folder[len(path) :] if cluster.server_of(mount) is node else None
+    )
