@@ -19,8 +19,9 @@ from rackwright.resources import Probe
 
 
 def discover(arguments: Namespace) -> int:
+    failures: dict[str, str] = {}
     if arguments.saved:
-        descriptions, failures = [_from_file(arguments.saved)], {}
+        descriptions = [_from_file(arguments.saved)]
     else:
         descriptions, failures = _from_hosts(arguments)
     groups = describe.as_groups(descriptions)
@@ -80,7 +81,7 @@ def _cluster_of(arguments: Namespace) -> Cluster:
         inventory, file, groups = known.inventory, known.file, list(known.inventory.nodes)
         names = [name for name in hostlist.expand(arguments.hosts) if name not in known.by_name]
     else:
-        inventory = load.inventory_model(()).model_construct(name="discover")
+        inventory = load.inventory_model(()).model_construct(name="discover", nodes=[])
         file, groups, names = Path(load.FILE_NAME), [], hostlist.expand(arguments.hosts)
     groups += [NodeGroup.model_construct(names=name) for name in dict.fromkeys(names)]
     return Cluster(inventory.model_copy(update={"nodes": groups}), file, ())

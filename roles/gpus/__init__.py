@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rackwright.discovery.found import QUERY, gpus_of
 from rackwright.errors import Problem
@@ -95,5 +95,5 @@ def _counted(models: list[str]) -> str:
     return " and ".join(f"{n} x {model}" for model, n in Counter(models).items()) or "no GPU"
 
 
-def _json(rows: list[dict[str, object]] | list[dict[str, int]]) -> str:
+def _json(rows: Sequence[object]) -> str:
     return "[\n" + ",\n".join(json.dumps(row) for row in rows) + "\n]\n"

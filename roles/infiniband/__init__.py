@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Iterator
 
 from rackwright import hostlist
-from rackwright.errors import Problem
+from rackwright.errors import KeyPath, Problem
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.software import Software
 from rackwright.resources import File, Package, Resource, Service, SlurmSetting
@@ -45,7 +45,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def validate(cluster: Cluster) -> Iterator[Problem]:
     taken = {node.address for node in cluster.nodes}
     for node in cluster.group_leaders:
-        place = ("nodes", node.group_index)
+        place: KeyPath = ("nodes", node.group_index)
         if _topology(cluster) and node.has_role("compute") and not node.group.switch:
             cause = "other compute nodes name their switch, and Slurm needs all or none"
             yield Problem(place, cause, "add switch:", needs_all_nodes=True)

@@ -87,8 +87,8 @@ def _logins(cluster: Cluster) -> list[Resource]:
         shared += [f"machine {host} login {login} password ", password, "\n"]
     resources: list[Resource] = []
     for name in cluster.people if server or shared else ():
-        own = [f"machine {server} login {name} password ", _derived("password", name), "\n"]
-        content = tuple((own if server else []) + shared)
+        own = (f"machine {server} login {name} password ", _derived("password", name), "\n")
+        content = (*own, *shared) if server else tuple(shared)
         resources.append(File(f"{LOGINS}/{name}/.credentials", content, 0o400, name, name))
     return resources
 
@@ -102,7 +102,7 @@ def _server(cluster: Cluster, registry: Registry, certificate: Secret) -> Iterat
     # The registry reads this again whenever it changes.
     yield private(f"{_CONFIG}/htpasswd", (_derived("htpasswd", tuple(cluster.people)),))
 
-    instances = [(_OWNER, "config", "images", registry.port, None)]
+    instances = [(_OWNER, "config", "images", registry.port, "")]
     if cache := registry.cache:
         instances.append((_CACHE, "cache", "cache", cache.port, cache.upstream))
         unit = template(__file__, "cache.service.j2", proxy=proxy_variables(cluster))

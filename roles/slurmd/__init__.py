@@ -67,7 +67,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         "/etc/systemd/system/slurmd.service.d/rackwright.conf",
         template(__file__, "unit.conf.j2", mounts=cluster.mounts_on(node)),
     )
-    yield AroundReboot(*(Command(("sh", "-c", step, node.name)) for step in (_DRAIN, _RESUME)))
+    drain, resume = (Command(("sh", "-c", step, node.name)) for step in (_DRAIN, _RESUME))
+    yield AroundReboot(drain, resume)
     ready = ("sh", "-c", _REGISTERED, node.name)
     yield Service("slurmd", Phase.SLURMD, ready=ready, needs_drain=True)
 

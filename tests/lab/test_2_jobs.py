@@ -76,6 +76,13 @@ def test_root_on_a_client_cannot_read_a_home(lab):
     assert "Permission denied" in lab.root("gpu01", "ls /home/ada", status=2).stderr
 
 
+def test_a_job_has_a_tmp_of_its_own(lab):
+    lab.root("gpu01", "touch /tmp/of-the-host")
+    job = "srun -w gpu01 sh -c 'touch /tmp/of-the-job; echo /tmp/of-*'"
+    assert lab.user("ada", job).stdout == "/tmp/of-the-job\n"
+    assert lab.root("gpu01", "echo /tmp/of-*").stdout == "/tmp/of-the-host\n"
+
+
 def test_a_jobs_end_takes_only_its_own_scratch_and_processes(lab):
     other = lab.start_job("ada", "-w gpu01", "touch $SCRATCH/mine; sleep 600")
     login = lab.user("ada", "setsid sleep 600 >/dev/null 2>&1 & echo $!", node="gpu01").stdout

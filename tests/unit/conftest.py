@@ -2,7 +2,9 @@ import pytest
 
 from rackwright.api import InventoryError, load
 from rackwright.cli.main import main
+from rackwright.engine.session import Session
 from tests.support import example, save
+from tests.unit.hosts import fresh_host
 
 
 @pytest.fixture
@@ -30,3 +32,13 @@ def mistakes(cluster_from):
 def cli(capsys):
     """Runs an offline command in this process: (exit status, output, errors)."""
     return lambda *argv: (main([str(word) for word in argv]), *capsys.readouterr())
+
+
+@pytest.fixture
+def plan(lab_inventory, cluster_from):
+    def make(name, only=None, **differences):
+        session = Session(cluster_from(lab_inventory), only)
+        session.observe(session.run_for(name), fresh_host(**differences), look_for_blockers=True)
+        return session.run_for(name)
+
+    return make

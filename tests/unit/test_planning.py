@@ -1,63 +1,14 @@
 """Comparing a blueprint with a host's state, which is made up here."""
 
-import dataclasses
 import json
 
 import pytest
 
 from rackwright.engine import text, wire
-from rackwright.engine.session import Session, visible
 from rackwright.errors import RackwrightError
-from rackwright.observed import Account, GroupEntry, Hardware, Mounted, Observed, PathState, Unit
+from rackwright.observed import Account, GroupEntry, Mounted, PathState, Unit
 from rackwright.resources import Block
-
-
-def hardware(*pci_ids, **differences):
-    gpus = [(f"0000:{n:02}:00.0", pci_id, "0-1") for n, pci_id in enumerate(pci_ids)]
-    return Hardware("fresh", [1, 2, 1], 2048, gpus, 0, [], [])._replace(**differences)
-
-
-def fresh_host(**differences):
-    host = Observed(
-        boot_id="1",
-        is_booting=False,
-        kernel_modules=[],
-        hardware=hardware("20b2", "20b2"),
-        os_id="debian",
-        os_version="13",
-        has_systemd=True,
-        has_cgroup_v2=True,
-        cpus=2,
-        memory=1974,
-        login="installer",
-        job_ids=[],
-        manifest={},
-        accounts={"installer": Account(1000, 1000, "", "/home/installer", "/bin/bash", False)},
-        groups={},
-        packages={},
-        paths={},
-        units={},
-        mounts={},
-        listings={"/home": ["installer"]},
-        probes={"sshd settings": "Include /etc/ssh/sshd_config.d/*.conf\n", "jobs": ""}
-        | {"driver": "kernel 6.12.1-amd64\n", "gpus": "", "apt sources": "", "NVML plugin": ""},
-    )
-    probes = host.probes | differences.pop("probes", {})
-    return dataclasses.replace(host, probes=probes, **differences)
-
-
-@pytest.fixture
-def plan(lab_inventory, cluster_from):
-    def make(name, only=None, **differences):
-        session = Session(cluster_from(lab_inventory), only)
-        session.observe(session.run_for(name), fresh_host(**differences), look_for_blockers=True)
-        return session.run_for(name)
-
-    return make
-
-
-def summaries(run):
-    return [change.summary for change in visible(run.planned)]
+from tests.unit.hosts import summaries
 
 
 def test_a_fresh_node_is_set_up_in_a_safe_order(plan):

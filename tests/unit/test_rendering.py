@@ -37,7 +37,7 @@ def test_an_hgx_node_is_scheduled_one_gpu_at_a_time(cluster_from):
     assert 0.95 < real / 2**21 < 0.97, "RealMemory stays safely below the nominal size"
     assert 0 <= real - 16384 - 8 * per_gpu < 8
     gres = files(cluster, "gpu03")["/etc/slurm/gres.conf"]
-    assert "Type=a100 File=/dev/nvidia[0-7]" in gres
+    assert "Type=a100 Flags=nvidia_gpu_env File=/dev/nvidia[0-7]" in gres
     assert "AutoDetect" not in gres
 
 

@@ -1,0 +1,49 @@
+"""A throwaway native copy of the lab's image, reached over SSH on loopback."""
+
+import socket
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from rackwright.lab import image, tools
+from rackwright.model.systems import SYSTEMS
+from tests.support import eventually, new_key, rackwright_json, run, save
+
+
+class Chroot:
+    def __init__(self, work, port):
+        self.work = work
+        (work / "ssh_config").write_text(
+            f"Host *\n HostName 127.0.0.1\n Port {port}\n User root\n IdentityFile {work}/key\n"
+            f" UserKnownHostsFile {work}/known_hosts\n StrictHostKeyChecking accept-new\n"
+        )
+
+    def describe(self, gpus, **sections):
+        node = {"names": "gpu01", "roles": ["head", "compute"], "cpus": 2, "gpus": gpus}
+        save(self.work, {"name": "a", "nodes": [node], "ssh": {"config": "ssh_config"}} | sections)
+
+    def run(self, command, status=0, stdin=""):
+        ssh = ("ssh", "-F", self.work / "ssh_config", "gpu01")
+        return run(*ssh, command, status=status, stdin=stdin)
+
+    def rackwright(self, *command, only="nvidia", status=0):
+        return rackwright_json(*command, self.work, "--only", only, status=status)
+
+
+@contextmanager
+def chroot(work, bare):
+    disk = image.ensure(SYSTEMS["debian-13"], set(), print).disk(bare)
+    (work / "key.pub").write_text(new_key(work / "key"))
+    (work / "proxy.conf").write_text(tools.run("apt-config", "dump", "Acquire::http::Proxy"))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    private = ["unshare", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child"]
+    script = Path(__file__).with_name("sshd_in_chroot.sh")
+    with subprocess.Popen([*private, "sh", script, disk, work, str(port), *image.mirror()]) as sshd:
+        try:
+            node = Chroot(work, port)
+            eventually("sshd", lambda: node.run("true", None).returncode == 0, 60)
+            yield node
+        finally:
+            sshd.kill()
+    run("rm", "-rf", work / "upper", status=None)

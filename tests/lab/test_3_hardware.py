@@ -1,0 +1,72 @@
+"""Discovery, and a driver that needs a reboot."""
+
+import subprocess
+
+import pytest
+import yaml
+
+from tests.support import eventually, rackwright, rackwright_json
+
+pytestmark = pytest.mark.lab
+
+WITHOUT_A_DRIVER = """set -e
+echo no driver >/etc/lab/gpu-fault
+mount -t tmpfs tmpfs /sys/bus/pci/devices
+mkdir /sys/bus/pci/devices/0000:17:00.0
+cd /sys/bus/pci/devices/*
+echo 0x10de >vendor; echo 0x26b9 >device; echo 0x030200 >class; echo 0-1 >local_cpulist
+"""
+# As after an update that moved the libraries on. The reboot takes the old module away.
+UPDATED_LIBRARIES = """set -e
+mount -t tmpfs tmpfs /proc/driver
+mkdir /proc/driver/nvidia
+echo NVRM version: NVIDIA UNIX x86_64 Kernel Module 520.61.05 >/proc/driver/nvidia/version
+touch /run/libnvidia-ml.so.525.60.13
+ln -s /run/libnvidia-ml.so.525.60.13 /usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1
+"""
+
+
+def test_discover_reads_nodes_with_and_without_a_driver(lab):
+    lab.root("gpu02", WITHOUT_A_DRIVER)
+    try:
+        printed = rackwright("discover", "gpu[01-02]", "--inventory", lab.folder).stdout
+        blocked = lab.deploy("--limit", "gpu02", status=1)["hosts"]["gpu02"]["blockers"]
+    finally:
+        lab.root("gpu02", "rm /etc/lab/gpu-fault; umount /sys/bus/pci/devices")
+    first, second = yaml.safe_load(printed)["nodes"]
+    expected = lab.inventory["nodes"][2]
+    assert [first[key] for key in ("cpus", "gpus")] == [expected[key] for key in ("cpus", "gpus")]
+    assert first["memory"] == "2 GiB"
+    assert second["gpus"] == {"model": "l40s", "count": 1}
+    assert "# GPU at 0000:17:00.0: CPUs 0-1" in printed
+    assert "# disk nvme0n1: 8 GiB" in printed
+    assert blocked[0]["cause"] == "the node has 1 x l40s, not 2 x a100-sxm4-80gb"
+
+
+def test_a_reboot_happens_only_when_asked_and_after_the_last_job(lab):
+    def boot_id():
+        return lab.root("gpu02", "cat /proc/sys/kernel/random/boot_id").stdout
+
+    def state():
+        return lab.root("login", "sinfo -hn gpu02 -o %T").stdout.strip()
+
+    job = lab.start_job("ada", "-w gpu02", "until [ -e finish ]; do sleep 2; done")
+    first_boot = boot_id()
+    lab.root("gpu02", UPDATED_LIBRARIES)
+    reason = "the loaded driver is 520.61.05, but its libraries are 525.60.13"
+    assert reason in rackwright("verify", lab.site, "--lab", "--limit", "gpu02", status=1).stdout
+    argv = ["deploy", str(lab.site), "--lab", "--yes", "--limit", "gpu02"]
+    held = rackwright_json(*argv, status=1)["hosts"]["gpu02"]
+    assert (held["status"], held["reboot"], state()) == ("needs-reboot", reason, "mixed")
+
+    with subprocess.Popen(
+        ["rackwright", *argv, "--reboot"], stderr=subprocess.PIPE, text=True
+    ) as deploy:
+        assert any(f"waiting for job {job}" in line for line in deploy.stderr)
+        assert (state(), boot_id(), lab.job_state(job)) == ("draining", first_boot, "RUNNING")
+        lab.hang_up("gpu02")
+        lab.root("head", "touch /home/ada/finish")
+        assert deploy.wait(900) == 0
+    assert boot_id() != first_boot
+    assert lab.root("login", f"sacct -nPX -j {job} -o State").stdout == "COMPLETED\n"
+    eventually("gpu02 to be idle", lambda: state() == "idle")
