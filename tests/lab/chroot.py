@@ -31,8 +31,8 @@ class Chroot:
 
 
 @contextmanager
-def chroot(work, bare):
-    disk = image.ensure(SYSTEMS["debian-13"], set(), print).disk(bare)
+def chroot(work, system, bare):
+    disk = image.ensure(SYSTEMS[system], set(), print).disk(bare)
     (work / "key.pub").write_text(new_key(work / "key"))
     (work / "proxy.conf").write_text(tools.run("apt-config", "dump", "Acquire::http::Proxy"))
     with socket.create_server(("127.0.0.1", 0)) as free:

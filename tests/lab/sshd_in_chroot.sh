@@ -16,7 +16,8 @@ mkdir -p run/sshd run/systemd/system root/.ssh
 cp ../key.pub root/.ssh/authorized_keys
 cp ../proxy.conf etc/apt/apt.conf.d/
 cp /etc/resolv.conf /etc/hosts etc/
-echo "deb ${4:-http://deb.debian.org/debian} trixie main" >etc/apt/sources.list
+. etc/os-release
+echo "deb ${4:-http://deb.debian.org/debian} $VERSION_CODENAME main" >etc/apt/sources.list
 echo update_initramfs=no >etc/initramfs-tools/update-initramfs.conf
 
 mkdir -p sys/bus/pci/devices/0000:01:00.0

@@ -1,4 +1,4 @@
-"""The role installs Debian's real DKMS driver, through pyinfra, into a native chroot of the image.
+"""The role installs Debian 12's real DKMS driver, through pyinfra, into a native chroot of the image.
 
 Stand-ins: `uname -r` names the guest's kernel, systemctl only keeps notes, and sysfs shows a T4.
 The module is built, and cannot be loaded.
@@ -16,28 +16,28 @@ pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
-    with chroot(tmp_path_factory.mktemp("driver"), bare=True) as node:
-        node.describe({"model": "t4"}, nvidia={"module": "open"})
+    with chroot(tmp_path_factory.mktemp("driver"), "debian-12", bare=True) as node:
+        node.describe({"model": "t4"}, os="debian-12")
         yield node
 
 
 def module_facts(node, kernel):
-    return node.run(f"modinfo /lib/modules/{kernel}/updates/dkms/nvidia-current-open.ko*").stdout
+    return node.run(f"modinfo /lib/modules/{kernel}/updates/dkms/nvidia-current.ko*").stdout
 
 
 def test_the_driver_is_built_for_the_guests_kernel_and_held(node):
     kernel = node.run("uname -r").stdout.strip()
     node.rackwright("deploy", "--yes")
     facts = module_facts(node, kernel)
-    assert re.search(r"(?m)^version: +550\.", facts)
+    assert re.search(r"(?m)^version: +535\.", facts)
     assert re.search(rf"(?m)^vermagic: +{re.escape(kernel)} ", facts)
     assert node.rackwright("deploy", "--yes")["changes"] == 0
 
     held = node.run("apt-mark showhold").stdout.split()
-    assert {"nvidia-open-kernel-dkms", "libnvidia-ml1", "libcuda1", "nvidia-smi"} <= set(held)
+    assert {"nvidia-kernel-dkms", "libnvidia-ml1", "libcuda1", "nvidia-smi"} <= set(held)
     node.run("dpkg -s linux-headers-cloud-amd64")  # brings the headers of later kernels
     node.run("modprobe --showconfig | grep -x 'blacklist nouveau'")
-    node.run("test -e /usr/lib/systemd/system/nvidia-persistenced.service")
+    node.run("test -e /lib/systemd/system/nvidia-persistenced.service")
 
 
 def test_a_second_kernel_gets_the_driver_even_if_it_is_not_the_newest(node):
@@ -52,7 +52,7 @@ def test_a_second_kernel_gets_the_driver_even_if_it_is_not_the_newest(node):
     done = summaries(node.rackwright("deploy", "--yes"), "gpu01")
     assert f"install linux-headers-{second}" in done
     assert re.search(rf"(?m)^vermagic: +{re.escape(second)} ", module_facts(node, second))
-    assert re.search(r"(?m)^version: +550\.", module_facts(node, first))
+    assert re.search(r"(?m)^version: +535\.", module_facts(node, first))
 
 
 def test_a_deploy_fails_if_no_module_was_built(node):

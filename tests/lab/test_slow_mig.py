@@ -26,7 +26,7 @@ echo 127.0.0.1 gpu01 >>/etc/hosts
 
 
 def test_slices_keep_their_types_however_the_driver_spells_them(tmp_path):
-    with chroot(tmp_path, bare=False) as node:
+    with chroot(tmp_path, "debian-13", bare=False) as node:
         card = {"model": "a100-sxm4-80gb"}
         gpus = [card | {"mig": ["3g.40gb", "2g.20gb", "1g.10gb"]}, card]
         node.describe(gpus, nvidia={"driver": "external"})
