@@ -32,7 +32,7 @@ class Nvidia(Section):
     driver: Annotated[
         str, one_of("source for the driver", ("auto", "distribution", "nvidia", "external"))
     ] = "auto"
-    """`auto` takes the first that serves, in the system's own order. `external`: the site installs it."""
+    """`auto` takes the distribution's where it serves. `external`: the site installs it."""
     branch: Annotated[int, whole_number(390, 999)] | None = None
     module: Annotated[str, one_of("kind of kernel module", ("open", "closed"))] | None = None
     mirror: Mirror | None = None

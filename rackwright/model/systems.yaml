@@ -80,10 +80,10 @@ debian-13:
     slurm-nvml: [slurm-wlm-nvml-plugin]
     docker: [docker.io, docker-cli, rootlesskit, slirp4netns, uidmap, iptables, fuse-overlayfs]
   drivers:
-    # NVIDIA's first: Debian's 550.163.01 does not compile for kernel 6.12.107 or later.
-    - {<<: *nvidia-for-debian, branches: [595, 610]}
-    - {<<: *debian-driver, branches: [550]}
+    # Its open module, 550.163.01, does not compile for kernel 6.12.107 or later.
+    - {<<: *debian-driver, branches: [550], open: []}
     - {<<: *debian-tesla-driver, branches: [535]}
+    - {<<: *nvidia-for-debian, branches: [595, 610]}
 
 ubuntu-22.04: &ubuntu
   <<: *debian

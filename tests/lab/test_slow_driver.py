@@ -1,4 +1,4 @@
-"""The role installs Debian 12's real DKMS driver, through pyinfra, into a native chroot of the image.
+"""The role installs Debian's real DKMS driver, through pyinfra, into a native chroot of the image.
 
 Stand-ins: `uname -r` names the guest's kernel, systemctl only keeps notes, and sysfs shows a T4.
 The module is built, and cannot be loaded.
@@ -14,10 +14,10 @@ from tests.lab.driver import summaries
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 
-@pytest.fixture(scope="module")
-def node(tmp_path_factory):
-    with chroot(tmp_path_factory.mktemp("driver"), "debian-12", bare=True) as node:
-        node.describe({"model": "t4"}, os="debian-12")
+@pytest.fixture(scope="module", params=["debian-13", "debian-12"])
+def node(request, tmp_path_factory):
+    with chroot(tmp_path_factory.mktemp("driver"), request.param, bare=True) as node:
+        node.describe({"model": "t4"}, os=request.param)
         yield node
 
 
@@ -29,7 +29,7 @@ def test_the_driver_is_built_for_the_guests_kernel_and_held(node):
     kernel = node.run("uname -r").stdout.strip()
     node.rackwright("deploy", "--yes")
     facts = module_facts(node, kernel)
-    assert re.search(r"(?m)^version: +535\.", facts)
+    assert re.search(r"(?m)^version: +5(35|50)\.", facts)
     assert re.search(rf"(?m)^vermagic: +{re.escape(kernel)} ", facts)
     assert node.rackwright("deploy", "--yes")["changes"] == 0
 
@@ -52,7 +52,7 @@ def test_a_second_kernel_gets_the_driver_even_if_it_is_not_the_newest(node):
     done = summaries(node.rackwright("deploy", "--yes"), "gpu01")
     assert f"install linux-headers-{second}" in done
     assert re.search(rf"(?m)^vermagic: +{re.escape(second)} ", module_facts(node, second))
-    assert re.search(r"(?m)^version: +535\.", module_facts(node, first))
+    assert re.search(r"(?m)^version: +5(35|50)\.", module_facts(node, first))
 
 
 def test_a_deploy_fails_if_no_module_was_built(node):

@@ -18,7 +18,7 @@ loaded NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.163.01  Tue Apr  8 20
 installed linux-headers-{KERNEL} 6.12.1-1 install
 """ + "".join(
     f"installed {name} 550.163.01-2 hold\n"
-    for name in [*SYSTEMS["debian-13"].drivers[1].common, "nvidia-kernel-dkms"]
+    for name in [*SYSTEMS["debian-13"].drivers[0].common, "nvidia-kernel-dkms"]
 )
 
 
@@ -37,15 +37,15 @@ def site(lab_inventory):
 @pytest.mark.parametrize(
     ("given", "chosen"),
     [
-        ({}, ("nvidia", 595, "open")),
-        ({"os": "debian-12"}, ("distribution", 535, "closed")),
-        ({"driver": "distribution", "module": "open"}, ("distribution", 550, "open")),
+        ({}, ("distribution", 550, "closed")),
+        ({"module": "open"}, ("nvidia", 595, "open")),
+        ({"os": "debian-12", "module": "open"}, ("distribution", 535, "open")),
         ({"branch": 535}, ("distribution", 535, "closed")),
         ({"os": "debian-12", "gpus": "k80:2"}, ("distribution", 470, "closed")),
         ({"gpus": "rtx-5090:1"}, ("nvidia", 595, "open")),
-        ({"os": "debian-12", "gpus": "h100-sxm5-80gb:4"}, ("distribution", 535, "closed")),
-        ({"os": "debian-12", "gpus": "h100-sxm5-80gb:8"}, ("nvidia", 580, "open")),
-        ({"os": "debian-12", "cuda": "13.0"}, ("nvidia", 580, "open")),
+        ({"gpus": "h100-sxm5-80gb:4"}, ("distribution", 550, "closed")),
+        ({"gpus": "h100-sxm5-80gb:8"}, ("nvidia", 595, "open")),
+        ({"cuda": "13.0"}, ("nvidia", 595, "open")),
         ({"os": "rocky-9", "gpus": "v100-sxm2-32gb:8 t4:1"}, ("nvidia", 580, "closed")),
         ({"os": "ubuntu-24.04", "gpus": "b200:8"}, ("distribution", 580, "open")),
     ],
@@ -98,14 +98,14 @@ def driver_steps(run):
 
 
 def test_an_installed_driver_needs_no_step(site, plan):
-    site(driver="distribution")
+    site()
     run = plan("gpu01", probes={"driver": INSTALLED})
     assert (run.blockers, run.reboot_reason) == ([], None)
     assert not [step for step in driver_steps(run) if "driver" in step]
 
 
 def test_a_package_that_an_update_could_move_is_held(site, plan):
-    site(driver="distribution")
+    site()
     loose = INSTALLED + "installed libnvidia-ml1 550.163.01-2 install\n"
     assert "hold the driver's packages against upgrades" in summaries(
         plan("gpu01", probes={"driver": loose})
@@ -113,7 +113,7 @@ def test_a_package_that_an_update_could_move_is_held(site, plan):
 
 
 def test_headers_are_for_the_running_kernel_and_later_ones(site, plan):
-    site(driver="distribution")
+    site()
     kernels = "".join(f"installed-kernel 6.12.{n}-amd64\n" for n in (8, 9, 10))
     state = f"kernel 6.12.9-amd64\n{kernels}installed linux-image-amd64 6.12.10-1 install\n"
     steps = driver_steps(plan("gpu01", probes={"driver": state}))
@@ -145,13 +145,13 @@ def test_fabric_manager_follows_the_drivers_exact_version(site, plan, manager, i
     ],
 )
 def test_what_stands_in_a_drivers_way(site, plan, state, cause):
-    site(driver="distribution")
+    site()
     (blocker,) = plan("gpu01", probes={"driver": state}).blockers
     assert cause in blocker.cause
 
 
 def test_secure_boot_with_an_enrolled_key_is_fine(site, plan):
-    site(driver="distribution")
+    site()
     assert plan("gpu01", probes={"driver": "kernel k\nsecure-boot\nkey-enrolled"}).blockers == []
 
 
@@ -166,7 +166,7 @@ def test_secure_boot_with_an_enrolled_key_is_fine(site, plan):
     ],
 )
 def test_a_needed_reboot_is_reported(site, plan, state, reason):
-    site(driver="distribution")
+    site()
     assert reason in plan("gpu01", probes={"driver": state}).reboot_reason
 
 
@@ -186,7 +186,7 @@ def test_hardware_that_contradicts_the_inventory_is_named(plan, found, cause):
 
 
 def test_non_free_comes_from_the_nodes_own_mirror(site, plan):
-    site(driver="distribution")
+    site()
     sources = """deb http://m.example.org/debian trixie main contrib # ours
 deb [signed-by=/etc/other.gpg] http://other.example.org trixie main
 
@@ -204,7 +204,7 @@ Signed-By: /usr/share/keyrings/debian-archive-keyring.gpg
 
 
 def test_nvidias_repository_cannot_replace_the_distributions_driver(site, plan):
-    site(cuda="12.4", driver="distribution")
+    site(cuda="12.4")
     files = {file.path: file.content for _, file in plan("gpu01").blueprint.of_type(File)}
     assert "Pin-Priority: 100" in files["/etc/apt/preferences.d/0-rackwright-cuda"]
     assert "/usr/local/cuda-12.4/bin" in files["/etc/rackwright/modulefiles/cuda/12.4.lua"]
