@@ -19,16 +19,22 @@ nodes:
     address: 10.20.0.[11-17]
     cpus: {sockets: 1, cores_per_socket: 64, threads_per_core: 2}
     memory: 2 TiB
-    gpus: {model: a100-sxm4-80gb, count: 8}
+    gpus: {model: a100-sxm4-80gb, count: 8}   # an HGX board, so it gets Fabric Manager
     features: [nvlink]
-
-nvidia: {driver: external}
 
 partitions:
   gpu: {nodes: "gpu[01-07]", default: true, default_time: 3h, max_time: 72h}
 
 mounts:
   /home: {type: cephfs, monitors: [10.20.1.1, 10.20.1.2, 10.20.1.3], client: aurora}
+
+packages:
+  repositories:                 # holds enroot's release packages, and the site's build of pyxis
+    site: {url: "https://packages.example.org/debian-13", unsigned: true}
+
+containers:                     # srun --container-image ~/x.sqsh /script
+  enroot: [{name: enroot}, {name: enroot+caps}]
+  pyxis: [{name: nvslurm-plugin-pyxis, slurm: "24.11"}]
 
 time:
   servers: [ntp1.example.org, ntp2.example.org]

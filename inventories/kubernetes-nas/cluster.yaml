@@ -19,11 +19,9 @@ nodes:
     address: 10.40.0.[21-22]
     cpus: {sockets: 2, cores_per_socket: 32, threads_per_core: 2}
     memory: 512 GiB
-    gpus:                       # in the order of /dev/nvidia0, /dev/nvidia1, ...
+    gpus:
       - {model: rtx-a6000, count: 4}
       - {model: rtx-4090, count: 2}
-
-nvidia: {driver: external}
 
 partitions:
   gpu: {default: true, default_time: 12h, max_time: 7d}
@@ -31,6 +29,14 @@ partitions:
 mounts:
   /home: {type: nfs, server: master}
   /nas: {type: nfs, server: nas.example.org, export: /volume1/lab, options: [nconnect=8]}
+
+registry:
+  node: master                  # buildah push master:5000/ada/image
+  cache: {}                     # and Docker Hub, cached, on port 5001
+
+containers:
+  build: true
+  docker: true
 
 users:
   ada: {uid: 2001, groups: [graphics]}

@@ -21,7 +21,7 @@ nodes:
     gpus: {model: a100-sxm4-80gb, count: 2}   # gives --gres=gpu:a100:1 and -C a100
 
 nvidia:
-  driver: external              # the driver is already on the nodes
+  driver: external              # delete this to have the driver installed
 
 partitions:
   gpu: {nodes: "gpu[01-02]", default: true, default_time: 3h, max_time: 72h}

@@ -18,15 +18,17 @@ nodes:
     cpus: {sockets: 2, cores_per_socket: 64, threads_per_core: 2}
     memory: 1 TiB
     gpus: {model: a100-sxm4-40gb, count: 8}
-    features: [infiniband]
+    infiniband: {address: "10.31.0.[11-14]"}
+    switch: leaf1
   - names: volta[1-2]
     roles: [compute]
     address: 10.30.0.[21-22]
     os: rocky-9
     cpus: {sockets: 2, cores_per_socket: 24, threads_per_core: 2}
     memory: 1 TiB
-    gpus: {model: v100-sxm2-32gb, count: 16}
-    features: [infiniband]
+    gpus: {model: v100-sxm3-32gb, count: 16}
+    infiniband: {address: "10.31.0.[21-22]"}
+    switch: leaf2
   - names: volta3
     roles: [compute]
     address: 10.30.0.23
@@ -34,9 +36,8 @@ nodes:
     cpus: {sockets: 2, cores_per_socket: 20, threads_per_core: 2}
     memory: 512 GiB
     gpus: {model: v100-sxm2-32gb, count: 8}
-    features: [infiniband]
-
-nvidia: {driver: external}
+    infiniband: {address: 10.31.0.23}
+    switch: leaf2
 
 partitions:
   # An admin extends one job with: scontrol update JobId=ID TimeLimit=+7-0
@@ -48,6 +49,19 @@ mounts:
 
 scratch:
   path: /scratch                # the local SSD
+
+software:
+  modules: /raid/modules
+  cuda: {"12.8": nvidia}        # the last major version that compiles for the V100
+  mpi: true
+
+containers:
+  docker: true                  # in a job: with-docker docker run --runtime=nvidia IMAGE
+  path: /scratch/containers
+
+packages:
+  repositories:
+    docker: {os: rocky-9, url: "https://mirror.example.org/docker-ce/9/x86_64", unsigned: true}
 
 slurm:
   settings:

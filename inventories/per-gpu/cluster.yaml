@@ -13,9 +13,7 @@ nodes:
     address: 10.60.0.[11-14]
     cpus: {sockets: 1, cores_per_socket: 16, threads_per_core: 2}
     memory: 128 GiB
-    gpus: {model: rtx-4090, count: 4}
-
-nvidia: {driver: external}
+    gpus: {model: rtx-4090, count: 4, power_limit: 350 W}
 
 partitions:
   gpu:
@@ -24,6 +22,9 @@ partitions:
     max_time: 7d
     cpus_per_gpu: 2             # a run needs one core; the rest stay free for analysis
     memory_per_gpu: 16 GiB
+
+software:
+  cuda: {"12.4": distribution}  # module load cuda
 
 users:
   ada: {uid: 2001}

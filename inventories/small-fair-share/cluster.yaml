@@ -12,8 +12,6 @@ nodes:
     reserved_memory: 16 GiB     # for logins and the controller
     gpus: {model: k80, count: 2}
 
-nvidia: {driver: external}
-
 partitions:
   gpu: {default: true, default_time: 4h, max_time: 48h}
 

@@ -154,7 +154,8 @@ rocky-9: &rocky
     cuda-toolkit: []
     enroot-needs: [gawk, jq, parallel, squashfs-tools, zstd, libcap]
     buildah: [buildah, crun, fuse-overlayfs]
-    docker: []
+    # From Docker's own repository, which the site lists under packages.repositories.
+    docker: [docker-ce, docker-ce-rootless-extras, slirp4netns, fuse-overlayfs]
     registry: []
     lmod: [Lmod]
     mpi: [openmpi, openmpi-devel, gcc]

@@ -71,13 +71,6 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         if containers.apptainer and not installing.sources_for(node, containers.apptainer):
             cause = f"none of these packages is for {node.system.name}"
             yield Problem(("containers", "apptainer"), cause, "add one")
-        if (
-            containers.docker
-            and node.has_role("compute")
-            and not node.system.package_names("docker")
-        ):
-            cause = f"{node.system.name} has no Docker"
-            yield Problem(("containers", "docker"), cause, "use enroot or Apptainer")
     for name, person in cluster.inventory.users.items():
         if "docker" in person.groups:
             yield Problem(

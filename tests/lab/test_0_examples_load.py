@@ -19,7 +19,10 @@ def loaded(request, tmp_path_factory):
     system, work = SYSTEMS[request.param], tmp_path_factory.mktemp("load")
     clusters = {}
     for name in EXAMPLES:
-        inventory = example(name) | {"os": system.name}
+        inventory = example(name) | {"os": system.name, "nvidia": {"driver": "external"}}
+        # These name packages of the example's own system, and leave Slurm's files as they are.
+        inventory.pop("containers", None)
+        inventory.get("software", {}).pop("cuda", None)
         for group in inventory["nodes"]:
             group.pop("os", None)
         cluster = clusters[name] = load(save(work, inventory))

@@ -22,6 +22,8 @@ mknod /dev/nvidia0 c 4 40
 mknod /dev/nvidia1 c 4 41
 echo CgroupPlugin=cgroup/v1 >/etc/slurm/cgroup.conf
 echo 127.0.0.1 gpu01 >>/etc/hosts
+install -d -o munge /run/munge
+runuser -u munge -- sh -c "mungekey --create && munged --force" >/dev/null 2>&1
 """
 
 

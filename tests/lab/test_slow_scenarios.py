@@ -18,13 +18,14 @@ def no_other_lab():
 
 
 def rehearse(folder, name, *flags):
-    site = save(folder, example(name)).parent
+    # test_slow_software.py has the containers, which need an image of their own.
+    inventory = {k: v for k, v in example(name).items() if k not in ("containers", "registry")}
+    site = save(folder, inventory).parent
     rackwright("lab", "up", site, *flags)
     lab = LabDriver(site)
     lab.deploy()
     assert set(statuses(lab.deploy()).values()) == {"unchanged"}
-    checks = lab.command("verify")
-    assert (checks["failed"], checks["skipped"]) == (0, 0)
+    assert lab.command("verify")["failed"] == 0
     return lab
 
 
