@@ -37,7 +37,7 @@ debian-12: &debian
     slurm-nvml: []  # the plugin's package asks for a build of Slurm that has been superseded
     cuda-toolkit: [nvidia-cuda-toolkit]
     enroot-needs: [curl, gawk, jq, parallel, squashfs-tools, zstd, bsdmainutils, libcap2-bin]
-    buildah: [buildah, crun, uidmap, fuse-overlayfs]
+    buildah: [buildah, crun, netavark, uidmap, fuse-overlayfs]
     docker: [docker.io, rootlesskit, slirp4netns, uidmap, iptables, fuse-overlayfs]
     registry: [docker-registry]
     lmod: [lmod]
@@ -153,7 +153,7 @@ rocky-9: &rocky
     slurm-nvml: []
     cuda-toolkit: []
     enroot-needs: [gawk, jq, parallel, squashfs-tools, zstd, libcap]
-    buildah: [buildah, crun, fuse-overlayfs]
+    buildah: [buildah, crun, netavark, fuse-overlayfs]
     # From Docker's own repository, which the site lists under packages.repositories.
     docker: [docker-ce, docker-ce-rootless-extras, slirp4netns, fuse-overlayfs]
     registry: []

@@ -44,6 +44,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         for name in ("storage.conf", "containers.conf"):
             text = template(__file__, f"{name}.j2", path=containers.path)
             yield File(f"/etc/containers/{name}", text)
+        # enroot tries its login on a manifest without accepting OCI, so the registry says 404.
+        docker_format = f"{HEADER}export BUILDAH_FORMAT=docker\n"
+        yield File("/etc/profile.d/rackwright-buildah.sh", docker_format)
     if containers.docker and node.has_role("compute"):
         yield Package("docker")
         yield File("/usr/local/bin/with-docker", shipped("with-docker.sh"), 0o755)

@@ -40,7 +40,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     probe = ("openssl", "verify", trusted)
     yield Package("ca-certificates")
     yield Task("registry's certificate", Phase.SERVICES, probe, lambda ok: [trust] * (ok is None))
-    login = template(__file__, "registry-login.sh.j2", logins=LOGINS, ports=_ports(registry))
+    login = template(__file__, "registry-login.sh.j2", logins=LOGINS, port=registry.port)
     yield File("/usr/local/bin/registry-login", login, 0o755)
     if node is server:
         yield from _server(cluster, registry, certificate)
@@ -58,12 +58,8 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     elif not (system := cluster.by_name[registry.node].system).package_names("registry"):
         cause = f"{system.name} has no docker-registry"
         yield Problem(("registry", "node"), cause, "choose a node with Debian or Ubuntu")
-    if len(set(_ports(registry))) < len(_ports(registry)):
+    if registry.cache and registry.cache.port == registry.port:
         yield Problem(("registry", "cache"), "the cache has the registry's port", "choose another")
-
-
-def _ports(registry: Registry) -> list[int]:
-    return [registry.port, *([registry.cache.port] if registry.cache else [])]
 
 
 def _derived(what: str, *arguments: object) -> Secret:

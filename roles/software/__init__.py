@@ -9,7 +9,7 @@ from rackwright.model.containers import serves_users
 from rackwright.model.drivers import ARCHITECTURES, Architecture
 from rackwright.model.software import Software
 from rackwright.resources import Directory, File, Package, Resource, SlurmSetting
-from rackwright.templates import template
+from rackwright.templates import HEADER, template
 
 SECTIONS = {"software": Software}
 LOCAL_MODULES = "/etc/rackwright/modulefiles"
@@ -28,6 +28,10 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     software = cluster.section(Software)
     if software.modules and (tree := _stored_at(cluster, node, software.modules)):
         yield Directory(tree, create_only=True)
+    if software.mpi:
+        # PMIx 5 would share job data through files of slurmstepd's, which the job cannot open.
+        settings = f"{HEADER}PMIxEnv=PMIX_MCA_gds=hash\n"
+        yield File("/etc/slurm/mpi.conf", settings, restarts=("slurmctld", "slurmd"))
     if not serves_users(node) or not (software.modules or software.cuda or software.mpi):
         return
     trees = [*filter(None, [software.modules]), LOCAL_MODULES]

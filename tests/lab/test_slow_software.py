@@ -80,7 +80,8 @@ def test_the_second_deploy_changes_nothing_and_verify_passes(lab):
     assert set(statuses(lab.deploy()).values()) == {"unchanged"}
     nvcc = "mkdir -p /home/.cuda/bin; cd /home/.cuda/bin; echo 'echo release 12.4' >nvcc"
     lab.root("head", f"{nvcc}; chmod +x nvcc")  # stands in for a toolkit
-    report = lab.command("verify")
+    report = lab.command("verify", status=None)
+    assert [check for check in report["checks"] if check["outcome"] == "failed"] == []
     # enroot import, create, start and export, then srun --container-image, for two users in turn.
     ((outcome, _),) = outcomes(report, "two users import")
     assert outcome == ("passed" if PACKAGES else "skipped")
@@ -188,7 +189,7 @@ def test_the_cache_serves_its_upstream_and_takes_no_push(lab):
         inventory["registry"]["cache"] = {"upstream": "http://127.0.0.1:5099"}
 
     rackwright("deploy", lab.variant(edit), "--yes", "--only", "registry")
-    as_ada(lab, "registry-login && buildah pull head:5001/ada/hello")
+    as_ada(lab, "buildah pull head:5001/ada/hello")
     lab.root("head", "ls /srv/registry/cache/docker/registry/v2/repositories/ada/hello")
     push = as_ada(lab, "buildah push --retry 0 head:5001/ada/hello head:5001/ada/new", status=None)
     assert push.returncode != 0
