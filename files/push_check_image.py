@@ -21,7 +21,7 @@ def layer() -> bytes:
     libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", "/bin/sh"], text=True))
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", dereference=True) as archive:
-        for folder in ("etc", "tmp", "root"):
+        for folder in ("dev", "etc", "proc", "root", "sys", "tmp", "var", "var/lock", "var/run"):
             archive.add("/usr", folder, recursive=False)
         for path in ["/bin/sh", *libraries]:
             archive.add(path)

@@ -66,6 +66,9 @@ def supplied_packages(
             elif source.file:
                 argv = ("python3", "-I", "-c", shipped("receive.py"), path, source.sha256 or "")
                 commands.append(Command(argv, (Upload(cluster.local_path(source.file)),)))
+        if node.system.uses_apt:
+            # A rebuild for another Slurm has the same version, and the site may go back to one.
+            packages += ["--reinstall", "--allow-downgrades"]
         batches = (node.system.repository_packages, packages)
         commands += [install(node.system, *batch) for batch in batches if batch]
         record = f'ls {program} && mkdir -p {DOWNLOADS} && printf %s "$0" >{receipt}'

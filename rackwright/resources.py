@@ -205,6 +205,13 @@ class SlurmSetting:
     fixed: bool = False
 
 
+@dataclass(frozen=True)
+class JobPath:
+    """A role's contribution: a path on the node that a job needs, also inside a container."""
+
+    path: str
+
+
 Resource = (
     File
     | Block

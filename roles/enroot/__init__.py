@@ -7,7 +7,7 @@ from rackwright.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import LOGINS, Containers, serves_users
 from rackwright.model.software import Software
-from rackwright.resources import Action, Command, File, Package, Phase, Resource, Task
+from rackwright.resources import Action, Command, File, JobPath, Package, Phase, Resource, Task
 from rackwright.templates import HEADER, shipped, template
 
 # Slurm loads a copy that has been proven, so a new package can never break a working srun.
@@ -32,6 +32,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         proxy=installing.proxy_variables(cluster),
     )
     yield File("/etc/enroot/enroot.conf", config)
+    paths = [needed.path for _, needed in cluster.contributions(JobPath)]
+    mounts = template(__file__, "job-mounts.sh.j2", paths=paths)
+    yield File("/etc/enroot/hooks.d/20-rackwright.sh", mounts, 0o755)
     if cluster.section(Software).mpi:
         hook = "hooks.d/50-slurm-pmi.sh"
         yield File(

@@ -8,7 +8,7 @@ from rackwright.model import Cluster, Node, Section, per_cluster
 from rackwright.model.mounts import HOME
 from rackwright.model.units import Duration
 from rackwright.model.values import DataPath, Flag
-from rackwright.resources import Directory, File, Resource, SlurmSetting
+from rackwright.resources import Directory, File, JobPath, Resource, SlurmSetting
 from rackwright.templates import template
 
 
@@ -28,7 +28,8 @@ def jobs_folder(cluster: Cluster) -> str:
     return f"{cluster.section(Scratch).path}/jobs"
 
 
-def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+def contribute(cluster: Cluster) -> Iterator[SlurmSetting | JobPath]:
+    yield JobPath(jobs_folder(cluster))
     if not cluster.section(Scratch).private_tmp:
         return
     if min(node.slurm_release for node in cluster.group_leaders) >= "25.11":

@@ -9,6 +9,7 @@ from rackwright.resources import (
     Command,
     Directory,
     File,
+    JobPath,
     Package,
     Phase,
     Resource,
@@ -40,7 +41,7 @@ case $reason in "{_REASON}"*) scontrol update NodeName="$0" State=RESUME ;; esac
 """
 
 
-def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+def contribute(cluster: Cluster) -> Iterator[SlurmSetting | JobPath]:
     yield SlurmSetting("SlurmdSpoolDir", SPOOL, fixed=True)
     yield SlurmSetting("SlurmdPidFile", "/run/slurmd.pid", fixed=True)
     yield SlurmSetting("SlurmdLogFile", "/var/log/slurm/slurmd.log")
@@ -51,6 +52,8 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
     yield SlurmSetting("PrologFlags", "Alloc,Contain", add=True)
     for key, hook in HOOKS.items():
         yield SlurmSetting(key, f"/etc/slurm/{hook}", fixed=True)
+    yield JobPath("/etc/slurm/task-prolog")
+    yield JobPath("/etc/slurm/task-prolog.d")
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
