@@ -3,7 +3,7 @@
 # Runs the command beside a rootless Docker of the job's own. The daemon and its containers stay
 # in the job's cgroup, so they reach only the job's GPUs, and they end with it.
 set -eu
-if [ $# = 0 ] || [ -z "${SLURM_JOB_ID:-}" ] || [ ! -d "${SCRATCH:-}" ]; then
+if [ $# = 0 ] || [ -z "${SLURM_JOB_ID:-}" ] || [ ! -w "${SCRATCH:-}" ]; then
     echo "usage, inside a job: with-docker docker run --runtime=nvidia IMAGE" >&2
     exit 2
 fi
@@ -21,7 +21,7 @@ PATH=$PATH:/usr/sbin:/sbin:/usr/share/docker.io/contrib XDG_RUNTIME_DIR=$state/r
     XDG_CONFIG_HOME=$state/config dockerd-rootless.sh --config-file /etc/rackwright/docker.json \
     --data-root "$state/data" >"$state/log" 2>&1 9>&- &
 daemon=$!
-# The layers belong to subordinate ids, which the epilog removes along with the rest.
+# The layers belong to subordinate ids, which root removes with the rest of the scratch.
 trap 'kill $daemon 2>/dev/null; wait $daemon || true' EXIT
 
 until docker version >/dev/null 2>&1; do

@@ -73,3 +73,8 @@ def serves_users(node: Node) -> bool:
 def registry_address(cluster: Cluster) -> str | None:
     registry = cluster.section(Registry)
     return f"{registry.node}:{registry.port}" if registry.node else None
+
+
+def allows_task_prolog(cluster: Cluster) -> bool:
+    """Under pyxis it would run inside the container, where Slurm 24.11 cannot even start it."""
+    return not cluster.section(Containers).pyxis

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
+from rackwright.model.containers import allows_task_prolog
 from rackwright.observed import Blocker, Observed
 from rackwright.resources import (
     AroundReboot,
     Command,
     Directory,
     File,
-    JobPath,
     Package,
     Phase,
     Resource,
@@ -19,8 +19,6 @@ from rackwright.resources import (
 from rackwright.templates import shipped, template
 
 SPOOL = "/var/lib/slurm/slurmd"
-# Any role, or the site, adds a step by putting a program into /etc/slurm/HOOK.d.
-HOOKS = {"Prolog": "prolog", "TaskProlog": "task-prolog", "Epilog": "epilog"}
 # slurmd is up, and the controller has heard from it and accepts its hardware.
 _REGISTERED = """
 scontrol show slurmd >/dev/null || exit
@@ -41,7 +39,7 @@ case $reason in "{_REASON}"*) scontrol update NodeName="$0" State=RESUME ;; esac
 """
 
 
-def contribute(cluster: Cluster) -> Iterator[SlurmSetting | JobPath]:
+def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
     yield SlurmSetting("SlurmdSpoolDir", SPOOL, fixed=True)
     yield SlurmSetting("SlurmdPidFile", "/run/slurmd.pid", fixed=True)
     yield SlurmSetting("SlurmdLogFile", "/var/log/slurm/slurmd.log")
@@ -50,10 +48,8 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting | JobPath]:
     yield SlurmSetting("JobAcctGatherType", "jobacct_gather/cgroup")
     # The prolog runs on every node of a job when it is allocated, not at the first srun.
     yield SlurmSetting("PrologFlags", "Alloc,Contain", add=True)
-    for key, hook in HOOKS.items():
+    for key, hook in _hooks(cluster).items():
         yield SlurmSetting(key, f"/etc/slurm/{hook}", fixed=True)
-    yield JobPath("/etc/slurm/task-prolog")
-    yield JobPath("/etc/slurm/task-prolog.d")
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -63,7 +59,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Directory(SPOOL, create_only=True)
     cgroups = template(__file__, "cgroup.conf.j2", has_job_id_paths=node.slurm_release >= "26.05")
     yield File("/etc/slurm/cgroup.conf", cgroups, restarts=("slurmd",))
-    for hook in HOOKS.values():
+    for hook in _hooks(cluster).values():
         yield Directory(f"/etc/slurm/{hook}.d")
         yield File(f"/etc/slurm/{hook}", shipped("run-hooks.sh"), 0o755)
     yield File(
@@ -103,3 +99,9 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
             f"{node.real_memory}",
             f"set memory: {observed.memory}M, or look for a failed module",
         )
+
+
+def _hooks(cluster: Cluster) -> dict[str, str]:
+    """Any role, or the site, adds a step by putting a program into /etc/slurm/HOOK.d."""
+    hooks = {"Prolog": "prolog", "Epilog": "epilog"}
+    return hooks | ({"TaskProlog": "task-prolog"} if allows_task_prolog(cluster) else {})

@@ -139,8 +139,9 @@ findmnt -no FSTYPE -T ."""
     lab.user("grace", "cat /etc/rackwright/registry-logins/ada/.credentials", "gpu01", status=1)
     if PACKAGES:
         job = "srun -w gpu02 --container-image head:5000#ada/hello sh -c"
-        done = as_ada(lab, f"{job} 'sh /hello && echo >$TMPDIR/file && echo $SCRATCH'")
-        assert re.fullmatch(r"built\n/scratch/jobs/\d+\n", done.stdout)
+        done = as_ada(lab, f"{job} 'sh /hello && echo >$SCRATCH/file && echo $SCRATCH/*'")
+        assert done.stdout == "built\n/scratch/job/file\n"
+        assert as_ada(lab, "srun -w gpu02 ls -A $SCRATCH").stdout == ""
 
 
 def test_docker_in_a_job_reaches_only_the_jobs_gpu(lab):
