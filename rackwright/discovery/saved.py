@@ -1,5 +1,6 @@
 """Reads saved nvidia-smi output: the table, -L, or -q -x, from drivers old and new."""
 
+import itertools
 import re
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -30,7 +31,7 @@ def _from_lines(lines: list[str]) -> tuple[list[FoundGpu], list[str]]:
     listed: list[FoundGpu] = []
     tabled: dict[str, FoundGpu] = {}  # by bus, since `nvidia-smi -l` repeats the table
     remarks = []
-    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+    for line, following in itertools.pairwise([*lines, ""]):
         if match := _LISTED.search(line):
             listed.append(FoundGpu(match[1]))
         elif (match := _SLICE.match(line)) and listed:

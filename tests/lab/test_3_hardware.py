@@ -1,11 +1,12 @@
 """Discovery, and a driver that needs a reboot."""
 
+import os
 import subprocess
 
 import pytest
 import yaml
 
-from tests.support import eventually, rackwright, rackwright_json
+from tests.support import eventually, rackwright, rackwright_json, save
 
 pytestmark = pytest.mark.lab
 
@@ -41,6 +42,14 @@ def test_discover_reads_nodes_with_and_without_a_driver(lab):
     assert "# GPU at 0000:17:00.0: CPUs 0-1" in printed
     assert "# disk nvme0n1: 8 GiB" in printed
     assert blocked[0]["cause"] == "the node has 1 x l40s, not 2 x a100-sxm4-80gb"
+
+
+def test_discover_needs_no_inventory(lab, tmp_path):
+    save(tmp_path / ".ssh", (lab.folder / "ssh_config").read_text(), "config")
+    elsewhere = {"cwd": tmp_path, "env": os.environ | {"HOME": str(tmp_path)}}
+    found = rackwright_json("discover", "login,gone", "--ssh-user", "root", status=1, **elsewhere)
+    assert [(group["names"], group["memory"]) for group in found["nodes"]] == [("login", "1 GiB")]
+    assert "unreachable" in found["failed"]["gone"]
 
 
 def test_a_reboot_happens_only_when_asked_and_after_the_last_job(lab):

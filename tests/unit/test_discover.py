@@ -63,7 +63,7 @@ def test_a_name_that_fits_two_cards_is_not_guessed(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("saved", "cause"), [("command not found", "no GPU"), (XML[:-30], "cut off")]
+    ("saved", "cause"), [("", "no GPU"), ("command not found", "no GPU"), (XML[:-30], "cut off")]
 )
 def test_other_text_is_refused(cli, tmp_path, saved, cause):
     (tmp_path / "saved").write_text(saved)
