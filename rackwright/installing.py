@@ -111,7 +111,12 @@ def apt_sources_folder(cluster: Cluster) -> str:
 
 
 def repository(
-    cluster: Cluster, node: Node, name: str, source: Repository, key_url: str | None = None
+    cluster: Cluster,
+    node: Node,
+    name: str,
+    source: Repository,
+    key_url: str | None = None,
+    signs_only_index: bool = False,
 ) -> Iterator[Resource]:
     key = None
     if source.key:
@@ -140,7 +145,9 @@ def repository(
     else:
         path = f"/etc/yum.repos.d/rackwright-{name}.repo"
         text = f"[rackwright-{name}]\nname={name}\nbaseurl={source.url}\n"
-        text += f"gpgcheck={int(not source.unsigned)}\n" + (f"gpgkey=file://{key}\n" if key else "")
+        text += f"gpgcheck={int(not source.unsigned and not signs_only_index)}\n"
+        text += "repo_gpgcheck=1\n" if signs_only_index else ""
+        text += f"gpgkey=file://{key}\n" if key else ""
     yield File(path, HEADER + text, phase=Phase.SOURCES)
 
 

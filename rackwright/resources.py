@@ -160,6 +160,8 @@ class Action:
     commands: tuple[Command, ...]
     # Shown if it fails.
     hint: str = ""
+    # It could break running jobs, so it is refused while there are any.
+    needs_drain: bool = False
 
 
 @dataclass(frozen=True)

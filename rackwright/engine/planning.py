@@ -81,7 +81,8 @@ def _tasks(comparison: Comparison) -> Iterator[Change]:
         for action in task.actions(comparison.observed.probes.get(_probe_name(task))):
             steps = [comparison.run(command) for command in action.commands]
             reason = f"still to do: {action.summary}"
-            yield Change(task.phase, role, action.summary, reason, steps, hint=action.hint)
+            options: dict[str, Any] = {"hint": action.hint, "needs_drain": action.needs_drain}
+            yield Change(task.phase, role, action.summary, reason, steps, **options)
 
 
 def _reboot(comparison: Comparison) -> Iterator[Change]:

@@ -118,5 +118,7 @@ def _toolkit(cluster: Cluster, node: Node, containers: Containers) -> Iterator[R
         folder = "deb/$(ARCH)" if node.system.uses_apt else "rpm/$basearch"
         source = Repository.model_construct(url=f"{_TOOLKIT_URL}/stable/{folder}")
         key_url = f"{_TOOLKIT_URL}/gpgkey"
-        yield from installing.repository(cluster, node, "container-toolkit", source, key_url)
+        yield from installing.repository(
+            cluster, node, "container-toolkit", source, key_url, signs_only_index=True
+        )
     yield Package("nvidia-container-toolkit")

@@ -41,13 +41,15 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
             f"/etc/enroot/{hook}", f"#!/bin/sh\n{HEADER}exec /usr/share/enroot/{hook}\n", 0o755
         )
     if node.system.restricts_user_namespaces:
-        # Older AppArmor cannot parse this profile, and has no need of it.
         yield File(_PROFILE, template(__file__, "apparmor.j2"))
         probe = ("grep", "enroot-nsenter", "/sys/kernel/security/apparmor/profiles")
         load = Action(
             "let enroot make user namespaces", (Command(("apparmor_parser", "-r", _PROFILE)),)
         )
         yield Task("enroot's profile", Phase.SERVICES, probe, lambda got: [load] * (got is None))
+    elif node.system.uses_apt:
+        # The package brings a profile that older AppArmor cannot parse, and has no need of.
+        yield File(_PROFILE, HEADER)
     if containers.pyxis:
         yield from _pyxis(cluster, node, containers)
 

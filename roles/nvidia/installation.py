@@ -40,7 +40,8 @@ def actions(node: Node, driver: Driver, state: DriverState) -> Iterator[Action]:
         first = missing(driver.packages("first")) if system.uses_apt else ["--module", stream]
         commands = [install(system, *batch) for batch in (first, packages) if batch]
         summary = f"install driver {driver.branch} ({driver.module}): {', '.join(packages)}"
-        steps.append(Action(summary, tuple(commands)))
+        # A missing package can pull newer libraries in under the jobs that use the old ones.
+        steps.append(Action(summary, tuple(commands), needs_drain=True))
 
     if unbuilt := [kernel for kernel in state.kernels_to_serve if kernel not in state.modules]:
         summary = f"build the driver for kernel {', '.join(unbuilt)}"
@@ -51,7 +52,7 @@ def actions(node: Node, driver: Driver, state: DriverState) -> Iterator[Action]:
         if not built or re.split("[-+~]", state.packages.get(name, ""))[0] != built.version:
             installer = install(system).argv[2]
             summary = f"install {name} at exactly the driver's version"
-            steps.append(Action(summary, (_script("match", name, installer),)))
+            steps.append(Action(summary, (_script("match", name, installer),), needs_drain=True))
 
     loose = [
         name

@@ -57,7 +57,8 @@ def test_mistakes(site, mistakes, edit, cause):
 def test_the_apparmor_profile_goes_only_where_it_parses(site, cluster_from, tmp_path, system):
     cluster = cluster_from(site | {"os": system})
     render(cluster, cluster.nodes, tmp_path / "out")
-    assert (tmp_path / "out/gpu01/etc/apparmor.d/enroot").exists() == (system == "ubuntu-24.04")
+    profiles = "".join(path.read_text() for path in tmp_path.glob("out/gpu01/etc/apparmor.d/*"))
+    assert ("userns" in profiles) == (system == "ubuntu-24.04")
     assert not (tmp_path / "out/head/etc/enroot").exists()
 
 

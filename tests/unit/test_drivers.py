@@ -112,6 +112,12 @@ def test_a_package_that_an_update_could_move_is_held(site, plan):
     )
 
 
+def test_the_driver_is_not_touched_under_running_jobs(site, plan):
+    site()
+    causes = [blocker.cause for blocker in plan("gpu01", only=["nvidia"], job_ids=["7"]).blockers]
+    assert [cause for cause in causes if cause.startswith("to install driver 550")] == causes != []
+
+
 def test_headers_are_for_the_running_kernel_and_later_ones(site, plan):
     site()
     kernels = "".join(f"installed-kernel 6.12.{n}-amd64\n" for n in (8, 9, 10))
