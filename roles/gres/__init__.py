@@ -8,6 +8,7 @@ from rackwright.observed import Blocker, Observed
 from rackwright.resources import File, Package, Probe, Resource, SlurmSetting
 from rackwright.templates import HEADER
 
+_AT_BOOT = "/run/rackwright/gres.conf"
 _FIND_NVML_PLUGIN = "ls /usr/lib*/slurm*/gpu_nvml.so /usr/lib/*/slurm*/gpu_nvml.so 2>&-; true"
 
 
@@ -34,7 +35,12 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         text = "AutoDetect=nvml\n"
     elif len({tuple(gpus.gres_lines) for gpus in node.gpus}) > 1:
         text = "# Device numbers can change at boot, when rackwright-gpus.service writes this.\n"
-        text += "Include /run/rackwright/gres.conf\n"
+        text += f"Include {_AT_BOOT}\n"
+        if node is cluster.head:
+            # The controller reads gres.conf too, and must start whatever state the GPUs are in.
+            make = f"ExecStartPre=+sh -c 'mkdir -p /run/rackwright && touch {_AT_BOOT}'"
+            path = "/etc/systemd/system/slurmctld.service.d/rackwright-gpus.conf"
+            yield File(path, f"{HEADER}[Service]\n{make}\n")
     else:
         # Explicit devices, because AutoDetect=nvml stops a slurmd that was built without NVML.
         devices = [f"/dev/nvidia{number}" for number in range(node.gpu_count)]

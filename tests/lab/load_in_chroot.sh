@@ -32,7 +32,7 @@ retry() {
 
 mknod -m 666 /dev/null c 1 3
 mknod -m 666 /dev/urandom c 1 9
-for n in $(seq 0 15); do mknod /dev/nvidia$n c 4 $((40 + n)); done
+for n in $(seq 0 15); do mknod /dev/nvidia$n c 1 3; done
 ip link set lo up
 install -d -o munge /run/munge
 install -d -o mysql /run/mysqld
@@ -74,7 +74,9 @@ for example in "$examples"/*/; do
     wait
 
     tail -n +2 plan | while read -r node topology; do
-        cp -r "$node"/etc/slurm/* /etc/slurm/
+        cp -r "$node"/etc/slurm "$node"/etc/lab "$node"/etc/rackwright /etc/
+        cp -r "$node"/usr/local /usr/
+        /usr/local/lib/rackwright/prepare-gpus /etc/rackwright /run/rackwright
         # The host's cgroups are kept out of reach, and only this plugin loads without any.
         sed -i 's,^CgroupPlugin=.*,CgroupPlugin=cgroup/v1,' /etc/slurm/cgroup.conf
         HWLOC_SYNTHETIC=$topology slurmd -G -N "$node" >"slurmd-$node.log" 2>&1 ||

@@ -1,12 +1,15 @@
 """Real Slurm daemons of both Debian releases read what is rendered for every example."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from rackwright.api import load
 from rackwright.lab import image
+from rackwright.lab.machine import gpu_files
+from rackwright.lab.scale import Guest
 from rackwright.model.systems import SYSTEMS
 from rackwright.render import render
 from tests.support import EXAMPLES, example, run, save
@@ -31,6 +34,10 @@ def loaded(request, tmp_path_factory):
         for node in set(cluster.group_leaders) & set(cluster.compute_nodes):
             sockets, cores, threads = node.group.cpus.model_dump().values()
             plan.append(f"{node.name} package:{sockets} core:{cores} pu:{threads}")
+            models = [gpus.model for gpus in node.gpus for _ in range(gpus.count)]
+            for path, text in gpu_files(Guest(node.name, "", "", 0, 0, models)).items():
+                file = work / "examples" / name / node.name / path
+                save(file.parent, text, file.name).chmod(0o755)
         (work / "examples" / name / "plan").write_text("\n".join(plan) + "\n")
     disk = image.ensure(system, set(), print).disk(bare=False)
     private = ("--mount", "--uts", "--net", "--ipc", "--pid", "--fork", "--kill-child")
@@ -59,4 +66,4 @@ def test_daemons_load_the_example_without_warnings(loaded, name):
     assert known == {node.name for node in cluster.compute_nodes}
     for node in set(cluster.group_leaders) & set(cluster.compute_nodes):
         found = re.findall(r"Type=(\S+) Count=(\d+)", logs[f"slurmd-{node.name}"])
-        assert {kind: int(count) for kind, count in found} == node.gpu_counts
+        assert Counter(kind for kind, count in found for _ in range(int(count))) == node.gpu_counts

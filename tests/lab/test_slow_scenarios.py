@@ -17,9 +17,9 @@ def no_other_lab():
     rackwright("lab", "down")
 
 
-def rehearse(folder, name, *flags):
+def rehearse(folder, site, *flags):
     # test_slow_software.py has the containers, which need an image of their own.
-    inventory = {k: v for k, v in example(name).items() if k not in ("containers", "registry")}
+    inventory = {k: v for k, v in site.items() if k not in ("containers", "registry")}
     site = save(folder, inventory).parent
     rackwright("lab", "up", site, *flags)
     lab = LabDriver(site)
@@ -30,19 +30,21 @@ def rehearse(folder, name, *flags):
 
 
 def test_one_bare_debian_12_machine_holds_every_role(tmp_path):
-    lab = rehearse(tmp_path, "small-fair-share", "--bare", "cortex")
+    site = example("small-fair-share")
+    site["nodes"][0]["gpus"] = [{"model": "k80"}, {"model": "p40"}]
+    lab = rehearse(tmp_path, site, "--bare", "cortex")
     assert "22.05" in lab.root("cortex", "sinfo --version").stdout
     for options, count in (("--gres=gpu:k80:1", 1), ("", 0)):
         listed = lab.user("ada", f"srun {options} nvidia-smi -L", "cortex", status=None).stdout
-        assert listed.count("GPU 0: NVIDIA K80") + listed.count("GPU 1") == count
+        assert listed.count("GPU 0: NVIDIA Tesla K80") + listed.count("GPU 1") == count
         assert count or "No devices found" in listed
 
 
 def test_a_site_with_mixed_cards_and_an_outside_nas_is_rehearsed(tmp_path):
-    lab = rehearse(tmp_path, "kubernetes-nas")
+    lab = rehearse(tmp_path, example("kubernetes-nas"))
     job = "srun --gres=gpu:rtx4090:1 sh -c 'nvidia-smi -L; findmnt -no SOURCE /nas'"
     gpu, source = lab.user("ada", job, "master").stdout.splitlines()
-    assert "RTX-4090" in gpu
+    assert "RTX 4090" in gpu
     assert source == "192.0.2.1:/srv/stand-in/nas"
 
 
