@@ -1,4 +1,4 @@
-"""Times `rackwright demo` from no lab to no lab, with the image already built. Needs root."""
+"""Times `rackwright demo` from no lab, with the image already built. Needs root; takes --keep."""
 
 import subprocess
 import sys
@@ -13,7 +13,7 @@ def main() -> None:
     rackwright = [sys.executable, "-m", "rackwright"]
     subprocess.run([*rackwright, "lab", "prepare"], check=True)
     started = time.perf_counter()
-    subprocess.run([*rackwright, "demo"], check=True)
+    subprocess.run([*rackwright, "demo", *sys.argv[1:]], check=True)
     seconds = time.perf_counter() - started
     print(f"demo: {seconds:.0f} s with {'KVM' if machine.has_kvm() else 'emulation'}")
 

@@ -33,8 +33,8 @@ def changes(comparison: Comparison, pending: dict[str, str]) -> Iterator[Change]
                 entry["role"],
                 f"{verb} and disable {_short(unit)}",
                 f"{_short(unit)} is no longer in the inventory",
-                [run("systemctl", "stop", "--", unit, journal=unit)] * state.active
-                + [_set_enabled("disable", [unit])] * state.enabled,
+                [_set_enabled("disable", [unit])] * state.enabled
+                + [run("systemctl", "stop", "--", unit, journal=unit)] * state.active,
                 needs_drain=entry["needs_drain"],
             )
     disabled = {

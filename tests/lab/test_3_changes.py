@@ -35,7 +35,11 @@ def test_keys_mounts_and_users_come_and_go(lab, tmp_path):
     planned = summaries(lab.command("plan", "--check", "--limit", "login", status=3), "login")
     assert "lock user no (the files stay)" in planned
     assert logs_in("ada", "old"), "plan changed something"
+    # As if the retry timer fired at the worst moment of the deploy.
+    retry = "while :; do systemctl start rackwright-mounts; sleep 3; done"
+    lab.root("gpu01", f"systemd-run --collect --unit eager sh -c '{retry}'")
     lab.deploy()
+    lab.root("gpu01", "systemctl stop eager", status=None)
     assert not logs_in("ada", "old")
     assert logs_in("ada", "new")
     assert not logs_in("no", "temp")
