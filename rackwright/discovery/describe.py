@@ -9,6 +9,7 @@ from typing import Any
 from rackwright import hostlist
 from rackwright.discovery.found import FoundGpu, gpus_of
 from rackwright.model.catalogue import Card
+from rackwright.model.cluster import safe_share
 from rackwright.model.systems import SYSTEMS
 from rackwright.model.units import GIB
 from rackwright.observed import Observed
@@ -45,7 +46,7 @@ def from_host(name: str, address: str | None, observed: Observed, query: str | N
     keys = ("sockets", "cores_per_socket", "threads_per_core")
     # Memory blocks overstate by the holes in them; never promise more than the kernel can show.
     installed = hardware.installed_memory // GIB * GIB
-    memory = installed if installed * 0.96 <= observed.memory <= installed else observed.memory
+    memory = installed if safe_share(installed) <= observed.memory <= installed else observed.memory
     facts = {"cpus": dict(zip(keys, hardware.cpu_layout, strict=True)), "memory": _size(memory)}
     systems = [name for name, system in SYSTEMS.items() if observed.runs(system)]
     if not systems:

@@ -63,8 +63,7 @@ class Node:
 
     @property
     def real_memory(self) -> int:
-        """MiB, safely below what remains once the firmware and the kernel have taken theirs."""
-        return self.group.memory * 96 // 100 - 256
+        return safe_share(self.group.memory)
 
     @property
     def reserved_memory(self) -> int:
@@ -167,6 +166,11 @@ class Cluster:
     @functools.cached_property
     def _contributions(self) -> list[tuple[str, object]]:
         return [(role.name, item) for role in self.roles for item in role.contribute(self)]
+
+
+def safe_share(nominal: int) -> int:
+    """MiB, safely below what remains once the firmware and the kernel have taken theirs."""
+    return nominal * 96 // 100 - 256
 
 
 def per_cluster(compute: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
