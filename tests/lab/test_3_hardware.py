@@ -57,7 +57,9 @@ def test_a_reboot_happens_only_when_asked_and_after_the_last_job(lab):
         return lab.root("gpu02", "cat /proc/sys/kernel/random/boot_id").stdout
 
     def state():
-        return lab.root("login", "sinfo -hn gpu02 -o %T").stdout.strip()
+        # Asked about one node alone, the controller answers with an old count of busy CPUs.
+        rows = lab.root("login", "sinfo -hN -o '%N %T'").stdout.splitlines()
+        return dict(row.split() for row in rows)["gpu02"]
 
     job = lab.start_job("ada", "-w gpu02", "until [ -e finish ]; do sleep 2; done")
     first_boot = boot_id()
