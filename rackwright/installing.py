@@ -9,7 +9,7 @@ from rackwright.errors import KeyPath, Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.sources import Packages, PackageSource, Repository
 from rackwright.model.systems import System
-from rackwright.resources import Action, Command, File, Phase, Resource, Task, Upload
+from rackwright.resources import Action, Command, File, Phase, Resource, Task, Upload, unless
 from rackwright.templates import HEADER, shipped
 
 INSTALL_SECONDS = 3000
@@ -129,7 +129,7 @@ def repository(
         key = f"/etc/rackwright/keys/{name}.asc"
         fetch = Action(f"fetch {key_url}", (download(cluster, key_url, key),))
         probe = ("test", "-s", key)
-        yield Task(f"{name} key", Phase.SOURCES, probe, lambda got: [fetch] * (got is None))
+        yield unless(f"{name} key", Phase.SOURCES, probe, fetch)
 
     if node.system.uses_apt:
         path = f"{apt_sources_folder(cluster)}/rackwright-{name}.sources"

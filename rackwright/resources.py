@@ -230,6 +230,11 @@ Resource = (
 )
 
 
+def unless(name: str, phase: Phase, probe: tuple[str, ...], action: Action) -> Task:
+    """A task with one action, which is due for as long as its probe fails."""
+    return Task(name, phase, probe, lambda output: [action] if output is None else [])
+
+
 def unit_name(name: str) -> str:
     is_complete = name.endswith((".service", ".mount", ".timer", ".socket", ".path", ".target"))
     return name if is_complete else f"{name}.service"

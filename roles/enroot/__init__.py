@@ -7,7 +7,17 @@ from rackwright.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import LOGINS, Containers, serves_users
 from rackwright.model.software import Software
-from rackwright.resources import Action, Command, File, JobPath, Package, Phase, Resource, Task
+from rackwright.resources import (
+    Action,
+    Command,
+    File,
+    JobPath,
+    Package,
+    Phase,
+    Resource,
+    Task,
+    unless,
+)
 from rackwright.templates import HEADER, shipped, template
 
 # Slurm loads a copy that has been proven, so a new package can never break a working srun.
@@ -46,7 +56,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         load = Action(
             "let enroot make user namespaces", (Command(("apparmor_parser", "-r", _PROFILE)),)
         )
-        yield Task("enroot's profile", Phase.SERVICES, probe, lambda got: [load] * (got is None))
+        yield unless("enroot's profile", Phase.SERVICES, probe, load)
     elif node.system.uses_apt:
         # The package brings a profile that older AppArmor cannot parse, and has no need of.
         yield File(_PROFILE, HEADER)

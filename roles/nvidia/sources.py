@@ -10,7 +10,7 @@ from rackwright.model.drivers import Nvidia, driver_for
 from rackwright.model.software import Software
 from rackwright.model.sources import Packages, Repository
 from rackwright.observed import Observed
-from rackwright.resources import Action, File, Phase, Probe, Resource, Task
+from rackwright.resources import Action, File, Phase, Probe, Resource, unless
 from rackwright.templates import HEADER
 
 NVIDIA_URL = "https://developer.download.nvidia.com/compute/cuda/repos"
@@ -86,7 +86,7 @@ def _nvidia_repository(cluster: Cluster, node: Node) -> Iterator[Resource]:
         fetch = installing.download(cluster, f"{url}/cuda-keyring_1.1-1_all.deb", package)
         add = Action("add NVIDIA's repository", (fetch, installing.install(system, package)))
         probe = ("test", "-s", _KEYRING)
-        yield Task("NVIDIA's repository", Phase.PACKAGES, probe, lambda got: [add] * (got is None))
+        yield unless("NVIDIA's repository", Phase.PACKAGES, probe, add)
     else:
         source = Repository.model_construct(url=url)
         yield from installing.repository(cluster, node, "cuda", source, f"{url}/D42D0685.pub")

@@ -17,7 +17,7 @@ from rackwright.resources import (
     Resource,
     Secret,
     Service,
-    Task,
+    unless,
 )
 from rackwright.templates import template
 
@@ -39,7 +39,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     trust = Action("trust the registry", (Command((node.system.certificates["update"],)),))
     probe = ("openssl", "verify", trusted)
     yield Package("ca-certificates")
-    yield Task("registry's certificate", Phase.SERVICES, probe, lambda ok: [trust] * (ok is None))
+    yield unless("registry's certificate", Phase.SERVICES, probe, trust)
     login = template(__file__, "registry-login.sh.j2", logins=LOGINS, port=registry.port)
     yield File("/usr/local/bin/registry-login", login, 0o755)
     if node is server:
