@@ -81,7 +81,8 @@ def distinct_nodes(cluster: Cluster) -> list[Node]:
 
 
 def _hardware(node: Node) -> str:
-    return repr([vars(gpus) for gpus in node.gpus]) + repr(node.group.infiniband is None)
+    extras = (node.group.infiniband is None, len(node.group.scratch_disks))
+    return repr([vars(gpus) for gpus in node.gpus]) + repr(extras)
 
 
 def conflicts(cluster: Cluster) -> Iterator[Problem]:

@@ -240,5 +240,17 @@ def unit_name(name: str) -> str:
     return name if is_complete else f"{name}.service"
 
 
+def mount_unit(path: str) -> str:
+    """As `systemd-escape --path --suffix=mount` spells it."""
+    name = path[1:].replace("-", r"\x2d").replace("+", r"\x2b").replace("/", "-")
+    return (rf"\x2e{name[1:]}" if name.startswith(".") else name) + ".mount"
+
+
+def health_step(name: str, script: str) -> File:
+    """A program that prints a reason and fails while its compute node should take no job."""
+    # Written late, so that it never tests what this deploy has yet to set up.
+    return File(f"/etc/rackwright/health.d/{name}", script, 0o755, phase=Phase.SLURMD)
+
+
 def secrets_in(content: Content) -> list[Secret]:
     return [part for part in content if isinstance(part, Secret)] if type(content) is tuple else []

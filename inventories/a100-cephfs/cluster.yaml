@@ -26,7 +26,17 @@ partitions:
   gpu: {nodes: "gpu[01-07]", default: true, default_time: 3h, max_time: 72h}
 
 mounts:
-  /home: {type: cephfs, monitors: [10.20.1.1, 10.20.1.2, 10.20.1.3], client: aurora}
+  /home: {type: cephfs, monitors: [10.20.1.1, 10.20.1.2, 10.20.1.3], client: aurora,
+          subpath: /home}
+  /data: {type: cephfs, monitors: [10.20.1.1, 10.20.1.2, 10.20.1.3], client: aurora,
+          subpath: /data}
+
+user_folders:
+  /home: {quota: 500 GiB, quotas: {grace: 2 TiB}}     # users see theirs with `myquota`
+
+shared_folders:
+  /data/imagenet: {group: vision, readers: [speech]}
+  /data/clinical-speech: {group: speech, quota: 20 TiB}
 
 packages:
   repositories:                 # holds enroot's release packages, and the site's build of pyxis

@@ -18,6 +18,7 @@ nodes:
     cpus: {sockets: 2, cores_per_socket: 64, threads_per_core: 2}
     memory: 1 TiB
     gpus: {model: a100-sxm4-40gb, count: 8}
+    scratch_disks: [/dev/nvme1n1, /dev/nvme2n1]   # formatted as one stripe, if they are blank
     infiniband: {address: "10.31.0.[11-14]"}
     switch: leaf1
   - names: volta[1-2]
@@ -47,8 +48,14 @@ mounts:
   /home: {type: nfs, server: head}
   /raid: {type: nfs, server: head, export: /srv/raid}
 
+user_folders:
+  /raid: {}                     # /raid/USER
+
 scratch:
   path: /scratch                # the local SSD
+  user_area: /scratch           # /scratch/USER, which people used to clean by hand
+  purge_after: 30d
+  purge_above: 90%
 
 software:
   modules: /raid/modules

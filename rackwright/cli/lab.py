@@ -8,7 +8,7 @@ from pathlib import Path
 from rackwright import hostlist
 from rackwright.cli.output import print_json, progress
 from rackwright.inventory import load
-from rackwright.lab import lifecycle, tools
+from rackwright.lab import ceph, lifecycle, tools
 from rackwright.lab.scale import scale_down
 from rackwright.lab.vagrant import describe
 
@@ -57,6 +57,12 @@ def ssh(arguments: Namespace) -> int:
     words = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     argv = lifecycle.running().ssh_command(arguments.node, " ".join(words), arguments.user)
     return subprocess.run(argv, check=False).returncode
+
+
+def run_ceph(arguments: Namespace) -> int:
+    lifecycle.running()
+    print(ceph.run(*arguments.arguments or ["status"]), end="")
+    return 0
 
 
 def vagrant(arguments: Namespace) -> int:

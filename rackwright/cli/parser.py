@@ -96,6 +96,8 @@ def _lab(commands: Any) -> None:
     ssh.add_argument("--user", help="act as this user, not as root")
     ssh.add_argument("node", metavar="NODE")
     ssh.add_argument("command", metavar="COMMAND", nargs=argparse.REMAINDER)
+    ceph = _add(actions, "ceph", "lab.run_ceph", "stop, start or query the lab's Ceph")
+    ceph.add_argument("arguments", metavar="stop | start | ARGUMENT", nargs=argparse.REMAINDER)
     vagrant = _add(actions, "vagrant", "lab.vagrant", "describe the guests for the Vagrantfile")
     _inventory(vagrant)
     vagrant.add_argument("--out", metavar="DIR", type=Path, required=True)

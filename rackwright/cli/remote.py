@@ -104,7 +104,7 @@ def _surveyed(arguments: Namespace) -> Iterator[Driver]:
     if arguments.lab:
         from rackwright.lab import lifecycle
 
-        cluster = lifecycle.rehearse(loaded)
+        cluster = lifecycle.rehearse(loaded, progress)
     nodes = cluster.select(arguments.limit)
     credentials = credentials_from(arguments)
     session = Session(cluster, getattr(arguments, "only", None), credentials.sudo_password)

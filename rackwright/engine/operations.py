@@ -95,6 +95,9 @@ def _depends_on_earlier_phases(run: HostRun, phase: Phase) -> bool:
     if phase is Phase.RETIRE:
         # Packages bring users, files and units that the first reading could not see.
         return any(change.phase is Phase.PACKAGES for change in run.applied)
+    if phase is Phase.FILES:
+        # A disk that came or went took its folders with it.
+        return any(change.phase is Phase.RETIRE for change in run.applied)
     return phase > Phase.FILES and any(t.phase is phase for _, t in run.blueprint.of_type(Task))
 
 

@@ -8,7 +8,7 @@ import fcntl
 import hashlib
 import shlex
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,7 @@ BASE_PACKAGES = (
 STANDARD_PACKAGES = (
     *("chrony", "mariadb", "munge", "nfs-client", "nfs-server", "sudo"),
     *("slurm-client", "slurmctld", "slurmd", "slurmdbd"),
+    *("acl", "e2fsprogs", "xfsprogs"),
 )
 _RECIPE = ("prepare-root.sh", "preinstall.sh", "lab-guest.service", "lab-guest.sh")
 
@@ -47,40 +48,54 @@ def ensure(system: System, extra_packages: set[str], progress: Callable[[str], N
     standard = [system.package_names(name) for name in STANDARD_PACKAGES]
     packages = sorted(extra_packages.union(*standard))
     recipe = [(places.GUEST_FILES / name).read_text() for name in _RECIPE]
-    digest = hashlib.sha256(repr((BASE_PACKAGES, packages, recipe)).encode()).hexdigest()
-    image = Image(places.image_cache() / f"{system.name}-{digest[:12]}")
-    image.folder.parent.mkdir(parents=True, exist_ok=True)
-    with (image.folder.parent / "lock").open("w") as lock:
+
+    def build(folder: Path) -> None:
+        progress(f"building the {system.name} image, once, in {folder.parent}")
+        _build(system, packages, Image(folder))
+
+    return Image(cached(system.name, (BASE_PACKAGES, packages, recipe), build))
+
+
+def cached(name: str, ingredients: object, build: Callable[[Path], None]) -> Path:
+    digest = hashlib.sha256(repr(ingredients).encode()).hexdigest()
+    folder = places.image_cache() / f"{name}-{digest[:12]}"
+    if folder.exists():
+        return folder
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (folder.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not image.folder.exists():
-            progress(f"building the {system.name} image, once, in {image.folder}")
-            unfinished = Image(image.folder.with_name("unfinished"))
+        if not folder.exists():
+            unfinished = folder.with_name("unfinished")
+            shutil.rmtree(unfinished, ignore_errors=True)
             try:
-                _build(system, packages, unfinished)
-                unfinished.folder.rename(image.folder)
+                build(unfinished)
+                unfinished.rename(folder)
             finally:
-                shutil.rmtree(unfinished.folder, ignore_errors=True)
-    return image
+                shutil.rmtree(unfinished, ignore_errors=True)
+    return folder
 
 
-def _build(system: System, packages: list[str], image: Image) -> None:
-    shutil.rmtree(image.folder, ignore_errors=True)
-    (image.repository / "partial").mkdir(parents=True)
-    root = image.folder / "root"
-    download = ["apt-get", "--yes", "--download-only", "install", *packages]
-    download += ["-o", f"Dir::Cache::archives={image.repository}", "-o", "APT::Sandbox::User=root"]
+def bootstrap(codename: str, root: Path, packages: Iterable[str], *options: str) -> None:
     proxies = tools.run("apt-config", "dump", "Acquire::http::Proxy", "Acquire::https::Proxy")
     _isolated(
         # The guest's kernel finds its NVMe disk without an initramfs.
         *("env", "INITRD=No", "mmdebstrap", "--mode=root", "--variant=minbase"),
         f"--keyring={tools.KEYRING}",
-        f"--include={','.join(BASE_PACKAGES)}",
+        f"--include={','.join(packages)}",
         *(f"--aptopt={line}" for line in proxies.splitlines()),
         "--dpkgopt=force-unsafe-io",
         *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "locale", "info")),
-        f"--customize-hook=APT_CONFIG=$MMDEBSTRAP_APT_CONFIG {shlex.join(download)}",
-        *(system.codename, str(root), *mirror()),
+        *(*options, codename, str(root), *mirror()),
     )
+
+
+def _build(system: System, packages: list[str], image: Image) -> None:
+    (image.repository / "partial").mkdir(parents=True)
+    root = image.folder / "root"
+    download = ["apt-get", "--yes", "--download-only", "install", *packages]
+    download += ["-o", f"Dir::Cache::archives={image.repository}", "-o", "APT::Sandbox::User=root"]
+    hook = f"--customize-hook=APT_CONFIG=$MMDEBSTRAP_APT_CONFIG {shlex.join(download)}"
+    bootstrap(system.codename, root, BASE_PACKAGES, hook)
     index = tools.run("apt-ftparchive", "packages", ".", cwd=image.repository)
     (image.repository / "Packages").write_text(index)
     shutil.copy(max((root / "boot").glob("vmlinuz-*")), image.kernel)

@@ -19,7 +19,7 @@ from rackwright.atomic import write_atomically
 from rackwright.engine import packages
 from rackwright.errors import RackwrightError
 from rackwright.inventory.load import FILE_NAME, Loaded, load
-from rackwright.lab import image, machine, places, processes, tools
+from rackwright.lab import ceph, image, machine, places, processes, tools
 from rackwright.lab.scale import Guest, Rehearsal, scale_down
 from rackwright.lab.supervisor import EXITED
 from rackwright.model import Cluster
@@ -83,6 +83,8 @@ def prepare(cluster: Cluster, progress: Progress) -> image.Image:
     """The image for a scaled-down cluster."""
     nodes = blueprint.distinct_nodes(cluster)
     needed = {name for node in nodes for name in packages.names(blueprint.build(cluster, node))}
+    if ceph.is_needed(cluster):
+        ceph.ensure_root(progress)
     return image.ensure(cluster.head.system, needed, progress)
 
 
@@ -96,7 +98,7 @@ def up(loaded: Loaded, per_group: int | None, bare: list[str], progress: Progres
     if processes.find(places.lab_folder()):
         lab = running()
         _require_guests(lab, loaded.cluster.name, rehearsal.guests, exactly=True)
-        rehearse(loaded)
+        rehearse(loaded, progress)
         _wait_for_boot(lab)
         return lab
     down()
@@ -111,15 +113,18 @@ def up(loaded: Loaded, per_group: int | None, bare: list[str], progress: Progres
     return lab
 
 
-def rehearse(loaded: Loaded) -> Cluster:
+def rehearse(loaded: Loaded, progress: Progress) -> Cluster:
     """The inventory as it stands now, scaled down and aimed at the running lab."""
     lab = running()
     rehearsal = scale_down(loaded, lab.per_group)
-    addresses = {guest.name: guest.address for guest in lab.guests}
+    guests = {guest.name: guest for guest in lab.guests}
     _require_guests(lab, loaded.cluster.name, rehearsal.guests, exactly=False)
     for group in rehearsal.inventory["nodes"]:
-        group["address"] = addresses[group["names"]]
+        guest = guests[group["names"]]
+        group["address"] = guest.address
+        group["storage_address"] = group["storage_address"] and guest.storage_address
     cluster = write_inventory(rehearsal, lab.folder)
+    ceph.provide(cluster, progress)
     _supply_secrets(cluster)
     return cluster
 

@@ -49,6 +49,11 @@ def create(
     folder.mkdir()
     disk = image.disk(bare)
     tools.run("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", disk, folder / "disk.qcow2")
+    for name in _extra_disks(guest):
+        with (folder / f"{name}.raw").open("w") as file:
+            file.truncate(4 * 2**30 if name.startswith("xfs") else 2**29)
+        if name.startswith("xfs"):
+            tools.run("mkfs.xfs", "-q", folder / f"{name}.raw")
     host_key = folder / "ssh_host_ed25519_key"
     tools.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", guest.name, "-f", host_key)
     home = f"home/{places.INSTALLER}"
@@ -61,6 +66,8 @@ def create(
         _add(archive, "root/.ssh/authorized_keys", public_key, 0o600)  # for `lab ssh`
         _add(archive, "etc/lab/password", f"{places.INSTALLER}:{password_hash}\n", 0o600)
         _add(archive, "etc/lab/address", guest.address, 0o644)
+        _add(archive, "etc/lab/storage-address", guest.storage_address or "", 0o644)
+        _add(archive, "etc/lab/xfs", "".join(f"{path}\n" for path in guest.xfs_folders), 0o644)
 
 
 def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
@@ -71,6 +78,10 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
         processor = ["-accel", "tcg,tb-size=512", "-cpu", "qemu64"]
         options = f"{_KERNEL_OPTIONS} {_EMULATION_OPTIONS}"
     mac = f"52:54:00:00:00:{int(guest.address.rpartition('.')[2]):02x}"
+    disks = []
+    for name in _extra_disks(guest):
+        disks += ["-drive", f"id={name},if=none,file={name}.raw,format=raw,cache=unsafe"]
+        disks += ["-device", f"virtio-blk-pci,drive={name},serial={name}"]
     return [
         *("qemu-system-x86_64", "-name", guest.name, "-nodefaults", "-display", "none"),
         *("-machine", "q35,sata=off,smbus=off", *processor, "-m", str(guest.memory)),
@@ -81,8 +92,13 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
         *("-device", "nvme,serial=lab", "-device", "nvme-ns,drive=root,nsid=1"),
         *("-device", "nvme-ns,drive=identity,nsid=2", "-device", "virtio-rng-pci"),
         *("-netdev", f"tap,id=net,ifname={tap},script=no,downscript=no"),
-        *("-device", f"virtio-net-pci,netdev=net,mac={mac},romfile="),
+        *("-device", f"virtio-net-pci,netdev=net,mac={mac},romfile=", *disks),
     ]
+
+
+def _extra_disks(guest: Guest) -> list[str]:
+    counts = {"scratch": guest.scratch_disks, "xfs": len(guest.xfs_folders)}
+    return [f"{kind}{number + 1}" for kind, count in counts.items() for number in range(count)]
 
 
 def _add(archive: tarfile.TarFile, path: str, text: str | None, mode: int, owner: int = 0) -> None:

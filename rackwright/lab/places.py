@@ -3,9 +3,11 @@
 import os
 from pathlib import Path
 
-# A range that is reserved for documentation, so no real machine has it.
+# Ranges that are reserved for documentation, so no real machine has them.
 SUBNET = "192.0.2"
 HOST_ADDRESS = f"{SUBNET}.254"
+STORAGE_SUBNET = "198.51.100"
+CEPH_MONITORS = tuple(f"{SUBNET}.{number}" for number in (251, 252, 253))
 # The account that an installer would have made: a home under /home, and sudo with a password.
 INSTALLER = "installer"
 GUEST_FILES = Path(__file__).with_name("guest")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -39,6 +40,14 @@ def find(folder: Path) -> list[int]:
             if (process / "cmdline").read_bytes().endswith(arguments):
                 found.append(int(process.name))
     return found
+
+
+def supervisor(folder: Path) -> int:
+    """The one that is process 1 inside, not the `unshare` that started it."""
+    for pid in find(folder):
+        if re.search(r"(?m)^NSpid:.*\t1$", Path(f"/proc/{pid}/status").read_text()):
+            return pid
+    raise RackwrightError("no lab is running", "run `rackwright lab up INV`")
 
 
 def stop(folder: Path) -> None:

@@ -1,14 +1,14 @@
 """Derives the inventory that the lab rehearses: the same site, small, with nothing real in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rackwright import hostlist
 from rackwright.errors import RackwrightError
 from rackwright.inventory.document import plain
 from rackwright.inventory.load import Loaded
-from rackwright.lab import offline
-from rackwright.lab.places import SUBNET
+from rackwright.lab import offline, storage
+from rackwright.lab.places import STORAGE_SUBNET, SUBNET
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import Registry
 from rackwright.model.gpus import GpuSet
@@ -28,6 +28,9 @@ class Guest:
     cpus: int
     memory: int  # MiB
     gpus: list[str]  # models, by device number
+    storage_address: str | None = None
+    scratch_disks: int = 0
+    xfs_folders: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
         _guest(node, f"{SUBNET}.{number}", node.system.name if any_system else system)
         for number, node in enumerate(nodes, start=1)
     ]
+    if not any_system:
+        guests = [_with_storage(cluster, *pair) for pair in zip(nodes, guests, strict=True)]
     replaced = sorted({node.system.name for node in nodes} - {guest.system for guest in guests})
     stand_ins = [f"{system} stands in for {name}" for name in replaced]
 
@@ -58,15 +63,7 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
         written["nodes"] = hostlist.compress(members)
         written.pop("cpus_per_gpu", None)
         written.pop("memory_per_gpu", None)
-    inventory["mounts"] = {path: {"type": "local"} for path in cluster.inventory.mounts}
-    for path, mount in cluster.mounts.items():
-        if server := cluster.server_of(mount):
-            export, options = mount.export or path, mount.options
-        else:
-            server, export, options = cluster.head, f"/srv/stand-in{path}", []
-            stand_ins.append(f"NFS from {server.name} stands in for the outside storage at {path}")
-        served = {"type": "nfs", "server": server.name, "export": export, "options": options}
-        inventory["mounts"][path] = served
+    stand_ins += storage.scale_mounts(cluster, inventory, has_ceph=not any_system)
     if any_system:
         for group, node in zip(inventory["nodes"], nodes, strict=True):
             group["slurm_version"] = node.slurm_release
@@ -114,12 +111,25 @@ def _guest(node: Node, address: str, system: str) -> Guest:
     return Guest(node.name, address, system, cpus, 1024 if is_small else 2048, gpus)
 
 
+def _with_storage(cluster: Cluster, node: Node, guest: Guest) -> Guest:
+    return replace(
+        guest,
+        storage_address=node.storage_address and guest.address.replace(SUBNET, STORAGE_SUBNET),
+        scratch_disks=min(2, len(node.group.scratch_disks)),
+        xfs_folders=storage.xfs_folders(cluster, node),
+    )
+
+
 def _group(node: Node, guest: Guest) -> dict[str, Any]:
     cards = {gpus.model: gpus for gpus in node.gpus if gpus.model in guest.gpus}
     return {
         "names": node.name,
         "roles": list(node.group.roles),
         "address": guest.address,
+        "storage_address": guest.storage_address,
+        "scratch_disks": [
+            f"/dev/disk/by-id/virtio-scratch{n + 1}" for n in range(guest.scratch_disks)
+        ],
         "os": guest.system,
         "switch": node.group.switch,
         "cpus": guest.cpus,

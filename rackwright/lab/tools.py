@@ -14,6 +14,7 @@ _PACKAGES = {
     "mmdebstrap": "mmdebstrap",
     "apt-ftparchive": "apt-utils",
     "mke2fs": "e2fsprogs",
+    "mkfs.xfs": "xfsprogs",
     "ip": "iproute2",
     "ssh": "openssh-client",
     "openssl": "openssl",

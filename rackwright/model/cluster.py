@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -35,6 +35,8 @@ class Node:
     slurm_release: str
     group: NodeGroup
     group_index: int
+    storage_address: str | None = None
+    ipoib_address: str | None = None
 
     def has_role(self, role: str) -> bool:
         return role in self.group.roles
@@ -191,7 +193,17 @@ def _expand_nodes(inventory: Inventory) -> Iterator[Node]:
         system = SYSTEMS[group.os or inventory.os]
         release = group.slurm_version or inventory.slurm.version or system.slurm
         names = hostlist.expand(group.names)
-        paired = group.address is not None and hostlist.count(group.address) == len(names)
-        addresses = hostlist.expand(group.address) if group.address and paired else []
-        for position, name in enumerate(names):
-            yield Node(name, addresses[position] if paired else None, system, release, group, index)
+        networks = (
+            group.address,
+            group.storage_address,
+            group.infiniband and group.infiniband.address,
+        )
+        columns = [_paired(addresses, len(names)) for addresses in networks]
+        for name, address, storage, ipoib in zip(names, *columns, strict=True):
+            yield Node(name, address, system, release, group, index, storage, ipoib)
+
+
+def _paired(addresses: str | None, count: int) -> Sequence[str | None]:
+    if addresses and hostlist.count(addresses) == count:
+        return hostlist.expand(addresses)
+    return [None] * count

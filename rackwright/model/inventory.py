@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from rackwright.errors import BadValueError, quoted
+from rackwright.model.folders import SharedFolder, UserFolders
 from rackwright.model.mounts import Mount
 from rackwright.model.nodes import NodeGroup, Partition
 from rackwright.model.people import AccountName, Person, PosixGroup
@@ -46,6 +47,10 @@ class Inventory(Section):
     """Defaults to one partition, `main`, with every compute node."""
     mounts: dict[DataPath, Mount] = {}
     """By mount point. Unless /home is listed, the head serves it over NFS."""
+    user_folders: dict[DataPath, UserFolders] = {}
+    """Where each user gets a private folder. List /home to put a quota on homes."""
+    shared_folders: dict[DataPath, SharedFolder] = {}
+    """Datasets and project folders, by path."""
     users: dict[AccountName, Person] = {}
     admins: dict[AccountName, Person] = {}
     """Accounts with sudo, whose homes lie on each node's own disk."""

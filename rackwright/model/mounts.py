@@ -7,12 +7,14 @@ from pydantic import model_validator
 from rackwright.errors import BadValueError
 from rackwright.model.values import (
     AbsolutePath,
+    Flag,
     HostAddress,
     Label,
     Many,
     Section,
     matching,
     one_of,
+    whole_number,
 )
 
 HOME = "/home"
@@ -25,7 +27,11 @@ Monitor = Annotated[
 ]
 
 _REQUIRED = {"nfs": {"server"}, "cephfs": {"monitors", "client"}, "local": set()}
-_OPTIONAL = {"nfs": {"export", "options"}, "cephfs": {"options"}, "local": set()}
+_OPTIONAL = {
+    "nfs": {"export", "nconnect", "rdma", "options"},
+    "cephfs": {"filesystem", "subpath", "fuse", "options"},
+    "local": set(),
+}
 
 
 class Mount(Section):
@@ -35,9 +41,19 @@ class Mount(Section):
     """NFS: a node of this cluster, which then exports it, or an outside server."""
     export: AbsolutePath = ""
     """NFS: the folder on the server. Defaults to the mount point."""
+    nconnect: Annotated[int, whole_number(1, 16)] | None = None
+    """NFS: connections to the server."""
+    rdma: Flag = False
+    """NFS: over RDMA, for the nodes that have `infiniband:`."""
     monitors: Many[Monitor] = []
     client: Label = ""
     """CephFS: the client's name, without `client.`. Its key is the secret ceph_key_CLIENT."""
+    filesystem: Label = ""
+    """CephFS: which one, where the cluster has several."""
+    subpath: AbsolutePath = ""
+    """CephFS: the folder to mount. Defaults to the root."""
+    fuse: Flag = False
+    """CephFS: use ceph-fuse, not the kernel's client."""
     options: Many[MountOption] = []
 
     @model_validator(mode="after")

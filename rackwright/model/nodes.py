@@ -15,11 +15,22 @@ from rackwright.model.values import (
     Label,
     Many,
     Section,
+    matching,
     one_of,
     whole_number,
 )
 
 NodeRole = Annotated[str, one_of("node role", ("head", "login", "compute"))]
+
+
+Disk = Annotated[
+    str,
+    matching(
+        r"/dev(/[\w+-][\w.:+-]*)+",
+        "a disk's path",
+        "write it like /dev/nvme1n1 or /dev/disk/by-path/...",
+    ),
+]
 
 
 class Cpus(Section):
@@ -54,6 +65,8 @@ class NodeGroup(Section):
     roles: Annotated[Many[NodeRole], Field(min_length=1)] = ["compute"]
     address: Hostlist | None = None
     """One IPv4 address for each name, such as 10.20.0.[11-17]. Optional where DNS knows them."""
+    storage_address: Hostlist | None = None
+    """One for each name, on a separate network that NFS between these nodes then uses."""
     os: SystemName | None = None
     slurm_version: Release | None = None
     cpus: CpuLayout = Cpus()
@@ -64,6 +77,8 @@ class NodeGroup(Section):
     """Held back for the operating system."""
     gpus: GpuSets = []
     """In the order of their device numbers."""
+    scratch_disks: Many[Disk] = []
+    """Formatted if they are blank, and mounted at scratch.path. Several make a stripe."""
     features: Many[Label] = []
     """Extra names for --constraint."""
     infiniband: Infiniband | None = None

@@ -3,12 +3,12 @@
 import ipaddress
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rackwright import hostlist
 from rackwright.errors import KeyPath, Problem, quoted, suggest
 from rackwright.model.cluster import Cluster, Node
-from rackwright.model.nodes import Partition
+from rackwright.model.nodes import NodeGroup, Partition
 from rackwright.model.units import slurm_time
 
 _HOST_NAME = re.compile(r"[A-Za-z](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?")
@@ -34,6 +34,25 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 def brief(names: list[str]) -> str:
     text = hostlist.compress(names)
     return text if len(text) <= 100 else f"{text[:80]}... ({len(names)} in all)"
+
+
+def second_addresses(
+    cluster: Cluster, key: KeyPath, listed_by: Callable[[NodeGroup], str | None]
+) -> Iterator[Problem]:
+    """For the nodes' addresses on another network."""
+    taken = {node.address for node in cluster.nodes}
+    for node in cluster.group_leaders:
+        if not (listed := listed_by(node.group)):
+            continue
+        place = ("nodes", node.group_index, *key)
+        if hostlist.count(listed) != hostlist.count(node.group.names):
+            yield Problem(place, "the addresses do not pair up with the names", "give one for each")
+            continue
+        for address in hostlist.expand(listed):
+            if not _is_usable_address(address) or address in taken:
+                yield Problem(place, f"{address} is not a free IPv4 address", "choose another")
+                break
+            taken.add(address)
 
 
 def _names_and_addresses(cluster: Cluster) -> Iterator[Problem]:

@@ -8,26 +8,25 @@ from rackwright.model.mounts import HOME
 from rackwright.model.people import LOCAL_HOMES
 from rackwright.observed import Observed
 from rackwright.resources import Action, Command, Phase, Resource, Task
+from rackwright.storage import change_folders, place_of, some
 from rackwright.templates import shipped
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     users = cluster.inventory.users
-    mount = cluster.mounts.get(HOME)
-    server = cluster.server_of(mount) if mount else node
-    if not users or node is not (server or cluster.head):
+    place = place_of(cluster, HOME)
+    if not users or not place.is_kept_by(node):
         return
-    folder = mount.export or HOME if mount and server else HOME
 
     def make_missing(listing: str | None) -> Iterator[Action]:
         present = set((listing or "").split("\n"))
         if missing := [name for name in users if name not in present]:
-            argv = ("sh", "-c", shipped("make-homes.sh"), "-", folder, "" if server else "mounted")
-            rows = "".join(f"{name} {users[name].uid}\n" for name in missing)
-            listed = ", ".join(missing[:10]) + (", ..." if missing[10:] else "")
-            yield Action(f"make the homes of {listed}", (Command(argv, rows, timeout=1800),))
+            steps = [("private", f"{place.path}/{name}", users[name].uid, True) for name in missing]
+            summary = f"make the homes of {some(missing)}"
+            summary += f", if need be ({HOME} could not be read)" if listing is None else ""
+            yield Action(summary, (change_folders(node, place, steps),))
 
-    yield Task("homes", Phase.DATA, ("ls", "-A", folder), make_missing)
+    yield Task("homes", Phase.DATA, ("ls", "-A", place.path), make_missing)
 
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:

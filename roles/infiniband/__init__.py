@@ -1,21 +1,17 @@
 """RDMA, IP over InfiniBand, and the switches that Slurm packs jobs onto."""
 
-import ipaddress
 from collections.abc import Iterator
 
 from rackwright import hostlist
 from rackwright.errors import KeyPath, Problem
 from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.rules import second_addresses
 from rackwright.model.software import Software
 from rackwright.resources import File, Package, Resource, Service, SlurmSetting
 from rackwright.templates import HEADER, template
 
 UNIT = "rackwright-ipoib"
 _MEMLOCK = "* soft memlock unlimited\n* hard memlock unlimited\n"
-
-
-def ipoib_address(cluster: Cluster, node: Node) -> str | None:
-    return _ipoib_addresses(cluster).get(node.name)
 
 
 def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
@@ -34,7 +30,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if (infiniband := node.group.infiniband) is None:
         return
     yield Package("rdma")
-    if address := ipoib_address(cluster, node):
+    if address := node.ipoib_address:
         unit = template(
             __file__, "ipoib.j2", address=address, **infiniband.model_dump(exclude={"address"})
         )
@@ -43,46 +39,22 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
-    taken = {node.address for node in cluster.nodes}
     for node in cluster.group_leaders:
         place: KeyPath = ("nodes", node.group_index)
         if _topology(cluster) and node.has_role("compute") and not node.group.switch:
             cause = "other compute nodes name their switch, and Slurm needs all or none"
             yield Problem(place, cause, "add switch:", needs_all_nodes=True)
-        if not (listed := node.group.infiniband and node.group.infiniband.address):
-            continue
-        place = (*place, "infiniband", "address")
-        if hostlist.count(listed) != hostlist.count(node.group.names):
-            yield Problem(place, "the addresses do not pair up with the names", "give one for each")
-            continue
-        for address in hostlist.expand(listed):
-            if not _is_ipv4(address) or address in taken:
-                yield Problem(place, f"{address} is not a free IPv4 address", "choose another")
-                break
-            taken.add(address)
-
-
-def _is_ipv4(text: str) -> bool:
-    try:
-        return bool(ipaddress.IPv4Address(text))
-    except ValueError:
-        return False
+    yield from second_addresses(
+        cluster,
+        ("infiniband", "address"),
+        lambda group: group.infiniband and group.infiniband.address,
+    )
 
 
 @per_cluster
 def _locks_memory(cluster: Cluster) -> bool:
     has_rdma = any(node.group.infiniband is not None for node in cluster.group_leaders)
     return has_rdma or cluster.section(Software).mpi
-
-
-@per_cluster
-def _ipoib_addresses(cluster: Cluster) -> dict[str, str]:
-    addresses: dict[str, str] = {}
-    for group in cluster.inventory.nodes:
-        if group.infiniband and group.infiniband.address:
-            names, listed = hostlist.expand(group.names), hostlist.expand(group.infiniband.address)
-            addresses |= dict(zip(names, listed, strict=False))
-    return addresses
 
 
 @per_cluster

@@ -1,7 +1,6 @@
 from testinfra.host import Host
 
-from rackwright.model import Cluster, Node
-from rackwright.roles.infiniband import ipoib_address
+from rackwright.model import Node
 from rackwright.verify.asking import ask
 from rackwright.verify.scope import on
 
@@ -14,10 +13,10 @@ def test_an_infiniband_port_is_active(host: Host) -> None:
     assert "ACTIVE" in states, f"the ports are {states.split()[1::2]}: is a subnet manager running?"
 
 
-@on(ipoib_address)
-def test_ipoib_has_its_address(host: Host, cluster: Cluster, node: Node) -> None:
+@on(lambda cluster, node: node.ipoib_address)
+def test_ipoib_has_its_address(host: Host, node: Node) -> None:
     assert node.group.infiniband is not None
-    name, address = node.group.infiniband.interface, ipoib_address(cluster, node)
+    name, address = node.group.infiniband.interface, node.ipoib_address
     found = ask(host, f"there is no {name}", "ip -4 -brief address show dev %s up", name)
     assert f" {address}/" in found, f"{name} is down, or lacks {address}"
 

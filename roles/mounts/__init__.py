@@ -3,96 +3,68 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from rackwright.errors import Problem, suggest
 from rackwright.model import Cluster, Node
-from rackwright.model.mounts import Mount
 from rackwright.model.people import LOCAL_HOMES
-from rackwright.model.values import parse_data_path
 from rackwright.observed import Blocker, Observed
-from rackwright.resources import File, Listing, Package, Phase, Resource, Secret, Service
-from rackwright.templates import template
+from rackwright.resources import (
+    File,
+    Listing,
+    Package,
+    Phase,
+    Probe,
+    Resource,
+    Secret,
+    Service,
+    health_step,
+    mount_unit,
+)
+from rackwright.roles.mounts.rules import validate
+from rackwright.roles.mounts.sources import fuse_config, key_file, source_of
+from rackwright.templates import shipped, template
+
+__all__ = ["blockers", "declare", "validate"]
 
 UNITS = "/etc/systemd/system"
 RETRY = "rackwright-mounts"
-
-
-def unit_for(path: str) -> str:
-    """As `systemd-escape --path --suffix=mount` spells it."""
-    name = path[1:].replace("-", r"\x2d").replace("+", r"\x2b").replace("/", "-")
-    return (rf"\x2e{name[1:]}" if name.startswith(".") else name) + ".mount"
-
-
-def source_of(cluster: Cluster, node: Node, path: str) -> tuple[str, str, list[str]]:
-    """What is mounted, its type, and the options."""
-    mount = cluster.mounts[path]
-    if mount.type == "cephfs":
-        # recover_session: an evicted client would otherwise be denied until it is remounted.
-        options = [f"name={mount.client}", f"secretfile={_key_file(mount)}"]
-        return f"{','.join(mount.monitors)}:/", "ceph", [*options, "recover_session=clean"]
-    server, export = cluster.server_of(mount), mount.export or path
-    if server is node:
-        return export, "none", ["bind"]
-    address = server.address or server.name if server else mount.server
-    return f"{address}:{export}", "nfs", ["hard", "retry=0"]
+SEAL = "/usr/local/lib/rackwright/seal-mount-point"
+ANSWER_SECONDS = 15
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    mounts = cluster.mounts_on(node)
-    for path, mount in mounts.items():
-        what, kind, options = source_of(cluster, node, path)
-        if kind == "nfs":
-            yield Package("nfs-client")
-        elif kind == "ceph":
-            yield Package("ceph-client")
-            key = Secret(f"ceph_key_{mount.client}", generated=False)
-            yield File(_key_file(mount), (key,), 0o600)
-        if kind != "none":
-            # nofail: neither the boot nor a login waits for a server that is down.
-            options += ["_netdev", "nofail", "nosuid", "nodev", *mount.options]
-        unit = unit_for(path)
-        text = template(__file__, "mount.j2", path=path, what=what, type=kind, options=options)
-        yield Listing(path)
-        yield File(f"{UNITS}/{unit}", text, restarts=(unit,), needs_drain=True)
-        yield Service(unit, Phase.MOUNTS)
-    if mounts:
-        units = [unit_for(path) for path in mounts]
-        yield File(f"{UNITS}/{RETRY}.service", template(__file__, "retry.service.j2", units=units))
-        yield File(f"{UNITS}/{RETRY}.timer", template(__file__, "retry.timer.j2"))
-        yield Service(f"{RETRY}.timer", Phase.MOUNTS)
-
-
-def validate(cluster: Cluster) -> Iterator[Problem]:
-    for path, mount in cluster.mounts.items():
-        if PurePosixPath(path).is_relative_to(LOCAL_HOMES):
-            yield Problem(("mounts", path), f"{LOCAL_HOMES} holds admins' homes", "mount elsewhere")
-        if mount.type != "nfs":
-            continue
-        if cluster.server_of(mount):
-            try:
-                parse_data_path(mount.export or path)
-            except ValueError:
-                cause = f"{mount.export} belongs to the operating system"
-                yield Problem(
-                    ("mounts", path, "export"), cause, "export a folder such as /srv/data"
-                )
-        elif "." not in mount.server:
-            yield Problem(
-                ("mounts", path, "server"),
-                f"{mount.server} is not a node of this cluster",
-                "give an outside server by its address or full name; for a node, "
-                + suggest(mount.server, [node.name for node in cluster.nodes[:1000]]),
-                needs_all_nodes=True,
-            )
+    units = {path: mount_unit(path) for path in cluster.mounts_on(node)}
+    if node.storage_address:
+        yield Probe("addresses", ("ip", "-o", "-4", "address"))
+    if not units:
+        return
+    yield Package("e2fsprogs")
+    yield File(SEAL, shipped("seal-mount-point.sh"), 0o755)
+    seal = template(__file__, "seal.service.j2", program=SEAL)
+    yield File(f"{UNITS}/rackwright-seal@.service", seal)
+    for path in units:
+        yield from _mount(cluster, node, path)
+    retry = template(__file__, "retry.service.j2", units=units.values())
+    yield File(f"{UNITS}/{RETRY}.service", retry)
+    yield File(f"{UNITS}/{RETRY}.timer", template(__file__, "retry.timer.j2"))
+    yield Service(f"{RETRY}.timer", Phase.MOUNTS)
+    if node.has_role("compute"):
+        step = template(__file__, "health.sh.j2", units=units, seconds=ANSWER_SECONDS)
+        yield health_step("10-mounts", step)
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    address = node.storage_address
+    if address and f" {address}/" not in (observed.probes["addresses"] or ""):
+        yield Blocker(
+            f"no interface has the storage address {address}",
+            "set it up with the system's own network tools, or correct storage_address:",
+        )
     # These homes are moved to the local disk before anything is mounted.
     moved = {observed.login, *cluster.inventory.admins}
     moved |= {n for n, account in observed.accounts.items() if account.home.startswith(LOCAL_HOMES)}
     for path in cluster.mounts_on(node):
         if mounted := observed.mounts.get(path):
-            is_ours = f"service:{unit_for(path)}" in observed.manifest.get("managed", ())
-            if not is_ours and mounted.source != source_of(cluster, node, path)[0]:
+            is_ours = f"service:{mount_unit(path)}" in observed.manifest.get("managed", ())
+            if not is_ours and mounted.source != source_of(cluster, node, path).what:
                 yield Blocker(
                     f"{mounted.source} is already mounted at {path}",
                     "unmount it and take it out of /etc/fstab, or correct the inventory",
@@ -100,9 +72,28 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
         elif hidden := sorted(set(observed.listings.get(path, ())) - moved - {"lost+found"}):
             yield Blocker(
                 f"mounting {path} would hide what is in it: {', '.join(map(repr, hidden[:5]))}",
-                f"move that to a folder outside {path}, deploy, and copy it back",
+                f"move that into a new folder {path}.old; deploy; then copy it back with `cp -a "
+                f"{path}.old/NAME {path}/`, as its owner, since root is squashed",
             )
 
 
-def _key_file(mount: Mount) -> str:
-    return f"/etc/ceph/rackwright.{mount.client}.secret"
+def _mount(cluster: Cluster, node: Node, path: str) -> Iterator[Resource]:
+    mount, unit = cluster.mounts[path], mount_unit(path)
+    what, kind, options = source_of(cluster, node, path)
+    if kind == "nfs":
+        yield Package("nfs-client")
+    elif mount.type == "cephfs":
+        yield Package("ceph-fuse" if mount.fuse else "ceph-client")
+        yield File(key_file(mount), (Secret(f"ceph_key_{mount.client}", generated=False),), 0o600)
+    if mount.fuse:
+        config = template(__file__, "ceph.conf.j2", mount=mount, key_file=key_file(mount))
+        yield File(fuse_config(path), config, restarts=(unit,), needs_drain=True)
+    if kind != "none":
+        # nofail: neither the boot nor a login waits for a server that is down.
+        options += ["_netdev", "nofail", "nosuid", "nodev", *mount.options]
+    text = template(__file__, "mount.j2", path=path, what=what, type=kind, options=options)
+    yield Listing(path)
+    yield File(f"{UNITS}/{unit}", text, restarts=(unit,), needs_drain=True)
+    if not any(str(parent) in cluster.mounts_on(node) for parent in PurePosixPath(path).parents):
+        yield Service(f"rackwright-seal@{unit.removesuffix('.mount')}.service", Phase.MOUNTS)
+    yield Service(unit, Phase.MOUNTS)

@@ -1,7 +1,7 @@
 from testinfra.host import Host
 
 from rackwright.model import Cluster, Node
-from rackwright.roles.mounts import source_of
+from rackwright.roles.mounts.sources import source_of
 from rackwright.verify.asking import ask
 from rackwright.verify.scope import on
 
@@ -16,5 +16,6 @@ def test_shared_storage_is_mounted_and_answers(host: Host, cluster: Cluster, nod
         source, _, found = table[path][:3]
         assert kind == "none" or found.startswith(kind), f"{path} is {found}, not {kind}"
         assert kind != "nfs" or source == what, f"{path} comes from {source}, not {what}"
-        # The table lists a dead mount too; only the server can say how full it is.
-        ask(host, f"{path} does not answer", "timeout -s KILL 20 stat -f %s", path)
+        # The table lists a dead or evicted mount too.
+        asking = "timeout -s KILL 20 stat --cached=never %s >/dev/null 2>&1"
+        assert host.run(asking, path).succeeded, f"{path} does not answer"

@@ -1,35 +1,43 @@
 """Exports folders to the cluster's own nodes, with root squashed."""
 
+import zlib
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.resources import Directory, File, Package, Resource, Service
+from rackwright.storage import address_for
 from rackwright.templates import HEADER
 
 
-def exports_of(cluster: Cluster, node: Node) -> list[str]:
-    served = [(path, m) for path, m in cluster.mounts.items() if cluster.server_of(m) is node]
-    return sorted({mount.export or path for path, mount in served})
-
-
-def clients_of(cluster: Cluster, server: Node) -> list[str]:
-    return [node.address or node.name for node in cluster.nodes if node is not server]
+def exports_of(cluster: Cluster, server: Node) -> dict[str, list[str]]:
+    """The clients of each folder."""
+    exports: dict[str, dict[str, None]] = {}
+    for path, mount in cluster.mounts.items():
+        if cluster.server_of(mount) is server:
+            clients = (address_for(mount, n, server) for n in cluster.nodes if n is not server)
+            exports.setdefault(mount.export or path, {}).update(dict.fromkeys(clients))
+    return {folder: [*clients] for folder, clients in sorted(exports.items())}
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    folders = exports_of(cluster, node)
-    for folder in folders:
+    exports = exports_of(cluster, node)
+    for folder in exports:
         yield Directory(folder, create_only=True)
-    # A line with no client would export to the world.
-    if not folders or not (clients := clients_of(cluster, node)):
-        return
+    # One line for each client: a line with none would export to the world.
     lines = [
         f"{folder} {client}(rw,sync,root_squash,no_subtree_check)\n"
-        for folder in folders
+        for folder, clients in exports.items()
         for client in clients
     ]
+    if not lines:
+        return
+    memberships = repr(sorted((name, sorted(p.groups)) for name, p in cluster.people.items()))
+    stamp = "# The server caches users' groups; a change of this number makes it forget them: "
+    stamp += f"{zlib.crc32(memberships.encode())}\n"
     yield Package("nfs-server")
-    yield File(
-        "/etc/exports.d/rackwright.exports", HEADER + "".join(lines), reloads=("nfs-server",)
-    )
+    text = HEADER + stamp + "".join(lines)
+    yield File("/etc/exports.d/rackwright.exports", text, reloads=("nfs-server",))
+    if any(m.rdma and cluster.server_of(m) is node for m in cluster.mounts.values()):
+        config = f"{HEADER}[nfsd]\nrdma=y\nrdma-port=20049\n"
+        yield File("/etc/nfs.conf.d/rackwright.conf", config, restarts=("nfs-server",))
     yield Service("nfs-server")

@@ -3,7 +3,7 @@ import re
 from testinfra.host import Host
 
 from rackwright.model import Cluster, Node
-from rackwright.roles.nfs_server import clients_of, exports_of
+from rackwright.roles.nfs_server import exports_of
 from rackwright.verify.asking import ask
 from rackwright.verify.scope import on
 
@@ -12,8 +12,8 @@ from rackwright.verify.scope import on
 def test_exports_reach_only_the_cluster(host: Host, cluster: Cluster, node: Node) -> None:
     table = ask(host, "the export table cannot be read", "exportfs -s")
     rows = re.findall(r"(?m)^(\S+)\s+(\S*)\((.*)\)", table)
-    wanted = set(clients_of(cluster, node))
-    for folder in exports_of(cluster, node):
+    for folder, clients in exports_of(cluster, node).items():
+        wanted = set(clients)
         options = {client: listed.split(",") for path, client, listed in rows if path == folder}
         # exportfs prints the full name of a client that was given by its short one.
         found = {client if client in wanted else client.split(".")[0] for client in options}

@@ -55,6 +55,20 @@ class LabDriver:
         """Before a reboot, which would leave the shared connection dead but open."""
         run("ssh", "-F", os.devnull, "-S", self.folder / node, "-O", "exit", node, status=None)
 
+    def crash(self, node):
+        """Resets the machine, with no shutdown, and waits until it is back."""
+
+        def boot_id():
+            return self.ssh(node, "cat /proc/sys/kernel/random/boot_id", status=None).stdout
+
+        first_boot = boot_id()
+        self.root(node, "sync; systemd-run --on-active=1 systemctl reboot --force --force")
+        self.hang_up(node)
+        eventually("the reboot", lambda: boot_id() not in ("", first_boot), 400)
+
+    def drain_reason(self, node):
+        return self.root("head", f"sinfo -hN -n {node} -o %E").stdout.strip()
+
     def user(self, name, command, node="login", status=0):
         return self.root(node, f"runuser -l {name} -c {shlex.quote(command)}", status=status)
 

@@ -1,0 +1,244 @@
+"""Reads and makes homes and shared folders, and sets their quotas. It deletes no user's data.
+
+read PATH...   prints each folder's state as JSON; PATH/ stands for every folder in PATH
+apply          carries out the steps on standard input
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import json
+import os
+import shutil
+import stat
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+# The folders whose quota we set. Any other quota is the site's own, and is left alone.
+LEDGER = Path("/var/lib/rackwright/quotas.json")
+CEPH_QUOTA = "ceph.quota.max_bytes"
+FS_IOC_FSGETXATTR = 0x801C581F
+FIRST_PROJECT = 100_000
+ANSWER_SECONDS = 15
+
+
+class RefusedError(Exception):
+    pass
+
+
+def read(paths: list[str]) -> dict[str, Any]:
+    ours, found = _ledger(), {}
+    for path in paths:
+        is_parent = path.endswith("/")
+        for folder in Path(path).glob("*") if is_parent else [Path(path)]:
+            with contextlib.suppress(FileNotFoundError):
+                status = folder.lstat()
+                found[str(folder)] = {
+                    "gid": status.st_gid,
+                    "setgid": bool(status.st_mode & stat.S_ISGID),
+                    "acl": [] if is_parent else _run("getfacl", "-cnpE", folder).split(),
+                    "quota": _quota(folder),
+                    "quota_is_ours": str(folder) in ours,
+                }
+    return found
+
+
+def apply(request: dict[str, Any]) -> None:
+    if mount := request["mount"]:
+        if mount not in _mounts():
+            raise RefusedError(f"{mount} is not mounted")
+        asking = ["timeout", "-s", "KILL", str(ANSWER_SECONDS), "stat", "--cached=never", mount]
+        if subprocess.call(asking, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+            raise RefusedError(f"{mount} does not answer; deploy again when its server is back")
+    for step, path, *arguments in request["steps"]:
+        try:
+            STEPS[step](Path(path), *arguments)
+        except OSError as error:
+            advice = _advice(step, Path(path), arguments, mount, request["address"])
+            is_denied = error.errno in (errno.EPERM, errno.EACCES)
+            raise RefusedError(f"{path}: {error.strerror}{advice if is_denied else ''}") from None
+
+
+def private(folder: Path, uid: int, with_skeleton: bool) -> None:
+    if os.path.lexists(folder):
+        return
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        _build_private(folder, uid, with_skeleton)
+    except PermissionError:
+        # A server that squashes root may still let users make folders of their own.
+        with _acting_as(uid):
+            _build_private(folder, uid, with_skeleton)
+
+
+def shared(folder: Path, gid: int, acl: list[str], needs_acl: bool) -> None:
+    """Changes the folder itself, and nothing in it."""
+    if not os.path.lexists(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700)
+    with _opened(folder) as descriptor:
+        os.chown(descriptor, -1, gid)
+        os.fchmod(descriptor, 0o2775 if "other::r-x" in acl else 0o2770)
+        target = f"/proc/{os.getpid()}/fd/{descriptor}/."
+        try:
+            _run("setfacl", "--set", ",".join(acl), target)
+        except RefusedError as error:
+            if needs_acl:
+                raise RefusedError(f"{folder} takes no POSIX ACL ({error})") from None
+
+
+def quota(folder: Path, size: int) -> None:
+    with _opened(folder) as descriptor:
+        point, kind, options = _file_system(folder)
+        if size:
+            _write_ledger(_ledger() | {str(folder)})
+        if "ceph" in kind:
+            os.setxattr(descriptor, CEPH_QUOTA, str(size).encode())
+        elif kind == "xfs" and "prjquota" in options:
+            _set_xfs_quota(point, folder, size)
+        elif size:
+            raise RefusedError(
+                f"{folder} lies on {kind} at {point}, and a quota needs CephFS, or XFS mounted "
+                "with prjquota: add that option in /etc/fstab and reboot, or delete quota:"
+            )
+        if not size:
+            _write_ledger(_ledger() - {str(folder)})
+
+
+def _build_private(folder: Path, uid: int, with_skeleton: bool) -> None:
+    # Built aside, so that a crash never leaves a home that belongs to root.
+    unfinished = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
+    try:
+        if with_skeleton:
+            shutil.copytree("/etc/skel", unfinished, symlinks=True, dirs_exist_ok=True)
+        unfinished.chmod(0o700)
+        # The folder itself goes last: from then on its owner can plant links in it.
+        for path in [*unfinished.rglob("*"), unfinished]:
+            os.chown(path, uid, uid, follow_symlinks=False)
+        unfinished.rename(folder)
+    except OSError:
+        shutil.rmtree(unfinished, ignore_errors=True)
+        raise
+
+
+def _set_xfs_quota(point: str, folder: Path, size: int) -> None:
+    project = _project(folder)
+    if project in (0, _project(folder.parent)):
+        if not size:
+            return
+        report = _run("xfs_quota", "-xc", "report -pnN", point).split()
+        used = [int(word[1:]) for word in report if word.startswith("#")]
+        project = max([FIRST_PROJECT, *used]) + 1
+    if not _quota(folder):
+        # What the folder already holds has to count too.
+        _run("xfs_quota", "-xc", f"project -s -p {folder} {project}", point)
+    _run("xfs_quota", "-xc", f"limit -p bhard={size} {project}", point)
+
+
+def _quota(folder: Path) -> int:
+    """Bytes, or 0 for none."""
+    with contextlib.suppress(OSError):
+        return int(os.getxattr(folder, CEPH_QUOTA, follow_symlinks=False))
+    with contextlib.suppress(OSError):
+        if _project(folder) not in (0, _project(folder.parent)):
+            # XFS gives a project's limit as the size of the file system.
+            size, whole = (shutil.disk_usage(p).total for p in (folder, _file_system(folder)[0]))
+            return size if size != whole else _xfs_limit(folder)
+    return 0
+
+
+def _xfs_limit(folder: Path) -> int:
+    query = f"quota -pnNv {_project(folder)}"
+    words = _run("xfs_quota", "-xc", query, _file_system(folder)[0]).split()
+    return int(words[3]) * 1024 if words else 0
+
+
+def _project(folder: Path) -> int:
+    with _opened(folder) as descriptor:
+        attributes = fcntl.ioctl(descriptor, FS_IOC_FSGETXATTR, bytes(28))
+    return int(struct.unpack_from("4I", attributes)[3])
+
+
+def _advice(step: str, path: Path, arguments: list[Any], mount: str | None, address: str) -> str:
+    if step == "quota":
+        return f". The Ceph key needs `allow rwp network {address}/32` among its MDS capabilities"
+    owner = f"uid and gid {arguments[0]}" if step == "private" else f"gid {arguments[0]}"
+    mode = "0700" if step == "private" else "2770"
+    return (
+        f". The server of {mount or path.parent} must let root write from {address} "
+        f"(no_root_squash, for that one address). Or make the folder {path.name} on the server, "
+        f"with {owner} and mode {mode}, and deploy again"
+    )
+
+
+@contextlib.contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    """Users can write above some of these folders, so no link below the mount is followed."""
+    point = Path(_file_system(folder)[0])
+    descriptor = os.open(point, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for name in folder.relative_to(point).parts:
+            parent = descriptor
+            descriptor = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+            os.close(parent)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _acting_as(uid: int) -> Iterator[None]:
+    os.setegid(uid)
+    os.seteuid(uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
+
+
+def _mounts() -> dict[str, tuple[str, list[str]]]:
+    rows = [line.split(" ") for line in Path("/proc/self/mounts").read_text().splitlines()]
+    return {row[1]: (row[2], row[3].split(",")) for row in rows}
+
+
+def _file_system(folder: Path) -> tuple[str, str, list[str]]:
+    mounts = _mounts()
+    point = max((point for point in mounts if folder.is_relative_to(point)), key=len)
+    return (point, *mounts[point])
+
+
+def _ledger() -> set[str]:
+    return set(json.loads(LEDGER.read_text())["folders"]) if LEDGER.exists() else set()
+
+
+def _write_ledger(folders: set[str]) -> None:
+    unfinished = LEDGER.with_suffix(".new")
+    unfinished.write_text(json.dumps({"format": 1, "folders": sorted(folders)}))
+    unfinished.replace(LEDGER)
+
+
+def _run(*argv: str | Path) -> str:
+    done = subprocess.run(argv, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RefusedError(done.stderr.strip())
+    return done.stdout
+
+
+STEPS: dict[str, Callable[..., None]] = {"private": private, "shared": shared, "quota": quota}
+
+if __name__ == "__main__":
+    try:
+        if sys.argv[1] == "read":
+            print(json.dumps(read(sys.argv[2:])))
+        else:
+            apply(json.load(sys.stdin))
+    except RefusedError as refusal:
+        sys.exit(str(refusal))

@@ -1,0 +1,58 @@
+#!/bin/sh
+# Managed by rackwright. Runs each step in /etc/rackwright/health.d; one that fails prints why.
+#   node-health                     reports
+#   node-health --before-job NODE   also drains a sick node
+#   node-health --watch NODE        also resumes it, once it has been well for long enough
+export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+mode=${1:-} node=${2:-}
+ours="rackwright health:"
+state=/var/lib/rackwright-health
+
+fault=
+for step in /etc/rackwright/health.d/*; do
+    if [ -x "$step" ] && ! said=$("$step" "$mode" 2>&1); then
+        fault=${said:-${step##*/} failed}
+        break
+    fi
+done
+[ -z "$fault" ] || echo "$fault"
+if [ -z "$mode" ]; then
+    [ -z "$fault" ]
+    exit
+fi
+# A well node asks the controller nothing.
+[ -n "$fault" ] || { [ "$mode" = --watch ] && [ -e $state/drained ]; } || exit 0
+
+mkdir -p $state
+exec 9>$state/lock
+flock -w 20 9
+now=$(date +%s)
+view=$(sinfo -ahN -n "$node" -O StateComplete:80,Reason:200)
+[ ! -s $state/relapses ] || read -r relapses resumed <$state/relapses
+[ $((now - ${resumed:-0})) -lt 3600 ] || relapses=0
+
+if [ -n "$fault" ]; then
+    echo "$now" >$state/drained
+    case $view in
+    *"$ours $fault"*) ;;
+    *"$ours"* | *"Prolog error"*) scontrol update NodeName="$node" State=DRAIN Reason="$ours $fault" ;;
+    *drain*) ;; # an admin's drain keeps its reason
+    *) scontrol update NodeName="$node" State=DRAIN Reason="$ours $fault" ;;
+    esac
+    [ "$mode" = --watch ]
+    exit
+fi
+
+# Each relapse within an hour doubles the wait, so a flapping node stays out.
+read -r last_sick <$state/drained
+[ $((now - ${last_sick:-0})) -ge $((20 << relapses)) ] || exit 0
+case $view in
+"") exit 0 ;;
+*"$ours"*)
+    # Not RESUME, which would also lift a DOWN that the controller has set.
+    scontrol update NodeName="$node" State=UNDRAIN || exit 0
+    echo "$((relapses < 7 ? relapses + 1 : 7)) $now" >$state/relapses
+    echo "the node is well again"
+    ;;
+esac
+rm -f $state/drained

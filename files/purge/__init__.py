@@ -1,0 +1,5 @@
+"""Deletes unused files from users' scratch folders. It runs as root, on the nodes' own Python."""
+
+
+class RefusedError(Exception):
+    pass

@@ -1,0 +1,39 @@
+"""The storage of a scaled-down inventory."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any
+
+from rackwright.lab.places import CEPH_MONITORS
+from rackwright.model import Cluster, Node
+from rackwright.model.mounts import HOME
+from rackwright.storage import mount_point_of
+
+
+def scale_mounts(cluster: Cluster, inventory: dict[str, Any], has_ceph: bool) -> Iterator[str]:
+    """Edits the inventory, and yields a line for each stand-in."""
+    mounts = inventory["mounts"] = {path: {"type": "local"} for path in cluster.inventory.mounts}
+    for path, mount in cluster.mounts.items():
+        kept = mount.model_dump(exclude_defaults=True, exclude={"rdma"})
+        if mount.type == "cephfs" and has_ceph:
+            mounts[path] = kept | {"monitors": list(CEPH_MONITORS[: len(mount.monitors)])}
+        elif server := cluster.server_of(mount):
+            mounts[path] = kept | {"server": server.name, "export": mount.export or path}
+        else:
+            head = cluster.head.name
+            mounts[path] = {"type": "nfs", "server": head, "export": f"/srv/stand-in{path}"}
+            yield f"NFS from {head} stands in for the outside storage at {path}"
+
+
+def xfs_folders(cluster: Cluster, node: Node) -> list[str]:
+    """What the node stores for users. The lab puts it on XFS, so that quotas can be tried."""
+    folders = {
+        mount.export or path
+        for path, mount in cluster.mounts.items()
+        if cluster.server_of(mount) is node
+    }
+    listed = {**cluster.inventory.user_folders, **cluster.inventory.shared_folders}
+    for path in listed:
+        if mount_point_of(cluster, path) is None:
+            folders.add(HOME if path == HOME else str(PurePosixPath(path).parent))
+    return sorted(folders - {"/"})

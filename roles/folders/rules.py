@@ -1,0 +1,49 @@
+"""Mistakes in user_folders: and shared_folders:."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from rackwright.errors import Problem, suggest
+from rackwright.model import Cluster
+from rackwright.model.mounts import HOME
+from rackwright.storage import mount_point_of, place_of
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    inventory = cluster.inventory
+    private = {
+        f"{root}/{name}" for root in {HOME, *inventory.user_folders} for name in cluster.people
+    }
+    for path, each in inventory.user_folders.items():
+        yield from _placement(cluster, "user_folders", path, bool(each.quota or each.quotas))
+        for name in each.quotas.keys() - inventory.users.keys():
+            place = ("user_folders", path, "quotas", name)
+            yield Problem(place, f"there is no user {name}", suggest(name, inventory.users))
+    for path, folder in inventory.shared_folders.items():
+        yield from _placement(cluster, "shared_folders", path, bool(folder.quota))
+        if path in {HOME, *inventory.user_folders, *cluster.mounts}:
+            cause = f"{path} holds other folders, and only {folder.group} could reach them"
+            yield Problem(("shared_folders", path), cause, f"use a folder in it: {path}/NAME")
+        if taken := private & {path, *map(str, PurePosixPath(path).parents)}:
+            cause = f"{min(taken)} is a user's private folder"
+            yield Problem(("shared_folders", path), cause, "choose a path outside it")
+        named = {"group": [folder.group], "writers": folder.writers, "readers": folder.readers}
+        for key, groups in named.items():
+            for group in set(groups) - cluster.gids.keys():
+                fix = f"list it under groups:, or {suggest(group, cluster.gids)}"
+                yield Problem(("shared_folders", path, key), f"there is no group {group}", fix)
+
+
+def _placement(cluster: Cluster, section: str, path: str, has_quota: bool) -> Iterator[Problem]:
+    inventory = cluster.inventory
+    is_own_disk = len(cluster.nodes) == 1 or path == HOME
+    if mount_point_of(cluster, path) is None and not is_own_disk:
+        fix = f"put it under one of {', '.join(cluster.mounts) or 'the mounts:'}"
+        yield Problem((section, path), f"{path} is not on shared storage", fix)
+    if has_quota and place_of(cluster, path).is_on_nas:
+        cause = "NFS cannot set a quota on an outside server"
+        yield Problem((section, path), cause, "set it on the NAS, and delete it here")
+    for parent in map(str, PurePosixPath(path).parents):
+        if parent in inventory.shared_folders:
+            cause = f"{path} lies in {parent}, whose members could rename it"
+            yield Problem((section, path), cause, "put the two side by side")

@@ -1,0 +1,53 @@
+"""Mistakes in mounts: and in the storage network."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from rackwright.errors import Problem, suggest
+from rackwright.model import Cluster
+from rackwright.model.mounts import Mount
+from rackwright.model.people import LOCAL_HOMES
+from rackwright.model.rules import second_addresses
+from rackwright.model.values import parse_data_path
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    yield from second_addresses(cluster, ("storage_address",), lambda group: group.storage_address)
+    for path, mount in cluster.mounts.items():
+        if PurePosixPath(path).is_relative_to(LOCAL_HOMES):
+            yield Problem(("mounts", path), f"{LOCAL_HOMES} holds admins' homes", "mount elsewhere")
+        if mount.type == "nfs":
+            yield from _nfs(cluster, path, mount)
+
+
+def _nfs(cluster: Cluster, path: str, mount: Mount) -> Iterator[Problem]:
+    if {"soft", "softerr"} & set(mount.options):
+        cause = "a soft mount can lose writes when the server is slow"
+        yield Problem(("mounts", path, "options"), cause, "delete it", warning=True)
+    server = cluster.server_of(mount)
+    if server:
+        try:
+            parse_data_path(mount.export or path)
+        except ValueError:
+            cause = f"{mount.export} belongs to the operating system"
+            yield Problem(("mounts", path, "export"), cause, "export a folder such as /srv/data")
+    elif "." not in mount.server:
+        yield Problem(
+            ("mounts", path, "server"),
+            f"{mount.server} is not a node of this cluster",
+            "give an outside server by its address or full name; for a node, "
+            + suggest(mount.server, [node.name for node in cluster.nodes[:1000]]),
+            needs_all_nodes=True,
+        )
+    if not mount.rdma:
+        return
+    ends = [node for node in cluster.group_leaders if node.group.infiniband is not None]
+    ends += [server] if server else []
+    lacking = [node for node in ends if not (node.ipoib_address or node.storage_address)]
+    if not ends or lacking or (server and server.group.infiniband is None):
+        yield Problem(
+            ("mounts", path, "rdma"),
+            "NFS over RDMA needs an address on the fabric at both ends",
+            "give the server and its clients infiniband: {address: ...}, or delete rdma:",
+            needs_all_nodes=True,
+        )

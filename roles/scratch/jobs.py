@@ -1,0 +1,67 @@
+"""A folder for each job, as $SCRATCH, and a /tmp; gone when the job ends, in whatever way."""
+
+from collections.abc import Iterator
+
+from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.containers import allows_task_prolog
+from rackwright.model.scratch import Scratch
+from rackwright.resources import Directory, File, JobPath, Resource, Service, SlurmSetting
+from rackwright.templates import HEADER, template
+
+SWEEP = "rackwright-scratch-sweep"
+
+
+def contribute(cluster: Cluster) -> Iterator[SlurmSetting | JobPath]:
+    if fixed := fixed_path(cluster):
+        yield JobPath(fixed)
+    if not cluster.section(Scratch).private_tmp:
+        return
+    if min(node.slurm_release for node in cluster.group_leaders) >= "25.11":
+        yield SlurmSetting("NamespaceType", "namespace/tmpfs")
+    else:
+        yield SlurmSetting("JobContainerType", "job_container/tmpfs")
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    scratch, fixed = cluster.section(Scratch), fixed_path(cluster)
+    if fixed:
+        # Jobs inherit it from the shell that submits them.
+        yield File("/etc/profile.d/rackwright-scratch.sh", f"{HEADER}export SCRATCH={fixed}\n")
+    if not node.has_role("compute"):
+        return
+    yield from _resources(cluster)
+    if scratch.private_tmp:
+        private = [fixed] if fixed not in (None, "/tmp") else []
+        yield from (Directory(str(path)) for path in private)
+        yield Directory(f"{scratch.path}/job-tmp", create_only=True)
+        # Shared: a mount that comes back after a job has started appears inside it too.
+        values = {"path": f"{scratch.path}/job-tmp", "can_share": node.slurm_release >= "23.02"}
+        config = template(__file__, "job_container.conf.j2", private=private, **values)
+        yield File("/etc/slurm/job_container.conf", config, restarts=("slurmd",), needs_drain=True)
+
+
+@per_cluster
+def fixed_path(cluster: Cluster) -> str | None:
+    """With no task prolog to name a job's folder, every job mounts its own at one path."""
+    if allows_task_prolog(cluster):
+        return None
+    can_add_mounts = min(node.slurm_release for node in cluster.group_leaders) >= "23.02"
+    return f"{cluster.section(Scratch).path}/job" if can_add_mounts else "/tmp"
+
+
+@per_cluster
+def _resources(cluster: Cluster) -> list[Resource]:
+    scratch = cluster.section(Scratch)
+    sweep = template(__file__, "sweep.service.j2", path=scratch.path)
+    resources: list[Resource] = [
+        Directory(scratch.path, create_only=True),
+        # Only root can make an entry here, so no job's folder can be swapped for a link.
+        Directory(scratch.jobs),
+        File(f"/etc/systemd/system/{SWEEP}.service", sweep),
+        Service(SWEEP),
+    ]
+    # The folders also tell the purge who has a job, so they are made even where no job uses them.
+    for hook in ("prolog", "epilog", *([] if fixed_path(cluster) else ["task-prolog"])):
+        script = template(__file__, f"{hook}.sh.j2", jobs=scratch.jobs)
+        resources.append(File(f"/etc/slurm/{hook}.d/50-scratch", script, 0o755))
+    return resources
