@@ -196,7 +196,7 @@ def _expand_nodes(inventory: Inventory) -> Iterator[Node]:
         networks = (
             group.address,
             group.storage_address,
-            group.infiniband and group.infiniband.address,
+            group.ipoib_address,
         )
         columns = [_paired(addresses, len(names)) for addresses in networks]
         for name, address, storage, ipoib in zip(names, *columns, strict=True):

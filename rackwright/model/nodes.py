@@ -86,6 +86,10 @@ class NodeGroup(Section):
     switch: Label | None = None
     """The leaf switch that these nodes hang from. Slurm keeps a job on one where it can."""
 
+    @property
+    def ipoib_address(self) -> str | None:
+        return self.infiniband.address if self.infiniband else None
+
 
 class Partition(Section):
     nodes: Hostlist | None = None

@@ -47,7 +47,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     yield from second_addresses(
         cluster,
         ("infiniband", "address"),
-        lambda group: group.infiniband and group.infiniband.address,
+        lambda group: group.ipoib_address,
     )
 
 

@@ -92,28 +92,32 @@ def test_a_checkout_without_the_secrets_cannot_replace_them(lab, checkout):
     assert Vault(load(checkout)).names == ["sudo_password"]
 
 
-def test_a_node_boots_without_storage_and_recovers_by_itself(lab):
-    def boot_id():
-        return lab.ssh("gpu01", "cat /proc/sys/kernel/random/boot_id", status=None).stdout
-
-    first_boot = boot_id()
+def test_a_node_crashes_boots_without_storage_and_recovers_by_itself(lab):
+    lab.start_job("ada", "-w gpu01 --no-requeue", "touch $SCRATCH/left /tmp/left; sleep 1500")
+    left = "find /scratch -name left"
+    eventually("the job's files", lambda: len(lab.root("gpu01", left).stdout.split()) == 2)
     # With no device file after the boot, slurmd depends on its unit making them.
-    lab.root("gpu01", "sed -i /make-gpus/d /usr/local/sbin/lab-guest; umount /home; sync")
+    lab.root("gpu01", "sed -i /make-gpus/d /usr/local/sbin/lab-guest; sync")
+    lab.user("grace", "echo before >through-the-outage", "gpu02")
     lab.root("head", "systemctl stop nfs-server")
     try:
+        lab.root("gpu02", "systemd-run --uid grace sh -c 'echo during >>~/through-the-outage'")
+        lab.crash("gpu01")
         # login still has the dead mount.
         assert lab.ssh("login", "pwd").stdout == "/var/home/installer\n"
         assert statuses(lab.command("plan", "--limit", "login")) == {"login": "unchanged"}
-        lab.root("gpu01", "systemd-run --on-active=1 systemctl reboot --force")
-        lab.hang_up("gpu01")
-        eventually("the reboot", lambda: boot_id() not in ("", first_boot), 400)
         restarts = "systemctl show --value -p NRestarts slurmd"
         eventually("slurmd to try", lambda: int(lab.root("gpu01", restarts).stdout))
         lab.root("gpu01", "! grep ' /home ' /proc/mounts && ! pgrep -x slurmd")
+        assert "not permitted" in lab.root("gpu01", "mkdir /home/stray", status=1).stderr
+        assert lab.root("gpu01", left).stdout == ""
+        eventually("the drain", lambda: "/home does not answer" in lab.drain_reason("gpu02"))
     finally:
         lab.root("head", "systemctl start nfs-server")
-    eventually("slurmd", lambda: not lab.root("gpu01", "pgrep -x slurmd", None).returncode)
+    for node in ("gpu01", "gpu02"):
+        eventually(f"{node} to return", lambda node=node: lab.drain_reason(node) == "none", 400)
     assert "GPU 0" in lab.user("ada", "srun -w gpu01 --gres=gpu:1 nvidia-smi -L").stdout
+    assert lab.user("grace", "srun -w gpu02 cat through-the-outage").stdout == "before\nduring\n"
 
 
 def test_a_failed_controller_holds_back_the_nodes(lab):

@@ -5,8 +5,7 @@ import pytest
 
 from rackwright import blueprint
 from rackwright.model.slurm import RELEASES
-from rackwright.resources import File
-from rackwright.roles.mounts import unit_for
+from rackwright.resources import File, mount_unit
 from rackwright.roles.slurm.settings import KEYS
 from tests.support import EXAMPLES, ROOT, example
 
@@ -73,7 +72,7 @@ def test_a_lone_machine_exports_to_nobody(cluster_from):
 
 
 def test_mount_units_are_named_as_systemd_demands():
-    assert unit_for("/data/raw-2+b") == r"data-raw\x2d2\x2bb.mount"
+    assert mount_unit("/data/raw-2+b") == r"data-raw\x2d2\x2bb.mount"
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
