@@ -75,7 +75,8 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
     if has_kvm():
         processor, options = ["-accel", "kvm", "-cpu", "host"], _KERNEL_OPTIONS
     else:
-        processor = ["-accel", "tcg,tb-size=512", "-cpu", "qemu64"]
+        # With a thread for each CPU, QEMU 7.2 can crash a kernel that is patching its own code.
+        processor = ["-accel", "tcg,tb-size=512,thread=single", "-cpu", "qemu64"]
         options = f"{_KERNEL_OPTIONS} {_EMULATION_OPTIONS}"
     mac = f"52:54:00:00:00:{int(guest.address.rpartition('.')[2]):02x}"
     disks = []
@@ -89,8 +90,9 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
         *("-kernel", str(image.kernel), "-append", options, "-serial", "file:console.log"),
         *("-drive", "id=root,if=none,file=disk.qcow2,cache=unsafe"),
         *("-drive", "id=identity,if=none,file=identity.tar,format=raw"),
-        *("-device", "nvme,serial=lab", "-device", "nvme-ns,drive=root,nsid=1"),
-        *("-device", "nvme-ns,drive=identity,nsid=2", "-device", "virtio-rng-pci"),
+        # The only NVMe disk: the kernel numbers several in whatever order they answer.
+        *("-device", "nvme,drive=root,serial=lab", "-device", "virtio-rng-pci"),
+        *("-device", "virtio-blk-pci,drive=identity,serial=identity"),
         *("-netdev", f"tap,id=net,ifname={tap},script=no,downscript=no"),
         *("-device", f"virtio-net-pci,netdev=net,mac={mac},romfile=", *disks),
     ]

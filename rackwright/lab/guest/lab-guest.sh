@@ -1,8 +1,14 @@
 #!/bin/sh
-# Runs at every boot. The second disk is a tar file with this guest's identity.
+# Runs at every boot. One disk is a tar file with this guest's identity.
 set -eu
+modprobe virtio_blk
+
+disk() {
+    echo "/dev/$(grep -lx "$1" /sys/block/vd*/serial | cut -d/ -f4)"
+}
+
 if [ ! -e /etc/lab/address ]; then
-    tar --extract --file /dev/nvme0n2 --directory / --no-overwrite-dir
+    tar --extract --file "$(disk identity)" --directory / --no-overwrite-dir
     chpasswd --encrypted </etc/lab/password
 fi
 modprobe virtio_net
@@ -13,11 +19,9 @@ ip link set eth0 up
 # Each folder in /etc/lab/xfs lies on a disk that can hold quotas.
 number=0
 while read -r folder; do
-    modprobe virtio_blk
     number=$((number + 1))
-    disk=$(grep -lx "xfs$number" /sys/block/vd*/serial | cut -d/ -f4)
     mkdir -p "$folder"
-    mount -t xfs -o prjquota "/dev/$disk" /mnt
+    mount -t xfs -o prjquota "$(disk xfs$number)" /mnt
     [ -n "$(ls -A /mnt)" ] || cp -a "$folder/." /mnt
     mount --bind /mnt "$folder"
     umount /mnt
