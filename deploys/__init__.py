@@ -1,9 +1,13 @@
 """The roles, in order. Each file beside this one is an entry point for plain pyinfra."""
 
-FOUNDATION = ("repositories", "base", "accounts", "infiniband")
+FOUNDATION = ("repositories", "base", "accounts", "ldap", "infiniband")
+ACCESS = ("gateway", "logins", "firewall")
 STORAGE = ("nfs_server", "mounts", "folders", "scratch")
 GPUS = ("nvidia", "gpus")
-SLURM = ("munge", "slurm", "slurmdbd", "slurmctld", "gres", "health", "slurmd")
+SLURM = ("munge", "slurm", "slurmdbd", "slurmctld", "gres", "health", "slurmd", "policy")
 SOFTWARE = ("containers", "enroot", "registry", "software", "burn_in")
+RESEARCHERS = ("guide", "mail")
 
-SITE = (*FOUNDATION, *STORAGE, *GPUS, *SLURM, *SOFTWARE)
+SITE = (*FOUNDATION, *ACCESS, *STORAGE, *GPUS, *SLURM, *SOFTWARE, *RESEARCHERS)
+# All that a machine gets whose only role is gateway.
+ON_A_GATEWAY = ("repositories", "base", "accounts", "ldap", "gateway", "firewall")

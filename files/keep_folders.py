@@ -9,8 +9,10 @@ from __future__ import annotations
 import contextlib
 import errno
 import fcntl
+import grp
 import json
 import os
+import pwd
 import shutil
 import stat
 import struct
@@ -66,16 +68,28 @@ def apply(request: dict[str, Any]) -> None:
             raise RefusedError(f"{path}: {error.strerror}{advice if is_denied else ''}") from None
 
 
-def private(folder: Path, uid: int, with_skeleton: bool) -> None:
+def private(folder: Path, uid: int, with_skeleton: bool, gid: int | None = None) -> None:
+    gid = gid or uid
     if os.path.lexists(folder):
         return
     folder.parent.mkdir(parents=True, exist_ok=True)
     try:
-        _build_private(folder, uid, with_skeleton)
+        _build_private(folder, uid, gid, with_skeleton)
     except PermissionError:
         # A server that squashes root may still let users make folders of their own.
-        with _acting_as(uid):
-            _build_private(folder, uid, with_skeleton)
+        with _acting_as(uid, gid):
+            _build_private(folder, uid, gid, with_skeleton)
+
+
+def group_homes(parent: Path, groups: list[str], size: int) -> None:
+    """For the members of groups that a directory service keeps."""
+    for name in sorted({name for group in groups for name in grp.getgrnam(group).gr_mem}):
+        if "/" not in name and not name.startswith("."):
+            with contextlib.suppress(KeyError):  # a member with no account
+                account = pwd.getpwnam(name)
+                private(parent / name, account.pw_uid, True, account.pw_gid)
+                if size and _quota(parent / name) != size:
+                    quota(parent / name, size)
 
 
 def shared(folder: Path, gid: int, acl: list[str], needs_acl: bool) -> None:
@@ -112,7 +126,7 @@ def quota(folder: Path, size: int) -> None:
             _write_ledger(_ledger() - {str(folder)})
 
 
-def _build_private(folder: Path, uid: int, with_skeleton: bool) -> None:
+def _build_private(folder: Path, uid: int, gid: int, with_skeleton: bool) -> None:
     # Built aside, so that a crash never leaves a home that belongs to root.
     unfinished = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
     try:
@@ -121,7 +135,7 @@ def _build_private(folder: Path, uid: int, with_skeleton: bool) -> None:
         unfinished.chmod(0o700)
         # The folder itself goes last: from then on its owner can plant links in it.
         for path in [*unfinished.rglob("*"), unfinished]:
-            os.chown(path, uid, uid, follow_symlinks=False)
+            os.chown(path, uid, gid, follow_symlinks=False)
         unfinished.rename(folder)
     except OSError:
         shutil.rmtree(unfinished, ignore_errors=True)
@@ -169,6 +183,8 @@ def _project(folder: Path) -> int:
 def _advice(step: str, path: Path, arguments: list[Any], mount: str | None, address: str) -> str:
     if step == "quota":
         return f". The Ceph key needs `allow rwp network {address}/32` among its MDS capabilities"
+    if step == "group_homes":
+        return f". The server of {mount} must let root write from {address} (no_root_squash)"
     owner = f"uid and gid {arguments[0]}" if step == "private" else f"gid {arguments[0]}"
     mode = "0700" if step == "private" else "2770"
     return (
@@ -194,8 +210,8 @@ def _opened(folder: Path) -> Iterator[int]:
 
 
 @contextlib.contextmanager
-def _acting_as(uid: int) -> Iterator[None]:
-    os.setegid(uid)
+def _acting_as(uid: int, gid: int) -> Iterator[None]:
+    os.setegid(gid)
     os.seteuid(uid)
     try:
         yield
@@ -232,7 +248,9 @@ def _run(*argv: str | Path) -> str:
     return done.stdout
 
 
-STEPS: dict[str, Callable[..., None]] = {"private": private, "shared": shared, "quota": quota}
+STEPS: dict[str, Callable[..., None]] = {
+    step.__name__: step for step in (private, group_homes, shared, quota)
+}
 
 if __name__ == "__main__":
     try:

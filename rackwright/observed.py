@@ -12,6 +12,13 @@ class Blocker:
     fix: str
 
 
+@dataclass(frozen=True)
+class Lockout(Blocker):
+    """The admin lifts it by naming the number."""
+
+    people: int
+
+
 class Account(NamedTuple):
     uid: int
     gid: int
@@ -19,6 +26,7 @@ class Account(NamedTuple):
     home: str
     shell: str
     locked: bool
+    expires: int | None = None
 
 
 class GroupEntry(NamedTuple):

@@ -15,6 +15,8 @@ class Phase(enum.IntEnum):
     RETIRE = enum.auto()
     FILES = enum.auto()
     SERVICES = enum.auto()
+    # Undone unless a new login succeeds afterwards.
+    ACCESS = enum.auto()
     MOUNTS = enum.auto()
     DATA = enum.auto()
     ACCOUNTING = enum.auto()
@@ -22,6 +24,7 @@ class Phase(enum.IntEnum):
     REBOOT = enum.auto()
     GPUS = enum.auto()
     SLURMD = enum.auto()
+    NOTICES = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class File:
     validate: tuple[str, ...] = ()
     # A change to more than comments would end running jobs, so it is refused while there are any.
     needs_drain: bool = False
-    # SOURCES for a file that installing packages depends on.
+    # SOURCES if installing packages depends on it; ACCESS if it could lock the admin out.
     phase: Phase = Phase.FILES
 
 
@@ -71,6 +74,7 @@ class Block:
     content: str
     # Other lines that match this regular expression are commented out.
     supersedes: str | None = None
+    phase: Phase = Phase.FILES
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,8 @@ class User:
     create_home: bool = False
     # A daemon's account: only its ids are managed, and it is never locked.
     system: bool = False
+    # The first day without access, counted from 1970.
+    expires: int | None = None
 
 
 @dataclass(frozen=True)
@@ -205,6 +211,15 @@ class SlurmSetting:
     add: bool = False
     # The deploy depends on it, so `slurm.settings` may not replace it.
     fixed: bool = False
+
+
+@dataclass(frozen=True)
+class PartitionSetting:
+    """A role's contribution to one partition's line in slurm.conf."""
+
+    partition: str
+    key: str
+    value: str
 
 
 @dataclass(frozen=True)

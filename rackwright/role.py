@@ -12,12 +12,25 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rackwright.deploys import SITE
+from rackwright.deploys import ON_A_GATEWAY, SITE
 from rackwright.errors import Problem, RackwrightError
 from rackwright.model import Cluster, Node, Section
 from rackwright.model.inventory import Inventory
 from rackwright.observed import Blocker, Observed
 from rackwright.resources import Resource
+
+# Sites may have had roles and sections with these names first. Theirs keep working.
+_YIELDING = {
+    "folders",
+    "health",
+    "ldap",
+    "gateway",
+    "logins",
+    "firewall",
+    "policy",
+    "guide",
+    "mail",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,9 @@ class Role:
     def sections(self) -> dict[str, type[Section]]:
         return getattr(self.module, "SECTIONS", {})
 
+    def applies_to(self, node: Node) -> bool:
+        return self.from_site or self.name in ON_A_GATEWAY or not node.is_only_gateway
+
     def validate(self, cluster: Cluster) -> Iterable[Problem]:
         return self._call("validate", cluster)
 
@@ -41,13 +57,13 @@ class Role:
         return self._call("contribute", cluster)
 
     def declare(self, cluster: Cluster, node: Node) -> Iterable[Resource]:
-        return self._call("declare", cluster, node)
+        return self._call("declare", cluster, node) if self.applies_to(node) else []
 
     def adapt(self, cluster: Cluster, node: Node, observed: Observed) -> Iterable[Resource]:
-        return self._call("adapt", cluster, node, observed)
+        return self._call("adapt", cluster, node, observed) if self.applies_to(node) else []
 
     def blockers(self, cluster: Cluster, node: Node, observed: Observed) -> Iterable[Blocker]:
-        return self._call("blockers", cluster, node, observed)
+        return self._call("blockers", cluster, node, observed) if self.applies_to(node) else []
 
     def _call(self, hook: str, *arguments: object) -> list[Any]:
         function = getattr(self.module, hook, None)
@@ -78,6 +94,7 @@ def load_site_role(folder: Path, others: tuple[Role, ...]) -> Role:
             kind()  # a section that is left out of the inventory has to work too
     except Exception as error:
         raise _site_role_error(folder, error) from None
+    others = tuple(other for other in others if other.from_site or other.name not in _YIELDING)
     if any(other.name == role.name for other in others):
         raise RackwrightError(f"there is already a role called {role.name}", "rename the folder")
     taken = set(Inventory.model_fields).union(*(other.sections for other in others))

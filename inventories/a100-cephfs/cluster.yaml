@@ -46,6 +46,12 @@ containers:                     # srun --container-image ~/x.sqsh /script
   enroot: [{name: enroot}, {name: enroot+caps}]
   pyxis: [{name: nvslurm-plugin-pyxis, slurm: "24.11"}]
 
+access:
+  job_logins_only: true
+
+guide:
+  help: Ask in the Matrix room `#aurora:example.org`.
+
 time:
   servers: [ntp1.example.org, ntp2.example.org]
 

@@ -5,6 +5,9 @@ name: steppe
 os: ubuntu-24.04
 
 nodes:
+  - names: gate
+    roles: [gateway]
+    address: 10.30.0.3
   - names: head
     roles: [head]
     address: 10.30.0.1
@@ -41,7 +44,7 @@ nodes:
     switch: leaf2
 
 partitions:
-  # An admin extends one job with: scontrol update JobId=ID TimeLimit=+7-0
+  # An admin extends one job with: rackwright extend . JOB 7d
   gpu: {default: true, default_time: 1d, max_time: 2 weeks}
 
 mounts:
@@ -70,10 +73,24 @@ packages:
   repositories:
     docker: {os: rocky-9, url: "https://mirror.example.org/docker-ce/9/x86_64", unsigned: true}
 
-slurm:
-  settings:
-    PrologFlags: X11            # added to rackwright's own flags; allows srun --x11
+access:
+  address: steppe.example.org
+  gateway_port: 11223
+  job_logins_only: true
+  x11: true
+  login_limits: {cpus: 4, memory: 16 GiB, cpu_time: 5m}
+  firewall: {ssh_from: 10.99.0.0/24}     # the admins' own network
+
+policy:
+  guaranteed_gpus: 8
+  gpu_weights: {a100: 2.5}
+  interactive: {max_time: 2h}
+
+mail: {server: smtp.example.org, sender: steppe@example.org}
+
+guide:
+  terms: Use the cluster only for the research that you applied with, and never share your account.
 
 users:
-  ada: {uid: 2001}
-  grace: {uid: 2002}
+  ada: {uid: 2001, email: ada@example.org}
+  grace: {uid: 2002, email: grace@example.org, expires: 2099-06-30}

@@ -23,6 +23,9 @@ partitions:
     cpus_per_gpu: 2             # a run needs one core; the rest stay free for analysis
     memory_per_gpu: 16 GiB
 
+slurm:
+  torque: true                  # qsub, qstat and qdel
+
 software:
   cuda: {"12.4": distribution}  # module load cuda
 

@@ -15,6 +15,19 @@ nodes:
 partitions:
   gpu: {default: true, default_time: 4h, max_time: 48h}
 
+policy:
+  guaranteed_gpus: 1            # each; an idle GPU can be borrowed until its turn comes
+  grace: 10m
+  shares: {imaging: 3, modelling: 1}
+  owners: {imaging: cortex}     # they paid for it, so they go first
+
+access:
+  job_logins_only: true         # a login sees no GPU
+
+guide:
+  port: 8600
+  help: Write to <cortex-admins@example.org>.
+
 users:
   ada: {uid: 2001, groups: [imaging]}
   grace: {uid: 2002, groups: [modelling]}

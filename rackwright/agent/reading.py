@@ -108,8 +108,11 @@ def _job_ids() -> list[str]:
 
 def _accounts() -> dict[str, list[Any]]:
     shadow = [line.split(":") for line in _text("/etc/shadow").split("\n")]
-    expired = {row[0] for row in shadow if row[7:8] == ["1"]}
-    return {entry.pw_name: [*entry[2:], entry.pw_name in expired] for entry in pwd.getpwall()}
+    days = {row[0]: int(row[7]) for row in shadow if row[7:] and row[7].isdigit()}
+    return {
+        entry.pw_name: [*entry[2:], days.get(entry.pw_name) == 1, days.get(entry.pw_name)]
+        for entry in pwd.getpwall()
+    }
 
 
 def _path_state(path: Path, wanted_hash: str | None, remote: list[str]) -> list[Any] | None:

@@ -33,7 +33,7 @@ def print_warnings(file: Path, warnings: list[Finding]) -> None:
 def findings_as_json(file: Path, findings: list[Finding]) -> list[dict[str, Any]]:
     return [
         {
-            "file": str(file),
+            "file": finding.file or str(file),
             "line": finding.line,
             "severity": "warning" if finding.warning else "error",
             "key": finding.key,

@@ -1,6 +1,7 @@
 """Commands and flags. A command names its function as "module.function" within this package."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +48,19 @@ def build() -> argparse.ArgumentParser:
         narrowed.add_argument(
             "--only", metavar="ROLE", action="extend", type=_words, help="only these roles"
         )
+        narrowed.add_argument(
+            "--lock-users", metavar="N", type=_positive, default=0, help="allow a mass removal"
+        )
     verify = _remote(commands, "verify", "check a live cluster")
     verify.add_argument("--junit", metavar="FILE", type=Path, help="also write JUnit XML")
     verify.add_argument("--burn-in", action="store_true", help="also run acceptance jobs")
+
+    extend = _add(commands, "extend", "jobs.extend", "give one running job more time")
+    _inventory(extend)
+    extend.add_argument("job", metavar="JOB", type=_job_id)
+    extend.add_argument("time", metavar="TIME", help="how much more, such as 12h or 3d")
+    _json(extend)
+    _connection(extend)
 
     _discover(commands)
     _secrets(commands)
@@ -114,9 +125,13 @@ def _remote(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     _inventory(parser)
     _limit(parser)
     _json(parser)
+    _connection(parser)
+    return parser
+
+
+def _connection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--lab", action="store_true", help="aim at the running lab instead")
     _login(parser)
-    return parser
 
 
 def _login(parser: argparse.ArgumentParser) -> None:
@@ -145,6 +160,12 @@ def _hostlist(text: str) -> str:
         hostlist.count(text)
     except BadValueError as error:
         raise argparse.ArgumentTypeError(f"{error.cause}; {error.fix}") from None
+    return text
+
+
+def _job_id(text: str) -> str:
+    if not re.fullmatch(r"[0-9]+(_[0-9]+)?", text):
+        raise argparse.ArgumentTypeError("give one job's id, as squeue shows it")
     return text
 
 

@@ -23,7 +23,7 @@ DRIFT = 3
 
 
 def plan(arguments: Namespace) -> int:
-    with _surveyed(arguments) as driver:
+    with surveyed(arguments) as driver:
         session = driver.session
     if arguments.json:
         print_json(reports.as_json(session, applied=False))
@@ -36,7 +36,7 @@ def plan(arguments: Namespace) -> int:
 
 
 def deploy(arguments: Namespace) -> int:
-    with _surveyed(arguments) as driver:
+    with surveyed(arguments) as driver:
         session = driver.session
         if session.is_blocked:
             progress(
@@ -75,7 +75,7 @@ def verify(arguments: Namespace) -> int:
             for line in result.message.splitlines():
                 print(f"{result.outcome.upper()} {result.host}: {line} [{result.check}]")
 
-    with _surveyed(arguments) as driver:
+    with surveyed(arguments) as driver:
         results = runner.verify(driver, arguments.junit, arguments.burn_in, report)
     counted = Counter(result.outcome for result in results)
     totals = {outcome: counted[outcome] for outcome in ("passed", "failed", "skipped")}
@@ -97,7 +97,7 @@ def credentials_from(arguments: Namespace) -> Credentials:
 
 
 @contextmanager
-def _surveyed(arguments: Namespace) -> Iterator[Driver]:
+def surveyed(arguments: Namespace, only_head: bool = False) -> Iterator[Driver]:
     loaded = load.check(arguments.inventory)
     cluster = loaded.cluster
     print_warnings(cluster.file, loaded.warnings)
@@ -105,9 +105,10 @@ def _surveyed(arguments: Namespace) -> Iterator[Driver]:
         from rackwright.lab import lifecycle
 
         cluster = lifecycle.rehearse(loaded, progress)
-    nodes = cluster.select(arguments.limit)
+    nodes = cluster.select(cluster.head.name if only_head else arguments.limit)
     credentials = credentials_from(arguments)
     session = Session(cluster, getattr(arguments, "only", None), credentials.sudo_password)
+    session.may_lock = getattr(arguments, "lock_users", 0)
     driver = Driver(session, nodes, credentials, progress)
     try:
         driver.survey()

@@ -16,7 +16,8 @@ def changes(comparison: Comparison) -> Iterator[Change]:
             summary = f"add user {user.name} (uid {user.uid})"
             yield Change(Phase.IDS, role, summary, f"user {user.name} is missing", steps)
         elif not user.system:
-            yield from _update(role, user, account)
+            was_ours = comparison.managed.get(f"user:{user.name}", {}).get("expires", False)
+            yield from _update(role, user, account, was_ours)
     for role, group in comparison.wanted(Group):
         if group.name not in observed.groups:
             summary = f"add group {group.name} (gid {group.gid})"
@@ -73,11 +74,15 @@ def _create(user: User, has_group: bool) -> list[Step]:
     options += ["--create-home" if user.create_home else "--no-create-home"]
     # "*" allows keys and no password; useradd's own "!" reads as locked to an sshd without PAM.
     options += ["--system"] if user.system else ["--password", "*"]
+    options += [f"--expiredate={user.expires}"] if user.expires else []
     group = [] if has_group else [run("groupadd", "--gid", uid, user.name)]
     return [*group, run("useradd", "--uid", uid, "--gid", uid, *options, user.name)]
 
 
-def _update(role: str, user: User, account: Account) -> Iterator[Change]:
+def _update(role: str, user: User, account: Account, had_expiry: bool) -> Iterator[Change]:
+    # A date that an admin set by hand stays, unless the inventory gives one.
+    is_other_date = account.expires != user.expires and (user.expires or had_expiry)
+    expiry = f"--expiredate={user.expires or ''}"
     differences = {
         what: option
         for what, differs, option in (
@@ -85,7 +90,8 @@ def _update(role: str, user: User, account: Account) -> Iterator[Change]:
             ("shell", account.shell != user.shell, f"--shell={user.shell}"),
             ("full name", account.full_name != user.full_name, f"--comment={user.full_name}"),
             ("primary group", account.gid != user.uid, f"--gid={user.uid}"),
-            ("lock", account.locked, "--expiredate="),
+            ("lock", account.locked, expiry),
+            ("expiry date", is_other_date and not account.locked, expiry),
         )
         if differs
     }

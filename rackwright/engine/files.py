@@ -39,7 +39,8 @@ def changes(comparison: Comparison) -> Iterator[Change]:
         yield from _file(comparison, role, file, found.get(file.path))
     for role, block in comparison.wanted(Block):
         state = found.get(block.path)
-        yield from _edit(role, block.path, state, text.with_block(_text_of(state), block))
+        new = text.with_block(_text_of(state), block)
+        yield from _edit(role, block.path, state, new, block.phase)
     for path, entry in comparison.dropped("block"):
         if (state := found.get(path)) and state.text is not None:
             yield from _edit(entry["role"], path, state, text.without_block(state.text))
@@ -63,7 +64,7 @@ def originals(comparison: Comparison, phase: Phase) -> list[Step]:
     return [
         ("keep_original", {"path": file.path})
         for _, file in comparison.wanted(File)
-        if file.phase is phase
+        if (file.phase is Phase.SOURCES) == (phase is Phase.SOURCES)
         and f"path:{file.path}" not in managed
         and (state := found.get(file.path))
         and state.kind == "file"
@@ -151,12 +152,14 @@ def _file(
     )
 
 
-def _edit(role: str, path: str, state: PathState | None, new: str) -> Iterator[Change]:
+def _edit(
+    role: str, path: str, state: PathState | None, new: str, phase: Phase = Phase.FILES
+) -> Iterator[Change]:
     old = _text_of(state)
     if new != old:
         file = File(path, new, state.mode, state.owner, state.group) if state else File(path, new)
         yield Change(
-            Phase.FILES,
+            phase,
             role,
             f"update {path}",
             f"{path} differs from the inventory",

@@ -27,7 +27,12 @@ def opening(comparison: Comparison, cluster: Cluster, pending: dict[str, str]) -
         "secrets": comparison.vault.id,
     }
     news = {key: value for key, value in identity.items() if stored.get(key) != value}
-    users = _unrecorded(comparison, ("user",))
+    # That a date is ours is forgotten only once it is gone.
+    users = {
+        key: record
+        for key, record in _unrecorded(comparison, ("user",)).items()
+        if not comparison.managed.get(key, {}).get("expires")
+    }
     if news or users:
         yield _record(Phase.IDS, [note(managed=users, **news)])
     others = _unrecorded(comparison, ("file", "block", "service"))
@@ -49,7 +54,7 @@ def closing(comparison: Comparison) -> Iterator[Change]:
         (Phase.IDS, ("user", "group")),
         (Phase.FILES, ("file", "block", "service")),
     ):
-        edits: dict[str, Any] = _unrecorded(comparison, ("group",)) if phase is Phase.IDS else {}
+        edits: dict[str, Any] = _unrecorded(comparison, kinds) if phase is Phase.IDS else {}
         for kind in kinds:
             prefix = "path" if kind in ("file", "block") else kind
             edits |= {f"{prefix}:{name}": None for name, _ in comparison.dropped(kind)}
@@ -106,7 +111,7 @@ def _entry(resource: Resource) -> dict[str, Any] | None:
         case Service(borrowed=False):
             return {"kind": "service", "needs_drain": resource.needs_drain}
         case User(system=False):
-            return {"kind": "user"}
+            return {"kind": "user"} | ({"expires": True} if resource.expires else {})
         case Group():
             return {"kind": "group", "members": sorted(resource.members)}
     return None

@@ -12,7 +12,7 @@ from pyinfra.api.host import Host
 from pyinfra.api.operation import operation
 from pyinfra.api.state import State
 
-from rackwright.engine import planning, reboot, wire
+from rackwright.engine import lockout, planning, reboot, wire
 from rackwright.engine.changes import Change
 from rackwright.engine.session import HostRun, Session
 from rackwright.engine.text import printable
@@ -73,6 +73,8 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
             yield _Refusal(run, f"did not {changes[0].summary}, because {head} is not ready")
         elif phase is Phase.REBOOT:
             yield _Reboot(session, run, changes)
+        elif phase is Phase.ACCESS:
+            yield _Guarded(session, run, changes)
         else:
             yield _Batch(session, run, changes)
 
@@ -149,6 +151,27 @@ class _Batch(PyinfraCommand):
             run.failure = printable(session.vault.redact(run.failure))
             host.log(run.failure)
         return run.failure is None
+
+
+class _Guarded(_Batch):
+    def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
+        session, run = self.session, self.run
+
+        def send(verb: str) -> bool:
+            run.failure = None
+            return _Batch(session, run, [lockout.step(verb)]).execute(state, host, {})
+
+        applied_before = len(run.applied)
+        is_applied = super().execute(state, host, connector_arguments)
+        if is_applied and lockout.logs_in_anew(host, lambda: send("keep")):
+            return True
+        listed = "; ".join(change.summary for change in self.changes if not change.bookkeeping)
+        cause = f"no new login got in after this: {listed}" if is_applied else run.failure
+        later = f"the node undoes it within {lockout.UNDO_SECONDS} s"
+        run.failure = f"{cause}\n{'it has been undone' if send('undo') else later}"
+        del run.applied[applied_before:]
+        host.log(run.failure)
+        return False
 
 
 class _Reboot(_Batch):

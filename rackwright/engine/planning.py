@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rackwright.blueprint import Blueprint
-from rackwright.engine import accounts, files, manifest, packages, services
+from rackwright.engine import accounts, files, lockout, manifest, packages, services
 from rackwright.engine.changes import Change, Comparison, note, run
 from rackwright.model import Cluster
 from rackwright.observed import Blocker
@@ -15,7 +15,7 @@ def read_request(blueprint: Blueprint) -> dict[str, Any]:
     probes = {probe.name: probe.argv for _, probe in blueprint.of_type(Probe)}
     probes |= {_probe_name(task): task.probe for _, task in blueprint.of_type(Task) if task.probe}
     return {
-        "paths": files.wanted_hashes(blueprint),
+        "paths": files.wanted_hashes(blueprint) | {lockout.UNDO: None},
         "units": [service.unit for _, service in blueprint.of_type(Service)],
         "package_manager": blueprint.node.system.package_manager,
         "packages": packages.names(blueprint),
@@ -37,6 +37,7 @@ def changes(comparison: Comparison, cluster: Cluster) -> list[Change]:
         *_reboot(comparison),
         *manifest.closing(comparison),
     ]
+    everything[:0] = lockout.changes(comparison, everything)
     return sorted(everything, key=lambda change: change.phase)
 
 

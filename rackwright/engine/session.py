@@ -10,7 +10,7 @@ from rackwright.engine.access import stored_text
 from rackwright.engine.changes import Change, Comparison
 from rackwright.errors import RackwrightError, suggest
 from rackwright.model import Cluster, Node
-from rackwright.observed import Blocker, Observed
+from rackwright.observed import Blocker, Lockout, Observed
 from rackwright.resources import Phase
 from rackwright.vault import Vault
 
@@ -67,6 +67,7 @@ class Session:
         self.sudo_password = sudo_password or stored_text(self.vault, "sudo_password")
         self.runs: dict[str, HostRun] = {}
         self.may_reboot = False
+        self.may_lock = 0
         self.progress: Callable[[str], None] = lambda _: None
         # Decided once, when the first phase starts.
         self._may_apply: bool | None = None
@@ -87,7 +88,11 @@ class Session:
         run.observed, run.is_stale = observed, False
         comparison = self._plan(run, observed)
         if look_for_blockers:
-            run.blockers = list(planning.blockers(comparison, self.cluster, run.planned))
+            run.blockers = [
+                blocker
+                for blocker in planning.blockers(comparison, self.cluster, run.planned)
+                if not (isinstance(blocker, Lockout) and blocker.people <= self.may_lock)
+            ]
 
     def begin_applying(self) -> bool:
         """Makes the missing secrets, unless any host is blocked."""

@@ -11,11 +11,13 @@ class Finding:
     fix: str
     key: str = ""
     warning: bool = False
+    # Where it is not the inventory itself.
+    file: str = ""
 
     def describe(self, file: Path) -> str:
         severity = "warning" if self.warning else "error"
         key = f"{self.key}: " if self.key else ""
-        return f"{file}:{self.line}: {severity}: {key}{self.cause}\n  fix: {self.fix}"
+        return f"{self.file or file}:{self.line}: {severity}: {key}{self.cause}\n  fix: {self.fix}"
 
 
 class UnreadableError(Exception):

@@ -9,7 +9,7 @@ from pydantic import create_model
 
 from rackwright import blueprint, hostlist
 from rackwright.errors import Problem, RackwrightError
-from rackwright.inventory import document, validation
+from rackwright.inventory import document, roster, validation
 from rackwright.inventory.findings import Finding, InventoryError, UnreadableError
 from rackwright.inventory.text import read_text
 from rackwright.model import Cluster, rules
@@ -50,13 +50,18 @@ def check(path: str | Path) -> Loaded:
             f"name an inventory file or a folder with {FILE_NAME}; `rackwright init DIR` makes one",
         ) from None
 
-    cluster = Cluster(validated.inventory, file, roles)
+    inventory, listed = _with_roster(validated.inventory, file, tree)
+    findings += listed.findings
+    cluster = Cluster(inventory, file, roles)
     problems = [p for p in _problems(cluster) if validated.all_nodes_kept or not p.needs_all_nodes]
-    if not findings and all(problem.warning for problem in problems):
+    if all(finding.warning for finding in findings) and all(p.warning for p in problems):
         problems += blueprint.conflicts(cluster)
     for problem in problems:
-        line, key = document.locate(tree, problem.path)
-        findings.append(Finding(line, problem.cause, problem.fix, key, problem.warning))
+        (line, key), other_file = document.locate(tree, problem.path), ""
+        if problem.path[:1] == ("users",) and problem.path[1:] and problem.path[1] in listed.lines:
+            key = str(problem.path[1])
+            line, other_file = listed.lines[key], str(listed.file)
+        findings.append(Finding(line, problem.cause, problem.fix, key, problem.warning, other_file))
     if errors := [finding for finding in findings if not finding.warning]:
         raise InventoryError(file, sorted(set(errors)))
     return Loaded(cluster, sorted(set(findings)), tree)
@@ -67,6 +72,23 @@ def inventory_model(roles: tuple[Role, ...]) -> type[Inventory]:
         key: (kind, kind()) for role in roles for key, kind in role.sections.items()
     }
     return create_model("Inventory", __base__=Inventory, __doc__=Inventory.__doc__, **sections)
+
+
+def _with_roster(
+    inventory: Inventory, file: Path, tree: document.Map
+) -> tuple[Inventory, roster.Roster]:
+    if not inventory.roster:
+        return inventory, roster.Roster(file)
+    path = file.parent / Path(inventory.roster).expanduser()
+    try:
+        listed = roster.read(path)
+    except OSError as error:
+        cause, fix = f"cannot read {path}: {error.strerror}", "name a CSV file beside this one"
+        finding = Finding(document.locate(tree, ("roster",))[0], cause, fix, "roster")
+        return inventory, roster.Roster(path, findings=[finding])
+    for name in listed.users.keys() & inventory.users.keys():
+        listed.report(listed.lines[name], f"{name} is also under users:", "list each account once")
+    return inventory.model_copy(update={"users": inventory.users | listed.users}), listed
 
 
 def _problems(cluster: Cluster) -> Iterator[Problem]:

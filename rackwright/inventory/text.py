@@ -18,14 +18,14 @@ _MARKS = (
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
-def read_text(file: Path) -> str:
+def read_text(file: Path, encoding: str | None = None) -> str:
     with file.open("rb") as stream:
         raw = stream.read(MAX_BYTES + 1)
     if len(raw) > MAX_BYTES:
         raise UnreadableError(
             1, "the file is past the limit of 20 MB", "name similar nodes with one hostlist"
         )
-    encoding = _encoding(raw)
+    encoding = encoding or _encoding(raw)
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:

@@ -3,8 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from rackwright.lab.places import HOST_ADDRESS
 from rackwright.model import Cluster
+from rackwright.model.access import Access
 from rackwright.model.containers import Containers
+from rackwright.model.directory import Ldap
+from rackwright.model.guide import Mail
+from rackwright.model.people import default_gid
 from rackwright.model.software import Software
 from rackwright.model.systems import System
 
@@ -41,8 +46,30 @@ def cut_off(cluster: Cluster, inventory: dict[str, Any], system: System) -> Iter
             yield f"{key} is left out: the lab installs only local .deb files for {system.name}"
 
 
+def keep_to_itself(cluster: Cluster, inventory: dict[str, Any]) -> Iterator[str]:
+    """A rehearsal mails nobody, asks no directory, and lets the lab's host in."""
+    if cluster.section(Mail).server:
+        del inventory["mail"]
+        yield "mail is left out"
+    if ldap_groups := cluster.section(Ldap).groups:
+        del inventory["ldap"]
+        groups = inventory["groups"] = inventory.get("groups") or {}
+        groups |= {name: {"gid": default_gid(name)} for name in ldap_groups if name not in groups}
+        yield "LDAP is left out: its groups are there, with no members"
+    access = cluster.section(Access)
+    if access.address:
+        del inventory["access"]["address"]
+    if access.firewall:
+        inventory["access"]["firewall"] |= {
+            "trusted": [],
+            "ssh_from": [HOST_ADDRESS] if access.firewall.ssh_from else [],
+        }
+
+
 def anchor_paths(cluster: Cluster, inventory: dict[str, Any]) -> None:
     """The derived inventory lies in another folder than the site's."""
+    if roster := cluster.inventory.roster:
+        inventory["roster"] = str(cluster.local_path(roster).resolve())
     entries = [entry for key in _SUPPLIED for entry in inventory.get("containers", {}).get(key, ())]
     entries += (inventory.get("packages", {}).get("repositories") or {}).values()
     for entry in entries:

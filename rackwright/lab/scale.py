@@ -12,6 +12,7 @@ from rackwright.lab.places import STORAGE_SUBNET, SUBNET
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import Registry
 from rackwright.model.gpus import GpuSet
+from rackwright.model.policy import Policy
 from rackwright.model.systems import SYSTEMS
 
 MAX_GUESTS = 16
@@ -63,6 +64,9 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
         written["nodes"] = hostlist.compress(members)
         written.pop("cpus_per_gpu", None)
         written.pop("memory_per_gpu", None)
+    for group, owned in cluster.section(Policy).owners.items():
+        kept = [name for name in hostlist.expand(owned) if cluster.by_name[name] in nodes]
+        inventory["policy"]["owners"][group] = hostlist.compress(kept)
     stand_ins += storage.scale_mounts(cluster, inventory, has_ceph=not any_system)
     if any_system:
         for group, node in zip(inventory["nodes"], nodes, strict=True):
@@ -70,6 +74,7 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
     else:
         inventory.get("slurm", {}).pop("version", None)
         stand_ins += offline.cut_off(cluster, inventory, SYSTEMS[system])
+    stand_ins += offline.keep_to_itself(cluster, inventory)
     offline.anchor_paths(cluster, inventory)
     if any(gpus.mig for node in nodes for gpus in node.gpus):
         stand_ins.append("whole GPUs stand in for MIG slices")
@@ -106,7 +111,7 @@ def _chosen_nodes(cluster: Cluster, per_group: int | None) -> list[Node]:
 def _guest(node: Node, address: str, system: str) -> Guest:
     each = MAX_GPUS if len(node.gpus) == 1 else 1
     gpus = [gpus.model for gpus in node.gpus[:8] for _ in range(min(gpus.count, each))]
-    is_small = node.group.roles == ["login"]
+    is_small = set(node.group.roles) <= {"login", "gateway"}
     cpus = CPUS if node.has_role("compute") else 1
     return Guest(node.name, address, system, cpus, 1024 if is_small else 2048, gpus)
 

@@ -16,6 +16,7 @@ from rackwright.model.inventory import Inventory
 from rackwright.model.mounts import HOME, Mount
 from rackwright.model.nodes import NodeGroup, Partition
 from rackwright.model.people import Person, default_gid
+from rackwright.model.policy import Policy
 from rackwright.model.systems import SYSTEMS, System
 from rackwright.model.units import GIB
 from rackwright.model.values import Section
@@ -40,6 +41,11 @@ class Node:
 
     def has_role(self, role: str) -> bool:
         return role in self.group.roles
+
+    @property
+    def is_only_gateway(self) -> bool:
+        """It faces outwards, so it gets neither the munge key nor any storage."""
+        return set(self.group.roles) == {"gateway"}
 
     @property
     def gpus(self) -> list[GpuSet]:
@@ -99,7 +105,30 @@ class Cluster:
 
     @functools.cached_property
     def partitions(self) -> dict[str, Partition]:
+        """Those that are listed, then one for each group that owns nodes."""
+        policy, owned = self.section(Policy), {}
+        for name, group in policy.owned_partitions.items():
+            if parent := self.partition_around(policy.owners[group]):
+                changes = {"nodes": policy.owners[group], "default": False}
+                owned[name] = self.open_partitions[parent].model_copy(update=changes)
+        return self.open_partitions | owned
+
+    @functools.cached_property
+    def open_partitions(self) -> dict[str, Partition]:
         return self.inventory.partitions or ({"main": Partition()} if self.compute_nodes else {})
+
+    @property
+    def default_partition(self) -> str | None:
+        listed = self.open_partitions
+        return next((name for name in listed if listed[name].default), next(iter(listed), None))
+
+    def partition_around(self, nodes: str) -> str | None:
+        """The open partition that holds all of these nodes; the default one, if that does."""
+        wanted = set(hostlist.expand(nodes))
+        for name in filter(None, [self.default_partition, *self.open_partitions]):
+            if wanted <= {node.name for node in self.members(self.open_partitions[name])}:
+                return name
+        return None
 
     def members(self, partition: Partition) -> list[Node]:
         if partition.nodes is None:
@@ -125,6 +154,7 @@ class Cluster:
             path: mount
             for path, mount in self.mounts.items()
             if self.server_of(mount) is not node or (mount.export or path) != path
+            if not node.is_only_gateway
         }
 
     @functools.cached_property
@@ -140,7 +170,9 @@ class Cluster:
 
     def section(self, kind: type[S]) -> S:
         """The inventory section that a role brought."""
-        return next(value for _, value in self.inventory if isinstance(value, kind))
+        found = (value for _, value in self.inventory if isinstance(value, kind))
+        # A site's role may have taken the section's name.
+        return next(found, None) or kind()
 
     def contributions(self, kind: type[T]) -> list[tuple[str, T]]:
         """Every contribution of one type, each with the name of the role that made it."""

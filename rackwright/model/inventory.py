@@ -52,6 +52,8 @@ class Inventory(Section):
     shared_folders: dict[DataPath, SharedFolder] = {}
     """Datasets and project folders, by path."""
     users: dict[AccountName, Person] = {}
+    roster: Line | None = None
+    """A CSV file with more users."""
     admins: dict[AccountName, Person] = {}
     """Accounts with sudo, whose homes lie on each node's own disk."""
     groups: dict[AccountName, PosixGroup] = {}

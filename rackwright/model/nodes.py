@@ -20,8 +20,7 @@ from rackwright.model.values import (
     whole_number,
 )
 
-NodeRole = Annotated[str, one_of("node role", ("head", "login", "compute"))]
-
+NodeRole = Annotated[str, one_of("node role", ("head", "login", "compute", "gateway"))]
 
 Disk = Annotated[
     str,

@@ -2,7 +2,9 @@
 
 import base64
 import binascii
+import re
 import zlib
+from datetime import date
 from typing import Annotated
 
 from rackwright.errors import BadValueError, quoted
@@ -18,6 +20,8 @@ from rackwright.model.values import (
 
 # Admins' homes lie on each node's own disk, so they can log in while storage is down.
 LOCAL_HOMES = "/var/home"
+# Outside the homes: sshd finds them while storage is down, and users keep their own key files.
+KEYS = "/etc/ssh/rackwright_keys"
 
 AccountName = Annotated[
     str,
@@ -28,6 +32,32 @@ AccountName = Annotated[
     ),
 ]
 AccountId = Annotated[int, whole_number(1000, 2**31 - 1)]
+Email = Annotated[
+    str,
+    matching(
+        r"[A-Za-z0-9_][A-Za-z0-9_.+'=-]{0,63}@[A-Za-z0-9][A-Za-z0-9.-]{0,252}",
+        "an email address",
+        "write one address, like ada@example.org",
+    ),
+]
+
+
+def _parse_date(text: str) -> date:
+    fix = "write it like 2027-03-31"
+    day = re.sub(r"[ T]0?0:00(:00)?$", "", text)  # as spreadsheets write a date
+    if match := re.fullmatch(r"(2[0-9]{3})[-/]([0-9]{1,2})[-/]([0-9]{1,2})", day):
+        year, month, number = map(int, match.groups())
+    elif match := re.fullmatch(r"([0-9]{1,2})([./])([0-9]{1,2})\2(2[0-9]{3})", day):
+        number, month, year = int(match[1]), int(match[3]), int(match[4])
+        if match[2] == "/" and number != month and max(number, month) <= 12:
+            raise BadValueError(f"in {text}, either number could be the month", fix)
+        month, number = sorted((month, number)) if match[2] == "/" else (month, number)
+    else:
+        raise BadValueError(f"{quoted(text)} is not a date", fix)
+    try:
+        return date(year, month, number)
+    except ValueError:
+        raise BadValueError(f"there is no day {text}", fix) from None
 
 
 def _parse_public_key(text: str) -> str:
@@ -72,6 +102,15 @@ class Person(Section):
     groups: Many[AccountName] = []
     ssh_keys: Many[Annotated[str, Scalar(_parse_public_key)]] = []
     shell: AbsolutePath = "/bin/bash"
+    email: Email | None = None
+    """Gets the welcome and job mail."""
+    expires: Annotated[date, Scalar(_parse_date)] | None = None
+    """The last day on which the account works."""
+
+    @property
+    def expiry_day(self) -> int | None:
+        """As /etc/shadow has it: the first day without access, counted from 1970."""
+        return (self.expires - date(1970, 1, 1)).days + 1 if self.expires else None
 
 
 class PosixGroup(Section):

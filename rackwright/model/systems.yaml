@@ -17,7 +17,8 @@ debian-12: &debian
   time_pool: 2.debian.pool.ntp.org
   chrony_config: /etc/chrony/chrony.conf
   mariadb_config_folder: /etc/mysql/mariadb.conf.d
-  certificates: {folder: /usr/local/share/ca-certificates, update: update-ca-certificates}
+  certificates: {folder: /usr/local/share/ca-certificates, update: update-ca-certificates,
+                 bundle: /etc/ssl/certs/ca-certificates.crt}
   update_initramfs: [update-initramfs, -u, -k, all]
   mpi_folder: /usr/bin
   restricts_user_namespaces: false
@@ -34,6 +35,10 @@ debian-12: &debian
     slurmd: [slurmd, dbus]
     slurmdbd: [slurmdbd]
     sudo: [sudo]
+    slurm-pam: [libpam-slurm-adopt]
+    slurm-torque: [slurm-wlm-torque]
+    user-slices: [libpam-systemd, dbus]
+    sssd: [sssd-ldap, libnss-sss, libpam-sss, ca-certificates]
     slurm-nvml: []  # the plugin's package asks for a build of Slurm that has been superseded
     cuda-toolkit: [nvidia-cuda-toolkit]
     enroot-needs: [curl, gawk, jq, parallel, squashfs-tools, zstd, bsdmainutils, libcap2-bin]
@@ -133,7 +138,8 @@ rocky-9: &rocky
   time_pool: 2.rocky.pool.ntp.org
   chrony_config: /etc/chrony.conf
   mariadb_config_folder: /etc/my.cnf.d
-  certificates: {folder: /etc/pki/ca-trust/source/anchors, update: update-ca-trust}
+  certificates: {folder: /etc/pki/ca-trust/source/anchors, update: update-ca-trust,
+                 bundle: /etc/pki/tls/certs/ca-bundle.crt}
   update_initramfs: [dracut, --force, --regenerate-all]
   mpi_folder: /usr/lib64/openmpi/bin
   restricts_user_namespaces: false
@@ -150,6 +156,11 @@ rocky-9: &rocky
     slurmd: [slurm-slurmd, dbus]
     slurmdbd: [slurm-slurmdbd]
     sudo: [sudo]
+    slurm-pam: [slurm-pam_slurm]
+    slurm-torque: [slurm-torque]
+    user-slices: [systemd-pam]
+    sssd: [sssd-ldap, sssd-client, authselect]
+    xauth: [xorg-x11-xauth]
     slurm-nvml: []
     cuda-toolkit: []
     enroot-needs: [gawk, jq, parallel, squashfs-tools, zstd, libcap]
@@ -181,4 +192,6 @@ rocky-9-openhpc:
     slurmctld: [slurm-slurmctld-ohpc]
     slurmd: [slurm-slurmd-ohpc, dbus]
     slurmdbd: [slurm-slurmdbd-ohpc]
+    slurm-pam: [slurm-pam_slurm-ohpc]
+    slurm-torque: [slurm-torque-ohpc]
     lmod: [lmod-ohpc]

@@ -108,10 +108,12 @@ class _Plugin:
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         cluster = self.session.cluster
+        roles = {role.folder.resolve(): role for role in cluster.roles}
         items[:] = [
             item
             for item in items
             if scope.applies(item.function, cluster, _node(item), self.burn_in)
+            if not (role := roles.get(item.path.resolve().parent)) or role.applies_to(_node(item))
         ]
         order = {name: position for position, name in enumerate(self.session.runs)}
         items.sort(key=lambda item: order[_node(item).name])

@@ -3,20 +3,29 @@
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.directory import Ldap
 from rackwright.model.mounts import HOME
-from rackwright.model.people import LOCAL_HOMES
+from rackwright.model.people import KEYS, LOCAL_HOMES
 from rackwright.observed import Blocker, Observed
-from rackwright.resources import Directory, File, Group, Package, Probe, Resource, Service, User
-from rackwright.roles.accounts import homes
+from rackwright.resources import (
+    Directory,
+    File,
+    Group,
+    Package,
+    Phase,
+    Probe,
+    Resource,
+    Service,
+    User,
+)
+from rackwright.roles.accounts import homes, removals
 from rackwright.roles.accounts.homes import adapt
 from rackwright.roles.accounts.rules import validate
+from rackwright.sshd import KEY_FILES, sshd_settings
 from rackwright.templates import HEADER
 
 __all__ = ["adapt", "blockers", "declare", "validate"]
 
-# Outside the homes: sshd finds them while storage is down, and users keep their own key files.
-KEYS = "/etc/ssh/rackwright_keys"
-KEY_FILES = (f"{KEYS}/%u", ".ssh/authorized_keys", ".ssh/authorized_keys2")
 _SSHD_SETTINGS = "grep -Ehis '^\\s*(Include|AuthorizedKeysFile)\\s' /etc/ssh/sshd_config "
 _SSHD_SETTINGS += "/etc/ssh/sshd_config.d/*.conf; true"
 
@@ -26,16 +35,12 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield from homes.declare(cluster, node)
     sshd = node.system.services["sshd"]
     yield Probe("sshd settings", ("sh", "-c", _SSHD_SETTINGS))
-    yield Service(sshd, borrowed=True)
-    yield File(
-        "/etc/ssh/sshd_config.d/10-rackwright.conf",
-        f"{HEADER}AuthorizedKeysFile {' '.join(KEY_FILES)}\n",
-        reloads=(sshd,),
-        validate=("sh", "-c", 'mkdir -p /run/sshd && sshd -t -f "$0"'),
-    )
+    yield Service(sshd, Phase.ACCESS, borrowed=True)
+    yield sshd_settings(node, "10-rackwright", f"AuthorizedKeysFile {' '.join(KEY_FILES)}\n")
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    yield from removals.blockers(cluster, observed)
     lines = [line.split() for line in (observed.probes["sshd settings"] or "").splitlines()]
     if not any(line[0].lower() == "include" and "sshd_config.d" in line[-1] for line in lines):
         yield Blocker(
@@ -62,14 +67,14 @@ def _people(cluster: Cluster) -> list[Resource]:
     members: dict[str, list[str]] = {group: [] for group in cluster.gids}
     for name, person in cluster.people.items():
         home = f"{LOCAL_HOMES if name in admins else HOME}/{name}"
-        resources.append(
-            User(name, person.uid, home, person.shell, person.full_name, create_home=name in admins)
-        )
+        details = (home, person.shell, person.full_name, name in admins)
+        resources.append(User(name, person.uid, *details, expires=person.expiry_day))
         if person.ssh_keys:
             resources.append(File(f"{KEYS}/{name}", HEADER + "\n".join(person.ssh_keys) + "\n"))
         for group in set(person.groups):
             members[group].append(name)
-    resources += [Group(name, gid, tuple(members[name])) for name, gid in cluster.gids.items()]
+    local = {n: gid for n, gid in cluster.gids.items() if n not in cluster.section(Ldap).groups}
+    resources += [Group(name, gid, tuple(members[name])) for name, gid in local.items()]
     if admins:
         rules = "".join(f"{name} ALL=(ALL:ALL) NOPASSWD: ALL\n" for name in admins)
         resources += [

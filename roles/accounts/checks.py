@@ -2,7 +2,7 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster
 from rackwright.model.mounts import HOME
-from rackwright.roles.accounts import KEYS
+from rackwright.model.people import KEYS
 from rackwright.verify.asking import ask
 from rackwright.verify.scope import on
 
@@ -12,7 +12,7 @@ def test_sshd_reads_the_managed_keys(host: Host) -> None:
     assert f"authorizedkeysfile {KEYS}/%u" in settings, f"sshd does not look in {KEYS}"
 
 
-@on(lambda cluster, node: cluster.inventory.users)
+@on(lambda cluster, node: cluster.inventory.users and not node.is_only_gateway)
 def test_users_own_their_homes(host: Host, cluster: Cluster) -> None:
     listing = ask(
         host,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rackwright.errors import KeyPath, Problem
 from rackwright.model import Cluster
+from rackwright.model.directory import Ldap
 
 _SYSTEM_NAMES = {
     *("root", "daemon", "bin", "sys", "sync", "games", "man", "lp", "mail", "news", "backup"),
@@ -26,6 +27,9 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
                 cause = f"uid {person.uid} already belongs to {holders[person.uid]}"
                 yield Problem((*place, "uid"), cause, "give each account a uid of its own")
             holders.setdefault(person.uid, name)
+            if set(person.groups) & set(cluster.section(Ldap).groups):
+                cause = "one of these groups is LDAP's, and takes its members from there"
+                yield Problem((*place, "groups"), cause, "leave it out")
             for group in person.groups:
                 first_mention.setdefault(group, (*place, "groups"))
 

@@ -25,7 +25,10 @@ def _nfs(cluster: Cluster, path: str, mount: Mount) -> Iterator[Problem]:
         cause = "a soft mount can lose writes when the server is slow"
         yield Problem(("mounts", path, "options"), cause, "delete it", warning=True)
     server = cluster.server_of(mount)
-    if server:
+    if server and server.is_only_gateway:
+        cause = f"{server.name} is only a gateway, and gets no storage"
+        yield Problem(("mounts", path, "server"), cause, "serve it from another node")
+    elif server:
         try:
             parse_data_path(mount.export or path)
         except ValueError:

@@ -19,6 +19,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     # Made before any package can pick an id of its own.
     yield User("slurm", cluster.inventory.slurm.uid, "/nonexistent", system=True)
     yield Package("slurm-client")
+    if cluster.inventory.slurm.torque and node.has_role("login"):
+        yield Package("slurm-torque")
     yield Directory("/var/log/slurm", owner="slurm", group="slurm")
     # A restart keeps jobs, and unlike a reconfigure it is right for every kind of change.
     yield File("/etc/slurm/slurm.conf", slurm_conf(cluster), restarts=("slurmctld", "slurmd"))

@@ -7,6 +7,7 @@ from rackwright import hostlist
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.nodes import Partition
 from rackwright.model.units import slurm_time
+from rackwright.resources import PartitionSetting
 from rackwright.roles.slurm import settings
 from rackwright.templates import HEADER
 
@@ -50,17 +51,17 @@ def _node_lines(cluster: Cluster) -> Iterator[dict[str, object]]:
 
 
 def _partition_lines(cluster: Cluster) -> Iterator[dict[str, object]]:
-    partitions = cluster.partitions
-    default = next((name for name in partitions if partitions[name].default), None)
-    for name, partition in partitions.items():
+    added = [setting for _, setting in cluster.contributions(PartitionSetting)]
+    for name, partition in cluster.partitions.items():
         members = cluster.members(partition)
         yield {
             "PartitionName": name,
             "Nodes": hostlist.compress(node.name for node in members),
-            "Default": "YES" if name == (default or next(iter(partitions))) else "NO",
+            "Default": "YES" if name == cluster.default_partition else "NO",
             "DefaultTime": partition.default_time and slurm_time(partition.default_time),
             "MaxTime": slurm_time(partition.max_time),
             **_default_shares(partition, members),
+            **{setting.key: setting.value for setting in added if setting.partition == name},
             "State": "UP",
         }
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rackwright.errors import Problem, closest, quoted
 from rackwright.model import Cluster
 from rackwright.model.data import read_table
+from rackwright.model.policy import Policy
 from rackwright.model.slurm import RELEASES
 from rackwright.resources import SlurmSetting
 
@@ -28,7 +29,8 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
     yield SlurmSetting("SelectTypeParameters", "CR_Core_Memory")
     yield SlurmSetting("SchedulerType", "sched/backfill")
     # Refuses a job over the time limit, where Slurm would let it wait for ever.
-    yield SlurmSetting("EnforcePartLimits", "ALL")
+    # An owner's job goes to two partitions, and may suit only one.
+    yield SlurmSetting("EnforcePartLimits", "ANY" if cluster.section(Policy).owners else "ALL")
     yield SlurmSetting("ReturnToService", "2")
     yield SlurmSetting("LaunchParameters", "use_interactive_step", add=True)
 

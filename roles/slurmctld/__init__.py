@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rackwright import hostlist
 from rackwright.model import Cluster, Node
+from rackwright.model.guide import MAIL_PROGRAM, Mail
 from rackwright.model.slurm import parse_gpus
 from rackwright.observed import Blocker, Observed
 from rackwright.resources import (
@@ -28,7 +29,7 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
     yield SlurmSetting("StateSaveLocation", STATE, fixed=True)
     yield SlurmSetting("SlurmctldPidFile", "/run/slurmctld/slurmctld.pid", fixed=True)
     yield SlurmSetting("SlurmctldLogFile", "/var/log/slurm/slurmctld.log")
-    yield SlurmSetting("MailProg", MAIL)
+    yield SlurmSetting("MailProg", MAIL_PROGRAM if cluster.section(Mail).server else MAIL)
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -30,10 +30,31 @@ retry() {
     "$@"
 }
 
+# Each line of `submissions` is a user and options of sbatch.
+try_policy() {
+    mkdir -p /etc/rackwright
+    cp "$head/etc/rackwright/policy.json" /etc/rackwright/
+    "$head/usr/local/sbin/slurm-policy" apply >>policy.txt
+    "$head/usr/local/sbin/slurm-policy" plan >policy-left.txt
+    [ "$start" = second ] || return 0
+    sshare -anP -o Account,User,RawShares >shares.txt
+    # The refusals below are logged as errors.
+    cp slurmctld.log slurmctld.clean
+    while read -r user options; do
+        if job=$(runuser -u "$user" -- sbatch --parsable -D /tmp $options --wrap true 2>said); then
+            squeue -hj "$job" -o '%q %P' | tr '\n' ' '
+        fi
+        tr '\n' ' ' <said
+        echo
+    done <submissions >submitted.txt
+}
+
 mknod -m 666 /dev/null c 1 3
 mknod -m 666 /dev/urandom c 1 9
 for n in $(seq 0 15); do mknod /dev/nvidia$n c 1 3; done
 ip link set lo up
+useradd --uid 2001 ada
+useradd --uid 2002 grace
 install -d -o munge /run/munge
 install -d -o mysql /run/mysqld
 install -d -o slurm /run/slurmctld /run/slurmdbd
@@ -48,6 +69,7 @@ for example in "$examples"/*/; do
     echo 127.0.0.1 localhost >>/etc/hosts
     rm -rf /etc/slurm/* /var/lib/slurm/slurmctld/* /var/log/slurm/*
     cp -r "$head"/etc/slurm/* /etc/slurm/
+    cp -r "$head"/usr/local /usr/
     sed -i 's/<secret.*>/not-a-secret/' /etc/slurm/slurmdbd.conf
     chown slurm: /etc/slurm/slurmdbd.conf
 
@@ -57,7 +79,7 @@ for example in "$examples"/*/; do
     retry mariadb -e "DROP DATABASE IF EXISTS slurm_acct_db; CREATE DATABASE slurm_acct_db;
         GRANT ALL ON slurm_acct_db.* TO slurm@localhost IDENTIFIED BY 'not-a-secret'"
     # The second start's logs are kept: a very first start also reports that it has no state.
-    for _ in first second; do
+    for start in first second; do
         slurmdbd -D >slurmdbd.log 2>&1 &
         accounting=$!
         retry sacctmgr -n list cluster
@@ -65,11 +87,13 @@ for example in "$examples"/*/; do
         controller=$!
         retry sh -c 'scontrol ping | grep UP'
         sinfo -hN -o '%N %c %m %G' >sinfo.txt
+        [ ! -e "$head/etc/rackwright/policy.json" ] || try_policy
         for daemon in $controller $accounting; do
             kill "$daemon"
             wait "$daemon" || true
         done
     done
+    [ ! -e slurmctld.clean ] || mv slurmctld.clean slurmctld.log
     kill -KILL $database
     wait
 

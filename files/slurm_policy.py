@@ -1,0 +1,130 @@
+#!/usr/bin/python3 -IS
+"""Makes Slurm's QOS, accounts and associations match /etc/rackwright/policy.json.
+
+`plan` prints the sacctmgr commands, and `apply` runs them. Nothing is ever deleted, so usage and
+history stay: an association that has left only loses the right to submit.
+"""
+
+from __future__ import annotations
+
+import grp
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+POLICY = Path("/etc/rackwright/policy.json")
+# The organisation of the accounts whose members this program decides.
+OURS = "rackwright"
+NAMES_PER_COMMAND = 200
+# What sacctmgr prints for a setting that is not there, and what clears it.
+UNSET = {"MaxWall": "-1", "MaxJobsPerUser": "-1", "MaxTRESPerUser": "gres/gpu=-1", "Preempt": ""}
+
+
+def sacctmgr(*words: str) -> str:
+    done = subprocess.run(["sacctmgr", *words], capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"sacctmgr {' '.join(words)[:200]}: {(done.stdout + done.stderr).strip()}")
+    return done.stdout
+
+
+def table(what: str, *fields: str) -> list[dict[str, str]]:
+    rows = sacctmgr("-nP", "list", *what.split(), f"format={','.join(fields)}").splitlines()
+    return [dict(zip(fields, row.split("|"))) for row in rows]
+
+
+def qos_commands(wanted: dict[str, dict[str, str]]) -> Iterator[list[str]]:
+    fields = sorted({field for settings in wanted.values() for field in settings})
+    found = {row["Name"]: row for row in table("qos", "Name", *fields)}
+    yield from (["add", "qos", name] for name in wanted if name not in found)
+    for name, settings in wanted.items():
+        present = found.get(name, {})
+        present["MaxTRESPerUser"] = _gpu_part(present.get("MaxTRESPerUser", ""))
+        differing = {
+            field: value or UNSET[field]
+            for field, value in settings.items()
+            if present.get(field, "0" if field == "Priority" else "") != value
+        }
+        if differing:
+            yield ["modify", "qos", name, "set", *(f"{k}={v}" for k, v in differing.items())]
+
+
+def association_commands(policy: dict[str, Any]) -> Iterator[list[str]]:
+    cluster, allowed = f"cluster={policy['cluster']}", ",".join(sorted(policy["allowed_qos"]))
+    fields = ("Account", "User", "Share", "QOS", "DefaultQOS", "MaxSubmit")
+    rows = table(f"associations {cluster}", *fields)
+    found = {(row["Account"], row["User"]): row for row in rows}
+    owners = {row["Account"]: row["Org"] for row in table("accounts", "Account", "Org")}
+    for account, share in policy["accounts"].items():
+        wanted = {"Share": str(share), "QOS": allowed, "DefaultQOS": policy["default_qos"]}
+        settings = {"Fairshare" if key == "Share" else key: value for key, value in wanted.items()}
+        words = [f"{key}={value}" for key, value in settings.items()]
+        if (row := found.get((account, ""))) is None:
+            yield ["add", "account", account, cluster, f"Organization={OURS}", *words]
+        elif any(row[key] != value for key, value in wanted.items()):
+            yield ["modify", "account", "where", f"name={account}", cluster, "set", *words]
+        if owners.get(account, OURS) != OURS:
+            yield ["modify", "account", "where", f"name={account}", "set", f"Organization={OURS}"]
+
+    members = memberships(policy)
+    defaults = {
+        row["User"]: row["DefaultAccount"]
+        for row in table(f"users {cluster}", "User", "DefaultAccount")
+    }
+    work: dict[tuple[str, ...], list[str]] = {}
+    for user, accounts in members.items():
+        for account in accounts:
+            if (account, user) not in found:
+                work.setdefault(("0", "add", f"account={account}"), []).append(user)
+            elif found[account, user]["MaxSubmit"] == "0":
+                work.setdefault(("1", f"account={account}", "set", "MaxSubmit=-1"), []).append(user)
+        # A new user's first association becomes the default, and these are made in name order.
+        if (defaults.get(user) or min(accounts)) != accounts[0]:
+            work.setdefault(("2", "set", f"DefaultAccount={accounts[0]}"), []).append(user)
+    for (account, user), row in found.items():
+        has_left = user and account not in members.get(user, ())
+        if has_left and owners.get(account) == OURS and row["MaxSubmit"] != "0":
+            work.setdefault(("3", f"account={account}", "set", "MaxSubmit=0"), []).append(user)
+    for (_, *words), users in sorted(work.items()):
+        for start in range(0, len(users), NAMES_PER_COMMAND):
+            names = f"name={','.join(users[start : start + NAMES_PER_COMMAND])}"
+            if words[0] == "add":
+                yield ["add", "user", names, cluster, *words[1:]]
+            else:
+                yield ["modify", "user", "where", names, cluster, *words]
+
+
+def memberships(policy: dict[str, Any]) -> dict[str, list[str]]:
+    """Each user's accounts; the first is the default."""
+    groups_of: dict[str, list[str]] = {}
+    for group in policy["ldap_groups"]:
+        try:
+            for user in grp.getgrnam(group).gr_mem:
+                groups_of.setdefault(user, []).append(group)
+        except KeyError:
+            sys.exit(f"LDAP does not answer for the group {group}, so nothing is changed")
+    return {
+        user: [group for group in groups if group in policy["accounts"]] or [policy["others"]]
+        for user, groups in (groups_of | policy["users"]).items()
+        if not set(user) & set(",=\"' ")
+    }
+
+
+def _gpu_part(limits: str) -> str:
+    return next((limit for limit in limits.split(",") if limit.startswith("gres/gpu=")), "")
+
+
+def main() -> None:
+    if sys.argv[1:] not in (["plan"], ["apply"]):
+        sys.exit("usage: slurm-policy plan|apply")
+    policy = json.loads(POLICY.read_text())
+    for command in [*qos_commands(policy["qos"]), *association_commands(policy)]:
+        print(" ".join(command))
+        if sys.argv[1] == "apply":
+            sacctmgr("--immediate", *command)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""A change to sshd, PAM or the firewall stands only once a new login has got through it."""
+
+import contextlib
+import shlex
+import time
+from collections.abc import Callable, Iterator
+
+from paramiko import SSHException
+from pyinfra.api.exceptions import PyinfraError
+from pyinfra.api.host import Host
+
+from rackwright.engine import access
+from rackwright.engine.changes import Change, Comparison, encoded, run
+from rackwright.resources import Block, File, Phase, Service
+from rackwright.templates import shipped
+
+# Exists from the change until it is kept or undone.
+UNDO = "/var/lib/rackwright/access/undo"
+UNDO_SECONDS = 180
+
+
+def step(verb: str, *arguments: str, stdin: str = "") -> Change:
+    argv = ("sh", "-c", shipped("undo-access.sh"), "-", verb, *arguments)
+    steps = [run(*argv, stdin=encoded(stdin.encode()))]
+    summary = f"{verb} the change to logins"
+    phase = Phase.ACCESS if arguments else Phase.IDS
+    return Change(phase, "", summary, "a change to logins is unconfirmed", steps, bookkeeping=True)
+
+
+def changes(comparison: Comparison, others: list[Change]) -> Iterator[Change]:
+    """To come first in their phases."""
+    if UNDO in comparison.observed.paths:
+        # A deploy was killed before it could log in again, which this one has now done.
+        yield step("keep")
+    if not any(change.phase is Phase.ACCESS for change in others):
+        return
+    blueprint = comparison.blueprint
+    files: list[tuple[str, File | Block]] = [*blueprint.of_type(File), *blueprint.of_type(Block)]
+    paths = [file.path for _, file in files if file.phase is Phase.ACCESS]
+    running = {name for name, unit in comparison.observed.units.items() if unit.active}
+    restart = ""
+    for _, service in blueprint.of_type(Service):
+        if service.phase is Phase.ACCESS:
+            stays = service.borrowed or service.unit in running
+            verb = "try-reload-or-restart" if stays else "stop"
+            restart += f"systemctl {verb} {shlex.quote(service.unit)}\n"
+    yield step("arm", str(UNDO_SECONDS), *paths, stdin=restart)
+
+
+def logs_in_anew(host: Host, confirm: Callable[[], bool]) -> bool:
+    """Runs ``confirm`` over a new connection. If that fails, the host keeps its old one."""
+    old = access.client_of(host)
+    # Few tries: sshd shuts out an address that keeps failing.
+    for pause in (0, 3, 10):
+        time.sleep(pause)
+        with contextlib.suppress(PyinfraError, SSHException, OSError, EOFError):
+            host.connected = False
+            host.connect(show_errors=False, raise_exceptions=True)
+            access.tune(host)
+            if confirm():
+                old.close()
+                return True
+        access.client_of(host).close()
+    vars(host.connector)["client"], host.connected = old, True
+    return False

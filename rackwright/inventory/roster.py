@@ -1,0 +1,123 @@
+"""Reads users from a CSV file, as a spreadsheet saves it."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from rackwright.errors import closest, quoted
+from rackwright.inventory.findings import Finding, UnreadableError
+from rackwright.inventory.text import read_text
+from rackwright.model.people import AccountName, Person
+
+_COLUMNS = {
+    **dict.fromkeys(("user", "username", "user_name", "login", "account"), "user"),
+    **dict.fromkeys(("uid", "uid_number", "uidnumber"), "uid"),
+    **dict.fromkeys(("full_name", "name"), "full_name"),
+    **dict.fromkeys(("email", "e_mail", "mail", "email_address"), "email"),
+    **dict.fromkeys(("groups", "group"), "groups"),
+    **dict.fromkeys(("ssh_keys", "ssh_key", "public_key", "ssh_public_key"), "ssh_keys"),
+    **dict.fromkeys(("expires", "expiry", "expiry_date"), "expires"),
+    "shell": "shell",
+}
+_BETWEEN = {"groups": r"[\s,;]+", "ssh_keys": r"\n|[\s,;]+(?=(?:ssh|ecdsa|sk)-\S+ AAAA)"}
+
+
+@dataclass
+class Roster:
+    file: Path
+    users: dict[str, Person] = field(default_factory=dict)
+    lines: dict[str, int] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    def report(self, line: int, cause: str, fix: str, key: str = "", warning: bool = False) -> None:
+        self.findings.append(Finding(line, cause, fix, key, warning, str(self.file)))
+
+
+def read(file: Path) -> Roster:
+    roster = Roster(file)
+    try:
+        _read_rows(roster, _text(roster))
+    except UnreadableError as error:
+        roster.findings.append(replace(error.finding, file=str(file)))
+    return roster
+
+
+def _text(roster: Roster) -> str:
+    try:
+        return read_text(roster.file)
+    except UnreadableError as error:
+        if "not valid UTF-8" not in error.finding.cause:
+            raise
+        # What Excel's plain "CSV" is in western Europe and the Americas.
+        text = read_text(roster.file, "cp1252")
+        cause = "the file is not UTF-8, so it is read as Windows-1252"
+        roster.report(error.finding.line, cause, "if names look wrong, save as CSV UTF-8", "", True)
+        return text
+
+
+def _read_rows(roster: Roster, text: str) -> None:
+    text = re.sub(r"\Asep=.\n", "\n", text)
+    first_line = text.lstrip().partition("\n")[0]
+    delimiter = max(",;\t", key=first_line.count)
+    rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    columns: list[str | None] = []
+    names, line = TypeAdapter(AccountName), 1
+    try:
+        for row in rows:
+            cells = [cell.strip() for cell in row]
+            if any(cells) and columns:
+                _add(roster, line, columns, cells, names)
+            elif any(cells):
+                columns = _header(roster, line, cells)
+            line = rows.line_num + 1
+    except csv.Error as error:
+        cause = f"the row cannot be read ({error}): the file may be cut off"
+        raise UnreadableError(line, cause, "close its quotes, or export it again") from None
+    if not columns:
+        raise UnreadableError(1, "the roster is empty", "start it with the line user,uid")
+
+
+def _header(roster: Roster, line: int, cells: list[str]) -> list[str | None]:
+    names = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
+    columns = [_COLUMNS.get(name) for name in names]
+    for cell, name, column in zip(cells, names, columns, strict=True):
+        if column and columns.count(column) > 1:
+            raise UnreadableError(line, f"two columns give {column}", f"rename {quoted(cell)}")
+        meant = None if column else closest(name, _COLUMNS)
+        if meant and _COLUMNS[meant] not in columns:
+            cause = f"the column {quoted(cell)} is ignored"
+            roster.report(line, cause, f"did you mean '{meant}'?", warning=True)
+    for needed in ("user", "uid"):
+        if needed not in columns:
+            fix = "the first row has to name the columns, with user and uid among them"
+            raise UnreadableError(line, f"there is no column {needed}", fix)
+    return columns
+
+
+def _add(
+    roster: Roster, line: int, columns: list[str | None], cells: list[str], names: TypeAdapter[str]
+) -> None:
+    if len(cells) < len(columns) or any(cells[len(columns) :]):
+        cause = f"the row has {len(cells)} cells, and the first row {len(columns)}"
+        roster.report(line, cause, "the file may be cut off, or a comma needs quotes")
+        return
+    given = {key: cell for key, cell in zip(columns, cells, strict=False) if key and cell}
+    lists = {key: re.split(gap, given[key]) for key, gap in _BETWEEN.items() if key in given}
+    try:
+        name = names.validate_python(given.pop("user", ""))
+        values = given | {key: list(filter(None, items)) for key, items in lists.items()}
+        person = Person.model_validate(values)
+    except ValidationError as failure:
+        for error in failure.errors():
+            key, raised = str(next(iter(error["loc"]), "user")), error.get("ctx", {}).get("error")
+            cause, fix = (raised.cause, raised.fix) if raised else ("it is empty", "fill it in")
+            roster.report(line, cause, fix, key)
+        return
+    if name in roster.users:
+        roster.report(line, f"{name} is also on line {roster.lines[name]}", "delete one row")
+        return
+    roster.users[name], roster.lines[name] = person, line

@@ -1,0 +1,48 @@
+"""A second sshd that only passes connections on to the cluster's nodes."""
+
+from collections.abc import Iterator
+
+from rackwright.errors import Problem
+from rackwright.model import Cluster, Node
+from rackwright.model.access import ADMIN_GROUPS, Access, admin_names
+from rackwright.model.directory import Ldap
+from rackwright.resources import File, Phase, Resource, Service
+from rackwright.sshd import KEY_FILES, LDAP_KEYS, VALIDATE, sshd_settings
+from rackwright.templates import template
+
+UNIT = "rackwright-gateway"
+CONFIG = "/etc/ssh/sshd_config_gateway"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    if not node.has_role("gateway"):
+        return
+    targets = [name for other in cluster.nodes for name in (other.name, other.address) if name]
+    config = template(
+        __file__,
+        "sshd_config.j2",
+        port=cluster.section(Access).gateway_port,
+        key_files=KEY_FILES,
+        ldap_keys=LDAP_KEYS if cluster.section(Ldap).servers else "",
+        targets=[f"{target}:{cluster.inventory.ssh.port or 22}" for target in targets],
+    )
+    yield File(CONFIG, config, reloads=(UNIT,), validate=VALIDATE, phase=Phase.ACCESS)
+    yield File(f"/etc/systemd/system/{UNIT}.service", template(__file__, "unit.j2", config=CONFIG))
+    yield Service(UNIT, Phase.ACCESS)
+    if node.is_only_gateway:
+        users, groups = (",!".join(["*", *names]) for names in (admin_names(cluster), ADMIN_GROUPS))
+        text = f"Match User {users} Group {groups}\n    MaxSessions 0\n    DisableForwarding yes\n"
+        yield sshd_settings(node, "90-rackwright-admins-only", text)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    port = cluster.section(Access).gateway_port
+    for node in cluster.group_leaders:
+        if not node.has_role("gateway"):
+            continue
+        if port == (cluster.inventory.ssh.port or 22):
+            cause = f"the admins' sshd already listens on {port}"
+            yield Problem(("access", "gateway_port"), cause, "choose another, such as 2222")
+        if node.has_role("compute") and not node.has_role("login"):
+            cause = "a compute node may admit only users who have a job there"
+            yield Problem(("nodes", node.group_index, "roles"), cause, "use another as gateway")

@@ -1,0 +1,40 @@
+"""What researchers read: a guide written from the inventory, the rules' history, and `gpus`."""
+
+from collections.abc import Iterator
+
+from rackwright.model import Cluster, Node
+from rackwright.model.access import first_with_role
+from rackwright.model.guide import GUIDE_FOLDER, Guide
+from rackwright.resources import Action, Command, File, Phase, Resource, Service, Task
+from rackwright.roles.guide.pages import pages
+from rackwright.templates import shipped, template
+
+SECTIONS = {"guide": Guide}
+UNIT = "rackwright-guide"
+
+
+def has_guide(cluster: Cluster, node: Node) -> bool:
+    """With no login node, people use the head."""
+    return node.has_role("login") if first_with_role(cluster, "login") else node is cluster.head
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    yield File("/usr/local/bin/gpus", shipped("show_gpus.py"), 0o755)
+    if not has_guide(cluster, node):
+        return
+    files = pages(cluster)
+    yield from (File(f"{GUIDE_FOLDER}/{name}", text) for name, text in files.items())
+    port = cluster.section(Guide).port
+    banner = template(__file__, "banner.j2", name=cluster.name, folder=GUIDE_FOLDER, port=port)
+    yield File("/etc/motd.d/rackwright", banner)
+    if port:
+        unit = template(__file__, "unit.j2", folder=GUIDE_FOLDER, port=port)
+        yield File(f"/etc/systemd/system/{UNIT}.service", unit, restarts=(UNIT,))
+        yield Service(UNIT)
+
+    def record(recorded: str | None) -> Iterator[Action]:
+        if sorted((recorded or "").splitlines()) != sorted(files["rules.txt"].splitlines()):
+            command = Command(("sh", "-c", shipped("record-rules.sh"), "-", GUIDE_FOLDER))
+            yield Action("record the change of rules for users", (command,))
+
+    yield Task("rules", Phase.NOTICES, ("cat", f"{GUIDE_FOLDER}/.recorded"), record)

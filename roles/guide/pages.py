@@ -1,0 +1,86 @@
+"""Writes the guide as Markdown and as one web page. Its job examples are also files to submit."""
+
+import html
+import itertools
+import re
+from typing import Any
+
+from rackwright.model import Cluster, per_cluster
+from rackwright.model.access import Access, first_with_role, ssh_config
+from rackwright.model.containers import Containers
+from rackwright.model.guide import GUIDE_FOLDER, Guide, Mail
+from rackwright.model.policy import Policy
+from rackwright.model.scratch import Scratch
+from rackwright.model.software import Software
+from rackwright.model.units import HOUR, MINUTE, slurm_time
+from rackwright.roles.guide import rules
+from rackwright.templates import template
+
+_CHAPTERS = ("start", "cluster", "jobs", "trouble")
+# A code block whose first comment names a file is an example.
+_EXAMPLE = re.compile(r"(?ms)^```\w+\n((?:#![^\n]*\n)?# ([\w-]+\.(?:sh|py|pbs))\b.*?)^```$")
+
+
+@per_cluster
+def pages(cluster: Cluster) -> dict[str, str]:
+    facts = _facts(cluster)
+    chapters = {name: template(__file__, f"{name}.md.j2", **facts) for name in _CHAPTERS}
+    markdown = "\n".join(chapters.values())
+    sentences = [sentence for listed in facts["rules"].values() for sentence in listed]
+    sentences += [f"Terms of use: {line}" for line in facts["guide"].terms.splitlines() if line]
+    return {
+        "guide.md": markdown,
+        "index.html": _as_html(cluster.name, markdown),
+        "rules.txt": "".join(f"{sentence.replace('`', '')}\n" for sentence in sentences),
+        **{f"examples/{name}": text for text, name in _EXAMPLE.findall(chapters["jobs"])},
+    }
+
+
+def _facts(cluster: Cluster) -> dict[str, Any]:
+    name = cluster.default_partition
+    partition = cluster.partitions[name] if name else None
+    members = cluster.members(partition) if partition else []
+    with_gpus = [node for node in members if node.gpus]
+    policy, seconds = cluster.section(Policy), min(HOUR, partition.max_time if partition else HOUR)
+    lane_seconds = min(seconds, policy.interactive.max_time) if policy.interactive else seconds
+    can_hold_two = policy.lends or (policy.guaranteed_gpus or 2) > 1
+    return {
+        "cluster": cluster,
+        "name": cluster.name,
+        "folder": GUIDE_FOLDER,
+        "ssh_config": ssh_config(cluster, "YOUR-NAME"),
+        "has_gateway": bool(first_with_role(cluster, "gateway")),
+        "groups": [node for node in cluster.group_leaders if node.has_role("compute")],
+        "gres": "--gres=gpu:1" if with_gpus else "--ntasks=1",
+        "gpu_type": next(iter(with_gpus[0].gpu_counts)) if with_gpus else None,
+        "has_two_nodes": len(with_gpus) > 1 and can_hold_two,
+        "time": slurm_time(max(MINUTE, seconds)),
+        "lane_time": slurm_time(max(MINUTE, lane_seconds)),
+        "release": cluster.head.slurm_release,
+        "size": rules.size,
+        "span": rules.span,
+        "rules": {
+            "Jobs": list(rules.for_jobs(cluster)),
+            "Logins": list(rules.for_logins(cluster)),
+            "Storage": list(rules.for_storage(cluster)),
+        },
+        **{
+            kind.__name__.lower(): cluster.section(kind)
+            for kind in (Access, Containers, Guide, Mail, Policy, Scratch, Software)
+        },
+    }
+
+
+def _as_html(name: str, markdown: str) -> str:
+    from markdown_it import MarkdownIt
+
+    # With html off, the inventory's text stays text.
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table")
+    tokens, contents = parser.parse(markdown), []
+    for opening, title in itertools.pairwise(tokens):
+        if opening.type == "heading_open" and opening.tag in ("h2", "h3"):
+            anchor = re.sub(r"\W+", "-", title.content.lower()).strip("-")
+            opening.attrSet("id", anchor)
+            contents.append((opening.tag, anchor, html.escape(title.content)))
+    body = parser.renderer.render(tokens, parser.options, {})
+    return template(__file__, "page.html.j2", name=name, contents=contents, body=body)

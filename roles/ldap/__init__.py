@@ -1,0 +1,85 @@
+"""Users from the site's LDAP directory, through SSSD."""
+
+from collections.abc import Iterator
+
+from rackwright.errors import Problem
+from rackwright.model import Cluster, Node
+from rackwright.model.directory import Ldap
+from rackwright.model.mounts import HOME
+from rackwright.model.policy import Policy
+from rackwright.resources import (
+    Action,
+    Command,
+    Content,
+    File,
+    Package,
+    Phase,
+    Resource,
+    Secret,
+    Service,
+    Upload,
+    unless,
+)
+from rackwright.sshd import LDAP_KEYS, sshd_settings
+from rackwright.storage import change_folders, place_of
+from rackwright.templates import shipped, template
+
+SECTIONS = {"ldap": Ldap}
+CERTIFICATE = "/etc/rackwright/ldap-ca.pem"
+LIBRARY = "/usr/local/lib/rackwright"
+UNIT = "rackwright-ldap-users"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    ldap = cluster.section(Ldap)
+    if not ldap.servers:
+        return
+    yield Package("sssd")
+    trusted = CERTIFICATE if ldap.ca_file else node.system.certificates["bundle"]
+    if ldap.ca_file:
+        yield File(CERTIFICATE, (Upload(cluster.local_path(ldap.ca_file)),), restarts=("sssd",))
+    text = template(__file__, "sssd.conf.j2", ldap=ldap, trusted=trusted, home=HOME)
+    password = ("ldap_default_authtok = ", Secret("ldap_password", generated=False), "\n")
+    config: Content = (text, *password) if ldap.bind_dn else text
+    yield File("/etc/sssd/sssd.conf", config, 0o600, restarts=("sssd",), phase=Phase.ACCESS)
+    yield Service("sssd", Phase.ACCESS)
+    yield sshd_settings(node, "10-rackwright-ldap", LDAP_KEYS)
+    if not node.system.uses_apt:
+        select = Action(
+            "have PAM ask SSSD", (Command(("authselect", "select", "sssd", "--force")),)
+        )
+        yield unless(
+            "authselect",
+            Phase.SERVICES,
+            ("grep", "-q", "pam_sss", "/etc/pam.d/password-auth"),
+            select,
+        )
+    if not node.is_only_gateway:
+        yield from _newcomers(cluster, node, ldap)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    ca_file = cluster.section(Ldap).ca_file
+    if ca_file and not cluster.local_path(ca_file).is_file():
+        cause = f"there is no file {cluster.local_path(ca_file)}"
+        yield Problem(("ldap", "ca_file"), cause, "name a PEM file beside the inventory")
+
+
+def _newcomers(cluster: Cluster, node: Node, ldap: Ldap) -> Iterator[Resource]:
+    """People join the directory between deploys, so a timer gives them what they need."""
+    commands = []
+    if (place := place_of(cluster, HOME)).is_kept_by(node):
+        homes = cluster.inventory.user_folders.get(HOME)
+        quota = (homes.quota or 0) * 2**20 if homes else 0
+        steps = [["group_homes", place.path, ldap.groups, quota]]
+        yield File(f"{LIBRARY}/keep_folders.py", shipped("keep_folders.py"))
+        yield File("/etc/rackwright/ldap-homes.json", change_folders(node, place, steps).stdin)
+        apply = f"python3 -IS {LIBRARY}/keep_folders.py apply </etc/rackwright/ldap-homes.json"
+        commands.append(f"sh -c '{apply}'")
+    if node is cluster.head and cluster.section(Policy).is_used:
+        commands.append("/usr/local/sbin/slurm-policy apply")
+    if commands:
+        service = template(__file__, "service.j2", commands=commands)
+        yield File(f"/etc/systemd/system/{UNIT}.service", service)
+        yield File(f"/etc/systemd/system/{UNIT}.timer", template(__file__, "timer.j2"))
+        yield Service(f"{UNIT}.timer", Phase.SLURMD)

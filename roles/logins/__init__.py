@@ -1,0 +1,75 @@
+"""What a user's login may do: on a compute node, join a job; on a login node, light work."""
+
+from collections.abc import Iterator
+
+from rackwright.model import Cluster, Node
+from rackwright.model.access import ADMIN_GROUPS, Access, admin_names
+from rackwright.observed import Observed
+from rackwright.resources import Block, File, Package, Phase, Resource, Service, SlurmSetting
+from rackwright.sshd import sshd_settings
+from rackwright.templates import HEADER, shipped, template
+
+SECTIONS = {"access": Access}
+UNITS = "/etc/systemd/system"
+WATCH = "rackwright-login-watch"
+PROGRAM = "/usr/local/lib/rackwright/end-heavy-processes"
+
+
+def needs_a_job(cluster: Cluster, node: Node) -> bool:
+    is_for_jobs = node.has_role("compute") and not node.has_role("login")
+    return is_for_jobs and cluster.section(Access).job_logins_only
+
+
+def slice_settings(cluster: Cluster, node: Node) -> list[str]:
+    if not node.has_role("login"):
+        return []
+    access = cluster.section(Access)
+    limits = access.login_limits
+    settings = [f"CPUQuota={limits.cpus * 100}%"] if limits.cpus else []
+    settings += [f"MemoryMax={limits.memory}M", "MemorySwapMax=0"] if limits.memory else []
+    if access.job_logins_only and node.gpus:
+        allowed = ("char-pts", "/dev/ptmx", "/dev/tty", "/dev/fuse", "/dev/net/tun")
+        settings += ["DevicePolicy=closed", *(f"DeviceAllow={device} rw" for device in allowed)]
+    return settings or ["CPUAccounting=yes"] * bool(limits.cpu_time)
+
+
+def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+    if cluster.section(Access).x11:
+        yield SlurmSetting("PrologFlags", "X11", add=True)
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    access = cluster.section(Access)
+    if access.x11 and (node.has_role("login") or node.has_role("compute")):
+        yield Package("xauth")
+        yield sshd_settings(node, "10-rackwright-x11", "X11Forwarding yes\n")
+    if needs_a_job(cluster, node):
+        yield Package("slurm-pam")
+        pam = template(__file__, "pam.j2", admins=admin_names(cluster), groups=ADMIN_GROUPS)
+        yield Block("/etc/pam.d/sshd", pam, phase=Phase.ACCESS)
+        # That method runs PAM in a helper, which would join the job in place of the login.
+        text = "UsePAM yes\nKbdInteractiveAuthentication no\n"
+        yield sshd_settings(node, "10-rackwright-jobs", text)
+    if settings := slice_settings(cluster, node):
+        yield Package("user-slices")
+        yield File(
+            f"{UNITS}/user-.slice.d/rackwright.conf",
+            f"{HEADER}[Slice]\n" + "\n".join(settings) + "\n",
+        )
+    if node.has_role("login") and (seconds := access.login_limits.cpu_time):
+        yield File(PROGRAM, shipped("end_heavy_processes.py"), 0o755)
+        command = " ".join([PROGRAM, str(seconds), *access.login_limits.spare])
+        yield File(f"{UNITS}/{WATCH}.service", template(__file__, "watch.j2", command=command))
+        yield File(f"{UNITS}/{WATCH}.timer", template(__file__, "timer.j2"))
+        yield Service(f"{WATCH}.timer")
+
+
+def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
+    if not slice_settings(cluster, node):
+        return
+    groups = [observed.groups[name] for name in ADMIN_GROUPS if name in observed.groups]
+    names = {*admin_names(cluster), observed.login, *(n for group in groups for n in group.members)}
+    uids = {observed.accounts[name].uid for name in names & observed.accounts.keys()}
+    for uid in sorted({0, *uids, *(admin.uid for admin in cluster.inventory.admins.values())}):
+        text = f"{HEADER}# An admin: this file hides the one of the same name in user-.slice.d.\n"
+        yield File(f"{UNITS}/user-{uid}.slice.d/rackwright.conf", text)

@@ -1,0 +1,55 @@
+"""Welcomes each user once, and sends job mail."""
+
+import json
+from collections.abc import Iterator
+
+from rackwright.errors import Problem
+from rackwright.model import Cluster, Node
+from rackwright.model.access import ssh_config
+from rackwright.model.guide import GUIDE_FOLDER, MAIL_PROGRAM, Guide, Mail
+from rackwright.resources import Action, Command, File, Package, Phase, Resource, Secret, Task
+from rackwright.storage import some
+from rackwright.templates import shipped, template
+
+SECTIONS = {"mail": Mail}
+# Stands for the user's name. No text in an inventory can hold it.
+_USER = "\0"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    mail = cluster.section(Mail)
+    if not mail.server or node is not cluster.head:
+        return
+    addresses = {name: user.email for name, user in cluster.people.items() if user.email}
+    config = ssh_config(cluster, _USER)
+    values = {"name": cluster.name, "user": _USER, "config": config, "folder": GUIDE_FOLDER}
+    settings = mail.model_dump() | {
+        "addresses": addresses,
+        "subject": f"Your account on {cluster.name}",
+        "welcome": template(__file__, "welcome.txt.j2", guide=cluster.section(Guide), **values),
+        "ssh_config": config,
+    }
+    yield Package("ca-certificates")
+    yield File(MAIL_PROGRAM, shipped("send_mail.py"), 0o755)
+    yield File("/etc/rackwright/mail.json", json.dumps(settings, indent=1), 0o640, group="slurm")
+    if mail.login:
+        password = (Secret("mail_password", generated=False),)
+        yield File("/etc/rackwright/mail-password", password, 0o640, group="slurm")
+
+    def welcome(record: str | None) -> Iterator[Action]:
+        done = set((record or "").split())
+        if new := [name for name in addresses if name not in done]:
+            command = Command((MAIL_PROGRAM, "welcome"), timeout=3600)
+            yield Action(f"mail a welcome to {some(new)}", (command,))
+
+    # Last, when the account works.
+    yield Task("welcome", Phase.NOTICES, ("cat", "/var/lib/rackwright/welcomed"), welcome)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    mail = cluster.section(Mail)
+    for key in ("server", "sender"):
+        if mail.model_fields_set and not getattr(mail, key):
+            yield Problem(("mail",), f"mail needs a {key}", f"add {key}:")
+    if mail.login and mail.encryption == "none":
+        yield Problem(("mail", "login"), "the password would travel in the clear", "use starttls")

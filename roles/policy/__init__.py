@@ -1,0 +1,84 @@
+"""Turns the policy into QOS, fair share, preemption and checks at submission."""
+
+import json
+from collections.abc import Iterator
+
+from rackwright.model import Cluster, Node
+from rackwright.model.policy import Policy
+from rackwright.resources import (
+    Action,
+    Command,
+    File,
+    PartitionSetting,
+    Phase,
+    Resource,
+    SlurmSetting,
+    Task,
+)
+from rackwright.roles.policy import accounting, submission
+from rackwright.roles.policy.rules import validate
+from rackwright.templates import shipped
+
+__all__ = ["SECTIONS", "contribute", "declare", "validate"]
+
+SECTIONS = {"policy": Policy}
+PROGRAM = "/usr/local/sbin/slurm-policy"
+_APPLY = Command((PROGRAM, "apply"), timeout=3600)
+# Succeeds only while a controller runs that has yet to enforce accounts.
+_IS_LAX = "systemctl -q is-active slurmctld && scontrol show config | grep 'StorageEnforce *= none'"
+
+
+def contribute(cluster: Cluster) -> Iterator[SlurmSetting | PartitionSetting]:
+    policy = cluster.section(Policy)
+    if not policy.is_used:
+        return
+    yield SlurmSetting("AccountingStorageEnforce", "associations,limits,qos", add=True)
+    yield SlurmSetting("JobSubmitPlugins", "lua", add=True)
+    # Each outweighs the next: the kind of job, then past use, then time spent waiting.
+    yield SlurmSetting("PriorityWeightQOS", "10000000")
+    yield SlurmSetting("PriorityWeightFairshare", "100000")
+    yield SlurmSetting("PriorityWeightAge", "10000")
+    yield SlurmSetting("PriorityDecayHalfLife", "7-0")
+    if policy.lends:
+        yield from _preemption(cluster)
+    types = sorted({kind for node in cluster.group_leaders for kind in node.gpu_counts})
+    # Slurm bills in whole numbers. Beside a GPU's 100, a CPU hardly counts.
+    weights = [f"GRES/gpu:{kind}={100 * policy.gpu_weights.get(kind, 1):.0f}" for kind in types]
+    for name in cluster.partitions:
+        yield PartitionSetting(name, "TRESBillingWeights", f'"{",".join(["CPU=1", *weights])}"')
+    for name, group in policy.owned_partitions.items():
+        yield PartitionSetting(name, "AllowAccounts", group)
+        yield PartitionSetting(name, "PriorityTier", "10")
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    if node is not cluster.head or not cluster.section(Policy).is_used:
+        return
+    yield File("/etc/slurm/job_submit.lua", submission.script(cluster), restarts=("slurmctld",))
+    yield File("/etc/rackwright/policy.json", json.dumps(accounting.wanted(cluster), indent=1))
+    yield File(PROGRAM, shipped("slurm_policy.py"), 0o755)
+    early = Action("make Slurm's accounts before they are enforced", (_APPLY,))
+    yield Task("first accounts", Phase.DATA, ("sh", "-c", _IS_LAX), lambda out: [early] * bool(out))
+    # After the controller, which tells accounting what a GPU is.
+    yield Task("accounts", Phase.GPUS, (PROGRAM, "plan"), _reconcile)
+
+
+def _preemption(cluster: Cluster) -> Iterator[SlurmSetting]:
+    yield SlurmSetting("PreemptType", "preempt/qos", fixed=True)
+    yield SlurmSetting("PreemptMode", "REQUEUE", fixed=True)
+    # Or a requeued job would wipe the output of its first run.
+    yield SlurmSetting("JobFileAppend", "1")
+    if min(node.slurm_release for node in cluster.group_leaders) >= "23.02":
+        yield SlurmSetting("PreemptParameters", "send_user_signal", add=True)
+        # Each preemption counts as a failed launch, and by default the fifth holds the job.
+        yield SlurmSetting("MaxBatchRequeue", "100")
+    else:
+        yield SlurmSetting("SlurmctldParameters", "preempt_send_user_signal", add=True)
+
+
+def _reconcile(commands: str | None) -> Iterator[Action]:
+    if commands is None:
+        yield Action("make Slurm's QOS and accounts match the policy", (_APPLY,))
+    elif lines := commands.splitlines():
+        more = f", and {len(lines) - 1} more" if lines[1:] else ""
+        yield Action(f"run sacctmgr {lines[0][:100]}{more}", (_APPLY,))

@@ -1,0 +1,40 @@
+"""What slurmdbd should hold, in sacctmgr's own spelling."""
+
+from typing import Any
+
+from rackwright.model import Cluster
+from rackwright.model.directory import Ldap
+from rackwright.model.policy import OTHERS, Policy
+from rackwright.model.units import MINUTE, slurm_time
+
+
+def wanted(cluster: Cluster) -> dict[str, Any]:
+    policy = cluster.section(Policy)
+    has_gpus = any(node.gpus for node in cluster.group_leaders)
+    preempts = "borrowed" if policy.lends else ""
+    cap = f"gres/gpu={policy.guaranteed_gpus}" if policy.guaranteed_gpus else ""
+    qos = {
+        "borrowed": {"Priority": "1", "GraceTime": slurm_time(policy.grace)},
+        "guaranteed": {"Priority": "10", "MaxTRESPerUser": cap, "Preempt": preempts},
+        # A job with no GPU has no claim to preempt one that has.
+        "cpu": {"Priority": "1", "MaxTRESPerUser": "gres/gpu=0" if has_gpus else ""},
+    }
+    if lane := policy.interactive:
+        qos["interactive"] = {
+            "Priority": "20",
+            "MaxWall": slurm_time(lane.max_time + -lane.max_time % MINUTE),
+            "MaxJobsPerUser": "1",
+            "MaxTRESPerUser": f"gres/gpu={lane.gpus}" if has_gpus else "",
+            "Preempt": preempts,
+        }
+    return {
+        "cluster": cluster.name,
+        "qos": qos,
+        # `normal` is for the jobs that were queued before there was a policy.
+        "allowed_qos": [*qos, "normal"],
+        "default_qos": "guaranteed",
+        "accounts": policy.accounts,
+        "others": OTHERS,
+        "users": {name: person.groups for name, person in cluster.people.items()},
+        "ldap_groups": cluster.section(Ldap).groups,
+    }

@@ -1,0 +1,16 @@
+from testinfra.host import Host
+
+from rackwright.model import Cluster
+from rackwright.model.policy import Policy
+from rackwright.verify.asking import ask
+from rackwright.verify.scope import on
+
+
+@on(lambda cluster, node: node is cluster.head and cluster.section(Policy).is_used)
+def test_the_controller_enforces_the_policy(host: Host, cluster: Cluster) -> None:
+    rows = ask(host, "the controller does not answer", "scontrol show config").splitlines()
+    config = {key.strip(): value for key, _, value in (row.partition(" = ") for row in rows)}
+    wanted = {"AccountingStorageEnforce": "limits", "JobSubmitPlugins": "lua"}
+    wanted |= {"PreemptType": "preempt/qos"} if cluster.section(Policy).lends else {}
+    for key, value in wanted.items():
+        assert value in config.get(key, ""), f"the controller runs with {key}={config.get(key)}"

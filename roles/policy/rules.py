@@ -1,0 +1,63 @@
+"""Mistakes in policy:."""
+
+from collections.abc import Iterator
+
+from rackwright import hostlist
+from rackwright.errors import Problem, suggest
+from rackwright.model import Cluster
+from rackwright.model.directory import Ldap
+from rackwright.model.policy import OTHERS, Policy
+from rackwright.model.units import DAY, UNLIMITED
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    policy = cluster.section(Policy)
+    if not policy.is_used:
+        return
+    groups = {*cluster.gids, *cluster.section(Ldap).groups}
+    for key, names in (("shares", policy.shares.keys() - {OTHERS}), ("owners", set(policy.owners))):
+        for name in names - groups:
+            yield Problem(("policy", key, name), f"there is no group {name}", suggest(name, groups))
+    types = {kind for node in cluster.group_leaders for kind in node.gpu_counts}
+    for kind in policy.gpu_weights.keys() - types:
+        place, cause = ("policy", "gpu_weights", kind), f"there is no GPU of type {kind}"
+        yield Problem(place, cause, suggest(kind, types), needs_all_nodes=True)
+    if policy.grace > DAY:
+        yield Problem(("policy", "grace"), "a guarantee would wait over a day", "use, say, 5m")
+    if policy.interactive and policy.interactive.max_time == UNLIMITED:
+        yield Problem(("policy", "interactive", "max_time"), "the lane has to be short", "use 2h")
+    yield from _guarantee(cluster, policy)
+    yield from _owners(cluster, policy)
+
+
+def _guarantee(cluster: Cluster, policy: Policy) -> Iterator[Problem]:
+    if not (each := policy.guaranteed_gpus):
+        if policy.model_fields_set & {"borrowing", "grace"}:
+            cause = "without a guarantee, nothing is borrowed and nothing preempted"
+            yield Problem(("policy",), cause, "add guaranteed_gpus:", warning=True)
+        return
+    place, users = ("policy", "guaranteed_gpus"), len(cluster.inventory.users)
+    gpus = sum(node.offered_gpus for node in cluster.compute_nodes)
+    if not gpus:
+        yield Problem(place, "the cluster has no GPUs", "delete it", needs_all_nodes=True)
+    elif each * max(1, users) > gpus:
+        yield Problem(
+            place,
+            f"{users} users are guaranteed {each} each, and there are {gpus} GPUs: the guarantee "
+            f"holds only while at most {gpus // each} of them use it",
+            "lower it, or accept that a user may then wait",
+            warning=True,
+        )
+
+
+def _owners(cluster: Cluster, policy: Policy) -> Iterator[Problem]:
+    for partition, group in policy.owned_partitions.items():
+        place, nodes = ("policy", "owners", group), policy.owners[group]
+        if partition in cluster.open_partitions:
+            cause = f"the owners' partition would be {partition}, which is taken"
+            yield Problem(place, cause, "rename that partition")
+        if not cluster.partition_around(nodes):
+            unknown = [name for name in hostlist.expand(nodes) if name not in cluster.by_name]
+            cause = f"there is no node {unknown[0]}" if unknown else f"no partition holds {nodes}"
+            fix = "name compute nodes that lie in one partition"
+            yield Problem(place, cause, fix, needs_all_nodes=True)
