@@ -42,6 +42,7 @@ def qos_commands(wanted: dict[str, dict[str, str]]) -> Iterator[list[str]]:
     for name, settings in wanted.items():
         present = found.get(name, {})
         present["MaxTRESPerUser"] = _gpu_part(present.get("MaxTRESPerUser", ""))
+        present["GraceTime"] = _seconds(present.get("GraceTime", ""))
         differing = {
             field: value or UNSET[field]
             for field, value in settings.items()
@@ -110,6 +111,12 @@ def memberships(policy: dict[str, Any]) -> dict[str, list[str]]:
         for user, groups in (groups_of | policy["users"]).items()
         if not set(user) & set(",=\"' ")
     }
+
+
+def _seconds(time: str) -> str:
+    """sacctmgr prints this one as a time, but takes only seconds."""
+    parts = reversed(time.replace("-", ":").split(":"))
+    return str(sum(int(part or 0) * unit for part, unit in zip(parts, (1, 60, 3600, 86_400))))
 
 
 def _gpu_part(limits: str) -> str:

@@ -14,7 +14,7 @@ def wanted(cluster: Cluster) -> dict[str, Any]:
     preempts = "borrowed" if policy.lends else ""
     cap = f"gres/gpu={policy.guaranteed_gpus}" if policy.guaranteed_gpus else ""
     qos = {
-        "borrowed": {"Priority": "1", "GraceTime": slurm_time(policy.grace)},
+        "borrowed": {"Priority": "1", "GraceTime": str(policy.grace)},
         "guaranteed": {"Priority": "10", "MaxTRESPerUser": cap, "Preempt": preempts},
         # A job with no GPU has no claim to preempt one that has.
         "cpu": {"Priority": "1", "MaxTRESPerUser": "gres/gpu=0" if has_gpus else ""},

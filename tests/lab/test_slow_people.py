@@ -1,0 +1,388 @@
+"""The dispute over GPUs, played through; then every way in, and every example of the guide."""
+
+import json
+import re
+import socket
+import subprocess
+import time
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from tests.lab.driver import LabDriver, statuses, summaries
+from tests.support import eventually, example, new_key, rackwright, rackwright_json, run, save
+
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
+GRACE = 40
+GUIDE = "/usr/local/share/cluster-guide"
+OPENABLE = "for d in /dev/nvidia?; do head -c0 $d 2>/dev/null && echo $d; done; true"
+# A site's own role, which also puts what these tests need into the image.
+EXTRAS = """
+from rackwright.api import Package
+def declare(cluster, node):
+    names = "sssd slapd python3-aiosmtpd openssl tmux rsync python3-torch jupyterlab python3-venv"
+    return map(Package, names.split())
+"""
+
+
+def site(folder):
+    save(folder / "extras", EXTRAS, "__init__.py")
+    key = new_key(folder / "key")
+    rows = ["User;UID;Groups;SSH key;E-Mail", f"ada;2001;;{key};ada@example.org"]
+    rows += [f"grace;2002;;{key};grace@example.org", f"lin;2003;vision;{key};"]
+    save(folder, "\r\n".join(rows), "people.csv")
+    inventory = example()
+    inventory["nodes"][:2] = [
+        {"names": "login", "roles": ["head", "login"], "address": "192.0.2.1"},
+        {"names": "gate", "roles": ["gateway"], "address": "192.0.2.2"},
+    ]
+    return inventory | {
+        "mounts": {},
+        "users": {},
+        "roster": "people.csv",
+        "admins": {"ops": {"uid": 1900, "ssh_keys": key}},
+        "site_roles": "extras",
+        "slurm": {"torque": True},
+        "guide": {"port": 8600},
+        "access": {
+            "gateway_port": 11223,
+            "job_logins_only": True,
+            "x11": True,
+            "login_limits": {"cpus": 1, "memory": "300M", "cpu_time": "10s"},
+            "firewall": {},
+        },
+    }
+
+
+POLICY = {
+    "guaranteed_gpus": 1,
+    "grace": f"{GRACE}s",
+    "shares": {"vision": 2},
+    "owners": {"vision": "gpu02"},
+    "interactive": {"max_time": "30m"},
+    "gpu_weights": {"a100": 2.5},
+}
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    rackwright("lab", "down")
+    folder = tmp_path_factory.mktemp("site")
+    save(folder, site(folder))
+    try:
+        rackwright("lab", "up", folder)
+        yield LabDriver(folder)
+    finally:
+        rackwright("lab", "down")
+
+
+def ssh_config(lab, user):
+    """The guide's own lines. The lab's loopback port stands in for the internet."""
+    guide = lab.root("login", f"cat {GUIDE}/guide.md").stdout
+    lines = re.search(r"(?s)```\n(Host .*?)```", guide)[1].replace("YOUR-NAME", user)
+    text = f"Host lab-gateway\n ProxyCommand ssh -F {lab.folder}/ssh_config -l root -W %h:%p gate\n"
+    text += f"{lines}Host *\n IdentityFile {lab.site}/key\n BatchMode yes\n LogLevel INFO\n"
+    text += f" UserKnownHostsFile {lab.folder}/users_hosts\n StrictHostKeyChecking accept-new\n"
+    return save(lab.site, text, f"{user}.ssh_config")
+
+
+def ssh(lab, user, *words, **options):
+    return run("ssh", "-F", ssh_config(lab, user), *words, **options)
+
+
+def submit(lab, user, options, script="sleep 1500"):
+    return lab.user(user, f"sbatch --parsable {options} --wrap '{script}'").stdout.strip()
+
+
+def field(lab, job, name):
+    return re.search(rf" {name}=(\S*)", lab.root("login", f"scontrol -o show job {job}").stdout)[1]
+
+
+def output(lab, user, job):
+    return lab.root("login", f"cat /home/{user}/slurm-{job}.out", status=None).stdout
+
+
+def wait_for(lab, job, state, seconds=300):
+    eventually(f"job {job} to be {state}", lambda: lab.job_state(job) == state, seconds)
+
+
+def test_a_policy_arrives_under_running_and_waiting_jobs(lab):
+    lab.deploy()
+    running = lab.start_job("ada", "--gres=gpu:2")
+    waiting = submit(lab, "grace", "--hold --gres=gpu:1", "true")
+    lab.inventory["policy"] = POLICY
+    lab.deploy()
+    assert set(statuses(lab.deploy()).values()) == {"unchanged"}
+    assert lab.command("verify")["failed"] == 0
+    assert lab.job_state(running) == "RUNNING"
+    lab.user("grace", f"scontrol release {waiting}")
+    wait_for(lab, waiting, "COMPLETED")
+    lab.cancel(running)
+    changes = lab.user("ada", f"cat {GUIDE}/changes.txt").stdout
+    assert re.match(r"\d{4}-\d\d-\d\d .*\n  now: +You are guaranteed 1 GPU", changes)
+    lab.root("gate", "test ! -e /etc/munge/munge.key && ! grep ' /home ' /proc/mounts")
+
+
+def test_the_dispute(lab):
+    lab.user("ada", f"cp {GUIDE}/examples/* .")
+    said = [lab.user("ada", "STEPS=9999 sbatch --parsable checkpoint.sh") for _ in range(4)]
+    assert all("may be preempted" in done.stderr for done in said)
+    jobs = [done.stdout.strip() for done in said]
+    for job in jobs:
+        eventually("a start", lambda job=job: "starting at step 0" in output(lab, "ada", job))
+    assert sorted(field(lab, job, "QOS") for job in jobs) == ["borrowed"] * 3 + ["guaranteed"]
+    assert "billing=251" in field(lab, jobs[0], "AllocTRES")
+
+    claim = submit(lab, "grace", "--gres=gpu:1")
+    wait_for(lab, claim, "RUNNING")
+    assert field(lab, claim, "QOS") == "guaranteed"
+    (victim,) = [job for job in jobs if "saved at step" in output(lab, "ada", job)]
+    assert (lab.job_state(victim), field(lab, victim, "Restarts")) == ("PENDING", "1")
+
+    patient = submit(lab, "grace", "--gres=gpu:1 --qos=guaranteed")
+    eventually("a reason", lambda: "you hold all" in lab.user("grace", "gpus").stdout)
+    seen = json.loads(lab.user("grace", "gpus --json").stdout)
+    assert seen["types"] == [{"type": "a100", "total": 4, "free": 0, "out_of_service": 0}]
+    assert seen["holders"][0] == {"user": "ada", "type": "a100", "gpus": 3, "borrowed": 2}
+
+    lab.user("ada", f"echo 9997 >checkpoint-{victim}.txt")
+    lab.root("login", f"scancel {patient} {claim}")
+    wait_for(lab, victim, "COMPLETED")
+    assert re.search(r"(?s)step 0\n.*saved at.*step 9997\n.*finished", output(lab, "ada", victim))
+    lab.cancel(*jobs)
+
+
+def test_a_borrower_that_ignores_its_signal_keeps_its_grace_and_no_more(lab):
+    hog = lab.start_job("ada", "-N2 --gres=gpu:2")
+    claim = submit(lab, "grace", "--gres=gpu:1", "true")
+    wait_for(lab, claim, "COMPLETED")
+    times = (datetime.fromisoformat(field(lab, claim, n)) for n in ("StartTime", "SubmitTime"))
+    waited = (next(times) - next(times)).total_seconds()
+    print(f"started after {waited} s")
+    assert waited >= GRACE
+    assert field(lab, hog, "Restarts") == "1"
+    lab.cancel(hog)
+
+
+def test_an_owner_goes_first_on_the_owned_node(lab):
+    blocker = lab.root("login", "sbatch --parsable -w gpu02 -c2 --wrap 'sleep 900' -o /dev/null")
+    wait_for(lab, blocker.stdout.strip(), "RUNNING")
+    # By fair share alone, grace would be first.
+    lab.root("login", "sacctmgr -i modify account others set fairshare=9999")
+    earlier = submit(lab, "grace", "-w gpu02 --gres=gpu:1 -c2")
+    owners = submit(lab, "lin", "-w gpu02 --gres=gpu:1 -c2")
+    lab.root("login", f"scancel {blocker.stdout}")
+    wait_for(lab, owners, "RUNNING")
+    assert (field(lab, owners, "Partition"), lab.job_state(earlier)) == ("vision-owned", "PENDING")
+    assert lab.user("lin", "srun -w gpu01 hostname").stdout == "gpu01\n"
+
+    extended = rackwright_json("extend", lab.site, owners, "4d", "--lab")
+    assert extended["time_limit"] == "4-03:00:00"
+    assert "not running" in rackwright("extend", lab.site, earlier, "1h", "--lab", status=1).stderr
+    lab.cancel(owners, earlier)
+    (mended,) = summaries(lab.deploy("--limit", "login"), "login")
+    assert "modify account where name=others" in mended
+
+
+def test_ssh_needs_a_job_and_sees_only_its_gpu(lab):
+    assert "no active jobs" in ssh(lab, "ada", "gpu01", "true", status=255).stderr
+    job = lab.start_job("ada", "-w gpu01 --gres=gpu:1")
+    *gpus, cgroup = ssh(lab, "ada", "gpu01", f"{OPENABLE}; cat /proc/self/cgroup").stdout.split()
+    assert (len(gpus), f"/job_{job}/" in cgroup) == (1, True)
+    ssh(lab, "grace", "gpu01", "true", status=255)
+    *gpus, cgroup = ssh(lab, "ops", "gpu01", f"{OPENABLE}; cat /proc/self/cgroup").stdout.split()
+    assert (len(gpus), "/user.slice/" in cgroup) == (2, True), "pam_systemd is at work here"
+    lab.cancel(job)
+
+
+def test_the_gateway_passes_everything_on_and_gives_no_shell(lab, tmp_path):
+    config = ssh_config(lab, "ada")
+    (tmp_path / "up").write_text("data")
+    run("scp", "-F", config, tmp_path / "up", "lab:")
+    run("sftp", "-F", config, "-b", "-", "lab", stdin=f"get up {tmp_path}/down")
+    assert (tmp_path / "down").read_text() == "data"
+    assert "cluster-guide/guide.md" in ssh(lab, "ada", "-tt", "lab", stdin="exit\n").stdout
+
+    forward = ["ssh", "-F", config, "-L", f"{tmp_path}/web:localhost:8600", "lab", "echo; cat"]
+    with subprocess.Popen(forward, stdin=-1, stdout=-1) as tunnel, socket.socket(1) as web:
+        tunnel.stdout.readline()
+        web.connect(str(tmp_path / "web"))
+        web.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        assert b"<title>Using lab" in web.makefile("rb").read()
+
+    with socket.create_server(("127.0.0.1", 0)) as screen:
+        screen.settimeout(120)
+        display = {"DISPLAY": f"127.0.0.1:{screen.getsockname()[1] - 6000}", "PATH": "/usr/bin"}
+        client = Path(__file__).with_name("x11_client.py").read_text()
+        argv = ["ssh", "-F", config, "-Y", "lab", "python3"]
+        with subprocess.Popen(argv, env=display, stdin=-1, text=True) as window:
+            window.stdin.write(client)
+            window.stdin.close()
+            with screen.accept()[0] as connection:
+                assert b"MIT-MAGIC-COOKIE-1" in connection.recv(99)
+
+    for words in (["lab-gateway", "id"], ["-W", "login:6817", "lab-gateway"]):
+        assert "open failed" in ssh(lab, "ada", *words, status=255).stderr
+    plain = lab.ssh("gate", "id", "-l", "ada", "-i", lab.site / "key", status=255)
+    assert "uid=" not in plain.stdout
+
+
+def test_deploy_goes_through_the_gateway(lab):
+    port = json.loads((lab.folder / "lab.json").read_text())["ports"]["gate"]
+    routes = f"Host door\n HostName 127.0.0.1\n Port {port}\n"
+    routes += "Host gateway\n HostName 192.0.2.2\n Port 11223\n"
+    routes += "Host gpu01\n HostName 192.0.2.3\n ProxyJump door,gateway\n"
+    routes += (
+        f"Host *\n User ops\n IdentityFile {lab.site}/key\n StrictHostKeyChecking accept-new\n"
+    )
+    config = save(lab.site, f"{routes} UserKnownHostsFile {lab.folder}/hops\n", "jump_config")
+    lab.root("gpu01", "rm /etc/ssh/sshd_config.d/10-rackwright-x11.conf")
+    variant = lab.variant(lambda inventory: inventory.update(ssh={"config": str(config)}))
+    assert statuses(rackwright_json("deploy", variant, "-y", "--limit", "gpu01")) == {
+        "gpu01": "changed"
+    }
+    assert "for ops from 192.0.2.2" in lab.root("gpu01", "journalctl -qu ssh").stdout
+
+
+def test_a_login_node_caps_users_and_spares_admins_and_rsync(lab):
+    limits = "cd /sys/fs/cgroup/user.slice/user-$(id -u).slice; cat memory.max cpu.max; true"
+    assert ssh(lab, "ada", "lab", limits).stdout.split() == [str(300 * 2**20), "100000", "100000"]
+    assert ssh(lab, "ops", "lab", limits).stdout.split()[0] == "max"
+    greedy = ssh(lab, "ada", "lab", """python3 -c 'b"x" * 400_000_000'; echo $?""")
+    assert greedy.stdout == "137\n"
+    copy = "truncate -s 3G sparse; tmux new -d 'rsync -nc sparse sparse; touch copied'"
+    ssh(lab, "grace", "lab", copy.replace("3G", "200G"))
+    used = "ps -o cputimes= -C rsync --sort=-cputimes | head -1"
+    eventually("rsync to be heavy", lambda: int(lab.root("login", used).stdout) > 12)
+    ended = ssh(lab, "ada", "-tt", "lab", "sha256sum /dev/zero; echo status $?").stdout
+    assert "Run it as a job" in ended and "status 143" in ended
+    lab.user("grace", "test ! -e copied && pgrep tmux && pkill -u grace rsync; rm sparse")
+
+
+def test_the_firewall_keeps_services_inside(lab):
+    knock = "import socket\nfor port in (22, 2049, 6817, 6819):\n"
+    knock += " with socket.socket() as s:\n  s.settimeout(4); s.bind(('{}', 0))\n"
+    knock += "  s.connect_ex(('192.0.2.1', port)) or print(port)"
+    lab.root("gpu01", "ip address replace 192.0.2.77/24 dev eth0")
+    for source, ports in (("192.0.2.77", "22"), ("192.0.2.3", "22 2049 6817 6819")):
+        found = lab.root("gpu01", f'python3 -c "{knock.format(source)}"').stdout
+        assert found.split() == ports.split()
+
+
+def test_a_change_that_locks_the_admin_out_is_undone(lab):
+    def shut(inventory):
+        inventory["access"]["firewall"]["ssh_from"] = "203.0.113.0/24"
+
+    before = lab.root("gate", "nft list ruleset").stdout
+    deploy = ["deploy", str(lab.variant(shut)), "--yes", "--limit", "gate"]
+    error = rackwright_json(*deploy, status=1)["hosts"]["gate"]["error"]
+    assert "no new login got in" in error and "has been undone" in error
+    assert lab.root("gate", "nft list ruleset").stdout == before
+
+    with subprocess.Popen(["rackwright", *deploy], stdout=-3, stderr=-3) as killed:
+        eventually("the lockout", lambda: "203.0" in lab.root("gate", "nft list ruleset").stdout)
+        killed.kill()
+    time.sleep(100)
+    eventually("the timer", lambda: not lab.ssh("gate", "true", status=None).returncode)
+    assert lab.root("gate", "nft list ruleset").stdout == before
+    assert statuses(lab.command("plan", "--limit", "gate")) == {"gate": "unchanged"}
+
+
+def test_people_leave_expire_and_return(lab):
+    roster = lab.site / "people.csv"
+    whole = roster.read_text()
+    header, ada, *_ = whole.splitlines()
+    try:
+        roster.write_text(f"{header}\n{ada}\n")
+        (blocker,) = lab.deploy("--limit", "login", status=1)["hosts"]["login"]["blockers"]
+        assert "--lock-users 2" in blocker["fix"]
+        roster.write_text(f"{header};Expires\n{ada};31.01.2020\n")
+        lab.deploy("--limit", "login", "--lock-users", "3")
+        for user in ("ada", "grace"):
+            ssh(lab, user, "lab", "true", status=255)
+        assert "limit" in lab.root("login", "sudo -u lin sbatch --wrap true", status=1).stderr
+        assert "vision" in lab.root("login", "sacct -nX -u lin -S 2020-01-01 -o Account").stdout
+    finally:
+        roster.write_text(whole)
+    lab.deploy("--limit", "login")
+    ssh(lab, "ada", "lab", "test -e batch.sh")
+    lab.user("lin", "srun true")
+
+
+def test_welcomes_go_out_once_and_every_example_in_the_guide_runs(lab):
+    server = "python3 -m aiosmtpd -n -l 127.0.0.1:2525 -c aiosmtpd.handlers.Mailbox /tmp/mail"
+    lab.root("login", f"rm -rf /tmp/mail; systemd-run --collect --unit smtp {server}")
+    eventually("the server", lambda: "2525" in lab.root("login", "ss -ltn").stdout)
+    mail = {"server": "127.0.0.1", "port": 2525, "encryption": "none", "sender": "lab@example.org"}
+    deploy = ("deploy", lab.variant(lambda it: it.update(mail=mail)), "-y", "--limit", "login")
+    rackwright(*deploy)
+    assert statuses(rackwright_json(*deploy)) == {"login": "unchanged"}
+
+    def inbox():
+        return lab.root("login", "cat /tmp/mail/new/*").stdout
+
+    assert sorted(re.findall(r"(?m)^To: (\w+)", inbox())) == ["ada", "grace"]
+    assert "User grace\n    HostName login\n    ProxyJump lab-gateway" in inbox()
+
+    # Debian's own PyTorch and Jupyter stand in for pip's.
+    setup = (
+        "python3 -m venv --without-pip --system-site-packages env; ln -sf /usr/bin/jupyter env/bin"
+    )
+    files = set(
+        lab.user("ada", f"{setup}; cp {GUIDE}/examples/* .; ls {GUIDE}/examples").stdout.split()
+    )
+    files -= {"all-reduce.py", "interactive.sh"}
+    assert "GPU 0" in ssh(lab, "ada", "-tt", "lab", "echo nvidia-smi -L | sh interactive.sh").stdout
+    for name, sign in {
+        "batch.sh": "GPU 0",
+        "checkpoint.sh": "finished",
+        "mail.sh": "done",
+        "two-nodes.sh": "rank 1 on cpu counts 2 processes",
+        "jupyter.sh": "http://127.0.0.1:2",
+        "vscode.sh": "Connect VS Code to gpu0",
+    }.items():
+        files.remove(name)
+        job = lab.user("ada", f"sbatch --parsable {name}").stdout.strip()
+        eventually(name, lambda job=job, sign=sign: sign in output(lab, "ada", job), 600)
+        if name == "jupyter.sh":
+            port, node = re.search(r"-L (\d+):\S+ (\w+)", output(lab, "ada", job)).groups()
+            ask = ssh(
+                lab, "ada", "-W", f"localhost:{port}", node, stdin="GET /api HTTP/1.0\r\n\r\n"
+            )
+            assert '"version"' in ask.stdout
+        lab.cancel(job)
+    assert "Name=mail.sh" in inbox()
+
+    assert files == {"torque.pbs"}
+    job = lab.user("ada", "qsub torque.pbs").stdout.split()[-1]
+    eventually(
+        "qsub's job",
+        lambda: (
+            "GPU 0" in lab.user("ada", "cat torque.o* slurm-" + job + ".out", status=None).stdout
+        ),
+    )
+    held = lab.user("ada", "qsub -h torque.pbs").stdout.split()[-1]
+    assert re.search(rf"(?m)^{held} +torque +ada", lab.user("ada", "qstat").stdout)
+    lab.user("ada", f"qdel {held}")
+    wait_for(lab, held, "CANCELLED")
+    lab.root("login", "systemctl stop smtp")
+
+
+def test_users_come_from_a_real_slapd(lab):
+    script = Path(__file__).with_name("start_slapd.sh").read_text()
+    key = (lab.site / "people.csv").read_text().splitlines()[1].split(";")[3]
+    (lab.site / "ca.pem").write_text(lab.root("login", f"key='{key}'\n{script}").stdout)
+    ldap = {"servers": "ldap://login", "base": "dc=example,dc=org", "groups": "hpc"}
+    ldap |= {"ca_file": str(lab.site / "ca.pem"), "bind_dn": "cn=reader,dc=example,dc=org"}
+    variant = lab.variant(lambda inventory: inventory.update(ldap=ldap))
+    rackwright("secrets", "set", "ldap_password", variant, stdin="pa$$ #word")
+    rackwright("deploy", variant, "--yes")
+    assert rackwright_json("verify", variant, "--limit", "login,gate")["failed"] == 0
+
+    def can_work():
+        return ssh(lab, "noor", "lab", "srun sh -c 'id -un; pwd'", status=None).stdout.split()
+
+    assert eventually("a home and an account", can_work) == ["noor", "/home/noor"]
+    lab.root("login", "id outsider")
+    ssh(lab, "outsider", "lab", "true", status=255)
