@@ -93,4 +93,4 @@ guide:
 
 users:
   ada: {uid: 2001, email: ada@example.org}
-  grace: {uid: 2002, email: grace@example.org, expires: 2099-06-30}
+  grace: {uid: 2002, email: grace@example.org, expires: "2099-06-30"}
