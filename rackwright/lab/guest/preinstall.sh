@@ -7,8 +7,8 @@ mount --bind "$2" mnt
 printf '#!/bin/sh\nexit 101\n' >usr/sbin/policy-rc.d
 chmod 755 usr/sbin/policy-rc.d
 
-before=$(find etc/systemd/system/*.wants -type l)
+before=$(find etc/systemd/system -type l)
 chroot . sh -c 'apt-get install --yes --no-install-recommends /mnt/*.deb'
-find etc/systemd/system/*.wants -type l | grep -vxF "$before" | xargs rm -f
+find etc/systemd/system -type l | grep -vxF "$before" | xargs rm -f
 
 rm -f usr/sbin/policy-rc.d etc/munge/munge.key
