@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.lab.driver import LabDriver, statuses
-from tests.support import ROOT, example, rackwright, run, save
+from tests.support import ROOT, example, new_key, rackwright, run, save
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
@@ -32,12 +32,16 @@ def rehearse(folder, site, *flags):
 def test_one_bare_debian_12_machine_holds_every_role(tmp_path):
     site = example("small-fair-share")
     site["nodes"][0]["gpus"] = [{"model": "k80"}, {"model": "p40"}]
+    site["users"]["grace"]["ssh_keys"] = new_key(tmp_path / "key")
     lab = rehearse(tmp_path, site, "--bare", "cortex")
     assert "22.05" in lab.root("cortex", "sinfo --version").stdout
     for options, count in (("--gres=gpu:k80:1", 1), ("", 0)):
         listed = lab.user("ada", f"srun {options} nvidia-smi -L", "cortex", status=None).stdout
         assert listed.count("GPU 0: NVIDIA Tesla K80") + listed.count("GPU 1") == count
         assert count or "No devices found" in listed
+    login = lab.ssh("cortex", "nvidia-smi -L", "-l", "grace", "-i", tmp_path / "key", status=6)
+    assert "No devices found" in login.stdout
+    assert "GPU 1" in lab.ssh("cortex", "nvidia-smi -L").stdout
 
 
 def test_a_site_with_mixed_cards_and_an_outside_nas_is_rehearsed(tmp_path):
