@@ -93,7 +93,8 @@ end
 
 -- The QOS, and a sentence for the user. With no QOS, the sentence is a refusal.
 local function choose(job)
-  local asked, gpus = given(job.qos, "normal"), gpus_of(job)
+  -- `normal` has no limits, so it means the default, and so does a list, which could hold it.
+  local asked, gpus = given((job.qos or ""):lower():match("^[%w_-]+$"), "normal"), gpus_of(job)
   local is_over = site.guarantee and gpus > site.guarantee
   local warning = (" It may be preempted: it then gets a signal and %d s, and %s."):format(
     site.grace, job.script and job.requeue ~= 0 and "is requeued" or "is cancelled")
@@ -111,7 +112,7 @@ local function choose(job)
   local has_shards = ((job.tres_per_node or "") .. (job.tres_per_job or "")):find("shard")
   if asked == "guaranteed" and has_shards and site.lends then
     return nil, "Shards always borrow their GPU. Leave --qos out."
-  elseif asked and not asked:find("borrowed") then
+  elseif asked and asked ~= "borrowed" then
     return gpus == 0 and job.shared ~= 0 and asked == "guaranteed" and "cpu" or asked
   elseif site.lends and (asked == "borrowed" or is_over or has_shards) then
     return "borrowed", "This job borrows idle GPUs." .. warning
@@ -150,7 +151,8 @@ function slurm_job_submit(job, _, uid)
 end
 
 function slurm_job_modify(change, _, _, uid)
-  if uid ~= 0 and change.qos and (change.qos:find("normal") or change.qos:find("interactive")) then
+  local open = {guaranteed = true, cpu = true, borrowed = site.lends}
+  if uid ~= 0 and change.qos and not open[change.qos] then
     return refuse("A job cannot move to that QOS. Cancel it, and submit it again.")
   end
   return slurm.SUCCESS

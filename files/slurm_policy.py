@@ -7,8 +7,10 @@ history stay: an association that has left only loses the right to submit.
 
 from __future__ import annotations
 
+import fcntl
 import grp
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -107,7 +109,8 @@ def memberships(policy: dict[str, Any]) -> dict[str, list[str]]:
         except KeyError:
             sys.exit(f"LDAP does not answer for the group {group}, so nothing is changed")
     return {
-        user: [group for group in groups if group in policy["accounts"]] or [policy["others"]]
+        user.lower(): [group for group in groups if group in policy["accounts"]]
+        or [policy["others"]]
         for user, groups in (groups_of | policy["users"]).items()
         if not set(user) & set(",=\"' ")
     }
@@ -126,6 +129,8 @@ def _gpu_part(limits: str) -> str:
 def main() -> None:
     if sys.argv[1:] not in (["plan"], ["apply"]):
         sys.exit("usage: slurm-policy plan|apply")
+    # A deploy and the timer for LDAP's users may come at once.
+    fcntl.flock(os.open(POLICY.parent, os.O_RDONLY), fcntl.LOCK_EX)
     policy = json.loads(POLICY.read_text())
     for command in [*qos_commands(policy["qos"]), *association_commands(policy)]:
         print(" ".join(command))

@@ -17,7 +17,7 @@ class InUse:
             with contextlib.suppress(OSError):
                 self._read_process(process)
 
-    def has_job(self, uid: int) -> bool:
+    def has_job(self, uid: int, other_uid: int = -1) -> bool:
         """Cheap enough to ask before each deletion, so a job that starts meanwhile counts."""
         # The prolog makes a folder here, owned by the job's user, before the job runs.
         status = os.stat(self._jobs)  # noqa: PTH116
@@ -25,14 +25,15 @@ class InUse:
             self._jobs_version = version
             for folder in Path(self._jobs).iterdir():
                 with contextlib.suppress(FileNotFoundError):
-                    self._busy.add(owner := folder.lstat().st_uid)
-                    if owner == 0:
+                    if owner := folder.lstat().st_uid:
+                        self._busy.add(owner)
+                    else:
                         self._jobs_version = None  # the prolog has yet to hand it over
-        return uid in self._busy
+        return uid in self._busy or other_uid in self._busy
 
     def _read_process(self, process: Path) -> None:
         if b"slurmstepd.scope/job_" in (process / "cgroup").read_bytes():
-            self._busy.add(process.stat().st_uid)
+            self._busy |= {process.stat().st_uid} - {0}
         for link in [process / "cwd", *(process / "fd").iterdir()]:
             with contextlib.suppress(OSError):
                 # The name first: a stat of a file elsewhere could hang on a dead server.

@@ -53,7 +53,7 @@ class Sweeper:
         cutoff: float,
         horizon: float,
         open_inodes: set[int],
-        has_job: Callable[[], bool],
+        has_job: Callable[[int], bool],
         log: IO[str],
         dry_run: bool,
     ) -> None:
@@ -69,7 +69,7 @@ class Sweeper:
         if used >= self.horizon:
             return
         size, verb = status.st_blocks * 512, "would_delete"
-        if used >= self.cutoff or status.st_ino in self.open_inodes or self.has_job():
+        if used >= self.cutoff or status.st_ino in self.open_inodes or self.has_job(status.st_uid):
             self.at_risk += 1
             self.at_risk_bytes += size
             if len(self.examples) < EXAMPLES:
@@ -94,7 +94,12 @@ class Sweeper:
     def folder(self, parent: int, name: str, status: os.stat_result) -> None:
         # Not the atime, which this walk changes.
         is_old = max(status.st_mtime, status.st_ctime) < self.cutoff
-        if self.dry_run or not is_old or status.st_ino in self.open_inodes or self.has_job():
+        if (
+            self.dry_run
+            or not is_old
+            or status.st_ino in self.open_inodes
+            or self.has_job(status.st_uid)
+        ):
             return
         with contextlib.suppress(OSError):  # unless it is empty
             os.rmdir(name, dir_fd=parent)

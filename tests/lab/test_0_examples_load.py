@@ -25,6 +25,7 @@ SUBMISSIONS = [
     ("small-fair-share", "grace", "--gres=gpu:1 -q guaranteed", "^guaranteed gpu $"),
     ("small-fair-share", "grace", "--gres=gpu:2 -q guaranteed", "^sbatch.*leave --qos out to"),
     ("small-fair-share", "grace", "--gres=gpu:2 -q normal", "^borrowed"),
+    ("small-fair-share", "grace", "--gres=gpu:2 -q guaranteed,NORMAL", "^borrowed"),
     ("small-fair-share", "grace", "--gres=gpu -q cpu", "^sbatch.*without GPUs"),
     ("mixed-nfs", "ada", "--gres=gpu:h100:1", "^sbatch.*one of: a100, v100"),
     ("mixed-nfs", "ada", "--gres=gpu:a100:9", "^sbatch.*more than 8 a100 GPUs.*--nodes"),

@@ -116,6 +116,7 @@ def test_a_node_crashes_boots_without_storage_and_recovers_by_itself(lab):
         lab.root("head", "systemctl start nfs-server")
     for node in ("gpu01", "gpu02"):
         eventually(f"{node} to return", lambda node=node: lab.drain_reason(node) == "none", 400)
+    assert statuses(lab.command("plan", "--limit", "gpu01")) == {"gpu01": "unchanged"}
     assert "GPU 0" in lab.user("ada", "srun -w gpu01 --gres=gpu:1 nvidia-smi -L").stdout
     assert lab.user("grace", "srun -w gpu02 cat through-the-outage").stdout == "before\nduring\n"
 

@@ -134,6 +134,15 @@ def test_an_open_file_is_spared(area):
     assert (held.exists(), other.exists()) == (True, False)
 
 
+def test_a_running_users_file_is_spared_in_anothers_folder(area):
+    guests, own = area.add("guests"), area.add("own")
+    (area.jobs / "7").mkdir()
+    for path in (guests, area.jobs / "7"):
+        os.chown(path, UID + 1, UID + 1)
+    area.warn_and_purge()
+    assert (guests.exists(), own.exists()) == (True, False)
+
+
 def test_a_job_that_starts_during_the_walk_stops_the_deleting(area, monkeypatch):
     files, unlink = [area.add(str(number)) for number in range(9)], os.unlink
 
