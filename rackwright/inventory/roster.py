@@ -60,7 +60,9 @@ def _text(roster: Roster) -> str:
 
 
 def _read_rows(roster: Roster, text: str) -> None:
-    text = re.sub(r"\Asep=.\n", "\n", text)
+    # A title, or Excel's sep=, may stand above the header. Blank lines keep the numbering.
+    if header := re.search(r"(?im)^(.*[,;\t])?[ \"]*uid[ _]?(number)?[ \"]*([,;\t]|$)", text):
+        text = "\n" * text.count("\n", 0, header.start()) + text[header.start() :]
     first_line = text.lstrip().partition("\n")[0]
     delimiter = max(",;\t", key=first_line.count)
     rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -93,7 +95,7 @@ def _header(roster: Roster, line: int, cells: list[str]) -> list[str | None]:
             roster.report(line, cause, f"did you mean '{meant}'?", warning=True)
     for needed in ("user", "uid"):
         if needed not in columns:
-            fix = "the first row has to name the columns, with user and uid among them"
+            fix = "a row above the users has to name the columns, with user and uid among them"
             raise UnreadableError(line, f"there is no column {needed}", fix)
     return columns
 
@@ -102,7 +104,7 @@ def _add(
     roster: Roster, line: int, columns: list[str | None], cells: list[str], names: TypeAdapter[str]
 ) -> None:
     if len(cells) < len(columns) or any(cells[len(columns) :]):
-        cause = f"the row has {len(cells)} cells, and the first row {len(columns)}"
+        cause = f"the row has {len(cells)} cells, and the header {len(columns)}"
         roster.report(line, cause, "the file may be cut off, or a comma needs quotes")
         return
     given = {key: cell for key, cell in zip(columns, cells, strict=False) if key and cell}

@@ -27,6 +27,7 @@ def roster(tmp_path, lab_inventory):
 @pytest.mark.parametrize("gap", [",", ";", "\t"])
 def test_a_roster_is_read_as_a_spreadsheet_saves_it(roster, encoding, gap):
     rows = [
+        ["Lab members, 2027"],
         ["Username", "UID", "Full Name", "Groups", "SSH key", "Expires", "Notes", ""],
         ["no", " 2003", '"Ruiz, Zoë ""Z"""', '"a, b"', f'"{KEY} x\n{KEY}"', "3/31/2027", "=1", ""],
         [""] * 8,
