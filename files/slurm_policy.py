@@ -1,8 +1,9 @@
 #!/usr/bin/python3 -IS
 """Makes Slurm's QOS, accounts and associations match /etc/rackwright/policy.json.
 
-`plan` prints the sacctmgr commands, and `apply` runs them. Nothing is ever deleted, so usage and
-history stay: an association that has left only loses the right to submit.
+plan       prints the sacctmgr commands
+apply      runs them. Nothing is deleted, so history stays: who has left only cannot submit
+introduce  also gives waiting jobs an account, without which they would never start once enforced
 """
 
 from __future__ import annotations
@@ -116,6 +117,16 @@ def memberships(policy: dict[str, Any]) -> dict[str, list[str]]:
     }
 
 
+def give_jobs_accounts(members: dict[str, list[str]]) -> None:
+    waiting = ["squeue", "-ah", "-t", "PENDING", "-o", "%A|%u|%a"]
+    for row in subprocess.check_output(waiting, text=True).splitlines():
+        job, user, account = row.split("|", 2)
+        if user in members and account not in members[user]:
+            update = ["scontrol", "update", f"JobId={job}", f"Account={members[user][0]}"]
+            # It fails for a job that has just started, which needs none.
+            subprocess.run(update, check=False)
+
+
 def _seconds(time: str) -> str:
     """sacctmgr prints this one as a time, but takes only seconds."""
     parts = reversed(time.replace("-", ":").split(":"))
@@ -127,15 +138,17 @@ def _gpu_part(limits: str) -> str:
 
 
 def main() -> None:
-    if sys.argv[1:] not in (["plan"], ["apply"]):
-        sys.exit("usage: slurm-policy plan|apply")
+    if sys.argv[1:] not in (["plan"], ["apply"], ["introduce"]):
+        sys.exit("usage: slurm-policy plan|apply|introduce")
     # A deploy and the timer for LDAP's users may come at once.
     fcntl.flock(os.open(POLICY.parent, os.O_RDONLY), fcntl.LOCK_EX)
     policy = json.loads(POLICY.read_text())
     for command in [*qos_commands(policy["qos"]), *association_commands(policy)]:
         print(" ".join(command))
-        if sys.argv[1] == "apply":
+        if sys.argv[1] != "plan":
             sacctmgr("--immediate", *command)
+    if sys.argv[1] == "introduce":
+        give_jobs_accounts(memberships(policy))
 
 
 if __name__ == "__main__":

@@ -57,7 +57,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File("/etc/slurm/job_submit.lua", submission.script(cluster), restarts=("slurmctld",))
     yield File("/etc/rackwright/policy.json", json.dumps(accounting.wanted(cluster), indent=1))
     yield File(PROGRAM, shipped("slurm_policy.py"), 0o755)
-    early = Action("make Slurm's accounts before they are enforced", (_APPLY,))
+    introduce = Command((PROGRAM, "introduce"), timeout=3600)
+    early = Action("make Slurm's accounts before they are enforced", (introduce,))
     yield Task("first accounts", Phase.DATA, ("sh", "-c", _IS_LAX), lambda out: [early] * bool(out))
     # After the controller, which tells accounting what a GPU is.
     yield Task("accounts", Phase.GPUS, (PROGRAM, "plan"), _reconcile)
