@@ -91,6 +91,26 @@ local function interactive(job, gpus)
   return "interactive"
 end
 
+-- Slurm renews slurm.jobs at most once a second, so what was granted since is kept here.
+local known_jobs, granted = nil, {}
+
+local function granted_lately()
+  if known_jobs ~= slurm.jobs then known_jobs, granted = slurm.jobs, {} end
+  return granted
+end
+
+-- The GPUs of a user's guaranteed jobs that wait, run or are suspended.
+local function claimed_by(uid)
+  local sum = granted_lately()[uid] or 0
+  for _, other in pairs(slurm.jobs) do
+    if other.user_id == uid and other.job_state % 256 < 3 and other.qos == "guaranteed" then
+      local gpus = tonumber((other.tres_fmt_req_str or ""):match("gres/gpu=(%d+)") or 0)
+      sum = sum + gpus * math.max(1, other.array_task_cnt or 1)
+    end
+  end
+  return sum
+end
+
 -- The QOS, and a sentence for the user. With no QOS, the sentence is a refusal.
 local function choose(job)
   -- `normal` has no limits, so it means the default, and so does a list, which could hold it.
@@ -108,21 +128,29 @@ local function choose(job)
     return nil, ("You are guaranteed %d GPU(s), and this job asks for %d. Ask for fewer%s."):format(
       site.guarantee, gpus, site.lends and ", or leave --qos out to borrow them" or "")
   end
-  -- A whole node comes with its GPUs, and a shard keeps one busy.
+  -- A shard keeps a GPU busy, and a whole node comes with all of its own.
   local has_shards = ((job.tres_per_node or "") .. (job.tres_per_job or "")):find("shard")
+  local is_whole = job.shared == 0
   if asked == "guaranteed" and has_shards and site.lends then
     return nil, "Shards always borrow their GPU. Leave --qos out."
   elseif asked and asked ~= "borrowed" then
-    return gpus == 0 and job.shared ~= 0 and asked == "guaranteed" and "cpu" or asked
-  elseif site.lends and (asked == "borrowed" or is_over or has_shards) then
+    return gpus == 0 and not is_whole and asked == "guaranteed" and "cpu" or asked
+  elseif not site.lends then
+    return gpus == 0 and not is_whole and "cpu" or "guaranteed"
+  elseif asked or is_over or has_shards or is_whole then
     return "borrowed", "This job borrows idle GPUs." .. warning
-  elseif gpus == 0 and job.shared ~= 0 then
+  elseif gpus == 0 then
     return "cpu"
-  elseif site.lends and site.takes_qos_lists then
-    return "guaranteed,borrowed", ("Beyond your %d guaranteed GPU(s), this job borrows."):format(
-      site.guarantee) .. warning .. " To wait instead, add --qos=guaranteed."
   end
-  return "guaranteed"
+  local has_room = claimed_by(job.user_id) + gpus <= site.guarantee
+  if has_room and not job.array_inx then
+    return "guaranteed"
+  elseif has_room and job.begin_time == 0 then
+    -- Time for tend-borrowers to move the array's first tasks into the guarantee.
+    job.begin_time = os.time() + 20
+  end
+  return "borrowed", ("Beyond your %d guaranteed GPU(s), this job borrows."):format(site.guarantee)
+    .. warning .. " To wait instead, add --qos=guaranteed."
 end
 
 local function refuse(sentence, code)
@@ -143,6 +171,9 @@ function slurm_job_submit(job, _, uid)
   if not qos then return refuse(said) end
   if said then slurm.log_user("%s", said) end
   job.qos = qos
+  if qos == "guaranteed" then
+    granted_lately()[job.user_id] = (granted_lately()[job.user_id] or 0) + gpus_of(job)
+  end
   local owner = site.owners[job.account or job.default_account or ""]
   if owner and partitions == owner.within and not why_not(job, owner.partition) then
     job.partition = owner.partition .. "," .. partitions

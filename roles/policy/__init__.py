@@ -12,17 +12,20 @@ from rackwright.resources import (
     PartitionSetting,
     Phase,
     Resource,
+    Service,
     SlurmSetting,
     Task,
 )
 from rackwright.roles.policy import accounting, submission
 from rackwright.roles.policy.rules import validate
-from rackwright.templates import shipped
+from rackwright.templates import shipped, template
 
 __all__ = ["SECTIONS", "contribute", "declare", "validate"]
 
 SECTIONS = {"policy": Policy}
 PROGRAM = "/usr/local/sbin/slurm-policy"
+TENDER = "/usr/local/lib/rackwright/tend-borrowers"
+UNIT = "rackwright-borrowers"
 _APPLY = Command((PROGRAM, "apply"), timeout=3600)
 # Succeeds only while a controller runs that has yet to enforce accounts.
 _IS_LAX = "systemctl -q is-active slurmctld && scontrol show config | grep 'StorageEnforce *= none'"
@@ -62,6 +65,13 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Task("first accounts", Phase.DATA, ("sh", "-c", _IS_LAX), lambda out: [early] * bool(out))
     # After the controller, which tells accounting what a GPU is.
     yield Task("accounts", Phase.GPUS, (PROGRAM, "plan"), _reconcile)
+    if (policy := cluster.section(Policy)).lends:
+        grace = f" {policy.grace}" if accounting.requeues_on_exit(cluster) else ""
+        command = f"{TENDER} {policy.guaranteed_gpus}{grace}"
+        unit = template(__file__, "tend.service.j2", command=command)
+        yield File(TENDER, shipped("tend_borrowers.py"), 0o755, restarts=(UNIT,))
+        yield File(f"/etc/systemd/system/{UNIT}.service", unit, restarts=(UNIT,))
+        yield Service(UNIT, Phase.GPUS)
 
 
 def _preemption(cluster: Cluster) -> Iterator[SlurmSetting]:

@@ -8,13 +8,20 @@ from rackwright.model.policy import OTHERS, Policy
 from rackwright.model.units import MINUTE, slurm_time
 
 
+def requeues_on_exit(cluster: Cluster) -> bool:
+    """Whether Slurm requeues a preempted job that ends during its grace."""
+    return cluster.head.slurm_release >= "24.05"
+
+
 def wanted(cluster: Cluster) -> dict[str, Any]:
     policy = cluster.section(Policy)
     has_gpus = any(node.gpus for node in cluster.group_leaders)
     preempts = "borrowed" if policy.lends else ""
     cap = f"gres/gpu={policy.guaranteed_gpus}" if policy.guaranteed_gpus else ""
+    # tend_borrowers.py ends a job when its grace is over; Slurm is the backstop.
+    margin = 45 if requeues_on_exit(cluster) else 0
     qos = {
-        "borrowed": {"Priority": "1", "GraceTime": str(policy.grace)},
+        "borrowed": {"Priority": "1", "GraceTime": str(policy.grace + margin)},
         "guaranteed": {"Priority": "10", "MaxTRESPerUser": cap, "Preempt": preempts},
         # A job with no GPU has no claim to preempt one that has.
         "cpu": {"Priority": "1", "MaxTRESPerUser": "gres/gpu=0" if has_gpus else ""},

@@ -13,7 +13,6 @@ def script(cluster: Cluster) -> str:
         "guarantee": policy.guaranteed_gpus,
         "lends": policy.lends,
         "grace": policy.grace,
-        "takes_qos_lists": cluster.head.slurm_release >= "24.11",
         "lane": lane and {"minutes": -(-lane.max_time // MINUTE), "gpus": lane.gpus},
         "default_partition": cluster.default_partition,
         "partitions": {name: _partition(cluster, name) for name in cluster.partitions},

@@ -17,7 +17,10 @@ from tests.support import EXAMPLES, example, run, save
 pytestmark = pytest.mark.lab
 # Example, user, options, and a pattern for the job's QOS and partition, then what sbatch said.
 SUBMISSIONS = [
-    ("small-fair-share", "grace", "--gres=gpu:1", "^guaranteed"),
+    ("small-fair-share", "grace", "--gres=gpu:1", "^guaranteed gpu $"),
+    ("small-fair-share", "grace", "--gres=gpu:1", "^borrowed gpu .*add --qos=guaranteed"),
+    ("small-fair-share", "ada", "--gres=gpu:1 -a 1-3", "^borrowed"),
+    ("small-fair-share", "ada", "--exclusive", "^borrowed"),
     ("small-fair-share", "grace", "-n1", "^cpu gpu $"),
     ("small-fair-share", "ada", "-n1", "^cpu imaging-owned,gpu $"),
     ("small-fair-share", "grace", "-p imaging-owned", "^sbatch: .*Invalid account"),

@@ -126,9 +126,9 @@ def test_a_policy_arrives_under_running_and_waiting_jobs(lab):
 
 def test_the_dispute(lab):
     lab.user("ada", f"cp {GUIDE}/examples/* .")
-    said = [lab.user("ada", "STEPS=9999 sbatch --parsable checkpoint.sh") for _ in range(4)]
-    assert all("may be preempted" in done.stderr for done in said)
-    jobs = [done.stdout.strip() for done in said]
+    said = lab.user("ada", "for n in 1 2 3 4; do STEPS=9999 sbatch --parsable checkpoint.sh; done")
+    assert said.stderr.count("may be preempted") == 3
+    jobs = said.stdout.split()
     for job in jobs:
         eventually("a start", lambda job=job: "starting at step 0" in output(lab, "ada", job))
     assert sorted(field(lab, job, "QOS") for job in jobs) == ["borrowed"] * 3 + ["guaranteed"]
@@ -148,21 +148,41 @@ def test_the_dispute(lab):
 
     lab.user("ada", f"echo 9997 >checkpoint-{victim}.txt")
     lab.root("login", f"scancel {patient} {claim}")
+    lab.root("login", f"scontrol update JobId={victim} StartTime=now")
     wait_for(lab, victim, "COMPLETED")
+    assert field(lab, victim, "Restarts") == "1"
     assert re.search(r"(?s)step 0\n.*saved at.*step 9997\n.*finished", output(lab, "ada", victim))
     lab.cancel(*jobs)
 
 
 def test_a_borrower_that_ignores_its_signal_keeps_its_grace_and_no_more(lab):
-    hog = lab.start_job("ada", "-N2 --gres=gpu:2")
+    hog = lab.start_job("ada", "-N2 --gres=gpu:2", '[ "$SLURM_RESTART_COUNT" ] || sleep 1500')
+    lab.root("login", "systemctl restart slurmctld")
+    assert field(lab, hog, "QOS") == "borrowed"
     claim = submit(lab, "grace", "--gres=gpu:1", "true")
     wait_for(lab, claim, "COMPLETED")
     times = (datetime.fromisoformat(field(lab, claim, n)) for n in ("StartTime", "SubmitTime"))
     waited = (next(times) - next(times)).total_seconds()
     print(f"started after {waited} s")
     assert waited >= GRACE
-    assert field(lab, hog, "Restarts") == "1"
-    lab.cancel(hog)
+    lab.root("login", f"scontrol update JobId={hog} StartTime=now")
+    wait_for(lab, hog, "COMPLETED")
+    assert field(lab, hog, "Restarts") == "1", "it ran again after it had finished"
+
+
+def test_an_array_takes_the_guarantee_first_and_a_waiting_job_moves_into_it(lab):
+    def queue():
+        return lab.root("login", "squeue -hr -S i -o '%T %q'").stdout.splitlines()
+
+    array = submit(lab, "ada", "--gres=gpu:1 --array=1-6")
+    started = ["RUNNING guaranteed", *["RUNNING borrowed"] * 3, *["PENDING borrowed"] * 2]
+    eventually("the array", lambda: sorted(queue()) == sorted(started))
+    lab.root(
+        "login", f"scontrol update NodeName=gpu[01-02] State=DRAIN Reason=x; scancel {array}_1"
+    )
+    eventually("the move", lambda: queue().count("PENDING guaranteed") == 1)
+    lab.cancel(array)
+    lab.root("login", "scontrol update NodeName=gpu[01-02] State=RESUME")
 
 
 def test_an_owner_goes_first_on_the_owned_node(lab):

@@ -25,7 +25,7 @@ def test_every_site_gets_a_guide_whose_examples_parse(cluster_from, name):
 
 def test_the_guide_follows_the_inventory(cluster_from, tmp_path):
     files = pages(cluster_from(example("mixed-nfs")))
-    for fact in ("14 days", "8 GPUs", "unused for 30 days", "`--qos=borrowed`", "/raid/$USER"):
+    for fact in ("14 days", "8 GPUs", "unused for 30 days", "`--qos=guaranteed`", "/raid/$USER"):
         assert fact in files["guide.md"]
     config = re.search(r"(?s)```\n(Host .*?)```", files["guide.md"])[1]
     (tmp_path / "config").write_text(config)

@@ -1,0 +1,69 @@
+#!/usr/bin/python3 -IS
+"""Looks after jobs that borrow GPUs. Arguments: the guarantee, and for Slurm 24.05 on, the grace.
+
+It moves a waiting job into its user's guarantee when that has room. Slurm's own way, a list of
+QOS, is unsafe in 24.11.5: an array crashes the controller, and a restart makes every running
+borrower guaranteed.
+
+It also ends a preempted batch script when its grace is over, just before Slurm would. Slurm
+requeues it either way, but a job that Slurm ended stays marked, and runs once more after it has
+finished.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+POLL_SECONDS = 10
+FIELDS = "JobArrayID UserID State QOS tres-alloc OverSubscribe BatchFlag PreemptTime Reason"
+CANNOT_START = ("Dependency", "JobHeld", "JobArrayTaskLimit")
+
+
+def commands(rows: str, guarantee: int, grace: int | None, now: float) -> Iterator[list[str]]:
+    jobs = [dict(zip(FIELDS.split(), row.split("|"))) for row in rows.splitlines()]
+    held: Counter[str] = Counter()
+    for job in jobs:
+        if job["QOS"] == "guaranteed" and job["State"] != "COMPLETING":
+            held[job["UserID"]] += _gpus(job)
+    for job in jobs:
+        if job["QOS"] != "borrowed":
+            continue
+        if job["State"] == "PENDING":
+            # A whole node may bring more GPUs than the job asks for.
+            is_ready = job["OverSubscribe"] != "NO" and not job["Reason"].startswith(CANNOT_START)
+            if is_ready and 0 < _gpus(job) <= guarantee - held[job["UserID"]]:
+                held[job["UserID"]] += _gpus(job)
+                yield ["scontrol", "update", f"JobId={job['JobArrayID']}", "QOS=guaranteed"]
+        elif grace and job["State"] == "RUNNING" and job["BatchFlag"] != "0":
+            since = job["PreemptTime"]
+            if since.isdigit() and now >= int(since) + grace:
+                yield ["scancel", "--batch", "--signal=KILL", job["JobArrayID"]]
+
+
+def _gpus(job: dict[str, str]) -> int:
+    found = re.search(r"gres/gpu=(\d+)", job["tres-alloc"])
+    return int(found[1]) if found else 0
+
+
+def main() -> None:
+    guarantee, grace = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else None
+    columns = ",".join(f"{field}:0|" for field in FIELDS.split())
+    squeue = ["squeue", "--all", "--noheader", "--array", "--sort=i", "--Format", columns]
+    os.environ["SLURM_TIME_FORMAT"] = "%s"
+    while True:
+        # While the controller is away, there are no rows.
+        rows = subprocess.run(squeue, stdout=subprocess.PIPE, text=True, check=False).stdout
+        for command in commands(rows, guarantee, grace, time.time()):
+            print(*command, flush=True)
+            subprocess.run(command, check=False)
+        time.sleep(POLL_SECONDS)
+
+
+if __name__ == "__main__":
+    main()
