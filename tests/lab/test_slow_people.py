@@ -41,7 +41,7 @@ def site(folder):
         "mounts": {},
         "users": {},
         "roster": "people.csv",
-        "admins": {"ops": {"uid": 1900, "ssh_keys": key}},
+        "admins": {"ops": {"uid": 1900, "ssh_keys": key, "groups": "vision"}},
         "site_roles": "extras",
         "slurm": {"torque": True},
         "guide": {"port": 8600},
