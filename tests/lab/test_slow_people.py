@@ -353,7 +353,8 @@ def test_welcomes_go_out_once_and_every_example_in_the_guide_runs(lab):
         lab.user("ada", f"{setup}; cp {GUIDE}/examples/* .; ls {GUIDE}/examples").stdout.split()
     )
     files -= {"all-reduce.py", "interactive.sh"}
-    assert "GPU 0" in ssh(lab, "ada", "-tt", "lab", "echo nvidia-smi -L | sh interactive.sh").stdout
+    shell = ssh(lab, "ada", "-tt", "lab", "sh interactive.sh", stdin="nvidia-smi -L; exit\n")
+    assert "GPU 0" in shell.stdout
     for name, sign in {
         "batch.sh": "GPU 0",
         "checkpoint.sh": "finished",
