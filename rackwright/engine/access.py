@@ -56,10 +56,6 @@ def pyinfra_hosts(
     }
     shared = {name: value for name, value in shared.items() if value}
     routes = get_ssh_config(shared.get("ssh_config_file"))
-    for entry in vars(routes)["_config"] if routes else ():
-        # pyinfra hands a second jump host's port to paramiko as text, which it cannot send.
-        if str(entry["config"].get("port")).isdigit():
-            entry["config"]["port"] = int(entry["config"]["port"])
     return [(node.name, {**shared, "ssh_hostname": _target(node, routes)}) for node in nodes]
 
 

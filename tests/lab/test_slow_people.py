@@ -251,8 +251,7 @@ def test_the_gateway_passes_everything_on_and_gives_no_shell(lab, tmp_path):
 def test_deploy_goes_through_the_gateway(lab):
     port = json.loads((lab.folder / "lab.json").read_text())["ports"]["gate"]
     routes = f"Host door\n HostName 127.0.0.1\n Port {port}\n"
-    routes += "Host gateway\n HostName 192.0.2.2\n Port 11223\n"
-    routes += "Host gpu01\n HostName 192.0.2.3\n ProxyJump door,gateway\n"
+    routes += "Host gpu01\n HostName 192.0.2.3\n ProxyJump door,192.0.2.2:11223\n"
     routes += (
         f"Host *\n User ops\n IdentityFile {lab.site}/key\n StrictHostKeyChecking accept-new\n"
     )
