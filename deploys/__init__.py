@@ -6,8 +6,18 @@ STORAGE = ("nfs_server", "mounts", "folders", "scratch")
 GPUS = ("nvidia", "gpus")
 SLURM = ("munge", "slurm", "slurmdbd", "slurmctld", "gres", "health", "slurmd", "policy")
 SOFTWARE = ("containers", "enroot", "registry", "software", "burn_in")
-RESEARCHERS = ("guide", "mail")
+MONITORING = ("exporters", "prometheus", "alerts", "grafana", "logs")
+RESEARCHERS = ("guide", "mail", "file_browser")
 
-SITE = (*FOUNDATION, *ACCESS, *STORAGE, *GPUS, *SLURM, *SOFTWARE, *RESEARCHERS)
+SITE = (*FOUNDATION, *ACCESS, *STORAGE, *GPUS, *SLURM, *SOFTWARE, *MONITORING, *RESEARCHERS)
 # All that a machine gets whose only role is gateway.
-ON_A_GATEWAY = ("repositories", "base", "accounts", "ldap", "gateway", "firewall")
+ON_A_GATEWAY = (
+    "repositories",
+    "base",
+    "accounts",
+    "ldap",
+    "gateway",
+    "firewall",
+    "exporters",
+    "logs",
+)

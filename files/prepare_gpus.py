@@ -8,13 +8,18 @@ each card has this time.
 from __future__ import annotations
 
 import json
+import os
 import re
 import shutil
+import stat
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
+
+# A number of NVIDIA's that is past any node's cards.
+NO_CARD = os.makedev(195, 180)
 
 
 class Gpu(NamedTuple):
@@ -23,6 +28,7 @@ class Gpu(NamedTuple):
     pci_id: str
     minor: int
     has_mig_on: bool
+    bus: str = ""
 
 
 def smi(*arguments: str, may_fail: bool = False) -> str:
@@ -41,6 +47,7 @@ def find_gpus() -> list[Gpu]:
             gpu.findtext("pci/pci_device_id", "")[:4].lower(),
             int(gpu.findtext("minor_number", "")),
             gpu.findtext("mig_mode/current_mig") == "Enabled",
+            gpu.findtext("pci/pci_bus_id", "")[-12:].lower(),
         )
         for gpu in ElementTree.fromstring(smi("-q", "-x")).findall("gpu")
     ]
@@ -98,19 +105,38 @@ def limit(gpu: Gpu, wanted: dict[str, int], marks: Path) -> None:
         clock.unlink()
 
 
+def fence(buses: list[str], gpus: list[Gpu], state: Path) -> list[str]:
+    """gres.conf's lines for retired cards. Slurm wants a device also for one that has gone."""
+    lines, minors = [], {gpu.bus: gpu.minor for gpu in gpus}
+    for number, bus in enumerate(buses):
+        twin = state / f"retired{number}"
+        twin.unlink(missing_ok=True)
+        is_there = bus in minors
+        device = Path(f"/dev/nvidia{minors[bus]}").stat().st_rdev if is_there else NO_CARD + number
+        os.mknod(twin, stat.S_IFCHR | 0o600, device)
+        lines.append(f"Name=nic Type=retired File={twin}\n")
+    return lines
+
+
 def main(config: Path, state: Path) -> None:
     cards = json.loads((config / "gpus.json").read_text())
     limits = json.loads((config / "gpu-limits.json").read_text())
     state.mkdir(exist_ok=True)
-    assigned = assign(cards, find_gpus())  # asking nvidia-smi has made /dev/nvidiaN
+    listed = config / "retired-gpus.json"
+    retired = json.loads(listed.read_text()) if listed.exists() else []
+    gpus = find_gpus()  # asking nvidia-smi has made /dev/nvidiaN
+    assigned = assign(cards, [gpu for gpu in gpus if gpu.bus not in retired])
     if shutil.which("nvidia-modprobe"):
         # CUDA would make /dev/nvidia-uvm on first use, which a container cannot.
         subprocess.run(["nvidia-modprobe", "-u", "-c", "0"], check=True)
-    lines = []
+    lines, offered = fence(retired, gpus, state), []
     for index, gpu in sorted(assigned.items(), key=lambda pair: pair[1].minor):
         divide(gpu, cards[index]["mig"])
         limit(gpu, limits[index], state)
         lines += [f"{line} File=/dev/nvidia{gpu.minor}\n" for line in cards[index]["gres"]]
+        offered.append({"uuid": gpu.uuid, "bus": gpu.bus})
+    (state / "offered.new").write_text(json.dumps(offered))
+    (state / "offered.new").replace(state / "offered.json")
     (state / "gres.conf").write_text("".join(sorted(lines, key=lambda line: line.split()[0])))
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rackwright.deploys import ON_A_GATEWAY, SITE
+from rackwright.deploys import MONITORING, ON_A_GATEWAY, SITE
 from rackwright.errors import Problem, RackwrightError
 from rackwright.model import Cluster, Node, Section
 from rackwright.model.inventory import Inventory
@@ -21,15 +21,8 @@ from rackwright.resources import Resource
 
 # Sites may have had roles and sections with these names first. Theirs keep working.
 _YIELDING = {
-    "folders",
-    "health",
-    "ldap",
-    "gateway",
-    "logins",
-    "firewall",
-    "policy",
-    "guide",
-    "mail",
+    *("folders", "health", "ldap", "gateway", "logins", "firewall", "policy", "guide", "mail"),
+    *(*MONITORING, "file_browser"),
 }
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import jinja2
 
 HEADER = "# Managed by rackwright. Change the inventory: edits here are overwritten.\n"
+# On a node, for programs that no person runs.
+LIBRARY = "/usr/local/lib/rackwright"
 
 
 def template(module_file: str, name: str, /, **values: object) -> str:
@@ -18,6 +20,12 @@ def template(module_file: str, name: str, /, **values: object) -> str:
 def shipped(name: str) -> str:
     """A program from files/."""
     return (Path(__file__).parent / "files" / name).read_text()
+
+
+def launcher(module: str, function: str) -> str:
+    """A program that calls one function of a package in LIBRARY."""
+    start = f'#!/usr/bin/python3 -ISB\n{HEADER}import sys\n\nsys.path.append("{LIBRARY}")\n'
+    return f"{start}from {module} import {function}\n\nsys.exit({function}())\n"
 
 
 @functools.cache

@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -56,6 +57,11 @@ def new_key(private_file=None):
         private_file.chmod(0o600)
     form = (serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
     return key.public_key().public_bytes(*form).decode()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 def eventually(what, condition, seconds=240):

@@ -52,6 +52,10 @@ access:
 guide:
   help: Ask in the Matrix room `#aurora:example.org`.
 
+monitoring:
+  alerts:
+    matrix: {server: "https://matrix.example.org", room: "!admins:example.org"}
+
 time:
   servers: [ntp1.example.org, ntp2.example.org]
 

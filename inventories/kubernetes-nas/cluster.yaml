@@ -41,3 +41,14 @@ containers:
 users:
   ada: {uid: 2001, groups: [graphics]}
   grace: {uid: 2002, groups: [graphics]}
+
+monitoring:
+  grafana: {}                   # rackwright secrets set grafana_password
+  alerts: {discord: true}       # rackwright secrets set discord_webhook
+
+access:
+  file_browser_port: 9443       # the NAS on the web, as whoever signs in
+
+packages:
+  repositories:
+    backports: {url: "https://deb.debian.org/debian", suite: trixie-backports, components: [main]}

@@ -3,34 +3,28 @@
 from argparse import Namespace
 
 from rackwright.cli.output import print_json
-from rackwright.cli.remote import surveyed
+from rackwright.cli.remote import on_the_head
 from rackwright.engine.text import printable
 from rackwright.errors import RackwrightError
 from rackwright.model.units import MINUTE, UNLIMITED, parse_duration
-from rackwright.verify import backend
 
 
 def extend(arguments: Namespace) -> int:
     job, seconds = arguments.job, parse_duration(arguments.time)
     limit = "UNLIMITED" if seconds == UNLIMITED else f"+{-(-seconds // MINUTE)}"
-    with surveyed(arguments, only_head=True) as driver:
-        (run,) = driver.session.runs.values()
-        if run.observed is None:
-            cause = run.unreachable or run.blockers[0].cause
-            raise RackwrightError(f"{run.node.name} cannot be read: {cause}", "run `plan`")
-        with backend.connect(driver.host(run.node.name), driver.session.sudo_password) as head:
+    with on_the_head(arguments) as (_, head):
 
-            def show(fields: str) -> list[str]:
-                return head.run("squeue -ah -j %s -o %s", job, fields).stdout.split()
+        def show(fields: str) -> list[str]:
+            return head.run("squeue -ah -j %s -o %s", job, fields).stdout.split()
 
-            # A waiting job with more time than its partition allows would never start.
-            if show("%T") != ["RUNNING"]:
-                fix = "give the id of one job that `squeue` shows as running"
-                raise RackwrightError(f"job {job} is not running", fix)
-            done = head.run("scontrol update JobId=%s TimeLimit=%s", job, limit)
-            if not done.succeeded:
-                raise RackwrightError(printable(done.stderr.strip()), "look at the job in `squeue`")
-            time_limit, end = show("%l %e")
+        # A waiting job with more time than its partition allows would never start.
+        if show("%T") != ["RUNNING"]:
+            fix = "give the id of one job that `squeue` shows as running"
+            raise RackwrightError(f"job {job} is not running", fix)
+        done = head.run("scontrol update JobId=%s TimeLimit=%s", job, limit)
+        if not done.succeeded:
+            raise RackwrightError(printable(done.stderr.strip()), "look at the job in `squeue`")
+        time_limit, end = show("%l %e")
     if arguments.json:
         print_json({"ok": True, "job": job, "time_limit": time_limit, "end": end})
     else:

@@ -62,10 +62,30 @@ def build() -> argparse.ArgumentParser:
     _json(extend)
     _connection(extend)
 
+    _watch(commands)
     _discover(commands)
     _secrets(commands)
     _lab(commands)
     return parser
+
+
+def _watch(commands: Any) -> None:
+    status = _add(commands, "status", "watch.status", "show nodes, GPUs, the queue and problems")
+    _json(status)
+    usage = _add(commands, "usage", "watch.usage", "sum GPU-hours by user, group and GPU type")
+    when = "how long ago, such as 14d, or a date and time in the head's zone"
+    usage.add_argument("--since", metavar="TIME", default="14d", help=f"{when}; 14d by default")
+    usage.add_argument("--until", metavar="TIME", help="the same; now by default")
+    form = usage.add_mutually_exclusive_group()
+    _json(form)
+    for name, summary in (("csv", "print CSV"), ("html", "print one web page, with charts")):
+        form.add_argument(
+            f"--{name}", dest="format", action="store_const", const=name, help=summary
+        )
+    usage.set_defaults(format="table")
+    for parser in (status, usage):
+        _inventory(parser, nargs="?", default=".")
+        _connection(parser)
 
 
 def _discover(commands: Any) -> None:
@@ -151,7 +171,7 @@ def _limit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--limit", metavar="HOSTLIST", type=_hostlist, help="only these nodes")
 
 
-def _json(parser: argparse.ArgumentParser) -> None:
+def _json(parser: Any) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 

@@ -15,8 +15,11 @@ from rackwright.engine.driver import Driver
 from rackwright.engine.session import Session
 from rackwright.errors import RackwrightError
 from rackwright.inventory import load
+from rackwright.model import Cluster
 
 if TYPE_CHECKING:
+    from testinfra.host import Host
+
     from rackwright.verify.runner import Result
 
 DRIFT = 3
@@ -115,6 +118,20 @@ def surveyed(arguments: Namespace, only_head: bool = False) -> Iterator[Driver]:
         yield driver
     finally:
         driver.close()
+
+
+@contextmanager
+def on_the_head(arguments: Namespace) -> Iterator[tuple[Cluster, "Host"]]:
+    """A root shell there."""
+    from rackwright.verify import backend
+
+    with surveyed(arguments, only_head=True) as driver:
+        (run,) = driver.session.runs.values()
+        if run.observed is None:
+            cause = run.unreachable or run.blockers[0].cause
+            raise RackwrightError(f"{run.node.name} cannot be read: {cause}", "run `plan`")
+        with backend.connect(driver.host(run.node.name), driver.session.sudo_password) as head:
+            yield driver.session.cluster, head
 
 
 def _has_changes(session: Session) -> bool:

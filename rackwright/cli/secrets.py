@@ -13,7 +13,12 @@ from rackwright.vault import Vault
 
 # What a value must look like where it is put into a line of text.
 _ONE_LINE = (rb"[^\r\n\0]+", "be one line")
+_URL = (rb"https?://[\w.-]+(:[0-9]+)?([/?][!-~]*)?", "be one http or https URL")
+_PASSWORD = (rb"[!-~]{12,72}", "have 12 to 72 ASCII characters, and no space")
 _SHAPES = {
+    **dict.fromkeys(("discord_webhook", "slack_webhook", "heartbeat_url"), _URL),
+    **dict.fromkeys(("monitoring_password", "exporter_password", "grafana_password"), _PASSWORD),
+    "matrix_token": (rb"[!-~]+", "be one word"),
     "ssh_password": _ONE_LINE,
     "sudo_password": _ONE_LINE,
     "database_password": (rb"[\w.+-]{12,}", "have 12 or more letters, digits and _ . + -"),

@@ -95,7 +95,7 @@ def _build(system: System, packages: list[str], image: Image) -> None:
     download = ["apt-get", "--yes", "--download-only", "install", *packages]
     download += ["-o", f"Dir::Cache::archives={image.repository}", "-o", "APT::Sandbox::User=root"]
     hook = f"--customize-hook=APT_CONFIG=$MMDEBSTRAP_APT_CONFIG {shlex.join(download)}"
-    bootstrap(system.codename, root, BASE_PACKAGES, hook)
+    bootstrap(system.codename, root, BASE_PACKAGES, *_backports(system, packages), hook)
     index = tools.run("apt-ftparchive", "packages", ".", cwd=image.repository)
     (image.repository / "Packages").write_text(index)
     shutil.copy(max((root / "boot").glob("vmlinuz-*")), image.kernel)
@@ -106,6 +106,16 @@ def _build(system: System, packages: list[str], image: Image) -> None:
     _isolated("--net", "sh", places.GUEST_FILES / "preinstall.sh", root, image.repository)
     _make_disk(root, image.disk(bare=False))
     shutil.rmtree(root)
+
+
+def _backports(system: System, packages: list[str]) -> list[str]:
+    """apt takes from there only what the release itself lacks."""
+    if "cockpit-files" not in packages:
+        return []
+    copy = (
+        f"sed -n '1s/ {system.codename} / {system.codename}-backports /p' $1/etc/apt/sources.list"
+    )
+    return [f"--setup-hook={copy} >$1/etc/apt/sources.list.d/backports.list"]
 
 
 def _isolated(*argv: str | Path) -> None:

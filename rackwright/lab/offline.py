@@ -9,6 +9,7 @@ from rackwright.model.access import Access
 from rackwright.model.containers import Containers
 from rackwright.model.directory import Ldap
 from rackwright.model.guide import Mail
+from rackwright.model.monitoring import Monitoring
 from rackwright.model.people import default_gid
 from rackwright.model.software import Software
 from rackwright.model.systems import System
@@ -26,6 +27,13 @@ def cut_off(cluster: Cluster, inventory: dict[str, Any], system: System) -> Iter
         if not origin.startswith("/"):
             del inventory["software"]["cuda"][version]
             yield f"CUDA {version} is left out"
+
+    for key in ("grafana", "dcgm_exporter"):
+        if getattr(cluster.section(Monitoring), key):
+            del inventory["monitoring"][key]
+            yield f"{key} is left out"
+    if cluster.section(Access).file_browser_port and not system.package_names("file-browser"):
+        del inventory["access"]["file_browser_port"]
 
     containers, written = cluster.section(Containers), inventory.get("containers", {})
     if containers.is_used:
@@ -47,10 +55,14 @@ def cut_off(cluster: Cluster, inventory: dict[str, Any], system: System) -> Iter
 
 
 def keep_to_itself(cluster: Cluster, inventory: dict[str, Any]) -> Iterator[str]:
-    """A rehearsal mails nobody, asks no directory, and lets the lab's host in."""
+    """A rehearsal tells nobody anything, asks no directory, and lets the lab's host in."""
     if cluster.section(Mail).server:
         del inventory["mail"]
         yield "mail is left out"
+    for key in ("discord", "slack", "matrix", "email", "heartbeat"):
+        if getattr(cluster.section(Monitoring).alerts, key):
+            del inventory["monitoring"]["alerts"][key]
+            yield f"alerts to {key} are left out"
     if ldap_groups := cluster.section(Ldap).groups:
         del inventory["ldap"]
         groups = inventory["groups"] = inventory.get("groups") or {}

@@ -6,7 +6,7 @@ from typing import Annotated
 from rackwright.errors import BadValueError, quoted
 from rackwright.model.cluster import Cluster, Node
 from rackwright.model.units import Duration, Size
-from rackwright.model.values import Count, Flag, HostAddress, Label, Many, Scalar, Section
+from rackwright.model.values import Count, Flag, HostAddress, Label, Many, Port, Scalar, Section
 
 # Besides root and admins:, the members of these count as admins.
 ADMIN_GROUPS = ("sudo", "wheel")
@@ -50,6 +50,8 @@ class Access(Section):
     job_logins_only: Flag = False
     """A user reaches a compute node, and its GPUs, only within a job."""
     x11: Flag = False
+    file_browser_port: Port | None = None
+    """Serves Cockpit's file browser on the login nodes, over HTTPS."""
     login_limits: LoginLimits = LoginLimits()
     firewall: Firewall | None = None
     """{} is enough."""

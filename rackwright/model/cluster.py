@@ -50,7 +50,17 @@ class Node:
     @property
     def gpus(self) -> list[GpuSet]:
         """What Slurm schedules here. GPUs in a node that runs no jobs do not count."""
-        return self.group.gpus if self.has_role("compute") else []
+        if not self.has_role("compute"):
+            return []
+        if not self.retired_gpus:
+            return self.group.gpus
+        left = ((g, g.count - len(g.retired.get(self.name, ()))) for g in self.group.gpus)
+        return [gpus.model_copy(update={"count": count}) for gpus, count in left if count > 0]
+
+    @property
+    def retired_gpus(self) -> list[str]:
+        """Their PCI addresses."""
+        return [bus for gpus in self.group.gpus for bus in gpus.retired.get(self.name, ())]
 
     @property
     def gpu_count(self) -> int:
@@ -100,8 +110,12 @@ class Cluster:
 
     @functools.cached_property
     def group_leaders(self) -> list[Node]:
-        """The first node of each group."""
-        return list({node.group_index: node for node in reversed(self.nodes)}.values())[::-1]
+        """The first node of each group that has all its GPUs, or else its first."""
+        leaders: dict[int, Node] = {}
+        for node in self.nodes:
+            if leaders.setdefault(node.group_index, node).retired_gpus and not node.retired_gpus:
+                leaders[node.group_index] = node
+        return list(leaders.values())
 
     @functools.cached_property
     def partitions(self) -> dict[str, Partition]:

@@ -52,9 +52,10 @@ class Driver:
 
 def nvlink_switch(node: Node) -> int:
     """The NVLink generation of the node's NVSwitches, or 0 if it has none."""
+    installed = node.gpu_count + len(node.retired_gpus)
     for gpus in node.gpus:
         generation = gpus.card.switch if gpus.card else 0
-        if gpus.nvswitch or (gpus.nvswitch is None and generation and node.gpu_count > 4):
+        if gpus.nvswitch or (gpus.nvswitch is None and generation and installed > 4):
             return generation or 4
     return 0
 

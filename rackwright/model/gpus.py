@@ -12,6 +12,19 @@ from rackwright.model.units import Megahertz, Size, Watts
 from rackwright.model.values import Flag, Label, Many, Scalar, Section, matching, whole_number
 
 _FACTS = ("type", "architecture", "memory")
+# Slurm denies a job only the devices that it knows, and in 22.05 only through a plugin. So a
+# retired card becomes a resource of the simplest plugin, for which no job asks.
+RETIRED_GRES = "nic:retired"
+
+
+def _parse_bus(text: str) -> str:
+    match = re.fullmatch(
+        r"(?:(?:0000)?([0-9a-f]{4}):)?([0-9a-f]{2}:[0-9a-f]{2})(\.0)?", text.lower()
+    )
+    if not match:
+        fix = "copy it from the drain's reason or from nvidia-smi, like 0000:4e:00.0"
+        raise BadValueError(f"{quoted(text)} is not a PCI address", fix)
+    return f"{match[1] or '0000'}:{match[2]}.0"
 
 
 def _parse_model(text: str) -> str:
@@ -43,6 +56,8 @@ class GpuSet(Section):
     """How many --gres=shard:1 jobs may share each card. They are not isolated."""
     power_limit: Watts | None = None
     max_clock: Megahertz | None = None
+    retired: dict[Label, Many[Annotated[str, Scalar(_parse_bus)]]] = {}
+    """Broken cards that no job gets: PCI addresses by node. They still count in count."""
 
     @property
     def card(self) -> Card | None:

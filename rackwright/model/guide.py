@@ -5,7 +5,7 @@ from typing import Annotated
 
 from rackwright.errors import BadValueError
 from rackwright.model.people import Email
-from rackwright.model.values import Count, HostAddress, Line, Scalar, Section, one_of, whole_number
+from rackwright.model.values import Count, HostAddress, Line, Port, Scalar, Section, one_of
 
 GUIDE_FOLDER = "/usr/local/share/cluster-guide"
 MAIL_PROGRAM = "/usr/local/lib/rackwright/send-mail"
@@ -25,7 +25,7 @@ class Guide(Section):
     """Where to get help, in Markdown."""
     terms: Paragraphs = ""
     """The terms of use, in Markdown."""
-    port: Annotated[int, whole_number(1024, 65_535)] | None = None
+    port: Port | None = None
     """Serves the guide on the login nodes' loopback, for `ssh -L`."""
 
 

@@ -47,6 +47,9 @@ debian-12: &debian
     registry: [docker-registry]
     lmod: [lmod]
     mpi: [openmpi-bin, libopenmpi-dev, gcc, libc6-dev, netpipe-openmpi]
+    node-exporter: [prometheus-node-exporter, dbus]
+    alertmanager: [prometheus-alertmanager, ca-certificates]
+    file-browser: []
     rdma: [rdma-core, ibverbs-providers, ibverbs-utils, infiniband-diags]
   drivers:
     - &debian-driver
@@ -83,6 +86,7 @@ debian-13:
     <<: *debian-packages
     slurm-client: [slurm-client]
     slurm-nvml: [slurm-wlm-nvml-plugin]
+    file-browser: &cockpit [cockpit-ws, cockpit-system, cockpit-files]
     docker: [docker.io, docker-cli, rootlesskit, slirp4netns, uidmap, iptables, fuse-overlayfs]
   drivers:
     # Its open module, 550.163.01, does not compile for kernel 6.12.107 or later.
@@ -170,6 +174,7 @@ rocky-9: &rocky
     registry: []
     lmod: [Lmod]
     mpi: [openmpi, openmpi-devel, gcc]
+    file-browser: *cockpit
     rdma: [rdma-core, libibverbs-utils, infiniband-diags]
   drivers:
     - source: nvidia

@@ -4,6 +4,10 @@ from testinfra.host import Host
 
 # What srun --immediate says when it has waited in vain.
 BUSY = "Requested nodes are busy"
+_GET = """import http.client, sys
+web = http.client.HTTPConnection(sys.argv[1], timeout=60)
+web.request("GET", sys.argv[2])
+print(web.getresponse().status)"""
 
 
 def ask(host: Host, trouble: str, command: str, *arguments: str) -> str:
@@ -12,3 +16,9 @@ def ask(host: Host, trouble: str, command: str, *arguments: str) -> str:
     said = (result.stderr.strip() or result.stdout.strip() or "no output").splitlines()[-1]
     assert result.succeeded, f"{trouble} ({said})"
     return result.stdout.strip()
+
+
+def asks_for_a_login(host: Host, address: str, path: str) -> None:
+    trouble = f"nothing answers at {address}"
+    status = ask(host, trouble, "python3 -I -c %s %s %s", _GET, address, path)
+    assert status == "401", f"{address}{path} answers {status} to somebody who has not logged in"

@@ -34,10 +34,13 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         for g in each
     ]
     yield Probe("gpus", QUERY)
-    yield File(PROGRAM, shipped("prepare_gpus.py"), 0o755)
+    yield File(PROGRAM, shipped("prepare_gpus.py"), 0o755, restarts=(UNIT,))
     yield File(
         "/etc/rackwright/gpus.json", _json(cards), restarts=(UNIT, "slurmd"), needs_drain=True
     )
+    if node.retired_gpus:
+        path, restarts = "/etc/rackwright/retired-gpus.json", (UNIT, "slurmd")
+        yield File(path, _json(node.retired_gpus), restarts=restarts, needs_drain=True)
     yield File("/etc/rackwright/gpu-limits.json", _json(limits), restarts=(UNIT,))
     yield File(
         f"/etc/systemd/system/{UNIT}.service", template(__file__, "unit.j2", program=PROGRAM)
@@ -52,6 +55,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def validate(cluster: Cluster) -> Iterator[Problem]:
     for node in cluster.group_leaders:
         place = ("nodes", node.group_index, "gpus")
+        yield from _check_retired(cluster, node.group_index)
         profiles = {profile for gpus in node.gpus for profile in gpus.mig}
         if not profiles:
             continue
@@ -68,7 +72,9 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     if not node.gpus:
         return
-    found = gpus_of(observed, observed.probes["gpus"])
+    found = [
+        g for g in gpus_of(observed, observed.probes["gpus"]) if g.bus not in node.retired_gpus
+    ]
     unmatched = list(found)
     # Cards outside the catalogue go last, and match whatever is left.
     for gpus in sorted(node.gpus, key=lambda gpus: gpus.card is None):
@@ -89,6 +95,23 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
             "nvidia.driver is external, but nvidia-smi does not work here",
             "install the driver, or delete nvidia.driver to have it installed",
         )
+
+
+def _check_retired(cluster: Cluster, index: int) -> Iterator[Problem]:
+    group, place = cluster.inventory.nodes[index], ("nodes", index, "gpus")
+    for gpus in group.gpus:
+        for name, buses in gpus.retired.items():
+            node = cluster.by_name.get(name)
+            if node is None or node.group_index != index:
+                yield Problem(place, f"retired: names {name}", f"name one of {group.names}")
+            elif len(set(node.retired_gpus)) < len(node.retired_gpus):
+                yield Problem(place, f"a GPU of {name} is retired twice", "list each once")
+            elif len(buses) > gpus.count or not node.gpus:
+                fix = "keep one at least; a node with none can be drained"
+                yield Problem(place, f"too many GPUs of {name} are retired", fix)
+            elif any(other.mig for other in group.gpus):
+                fix = "take the card out, and give the node a group of its own"
+                yield Problem(place, "with MIG, Slurm would detect a retired card", fix)
 
 
 def _counted(models: list[str]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rackwright import hostlist
 from rackwright.model import Cluster, Node
+from rackwright.model.gpus import RETIRED_GRES
 from rackwright.observed import Blocker, Observed
 from rackwright.resources import File, Package, Probe, Resource, SlurmSetting
 from rackwright.templates import HEADER
@@ -23,6 +24,8 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
     for resource in accounted_resources(cluster):
         yield SlurmSetting("GresTypes", resource[5:].partition(":")[0], add=True)
         yield SlurmSetting("AccountingStorageTRES", resource, add=True)
+    if any(node.retired_gpus for node in cluster.compute_nodes):
+        yield SlurmSetting("GresTypes", RETIRED_GRES.partition(":")[0], add=True)
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -33,7 +36,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         yield Package("slurm-nvml")
         yield Probe("NVML plugin", ("sh", "-c", _FIND_NVML_PLUGIN))
         text = "AutoDetect=nvml\n"
-    elif len({tuple(gpus.gres_lines) for gpus in node.gpus}) > 1:
+    elif node.retired_gpus or len({tuple(gpus.gres_lines) for gpus in node.gpus}) > 1:
         text = "# Device numbers can change at boot, when rackwright-gpus.service writes this.\n"
         text += f"Include {_AT_BOOT}\n"
         if node is cluster.head:

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.resources import Directory, File, Phase, Resource, Service, SlurmSetting
+from rackwright.roles.health import steps
 from rackwright.templates import HEADER, shipped, template
 
+SECTIONS = {"health": steps.Health}
 UNIT = "rackwright-health"
 PROGRAM = "/usr/local/sbin/node-health"
 STEPS = "/etc/rackwright/health.d"
@@ -21,6 +23,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not node.has_role("compute"):
         return
     yield Directory(STEPS)
+    yield from steps.declare(cluster, node)
     yield File(PROGRAM, shipped("node-health.sh"), 0o755)
     prolog = f"#!/bin/sh\n{HEADER}exec {PROGRAM} --before-job {shlex.quote(node.name)}\n"
     yield File("/etc/slurm/prolog.d/10-health", prolog, 0o755, phase=Phase.DATA)

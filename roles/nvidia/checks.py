@@ -1,6 +1,9 @@
+import shlex
+
 import pytest
 from testinfra.host import Host
 
+from rackwright.discovery.found import QUERY
 from rackwright.model import Node
 from rackwright.model.drivers import nvlink_switch
 from rackwright.roles.nvidia.state import DriverState
@@ -11,8 +14,8 @@ from rackwright.verify.scope import on
 
 @on(lambda cluster, node: node.gpus)
 def test_the_driver_sees_every_gpu(host: Host, node: Node) -> None:
-    lines = ask(host, "nvidia-smi fails", "nvidia-smi -L").splitlines()
-    found = sum(line.startswith("GPU ") for line in lines)
+    lines = ask(host, "nvidia-smi fails", shlex.join(QUERY)).splitlines()
+    found = sum(line.partition(",")[0][-12:].lower() not in node.retired_gpus for line in lines)
     assert found == node.gpu_count, f"nvidia-smi lists {found} GPUs, not {node.gpu_count}"
 
 

@@ -7,6 +7,7 @@ from rackwright import installing
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import serves_users
 from rackwright.model.drivers import Nvidia, driver_for
+from rackwright.model.monitoring import Monitoring
 from rackwright.model.software import Software
 from rackwright.model.sources import Packages, Repository
 from rackwright.observed import Observed
@@ -61,7 +62,8 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
 def _origins(cluster: Cluster, node: Node) -> set[str]:
     driver = driver_for(cluster, node)
     toolkits = cluster.section(Software).cuda.values() if serves_users(node) else ()
-    return {*toolkits, *([driver.source] if driver else [])}
+    exporter = ["nvidia"] if node.gpus and cluster.section(Monitoring).dcgm_exporter else []
+    return {*toolkits, *exporter, *([driver.source] if driver else [])}
 
 
 def _needs_non_free(cluster: Cluster, node: Node) -> bool:

@@ -1,20 +1,15 @@
 """Every password and the TLS key come from one stored secret, the same way each time."""
 
-import base64
 import datetime
 import functools
 import hmac
 import ipaddress
 
-import bcrypt
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-_TO_BCRYPT_ALPHABET = bytes.maketrans(
-    b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
-    b"./ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789",
-)
+from rackwright.passwords import bcrypt_hash
 
 
 def password(seed: bytes, user: str) -> bytes:
@@ -25,11 +20,8 @@ def password(seed: bytes, user: str) -> bytes:
 def htpasswd(seed: bytes, users: tuple[str, ...]) -> bytes:
     lines = []
     for user in users:
-        salt = base64.b64encode(_bytes_for(seed, f"salt {user}")[:16])[:22]
         # The lowest cost: these passwords are 160 random bits, and each request checks one.
-        hashed = bcrypt.hashpw(
-            password(seed, user), b"$2b$04$" + salt.translate(_TO_BCRYPT_ALPHABET)
-        )
+        hashed = bcrypt_hash(password(seed, user), _bytes_for(seed, f"salt {user}"), 4)
         lines.append(user.encode() + b":" + hashed + b"\n")
     return b"".join(lines)
 

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.scratch import Scratch
 from rackwright.resources import Directory, File, Phase, Resource, Service
-from rackwright.templates import shipped, template
+from rackwright.templates import LIBRARY, launcher, shipped, template
 
 PROGRAM = "/usr/local/sbin/scratch-purge"
-LIBRARY = "/usr/local/lib/rackwright"
 UNIT = "rackwright-purge"
 _MODULES = ("__init__", "command", "guards", "in_use", "notices", "policy", "visitors", "walking")
 
@@ -39,7 +38,7 @@ def _purge(cluster: Cluster) -> list[Resource]:
     service = template(__file__, "purge.service.j2", program=PROGRAM)
     return [
         *(File(f"{LIBRARY}/purge/{name}.py", shipped(f"purge/{name}.py")) for name in _MODULES),
-        File(PROGRAM, template(__file__, "scratch-purge.j2", library=LIBRARY), 0o755),
+        File(PROGRAM, launcher("purge.command", "main"), 0o755),
         File("/etc/rackwright/purge.json", text),
         File(f"/etc/systemd/system/{UNIT}.service", service),
         File(f"/etc/systemd/system/{UNIT}.timer", template(__file__, "purge.timer.j2")),

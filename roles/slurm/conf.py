@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from rackwright import hostlist
 from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.gpus import RETIRED_GRES
 from rackwright.model.nodes import Partition
 from rackwright.model.units import slurm_time
 from rackwright.resources import PartitionSetting
@@ -31,12 +32,18 @@ def _line(fields: dict[str, object]) -> str:
     return " ".join(f"{key}={value}" for key, value in fields.items() if value)
 
 
+def _kind(node: Node) -> tuple[int, str]:
+    """Nodes of one kind are alike to Slurm."""
+    return node.group_index, node.name if node.retired_gpus else ""
+
+
 def _node_lines(cluster: Cluster) -> Iterator[dict[str, object]]:
-    for _, grouped in itertools.groupby(cluster.compute_nodes, lambda node: node.group_index):
+    for _, grouped in itertools.groupby(cluster.compute_nodes, _kind):
         nodes = list(grouped)
         node, cpus = nodes[0], nodes[0].group.cpus
         gres = [f"gpu:{kind}:{count}" for kind, count in node.gpu_counts.items()]
         gres += [f"shard:{node.shard_count}"] if node.shard_count else []
+        gres += [f"{RETIRED_GRES}:{len(node.retired_gpus)}"] if node.retired_gpus else []
         yield {
             "NodeName": hostlist.compress(node.name for node in nodes),
             "NodeAddr": hostlist.compress(node.address for node in nodes if node.address),
@@ -68,7 +75,7 @@ def _partition_lines(cluster: Cluster) -> Iterator[dict[str, object]]:
 
 def _default_shares(partition: Partition, members: list[Node]) -> dict[str, object]:
     """Without these, the first job on a node takes all its memory and strands the other GPUs."""
-    kinds = {node.group_index: node for node in members}.values()
+    kinds = {_kind(node): node for node in members}.values()
     per_cpu = min(max(1, node.job_memory // node.group.cpus.total) for node in kinds)
     shares: dict[str, object] = {"DefMemPerCPU": per_cpu}
     if with_gpus := [node for node in kinds if node.gpus]:

@@ -1,13 +1,12 @@
 """A throwaway native copy of the lab's image, reached over SSH on loopback."""
 
-import socket
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
 from rackwright.lab import image, tools
 from rackwright.model.systems import SYSTEMS
-from tests.support import eventually, new_key, rackwright_json, run, save
+from tests.support import eventually, free_port, new_key, rackwright_json, run, save
 
 
 class Chroot:
@@ -35,8 +34,7 @@ def chroot(work, system, bare):
     disk = image.ensure(SYSTEMS[system], set(), print).disk(bare)
     (work / "key.pub").write_text(new_key(work / "key"))
     (work / "proxy.conf").write_text(tools.run("apt-config", "dump", "Acquire::http::Proxy"))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     private = ["unshare", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child"]
     script = Path(__file__).with_name("sshd_in_chroot.sh")
     with subprocess.Popen([*private, "sh", script, disk, work, str(port), *image.mirror()]) as sshd:

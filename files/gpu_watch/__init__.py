@@ -1,0 +1,1 @@
+"""Managed by rackwright. Watches a node's GPUs: faults, what a job leaves behind, and metrics."""

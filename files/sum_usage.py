@@ -1,0 +1,129 @@
+"""Sums GPU use on the head, from the table that sreport's figures are rolled up from.
+
+sacct would hold every job in memory at once. The arguments are the cluster's name, then the
+window's start and end: each a date and time in the head's zone, or minus a number of seconds.
+"""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import json
+import pwd
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+CLIENT = ("mariadb", "--defaults-extra-file=/etc/slurm/database.cnf", "slurm_acct_db")
+
+
+def select(statement: str) -> Iterator[list[str]]:
+    argv = [*CLIENT, "--batch", "--quick", "--skip-column-names", "--execute", statement]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, encoding="utf-8") as client:
+        for line in client.stdout or ():
+            yield line.rstrip("\n").split("\t")
+    if client.returncode:
+        sys.exit(client.returncode)
+
+
+def moment(text: str, now: int) -> int:
+    seconds = now + int(text) if text[0] == "-" else datetime.fromisoformat(text).timestamp()
+    return min(now, int(seconds))
+
+
+def day_starts(start: int, end: int) -> list[int]:
+    day = datetime.fromtimestamp(start).replace(hour=0, minute=0, second=0)
+    starts = []
+    while day.timestamp() < end:
+        starts.append(int(day.timestamp()))
+        day += timedelta(days=1)
+    return starts
+
+
+def running_spans(start: int, end: int, pauses: list[list[int]]) -> Iterator[tuple[int, int]]:
+    for paused, resumed in pauses:
+        yield start, min(end, paused)
+        start = max(start, resumed or end)
+    yield start, end
+
+
+def user_name(uid: str) -> str:
+    try:
+        return pwd.getpwuid(int(uid)).pw_name
+    except KeyError:
+        return uid
+
+
+def total(cluster: str, start: int, end: int) -> dict[str, object]:
+    kinds = {
+        tres: name[4:]
+        for tres, name in select("SELECT id, name FROM tres_table WHERE type = 'gres'")
+        if name.partition(":")[0] == "gpu"
+    }
+
+    @functools.lru_cache(maxsize=4096)
+    def gpus_in(allocation: str) -> tuple[tuple[str, int], ...]:
+        pairs = (pair.partition("=") for pair in allocation.split(","))
+        counts = {kinds[tres]: int(count) for tres, _, count in pairs if tres in kinds}
+        counts["unknown"] = counts.pop("", 0) - sum(counts.values())
+        return tuple((kind, count) for kind, count in counts.items() if count > 0)
+
+    pauses = defaultdict(list)
+    for run, *times in select(
+        f"SELECT job_db_inx, time_start, time_end FROM `{cluster}_suspend_table` "
+        f"WHERE time_start AND (time_end > {start} OR NOT time_end) ORDER BY time_start"
+    ):
+        pauses[run].append([int(value) for value in times])
+
+    days = day_starts(start, end)
+    edges, by_day = [*days, end], [0] * len(days)
+    # GPU-seconds, runs that started, and the seconds that those waited.
+    sums: dict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
+    by_type: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
+    # A requeued job has a row for each run.
+    for run, association, uid, account, allocation, eligible, began, ended in select(
+        "SELECT job_db_inx, id_assoc, id_user, IFNULL(account, ''), tres_alloc, time_eligible, "
+        f"time_start, time_end FROM `{cluster}_job_table` IGNORE INDEX (rollup, rollup2) "
+        f"WHERE time_eligible AND time_start AND time_start < {end} "
+        f"AND (time_end > {start} OR NOT time_end)"
+    ):
+        if not (held := gpus_in(allocation)):
+            continue
+        first, seconds, count = int(began), 0, sum(number for _, number in held)
+        last = min(int(ended) or end, end)
+        for since, until in running_spans(max(first, start), last, pauses.get(run, [])):
+            day = bisect.bisect(days, since) - 1
+            while since < until:
+                part = min(until, edges[day + 1]) - since
+                by_day[day] += part * count
+                seconds, since, day = seconds + part, since + part, day + 1
+        targets = [(by_type[kind], number) for kind, number in held]
+        for target, number in [(sums[association, uid, account], count), *targets]:
+            target[0] += seconds * number
+            if first >= start:
+                target[1] += 1
+                target[2] += max(0, first - int(eligible))
+
+    # Accounting still has the name of a user who is gone.
+    names = {
+        row[0]: row[1] for row in select(f"SELECT id_assoc, user FROM `{cluster}_assoc_table`")
+    }
+    return {
+        "since": datetime.fromtimestamp(start).astimezone().isoformat(),
+        "until": datetime.fromtimestamp(end).astimezone().isoformat(),
+        "users": [
+            [names.get(association) or user_name(uid), account, *figures]
+            for (association, uid, account), figures in sums.items()
+        ],
+        "types": by_type,
+        "days": {datetime.fromtimestamp(day).date().isoformat(): n for day, n in zip(days, by_day)},
+    }
+
+
+if __name__ == "__main__":
+    now = int(time.time())
+    start, end = (moment(text, now) for text in sys.argv[2:4])
+    print(json.dumps(total(sys.argv[1], start, end) if start < end else None))

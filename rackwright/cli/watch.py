@@ -1,0 +1,143 @@
+"""`rackwright status` and `rackwright usage`."""
+
+import contextlib
+import dataclasses
+import json
+import sys
+from argparse import Namespace
+from collections import Counter
+from datetime import datetime
+from typing import Any
+
+from testinfra.host import Host
+
+from rackwright import hostlist
+from rackwright.cli.output import plural, print_json
+from rackwright.cli.remote import on_the_head
+from rackwright.engine.text import printable
+from rackwright.errors import BadValueError, RackwrightError, quoted
+from rackwright.model import Cluster
+from rackwright.model.monitoring import ASK_PROGRAM, monitoring_of
+from rackwright.model.units import UNLIMITED, parse_duration
+from rackwright.templates import shipped
+from rackwright.usage import formats
+from rackwright.usage.report import arrange
+
+_SHOWN = 8
+
+
+def status(arguments: Namespace) -> int:
+    with on_the_head(arguments) as (cluster, head):
+        state = _answer(head, "Slurm", "slurm_state.py")
+        problems = _node_problems(cluster, state["nodes"]) + _alerts(cluster, head)
+    if arguments.json:
+        print_json({"ok": not problems, **state, "problems": problems})
+    else:
+        print(printable(_screen(cluster.name, problems, **state)))
+    return int(bool(problems))
+
+
+def usage(arguments: Namespace) -> int:
+    window = (_moment(arguments.since), _moment(arguments.until) if arguments.until else "-0")
+    with on_the_head(arguments) as (cluster, head):
+        sums = _answer(head, "the accounting database", "sum_usage.py", cluster.name, *window)
+    if sums is None:
+        raise RackwrightError(
+            "the window is empty", "give a --since before --until, and before now"
+        )
+    report = arrange(cluster, sums)
+    if arguments.json:
+        print_json({"ok": True, **dataclasses.asdict(report)})
+    else:
+        sys.stdout.buffer.write(getattr(formats, f"as_{arguments.format}")(report).encode())
+    return 0
+
+
+def _moment(text: str) -> str:
+    """As files/sum_usage.py takes it."""
+    with contextlib.suppress(ValueError):
+        if (moment := datetime.fromisoformat(text)).year > 1970:
+            return moment.isoformat(timespec="seconds")
+    # Slurm's way to write days and hours would read 12-25 as twelve days.
+    with contextlib.suppress(BadValueError):
+        if "-" not in text and (seconds := parse_duration(text)) != UNLIMITED:
+            return f"-{seconds}"
+    fix = "write how long ago, like 14d or 12h, up to 365d; or a date, like 2026-03-01"
+    raise RackwrightError(f"{quoted(text)} is not a time", fix)
+
+
+def _answer(head: Host, source: str, program: str, *words: str) -> Any:
+    command = "python3 -I -c" + " %s" * (1 + len(words))
+    done = head.run(command, shipped(program), *words, seconds=900)
+    if not done.succeeded:
+        said = printable(done.stderr.strip().rpartition("\n")[2])
+        raise RackwrightError(f"{source} does not answer: {said}", "run `rackwright verify`")
+    return json.loads(done.stdout)
+
+
+def _node_problems(cluster: Cluster, nodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    causes = {
+        node["name"]: f"{node['state']}: {node['reason'] or 'no reason given'}"
+        for node in nodes
+        if not node["in_service"]
+    }
+    known = {node["name"] for node in nodes}
+    causes |= {n.name: "in no partition" for n in cluster.compute_nodes if n.name not in known}
+    return [{"node": name, "cause": cause} for name, cause in causes.items()]
+
+
+def _alerts(cluster: Cluster, head: Host) -> list[dict[str, Any]]:
+    if not monitoring_of(cluster):
+        return []
+    # Slurm has just told of drained nodes, and more exactly.
+    query = 'ALERTS{alertstate="firing", alertname!~"Heartbeat|NodeDrained"}'
+    done = head.run(f"{ASK_PROGRAM} %s", query)
+    if not done.succeeded:
+        return [{"node": cluster.head.name, "cause": "Prometheus does not answer"}]
+    problems = []
+    for labels in (alert["metric"] for alert in json.loads(done.stdout)):
+        keys = ("alertname", "name", "mountpoint", "bus", "user", "job_id")
+        cause = " ".join(labels[key] for key in keys if key in labels)
+        problems.append({"node": labels.get("node"), "cause": cause})
+    return problems
+
+
+def _screen(
+    name: str,
+    problems: list[dict[str, Any]],
+    nodes: list[dict[str, Any]],
+    queue: list[dict[str, Any]],
+) -> str:
+    lines = [f"{name}: {plural(len(nodes), 'node')}"]
+    lines += _by_kind([(node["state"], node["name"]) for node in nodes])
+    gpus: dict[str, Counter[str]] = {}
+    for node in nodes:
+        for kind, count in node["gpus"].items():
+            used, idle = node["gpus_used"].get(kind, 0), "free" if node["in_service"] else "out"
+            gpus.setdefault(kind, Counter()).update({"used": used, idle: count - used})
+    lines += ["", f"{'GPUs':18}{'used':>9}{'free':>9}{'out':>9}"] * bool(gpus)
+    lines += [f"  {kind:16}{n['used']:9}{n['free']:9}{n['out']:9}" for kind, n in gpus.items()]
+
+    users: dict[str, list[int]] = {}
+    for row in queue:
+        column = 0 if row["state"] == "running" else 2
+        users.setdefault(row["user"], [0] * 4)[column : column + 2] = row["jobs"], row["gpus"]
+    heading = f"{'Queue':18}{'running':>9}{'GPUs':>9}{'waiting':>9}{'GPUs':>9}"
+    busiest = sorted(users.items(), key=lambda pair: (-pair[1][1], pair[0]))
+    lines += ["", heading if users else "The queue is empty."]
+    lines += _first([f"  {user:16}" + "".join(f"{n:9}" for n in row) for user, row in busiest])
+    lines += ["", "Problems" if problems else "No problems."]
+    return "\n".join(lines + _by_kind([(item["cause"], item["node"]) for item in problems]))
+
+
+def _by_kind(pairs: list[tuple[str, str | None]]) -> list[str]:
+    """One line for each state or cause, with its nodes."""
+    kinds: dict[str, list[str]] = {}
+    for kind, node in pairs:
+        kinds.setdefault(kind, []).extend([node] if node else [])
+    return _first([f"  {hostlist.compress(nodes):15} {kind}" for kind, nodes in kinds.items()])
+
+
+def _first(lines: list[str]) -> list[str]:
+    more = len(lines) - _SHOWN
+    return [*lines[:_SHOWN], f"  and {more} more; --json has them all"] if more > 1 else lines

@@ -1,0 +1,77 @@
+"""The `monitoring:` section, and what its roles have to agree on."""
+
+from typing import Annotated
+
+from rackwright.model.cluster import Cluster
+from rackwright.model.people import Email
+from rackwright.model.scratch import Percent
+from rackwright.model.sources import Mirror, Url
+from rackwright.model.units import DAY, GIB, HOUR, MINUTE, Duration, Size
+from rackwright.model.values import Flag, Many, Port, Section, matching, whole_number
+
+FOLDER = "/etc/rackwright/monitoring"
+ASK_PROGRAM = "/usr/local/sbin/ask-prometheus"
+PROMETHEUS, ALERTMANAGER = "127.0.0.1:9090", "127.0.0.1:9093"
+NODE_PORT, DCGM_PORT = 9100, 9400
+
+
+class Matrix(Section):
+    server: Url
+    """The homeserver. The secret matrix_token belongs to an account that has joined the room."""
+    room: Annotated[
+        str,
+        matching(
+            r"![\w.=+/:-]{1,254}",
+            "a room's id",
+            "copy it from the room's advanced settings, in quotes, like '!abc:example.org'",
+        ),
+    ]
+
+
+class Alerts(Section):
+    discord: Flag = False
+    """Needs the secret discord_webhook."""
+    slack: Flag = False
+    """Needs the secret slack_webhook."""
+    matrix: Matrix | None = None
+    email: Many[Email] = []
+    """Sent through mail:."""
+    heartbeat: Flag = False
+    """Posts to the secret heartbeat_url every minute, so that others notice a dead head."""
+    delay: Duration = 2 * MINUTE
+    """How long a fault lasts before anybody is told."""
+    gpu_temperature: Annotated[int, whole_number(40, 120)] = 87
+    """In degrees Celsius."""
+    storage_above: Percent = 90
+    idle_gpu: Duration = HOUR
+    """How long a job may hold a GPU without using it."""
+
+
+class Grafana(Section):
+    port: Port = 3000
+    public: Flag = False
+    """Listen on every address of the head, in plain HTTP. Otherwise it is for `ssh -L`."""
+    mirror: Mirror | None = None
+    """In place of Grafana's own repository."""
+
+
+class Monitoring(Section):
+    keep: Duration = 90 * DAY
+    """Of metrics."""
+    metrics_disk: Size = 10 * GIB
+    """On the head. The oldest go first."""
+    logs_disk: Size = 2 * GIB
+    """On the head, for all nodes' logs."""
+    dcgm_exporter: Flag = False
+    """Read the GPUs with this, from NVIDIA's repository, in place of nvidia-smi."""
+    grafana: Grafana | None = None
+    """{} is enough, with the secret grafana_password."""
+    alerts: Alerts = Alerts()
+
+
+def monitoring_of(cluster: Cluster) -> Monitoring | None:
+    """None unless the inventory has the section, even an empty one."""
+    inventory = cluster.inventory
+    found = getattr(inventory, "monitoring", None)
+    is_wanted = "monitoring" in inventory.model_fields_set and isinstance(found, Monitoring)
+    return found if is_wanted else None

@@ -1,0 +1,1 @@
+"""Who used the GPUs: the figures, and their table, CSV and web page."""

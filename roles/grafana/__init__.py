@@ -1,0 +1,61 @@
+"""Grafana on the head, from its maker's repository, with dashboards and no guest access."""
+
+from collections.abc import Iterator
+
+from rackwright import daemons, installing
+from rackwright.errors import Problem
+from rackwright.model import Cluster, Node
+from rackwright.model.monitoring import FOLDER, PROMETHEUS, Monitoring
+from rackwright.model.sources import Mirror, Repository
+from rackwright.passwords import MONITORING, as_json
+from rackwright.resources import Content, File, Package, Resource, Secret, Service
+from rackwright.roles.grafana.dashboards import SOURCE, dashboards
+from rackwright.templates import template
+
+UNIT = "grafana-server"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    grafana = cluster.section(Monitoring).grafana
+    if not grafana or node is not cluster.head:
+        return
+    maker = f"https://{'apt' if node.system.uses_apt else 'rpm'}.grafana.com"
+    mirror = (grafana.mirror or Mirror(url=maker)).model_dump(exclude_none=True)
+    source = Repository(**mirror, suite="stable", components=["main"])
+    key = None if grafana.mirror else f"{maker}/gpg.key"
+    yield from installing.repository(cluster, node, "grafana", source, key)
+    yield Package("grafana")
+
+    def private(path: str, content: Content) -> File:
+        return File(path, content, 0o640, group="grafana", restarts=(UNIT,))
+
+    yield private(f"{FOLDER}/grafana-password", (Secret("grafana_password", generated=False),))
+    yield private(f"{FOLDER}/grafana-prometheus-password", (MONITORING,))
+    prometheus = {
+        "name": "Prometheus",
+        **SOURCE,
+        "access": "proxy",
+        "url": f"http://{PROMETHEUS}",
+        "isDefault": True,
+        "basicAuth": True,
+        "basicAuthUser": "admin",
+        "secureJsonData": {"basicAuthPassword": f"$__file{{{FOLDER}/grafana-prometheus-password}}"},
+    }
+    provider = {"name": "rackwright", "type": "file", "options": {"path": f"{FOLDER}/dashboards"}}
+    for folder, listed in (
+        ("datasources", {"datasources": [prometheus]}),
+        ("dashboards", {"providers": [provider]}),
+    ):
+        path = f"/etc/grafana/provisioning/{folder}/rackwright.yaml"
+        yield private(path, as_json({"apiVersion": 1, **listed}))
+    for name, dashboard in dashboards().items():
+        yield File(f"{FOLDER}/dashboards/{name}.json", as_json(dashboard))
+    settings = template(__file__, "unit.conf.j2", grafana=grafana, folder=FOLDER)
+    yield File(f"/etc/systemd/system/{UNIT}.service.d/rackwright.conf", settings, restarts=(UNIT,))
+    yield Service(UNIT, ready=daemons.listens(f"127.0.0.1:{grafana.port}"))
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    if (grafana := cluster.section(Monitoring).grafana) and grafana.mirror:
+        place = ("monitoring", "grafana", "mirror")
+        yield from installing.check_key(cluster, place, grafana.mirror.key)

@@ -1,0 +1,69 @@
+"""Turns the short descriptions in dashboards.yaml into Grafana's JSON."""
+
+import functools
+from typing import Any
+
+from rackwright.model.data import read_table
+
+SOURCE = {"type": "prometheus", "uid": "rackwright"}
+_COLUMNS = 24
+_NODE_MENU = {
+    "name": "node",
+    "type": "query",
+    "datasource": SOURCE,
+    "query": 'label_values(up{job="node"}, node)',
+    "refresh": 1,
+    "sort": 1,
+}
+
+
+@functools.cache
+def dashboards() -> dict[str, dict[str, Any]]:
+    return {
+        name: {
+            "uid": f"rackwright-{name}",
+            "title": written["title"],
+            "tags": ["rackwright"],
+            "schemaVersion": 39,
+            "refresh": "1m",
+            "time": {"from": f"now-{written['shows']}", "to": "now"},
+            "links": [{"type": "dashboards", "tags": ["rackwright"]}],
+            "templating": {"list": [_NODE_MENU] if name == "node" else []},
+            "panels": _panels(written["rows"]),
+        }
+        for name, written in read_table(__file__, "dashboards.yaml").items()
+    }
+
+
+def _panels(rows: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    panels: list[dict[str, Any]] = []
+    top = 0
+    for row in rows:
+        width, height = _COLUMNS // len(row), 4 if row[0].get("type") == "stat" else 9
+        for column, panel in enumerate(row):
+            place = {"x": column * width, "y": top, "w": width, "h": height}
+            panels.append({"id": len(panels) + 1, "gridPos": place, **_panel(**panel)})
+        top += height
+    return panels
+
+
+def _panel(
+    title: str, queries: dict[str, str], type: str = "timeseries", unit: str = "short"
+) -> dict[str, Any]:
+    target = {
+        "instant": type != "timeseries",
+        "format": "table" if type == "table" else "time_series",
+    }
+    hidden = dict.fromkeys(("Time", "__name__", "instance", "job"), True)
+    return {
+        "title": title,
+        "type": type,
+        "datasource": SOURCE,
+        "fieldConfig": {"defaults": {"unit": unit, "min": 0}, "overrides": []},
+        "transformations": [{"id": "organize", "options": {"excludeByName": hidden}}]
+        * (type == "table"),
+        "targets": [
+            {"refId": chr(ord("A") + number), "expr": query, "legendFormat": legend, **target}
+            for number, (legend, query) in enumerate(queries.items())
+        ],
+    }

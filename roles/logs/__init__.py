@@ -1,0 +1,45 @@
+"""Gathers every node's journal on the head, within a fixed size."""
+
+from collections.abc import Iterator
+
+from rackwright import daemons
+from rackwright.model import Cluster, Node
+from rackwright.model.access import Access
+from rackwright.model.monitoring import monitoring_of
+from rackwright.resources import Directory, File, Package, Resource, Service
+from rackwright.templates import template
+
+FOLDER = "/var/log/journal/remote"
+PORT = 19532
+RECEIVER = "systemd-journal-remote"
+TRIMMER = "rackwright-trim-logs"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    if not (monitoring := monitoring_of(cluster)):
+        return
+    head = cluster.head
+    yield Package(RECEIVER)
+    if node is not head:
+        url = f"http://{head.address or head.name}:{PORT}"
+        command = f"/lib/systemd/systemd-journal-upload --save-state --url={url}"
+        yield from daemons.packaged("systemd-journal-upload", command)
+        return
+    # Slurm's packages bring the rules for its own logs.
+    yield Package("logrotate")
+    yield Directory(FOLDER, 0o2750, RECEIVER, RECEIVER)
+    # One file for all nodes: only closed files can be deleted, so just one is ever beyond reach.
+    command = f"/lib/systemd/{RECEIVER} --listen-http=-3 --split-mode=none"
+    socket = f"{RECEIVER}.socket"
+    yield Service(socket)
+    yield from daemons.packaged(RECEIVER, f"{command} --output={FOLDER}/nodes.journal")
+    senders = [other.address for other in cluster.nodes if other is not head]
+    if all(senders):
+        firewall = cluster.section(Access).firewall
+        allowed = [*senders, *(firewall.trusted if firewall else ())]
+        path = f"/etc/systemd/system/{socket}.d/rackwright.conf"
+        yield File(path, template(__file__, "socket.conf.j2", allowed=allowed), restarts=(socket,))
+    for kind in ("service", "timer"):
+        unit = template(__file__, f"trim.{kind}.j2", folder=FOLDER, size=monitoring.logs_disk)
+        yield File(f"/etc/systemd/system/{TRIMMER}.{kind}", unit)
+    yield Service(f"{TRIMMER}.timer")

@@ -1,0 +1,119 @@
+"""Prometheus on the head: its targets, its rules and its bounds."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rackwright import daemons
+from rackwright.errors import Problem
+from rackwright.model import Cluster, Node
+from rackwright.model.monitoring import (
+    ALERTMANAGER,
+    ASK_PROGRAM,
+    DCGM_PORT,
+    FOLDER,
+    NODE_PORT,
+    PROMETHEUS,
+    Alerts,
+    Monitoring,
+    monitoring_of,
+)
+from rackwright.model.units import DAY, MINUTE, UNLIMITED
+from rackwright.passwords import EXPORTERS, MONITORING, as_json, basic_auth, web_config
+from rackwright.resources import File, Package, Resource
+from rackwright.templates import HEADER, shipped
+
+SECTIONS = {"monitoring": Monitoring}
+UNIT = "prometheus"
+# dcgm-exporter's names for what files/gpu_watch/metrics.py reports, in the same units.
+_FROM_DCGM = {
+    "GPU_UTIL": "gpu_utilization_percent",
+    "FB_USED": "gpu_memory_used_mebibytes",
+    "GPU_TEMP": "gpu_temperature_celsius",
+    "POWER_USAGE": "gpu_power_watts",
+}
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    monitoring = monitoring_of(cluster)
+    if not monitoring or node is not cluster.head:
+        return
+    yield Package("prometheus")
+    config, web = f"{FOLDER}/prometheus.yml", f"{FOLDER}/prometheus-web.yml"
+    # A reload keeps the alerts that are open.
+    yield File(config, as_json(_config(cluster, monitoring)), 0o640, group=UNIT, reloads=(UNIT,))
+    yield File(f"{FOLDER}/rules.yml", rules(monitoring.alerts), reloads=(UNIT,))
+    yield File(web, web_config(cluster.name, MONITORING), 0o640, group=UNIT)
+    yield File(f"{FOLDER}/password", (MONITORING,), 0o600)
+    yield File(ASK_PROGRAM, shipped("ask_prometheus.py"), 0o755)
+    flags = [
+        f"--config.file={config}",
+        f"--web.config.file={web}",
+        f"--web.listen-address={PROMETHEUS}",
+        "--storage.tsdb.path=/var/lib/prometheus/metrics2",
+        f"--storage.tsdb.retention.time={min(monitoring.keep, 36_500 * DAY)}s",
+        f"--storage.tsdb.retention.size={monitoring.metrics_disk}MB",
+        "--rules.alert.for-grace-period=1m",
+    ]
+    command = " \\\n    ".join(["/usr/bin/prometheus", *flags])
+    yield from daemons.packaged(UNIT, command, ready=PROMETHEUS)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    monitoring = cluster.section(Monitoring)
+    for key in ("delay", "idle_gpu"):
+        if getattr(monitoring.alerts, key) == UNLIMITED:
+            yield Problem(("monitoring", "alerts", key), "it has to end", "give a time, like 2h")
+    for key in ("metrics_disk", "logs_disk"):
+        if getattr(monitoring, key) < 128:
+            yield Problem(("monitoring", key), "one file would be larger", "give 128M or more")
+
+
+def rules(alerts: Alerts) -> str:
+    """Not by Jinja, whose braces Prometheus's own templates use too."""
+    values = {
+        "delay": f"{alerts.delay}s",
+        "longer": f"{alerts.delay + 4 * MINUTE}s",
+        "idle": f"{alerts.idle_gpu}s",
+        "hot": alerts.gpu_temperature,
+        "full": alerts.storage_above,
+    }
+    text = Path(__file__).with_name("rules.yml").read_text()
+    return HEADER + re.sub(r"<(\w+)>", lambda match: str(values[match[1]]), text)
+
+
+def _config(cluster: Cluster, monitoring: Monitoring) -> dict[str, object]:
+    jobs = [_job("node", cluster.nodes, NODE_PORT)]
+    if monitoring.dcgm_exporter:
+        steps: list[dict[str, object]] = [
+            {
+                "source_labels": ["__name__"],
+                "regex": f"DCGM_FI_DEV_{theirs}",
+                "target_label": "__name__",
+                "replacement": ours,
+            }
+            for theirs, ours in _FROM_DCGM.items()
+        ]
+        steps.append({"source_labels": ["UUID"], "target_label": "uuid"})
+        with_gpus = [node for node in cluster.compute_nodes if node.gpus]
+        jobs.append(_job("dcgm", with_gpus, DCGM_PORT) | {"metric_relabel_configs": steps})
+    receiver = {"static_configs": [{"targets": [ALERTMANAGER]}]}
+    return {
+        "global": {"scrape_interval": "15s", "evaluation_interval": "15s"},
+        "rule_files": ["rules.yml", "site-*.yml"],
+        "alerting": {"alertmanagers": [receiver | {"basic_auth": basic_auth(MONITORING)}]},
+        "scrape_configs": jobs,
+    }
+
+
+def _job(name: str, nodes: Iterable[Node], port: int) -> dict[str, object]:
+    return {
+        "job_name": name,
+        "basic_auth": basic_auth(EXPORTERS),
+        # The head reports on other nodes.
+        "honor_labels": True,
+        "static_configs": [
+            {"targets": [f"{node.address or node.name}:{port}"], "labels": {"node": node.name}}
+            for node in nodes
+        ],
+    }

@@ -1,0 +1,33 @@
+import json
+import time
+from typing import Any
+
+from testinfra.host import Host
+
+from rackwright.model import Cluster, Node
+from rackwright.model.monitoring import ASK_PROGRAM, PROMETHEUS, monitoring_of
+from rackwright.verify.asking import ask, asks_for_a_login
+from rackwright.verify.scope import on
+
+
+def _soon(head: Host, query: str) -> Any:
+    """Just after a deploy, the first scrape may be still to come."""
+    deadline = time.monotonic() + 90
+    while True:
+        found = json.loads(ask(head, "Prometheus does not answer", f"{ASK_PROGRAM} %s", query))
+        if found or time.monotonic() > deadline:
+            return found
+        time.sleep(5)
+
+
+@on(lambda cluster, node: node is cluster.head and monitoring_of(cluster))
+def test_prometheus_asks_for_a_login(host: Host) -> None:
+    asks_for_a_login(host, PROMETHEUS, "/api/v1/query?query=up")
+
+
+@on(lambda cluster, node: monitoring_of(cluster))
+def test_prometheus_has_the_nodes_metrics(head: Host, cluster: Cluster, node: Node) -> None:
+    names = ["node_load1"] + ["gpu_temperature_celsius"] * bool(node.gpus)
+    names += ["slurm_node_state"] * node.has_role("compute")
+    for name in names:
+        assert _soon(head, f'{name}{{node="{node.name}"}}'), f"Prometheus has no {name} from here"

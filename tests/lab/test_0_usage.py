@@ -1,0 +1,49 @@
+"""`usage` against the real slurmdbd's own rollup."""
+
+import csv
+import shlex
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.lab.accounting import history
+from tests.support import rackwright, rackwright_json
+
+pytestmark = pytest.mark.lab
+
+
+@pytest.mark.parametrize("system", [pytest.param("debian-12", marks=pytest.mark.slow), "debian-13"])
+def test_the_totals_agree_with_sreport(tmp_path, system):
+    def ago(**span):
+        return f"{datetime.now(UTC) - timedelta(**span):%Y-%m-%dT%H:00}"
+
+    since, until = ago(days=6, hours=5), ago(hours=2)
+    report = "sreport -nP -t seconds -T gres/gpu,gres/gpu:a100,gres/gpu:v100 cluster "
+    report += (
+        f"UserUtilizationByAccount start={since} end={until} format=Login,Account,TresName,Used"
+    )
+    both = f"sacctmgr -i rollup {ago(days=9)} {ago(hours=0)} >&2; {report}"
+    with history(tmp_path, 2000, 3 * 86400, f"sh -c {shlex.quote(both)}", system) as (node, said):
+        window = (tmp_path, "--since", since, "--until", until)
+        found = rackwright_json("usage", *window)
+        table = list(csv.DictReader(rackwright("usage", *window, "--csv").stdout.splitlines()))
+        assert "GPU-hours" in rackwright("usage", tmp_path).stdout
+        late = rackwright("usage", tmp_path, "--since", "2999-01-01", status=1)
+        assert "the window is empty" in late.stderr
+        node.run("mariadb-admin shutdown")
+        assert "database does not answer" in rackwright("usage", tmp_path, status=1).stderr
+
+    expected = {"users": Counter(), "groups": Counter(), "gpu_types": Counter()}
+    for user, account, resource, seconds in (line.split("|") for line in said.splitlines()):
+        kind = resource.partition(":")[2]
+        for key, name in (
+            {"gpu_types": kind}.items() if kind else zip(expected, (user, account), strict=False)
+        ):
+            expected[key][name] += int(seconds)
+    assert [len(names) for names in expected.values()] == [6, 3, 2]
+    for key, seconds in expected.items():
+        assert {row["name"]: round(row["gpu_hours"] * 3600) for row in found[key]} == seconds
+    assert round(found["gpu_hours"] * 3600) == expected["users"].total()
+    assert {row["name"]: row["entitled"] for row in found["groups"]}["vision"] == 0.5
+    assert float(table[0]["gpu_hours"]) == found["users"][0]["gpu_hours"]
