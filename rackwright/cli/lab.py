@@ -59,6 +59,12 @@ def ssh(arguments: Namespace) -> int:
     return subprocess.run(argv, check=False).returncode
 
 
+def power(arguments: Namespace) -> int:
+    lifecycle.running().set_power(arguments.node, arguments.state == "on")
+    print(f"{arguments.node} is {arguments.state}")
+    return 0
+
+
 def run_ceph(arguments: Namespace) -> int:
     lifecycle.running()
     print(ceph.run(*arguments.arguments or ["status"]), end="")

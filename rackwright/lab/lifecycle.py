@@ -48,8 +48,7 @@ class Lab:
 
     def ssh_command(self, name: str, command: str, user: str | None = None) -> list[str]:
         """Runs a command, or with none a shell, as root or as any user."""
-        if name not in self.ports:
-            raise RackwrightError(f"the lab has no node {name}", f"use {', '.join(self.ports)}")
+        self._require(name)
         if user:
             login = [
                 "runuser",
@@ -62,6 +61,14 @@ class Lab:
             remote = command
         options = ["-F", str(self.folder / "ssh_config"), "-l", "root", "-T" if command else "-t"]
         return ["ssh", *options, name, *([remote] if remote else [])]
+
+    def set_power(self, name: str, is_on: bool) -> None:
+        self._require(name)
+        machine.set_power(self.folder / "guests" / name, is_on)
+
+    def _require(self, name: str) -> None:
+        if name not in self.ports:
+            raise RackwrightError(f"the lab has no node {name}", f"use {', '.join(self.ports)}")
 
 
 def current() -> Lab | None:

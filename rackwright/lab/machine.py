@@ -1,8 +1,11 @@
 """One guest: its disks, its identity, and the QEMU command that runs it."""
 
+import contextlib
 import io
+import json
 import os
 import re
+import socket
 import tarfile
 import uuid
 from pathlib import Path
@@ -13,6 +16,7 @@ from rackwright.lab.scale import Guest
 from rackwright.model.catalogue import CATALOGUE
 from rackwright.model.units import parse_size
 
+MONITOR = "monitor"
 _KERNEL_OPTIONS = "root=/dev/nvme0n1 rw console=ttyS0 quiet net.ifnames=0 panic=10"
 # norandmaps matters most: with fixed addresses QEMU translates a library once, not per process.
 _EMULATION_OPTIONS = "norandmaps nokaslr mitigations=off init_on_alloc=0 tsc=reliable audit=0"
@@ -88,6 +92,7 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
         *("-machine", "q35,sata=off,smbus=off", *processor, "-m", str(guest.memory)),
         *("-smp", f"{guest.cpus},sockets=1,cores={guest.cpus}"),
         *("-kernel", str(image.kernel), "-append", options, "-serial", "file:console.log"),
+        *("-qmp", f"unix:{MONITOR},server=on,wait=off"),
         *("-drive", "id=root,if=none,file=disk.qcow2,cache=unsafe"),
         *("-drive", "id=identity,if=none,file=identity.tar,format=raw"),
         # The only NVMe disk: the kernel numbers several in whatever order they answer.
@@ -96,6 +101,17 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
         *("-netdev", f"tap,id=net,ifname={tap},script=no,downscript=no"),
         *("-device", f"virtio-net-pci,netdev=net,mac={mac},romfile=", *disks),
     ]
+
+
+def set_power(folder: Path, is_on: bool) -> None:
+    """Off halts the machine with no shutdown and resets it, so that on is a fresh boot."""
+    with socket.socket(socket.AF_UNIX) as monitor:
+        with contextlib.chdir(folder):  # a socket's whole path could be too long
+            monitor.connect(MONITOR)
+        replies = (json.loads(line) for line in monitor.makefile())
+        for command in ("qmp_capabilities", *(["cont"] if is_on else ["stop", "system_reset"])):
+            monitor.sendall(json.dumps({"execute": command}).encode())
+            next(reply for reply in replies if reply.keys() & {"return", "error"})
 
 
 def _extra_disks(guest: Guest) -> list[str]:

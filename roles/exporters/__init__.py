@@ -27,13 +27,14 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     # Only the hash of 256 random bits, so every exporter's user may read it.
     yield File(_WEB_CONFIG, web_config(cluster.name, EXPORTERS))
     scratch = cluster.section(Scratch).path.replace("+", "[+]")
+    watched = "|".join(_daemons(cluster, node, monitoring))
     flags = [
         f"--web.listen-address={node.address or ''}:{NODE_PORT}",
         f"--web.config{'' if node.system.name == 'ubuntu-22.04' else '.file'}={_WEB_CONFIG}",
         "--collector.disable-defaults",
         *(f"--collector.{name}" for name in _COLLECTORS.split()),
         f"--collector.textfile.directory=/run/{_TEXTS}",
-        f"--collector.systemd.unit-include=({'|'.join(_daemons(cluster, node, monitoring))}).service",
+        f"--collector.systemd.unit-include=({watched}).service",
         f"--collector.filesystem.mount-points-exclude=^(/dev|/proc|/run|/sys|{scratch}/job-tmp)",
     ]
     command = " \\\n    ".join([f"/usr/bin/{UNIT}", *flags])

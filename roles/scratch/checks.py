@@ -2,7 +2,7 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster
 from rackwright.model.scratch import Scratch
-from rackwright.roles.scratch.users import LIBRARY
+from rackwright.templates import LIBRARY
 from rackwright.verify.asking import ask
 from rackwright.verify.scope import on
 

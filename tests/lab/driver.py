@@ -6,6 +6,8 @@ import yaml
 
 from tests.support import ROOT, eventually, rackwright_json, run, save
 
+OPENABLE = "for d in /dev/nvidia?; do head -c0 $d 2>/dev/null && echo $d; done; true"
+
 
 def molecule(step, site, status=0, **variables):
     state = Path(os.environ["XDG_STATE_HOME"]) / "molecule"

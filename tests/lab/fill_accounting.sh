@@ -4,9 +4,9 @@ set -eu
 runs=$1 longest=$2
 shift 2
 retry() {
-    for _ in $(seq 240); do
+    for _ in $(seq 60); do
         "$@" >/dev/null 2>&1 && return
-        sleep 0.25
+        sleep 0.5
     done
     "$@"
 }
@@ -17,6 +17,7 @@ start_accounting() {
 }
 
 ip link set lo up
+ip address add 192.0.2.1/32 dev lo  # Slurm resolves no name without one
 hostname localhost
 install -d -o munge /run/munge
 install -d -o mysql /run/mysqld

@@ -37,9 +37,8 @@ def test_the_totals_agree_with_sreport(tmp_path, system):
     expected = {"users": Counter(), "groups": Counter(), "gpu_types": Counter()}
     for user, account, resource, seconds in (line.split("|") for line in said.splitlines()):
         kind = resource.partition(":")[2]
-        for key, name in (
-            {"gpu_types": kind}.items() if kind else zip(expected, (user, account), strict=False)
-        ):
+        names = {"gpu_types": kind} if kind else {"users": user, "groups": account}
+        for key, name in names.items():
             expected[key][name] += int(seconds)
     assert [len(names) for names in expected.values()] == [6, 3, 2]
     for key, seconds in expected.items():

@@ -10,13 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.driver import LabDriver, statuses, summaries
+from tests.lab.driver import OPENABLE, LabDriver, statuses, summaries
 from tests.support import eventually, example, new_key, rackwright, rackwright_json, run, save
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 GRACE = 40
 GUIDE = "/usr/local/share/cluster-guide"
-OPENABLE = "for d in /dev/nvidia?; do head -c0 $d 2>/dev/null && echo $d; done; true"
 # A site's own role, which also puts what these tests need into the image.
 EXTRAS = """
 from rackwright.api import Package

@@ -3,7 +3,6 @@
 import email
 import email.policy
 import re
-import socket
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -11,7 +10,7 @@ from aiosmtpd.controller import Controller
 from rackwright.blueprint import build
 from rackwright.files import send_mail
 from rackwright.roles.guide.pages import pages
-from tests.support import EXAMPLES, ROOT, example, run
+from tests.support import EXAMPLES, ROOT, example, free_port, run
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -59,8 +58,7 @@ class Inbox(list):
 
 
 def test_each_user_is_welcomed_once(lab_inventory, cluster_from, tmp_path, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     mail = {"server": "127.0.0.1", "port": port, "sender": "lab@example.org"}
     for name in ("SETTINGS", "WELCOMED"):
         monkeypatch.setattr(send_mail, name, tmp_path / name)
