@@ -43,13 +43,6 @@ def day_starts(start: int, end: int) -> list[int]:
     return starts
 
 
-def running_spans(start: int, end: int, pauses: list[list[int]]) -> Iterator[tuple[int, int]]:
-    for paused, resumed in pauses:
-        yield start, min(end, paused)
-        start = max(start, resumed or end)
-    yield start, end
-
-
 def user_name(uid: str) -> str:
     try:
         return pwd.getpwuid(int(uid)).pw_name
@@ -71,35 +64,27 @@ def total(cluster: str, start: int, end: int) -> dict[str, object]:
         counts["unknown"] = counts.pop("", 0) - sum(counts.values())
         return tuple((kind, count) for kind, count in counts.items() if count > 0)
 
-    pauses = defaultdict(list)
-    for run, *times in select(
-        f"SELECT job_db_inx, time_start, time_end FROM `{cluster}_suspend_table` "
-        f"WHERE time_start AND (time_end > {start} OR NOT time_end) ORDER BY time_start"
-    ):
-        pauses[run].append([int(value) for value in times])
-
     days = day_starts(start, end)
     edges, by_day = [*days, end], [0] * len(days)
     # GPU-seconds, runs that started, and the seconds that those waited.
     sums: dict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
     by_type: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
-    # A requeued job has a row for each run.
-    for run, association, uid, account, allocation, eligible, began, ended in select(
-        "SELECT job_db_inx, id_assoc, id_user, IFNULL(account, ''), tres_alloc, time_eligible, "
+    # A requeued job has a row for each run. A suspended one keeps its GPUs.
+    for association, uid, account, allocation, eligible, began, ended in select(
+        "SELECT id_assoc, id_user, IFNULL(account, ''), tres_alloc, time_eligible, "
         f"time_start, time_end FROM `{cluster}_job_table` IGNORE INDEX (rollup, rollup2) "
         f"WHERE time_eligible AND time_start AND time_start < {end} "
         f"AND (time_end > {start} OR NOT time_end)"
     ):
         if not (held := gpus_in(allocation)):
             continue
-        first, seconds, count = int(began), 0, sum(number for _, number in held)
-        last = min(int(ended) or end, end)
-        for since, until in running_spans(max(first, start), last, pauses.get(run, [])):
-            day = bisect.bisect(days, since) - 1
-            while since < until:
-                part = min(until, edges[day + 1]) - since
-                by_day[day] += part * count
-                seconds, since, day = seconds + part, since + part, day + 1
+        first, count = int(began), sum(number for _, number in held)
+        since, until = max(first, start), min(int(ended) or end, end)
+        seconds, day = max(0, until - since), bisect.bisect(days, since) - 1
+        while since < until:
+            day += 1
+            by_day[day - 1] += (min(until, edges[day]) - since) * count
+            since = edges[day]
         targets = [(by_type[kind], number) for kind, number in held]
         for target, number in [(sums[association, uid, account], count), *targets]:
             target[0] += seconds * number

@@ -47,6 +47,7 @@ mariadb slurm_acct_db <<END
 INSERT INTO tres_table (creation_time, id, type, name) VALUES
     (1, 1001, 'gres', 'gpu'), (1, 1002, 'gres', 'gpu:a100'), (1, 1003, 'gres', 'gpu:v100');
 SET @now = UNIX_TIMESTAMP(), sql_mode = '';
+INSERT INTO a_event_table (time_start, tres) VALUES (@now - 16 * 86400, '1=9999,1001=9999');
 CREATE TEMPORARY TABLE people AS SELECT ROW_NUMBER() OVER (ORDER BY user, acct DESC) - 1 AS n,
     id_assoc, acct FROM a_assoc_table WHERE user NOT IN ('', 'root');
 CREATE TEMPORARY TABLE runs AS SELECT seq, FLOOR(7 * POW(RAND(1), 1.8)) AS n,
