@@ -312,6 +312,7 @@ def test_people_leave_expire_and_return(lab):
     roster = lab.site / "people.csv"
     whole = roster.read_text()
     header, ada, *_ = whole.splitlines()
+    lab.user("lin", "srun true")
     try:
         roster.write_text(f"{header}\n{ada}\n")
         (blocker,) = lab.deploy("--limit", "login", status=1)["hosts"]["login"]["blockers"]
@@ -344,7 +345,7 @@ def test_welcomes_go_out_once_and_every_example_in_the_guide_runs(lab):
     assert sorted(re.findall(r"(?m)^To: (\w+)", inbox())) == ["ada", "grace"]
     assert "User grace\n    HostName login\n    ProxyJump lab-gateway" in inbox()
 
-    # Debian's own PyTorch and Jupyter stand in for pip's.
+    # Debian's own PyTorch and Jupyter stand in for pip's. That PyTorch has no libuv.
     setup = (
         "python3 -m venv --without-pip --system-site-packages env; ln -sf /usr/bin/jupyter env/bin"
     )
@@ -363,7 +364,7 @@ def test_welcomes_go_out_once_and_every_example_in_the_guide_runs(lab):
         "vscode.sh": "Connect VS Code to gpu0",
     }.items():
         files.remove(name)
-        job = lab.user("ada", f"sbatch --parsable {name}").stdout.strip()
+        job = lab.user("ada", f"USE_LIBUV=0 sbatch --parsable {name}").stdout.strip()
         eventually(name, lambda job=job, sign=sign: sign in output(lab, "ada", job), 600)
         if name == "jupyter.sh":
             port, node = re.search(r"-L (\d+):\S+ (\w+)", output(lab, "ada", job)).groups()
