@@ -346,7 +346,8 @@ def test_welcomes_go_out_once_and_every_example_in_the_guide_runs(lab):
     assert "User grace\n    HostName login\n    ProxyJump lab-gateway" in inbox()
 
     # Debian's own PyTorch and Jupyter stand in for pip's. That PyTorch has no libuv.
-    setup = "python3 -m venv --without-pip --system-site-packages env; ln -sf /usr/bin/jupyter-lab env/bin"
+    setup = "python3 -m venv --without-pip --system-site-packages env"
+    setup += "; ln -sf /usr/bin/jupyter-lab env/bin"
     files = set(
         lab.user("ada", f"{setup}; cp {GUIDE}/examples/* .; ls {GUIDE}/examples").stdout.split()
     )
