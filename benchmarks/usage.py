@@ -14,7 +14,7 @@ from tests.support import ROOT, rackwright_json
 RUNS = 1_000_000
 ON_THE_HEAD = """
 import resource, subprocess, sys
-subprocess.run(["python3", "-", "a", "-1382400", "-0"], check=True, stdout=subprocess.DEVNULL)
+subprocess.run(["python3", "-", "aurora", "-1382400", "-0"], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
 """
 

@@ -12,7 +12,7 @@ def history(work, runs, longest, then="", system="debian-13"):
     with chroot(work, system, bare=False) as node:
         policy = {"shares": {"vision": 3, "speech": 2}}
         users = {"ada": {"uid": 2001, "groups": ["vision", "speech"]}}
-        cards = {"model": "t4"}
-        node.describe(cards, os=system, policy=policy, users=users, nvidia={"driver": "external"})
+        site = {"name": "aurora", "os": system, "nvidia": {"driver": "external"}}
+        node.describe({"model": "t4"}, policy=policy, users=users, **site)
         node.run("cat >fill.sh", stdin=Path(__file__).with_name("fill_accounting.sh").read_text())
         yield node, node.run(f"unshare --net --uts sh fill.sh {runs} {longest} {then}").stdout
