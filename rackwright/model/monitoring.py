@@ -2,17 +2,37 @@
 
 from typing import Annotated
 
+from rackwright.errors import BadValueError
 from rackwright.model.cluster import Cluster
 from rackwright.model.people import Email
 from rackwright.model.scratch import Percent
 from rackwright.model.sources import Mirror, Url
 from rackwright.model.units import DAY, GIB, HOUR, MINUTE, Duration, Size
-from rackwright.model.values import Flag, Many, Port, Section, matching, whole_number
+from rackwright.model.values import (
+    Flag,
+    Many,
+    Port,
+    Scalar,
+    Section,
+    matching,
+    parse_flag,
+    whole_number,
+)
 
 FOLDER = "/etc/rackwright/monitoring"
 ASK_PROGRAM = "/usr/local/sbin/ask-prometheus"
 PROMETHEUS, ALERTMANAGER = "127.0.0.1:9090", "127.0.0.1:9093"
 NODE_PORT, DCGM_PORT = 9100, 9400
+
+
+def _parse_switch(text: str) -> bool:
+    if "/" in text:
+        fix = "write true here, and give the address to `rackwright secrets set`"
+        raise BadValueError("a webhook's address is a secret", fix)
+    return parse_flag(text)
+
+
+Webhook = Annotated[bool, Scalar(_parse_switch, type="boolean")]
 
 
 class Matrix(Section):
@@ -29,14 +49,14 @@ class Matrix(Section):
 
 
 class Alerts(Section):
-    discord: Flag = False
+    discord: Webhook = False
     """Needs the secret discord_webhook."""
-    slack: Flag = False
+    slack: Webhook = False
     """Needs the secret slack_webhook."""
     matrix: Matrix | None = None
     email: Many[Email] = []
     """Sent through mail:."""
-    heartbeat: Flag = False
+    heartbeat: Webhook = False
     """Posts to the secret heartbeat_url every minute, so that others notice a dead head."""
     delay: Duration = 2 * MINUTE
     """How long a fault lasts before anybody is told."""

@@ -22,11 +22,10 @@ from rackwright.resources import (
 )
 from rackwright.sshd import LDAP_KEYS, sshd_settings
 from rackwright.storage import change_folders, place_of
-from rackwright.templates import shipped, template
+from rackwright.templates import LIBRARY, shipped, template
 
 SECTIONS = {"ldap": Ldap}
 CERTIFICATE = "/etc/rackwright/ldap-ca.pem"
-LIBRARY = "/usr/local/lib/rackwright"
 UNIT = "rackwright-ldap-users"
 
 

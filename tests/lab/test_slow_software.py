@@ -245,6 +245,7 @@ http.server.ThreadingHTTPServer(("", 3128), Proxy).serve_forever()"""
         inventory["packages"] = {"proxy": "http://head:3128", "replace_sources": True}
         inventory["packages"]["repositories"] = {"debian": mirror}
         inventory["nodes"][2]["infiniband"] = {"address": "198.51.100.2"}
+        inventory["health"] = {"skip": "infiniband"}
 
     report = rackwright_json("deploy", lab.variant(edit), "--yes", "--limit", "gpu02")
     assert statuses(report) == {"gpu02": "changed"}

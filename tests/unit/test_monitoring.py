@@ -68,6 +68,7 @@ def test_a_rehearsal_alerts_nobody(name):
         ({"alerts": {"email": "ops@example.org"}}, "no server"),
         ({"alerts": {"matrix": {"server": "https://a.example", "room": "#a:b"}}}, "room's id"),
         ({"alerts": {"delay": "unlimited"}}, "has to end"),
+        ({"alerts": {"discord": "https://discord.example/1/token"}}, "is a secret"),
         ({"logs_disk": "1M"}, "larger"),
     ],
 )
