@@ -367,10 +367,11 @@ def test_welcomes_go_out_once_and_every_example_in_the_guide_runs(lab):
         eventually(name, lambda job=job, sign=sign: sign in output(lab, "ada", job), 600)
         if name == "jupyter.sh":
             port, node = re.search(r"-L (\d+):\S+ (\w+)", output(lab, "ada", job)).groups()
-            ask = ssh(
-                lab, "ada", "-W", f"localhost:{port}", node, stdin="GET /api HTTP/1.0\r\n\r\n"
-            )
-            assert '"version"' in ask.stdout
+            argv = ["ssh", "-F", ssh_config(lab, "ada"), "-W", f"localhost:{port}", node]
+            # Jupyter drops a request whose sender has closed its half.
+            with subprocess.Popen(argv, stdin=-1, stdout=-1, bufsize=0) as web:
+                web.stdin.write(b"GET /api HTTP/1.0\r\n\r\n")
+                assert b'"version"' in web.stdout.read()
         lab.cancel(job)
     assert "Name=mail.sh" in inbox()
 
