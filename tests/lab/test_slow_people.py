@@ -377,12 +377,8 @@ def test_welcomes_go_out_once_and_every_example_in_the_guide_runs(lab):
 
     assert files == {"torque.pbs"}
     job = lab.user("ada", "qsub torque.pbs").stdout.split()[-1]
-    eventually(
-        "qsub's job",
-        lambda: (
-            "GPU 0" in lab.user("ada", "cat torque.o* slurm-" + job + ".out", status=None).stdout
-        ),
-    )
+    wait_for(lab, job, "COMPLETED")
+    assert "GPU 0" in lab.user("ada", f"cat torque.pbs.o{job}").stdout
     held = lab.user("ada", "qsub -h torque.pbs").stdout.split()[-1]
     assert re.search(rf"(?m)^{held} +torque +ada", lab.user("ada", "qstat").stdout)
     lab.user("ada", f"qdel {held}")
