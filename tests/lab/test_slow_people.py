@@ -366,21 +366,18 @@ def test_welcomes_go_out_once_and_every_example_in_the_guide_runs(lab):
         eventually(name, lambda job=job, sign=sign: sign in output(lab, "ada", job), 600)
         if name == "jupyter.sh":
             port, node = re.search(r"-L (\d+):\S+ (\w+)", output(lab, "ada", job)).groups()
-            ask = ssh(
-                lab, "ada", "-W", f"localhost:{port}", node, stdin="GET /api HTTP/1.0\r\n\r\n"
-            )
-            assert '"version"' in ask.stdout
+            argv = ["ssh", "-F", ssh_config(lab, "ada"), "-W", f"localhost:{port}", node]
+            # Jupyter drops a request whose sender has closed its half.
+            with subprocess.Popen(argv, stdin=-1, stdout=-1, bufsize=0) as web:
+                web.stdin.write(b"GET /api HTTP/1.0\r\n\r\n")
+                assert b'"version"' in web.stdout.read()
         lab.cancel(job)
     assert "Name=mail.sh" in inbox()
 
     assert files == {"torque.pbs"}
     job = lab.user("ada", "qsub torque.pbs").stdout.split()[-1]
-    eventually(
-        "qsub's job",
-        lambda: (
-            "GPU 0" in lab.user("ada", "cat torque.o* slurm-" + job + ".out", status=None).stdout
-        ),
-    )
+    wait_for(lab, job, "COMPLETED")
+    assert "GPU 0" in lab.user("ada", f"cat torque.pbs.o{job}").stdout
     held = lab.user("ada", "qsub -h torque.pbs").stdout.split()[-1]
     assert re.search(rf"(?m)^{held} +torque +ada", lab.user("ada", "qstat").stdout)
     lab.user("ada", f"qdel {held}")
