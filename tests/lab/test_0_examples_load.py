@@ -52,6 +52,7 @@ def loaded(request, tmp_path_factory):
         inventory = example(name) | {"os": system.name, "nvidia": {"driver": "external"}}
         # These name packages of the example's own system, and leave Slurm's files as they are.
         inventory.pop("containers", None)
+        inventory.get("access", {}).pop("file_browser_port", None)
         inventory.get("software", {}).pop("cuda", None)
         for group in inventory["nodes"]:
             group.pop("os", None)
