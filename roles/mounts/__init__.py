@@ -42,7 +42,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File(f"{UNITS}/rackwright-seal@.service", seal)
     for path in units:
         yield from _mount(cluster, node, path)
-    retry = template(__file__, "retry.service.j2", units=units.values())
+    retry = template(__file__, "retry.service.j2", paths=units)
     yield File(f"{UNITS}/{RETRY}.service", retry)
     yield File(f"{UNITS}/{RETRY}.timer", template(__file__, "retry.timer.j2"))
     yield Service(f"{RETRY}.timer", Phase.MOUNTS)

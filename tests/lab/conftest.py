@@ -30,4 +30,4 @@ def lab(shared_lab):
     yield shared_lab
     if shared_lab.inventory != original:
         shared_lab.inventory = original
-        shared_lab.deploy()
+        shared_lab.deploy("--lock-users", "9")

@@ -19,6 +19,7 @@ def site(_folder=None):
     inventory = example()
     inventory["nodes"][:2] = [{"names": "head", "roles": ["head", "login"], "address": "192.0.2.1"}]
     return inventory | {
+        "slurm": {"settings": {"SlurmdTimeout": "100"}},
         "policy": {"shares": {"vision": 2}},
         "access": {"file_browser_port": 9443},
         "monitoring": {"logs_disk": "128M", "alerts": {"delay": "45s"}},
