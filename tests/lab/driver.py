@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.support import ROOT, eventually, rackwright_json, run, save
+from tests.support import ROOT, eventually, rackwright, rackwright_json, run, save
 
 OPENABLE = "for d in /dev/nvidia?; do head -c0 $d 2>/dev/null && echo $d; done; true"
 
@@ -86,6 +86,17 @@ class LabDriver:
     def cancel(self, *jobs, node="login"):
         self.root(node, f"scancel {' '.join(jobs)}")
         eventually("an empty queue", lambda: not self.root(node, "squeue -h").stdout)
+
+
+def own_lab(folder, inventory):
+    """For the fixture of a slow scenario."""
+    rackwright("lab", "down")
+    save(folder, inventory)
+    try:
+        rackwright("lab", "up", folder)
+        yield LabDriver(folder)
+    finally:
+        rackwright("lab", "down")
 
 
 def summaries(report, host):

@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 from rackwright.roles.grafana.dashboards import dashboards
-from tests.lab.driver import OPENABLE, LabDriver, statuses
-from tests.support import eventually, example, rackwright, rackwright_json, save
+from tests.lab.driver import OPENABLE, own_lab, statuses
+from tests.support import eventually, example, rackwright, rackwright_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 LOGS = "journalctl -qD /var/log/journal/remote"
 
 
-def site(_folder=None):
+def site():
     inventory = example()
     inventory["nodes"][:2] = [{"names": "head", "roles": ["head", "login"], "address": "192.0.2.1"}]
     return inventory | {
@@ -28,13 +28,8 @@ def site(_folder=None):
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    rackwright("lab", "down")
-    folder = save(tmp_path_factory.mktemp("site"), site()).parent
-    try:
-        rackwright("lab", "up", folder)
-        yield LabDriver(folder)
-    finally:
-        rackwright("lab", "down")
+    folder = tmp_path_factory.mktemp("site")
+    yield from own_lab(folder, site())
 
 
 def with_discord(lab, edit=lambda inventory: None):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.driver import OPENABLE, LabDriver, statuses, summaries
+from tests.lab.driver import OPENABLE, own_lab, statuses, summaries
 from tests.support import eventually, example, new_key, rackwright, rackwright_json, run, save
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
@@ -66,14 +66,8 @@ POLICY = {
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    rackwright("lab", "down")
     folder = tmp_path_factory.mktemp("site")
-    save(folder, site(folder))
-    try:
-        rackwright("lab", "up", folder)
-        yield LabDriver(folder)
-    finally:
-        rackwright("lab", "down")
+    yield from own_lab(folder, site(folder))
 
 
 def ssh_config(lab, user):

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.lab.driver import LabDriver, statuses, summaries
-from tests.support import eventually, example, rackwright, rackwright_json, save
+from tests.lab.driver import own_lab, statuses, summaries
+from tests.support import eventually, example, rackwright, rackwright_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 DISKS = [f"/dev/disk/by-id/virtio-scratch{number}" for number in (1, 2)]
@@ -43,13 +43,8 @@ def site():
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    rackwright("lab", "down")
-    folder = save(tmp_path_factory.mktemp("site"), site()).parent
-    try:
-        rackwright("lab", "up", folder)
-        yield LabDriver(folder)
-    finally:
-        rackwright("lab", "down")
+    folder = tmp_path_factory.mktemp("site")
+    yield from own_lab(folder, site())
 
 
 def test_a_disk_that_is_not_blank_is_never_formatted(lab):
