@@ -6,7 +6,17 @@ from rackwright import hostlist
 from rackwright.model import Cluster, Node
 from rackwright.model.gpus import RETIRED_GRES
 from rackwright.observed import Blocker, Observed
-from rackwright.resources import File, Package, Probe, Resource, SlurmSetting
+from rackwright.resources import (
+    Action,
+    Command,
+    File,
+    Package,
+    Phase,
+    Probe,
+    Resource,
+    SlurmSetting,
+    Task,
+)
 from rackwright.templates import HEADER
 
 _AT_BOOT = "/run/rackwright/gres.conf"
@@ -31,6 +41,7 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not node.gpus:
         return
+    yield _stop_before_retiring(node)
     if _has_mig(node):
         # Only NVML tells Slurm a slice's devices and the UUID that CUDA wants.
         yield Package("slurm-nvml")
@@ -61,6 +72,17 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
             f"MIG needs Slurm's NVML plugin, which {node.system.name} does not supply",
             "install a Slurm that was built with NVML, use debian-13, or use shards:",
         )
+
+
+def _stop_before_retiring(node: Node) -> Task:
+    """The controller restarts first, and would drain a slurmd that still offers the old cards."""
+
+    def actions(count: str | None) -> Iterator[Action]:
+        if int(count or 0) != len(node.retired_gpus):
+            stop = Command(("systemctl", "stop", "slurmd"))
+            yield Action("stop slurmd while its GPUs change", (stop,), needs_drain=True)
+
+    return Task("retired GPUs", Phase.DATA, ("grep", "-c", "Type=retired", _AT_BOOT), actions)
 
 
 def _has_mig(node: Node) -> bool:

@@ -154,6 +154,7 @@ def test_a_fatal_xid_needs_a_reset_and_a_broken_gpu_is_retired(lab):
 
     lab.root("gpu01", "rm /etc/lab/lost-0; gpu-reset 0000:01:00.0")
     rackwright("deploy", with_discord(lab), "--yes")
+    assert lab.drain_reason("gpu01") == "none"
     assert "GPU 1" in lab.user("ada", "srun -w gpu01 --gres=gpu:2 nvidia-smi -L", "head").stdout
 
 
