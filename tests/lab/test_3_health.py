@@ -24,6 +24,8 @@ def test_the_epilog_clears_the_jobs_gpu_and_no_other(lab):
         lab.root("gpu01", f"systemd-run -G -u {name} --uid {user} sh -c 'exec sleep 900 <{device}'")
 
     ending, other = (lab.start_job("ada", "-w gpu01 --gres=gpu:1") for _ in range(2))
+    started = f"test -e ~ada/slurm-{ending}.out -a -e ~ada/slurm-{other}.out"
+    eventually("the prologs", lambda: not lab.root("head", started, status=None).returncode)
     hold("left", "ada", "/dev/nvidia0")
     hold("next-card", "ada", "/dev/nvidia1")
     hold("next-user", "grace", "/dev/nvidia0")
