@@ -34,10 +34,12 @@ def clear() -> int:
     (cards.STATE / "jobs" / job_id).unlink(missing_ok=True)
     if job is None:
         return 0
-    with contextlib.suppress(cards.SmiError):
+    try:
         for uuid, pid in cards.query("--query-compute-apps=gpu_uuid,pid"):
             with contextlib.suppress(OSError):
                 if uuid in job.uuids and is_leftover(Path("/proc", pid), job):
                     os.kill(int(pid), signal.SIGKILL)
                     syslog.syslog(f"ended process {pid}, which job {job_id} left on {uuid}")
+    except cards.SmiError as error:
+        syslog.syslog(f"could not clear the GPUs of job {job_id}: {error}")
     return 0
