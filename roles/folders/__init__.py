@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rackwright.model import Cluster, Node
-from rackwright.model.folders import SharedFolder
+from rackwright.model.folders import SharedFolder, UserFolders
 from rackwright.model.mounts import HOME
 from rackwright.resources import Action, File, Package, Phase, Resource, Task
 from rackwright.roles.folders.rules import validate
@@ -30,9 +30,10 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     }
     yield File("/etc/rackwright/folders.json", json.dumps(listed, indent=1) + "\n")
     yield File("/usr/local/bin/myquota", shipped("show_quota.py"), 0o755)
+    # /home is always read: it is listed only for its quotas, which have to go when it is not.
     kept = {
         path: place
-        for path in sorted({*inventory.user_folders, *inventory.shared_folders})
+        for path in sorted({HOME, *inventory.user_folders, *inventory.shared_folders})
         if (place := place_of(cluster, path)).is_kept_by(node)
     }
     if any(path in inventory.shared_folders for path in kept):
@@ -48,9 +49,10 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 
 def has_quota(cluster: Cluster, path: str) -> bool:
-    if each := cluster.inventory.user_folders.get(path):
-        return bool(each.quota or each.quotas)
-    return bool(cluster.inventory.shared_folders[path].quota)
+    if shared := cluster.inventory.shared_folders.get(path):
+        return bool(shared.quota)
+    each = cluster.inventory.user_folders.get(path, UserFolders())
+    return bool(each.quota or each.quotas)
 
 
 def acl_of(cluster: Cluster, folder: SharedFolder) -> list[str]:
@@ -75,7 +77,8 @@ def _task(cluster: Cluster, node: Node, point: str, places: dict[str, Place]) ->
                     summary += f", if need be ({point} could not be read)"
                 yield Action(summary, (change_folders(node, place, steps),))
 
-    asked = [p.path + "/" * (path in cluster.inventory.user_folders) for path, p in places.items()]
+    shared = cluster.inventory.shared_folders
+    asked = [place.path + "/" * (path not in shared) for path, place in places.items()]
     return Task(f"folders in {point}", Phase.DATA, keep_folders("read", *asked), actions)
 
 
@@ -97,7 +100,7 @@ def _shared(cluster: Cluster, path: str, place: Place, found: Found) -> Work:
 
 
 def _per_user(cluster: Cluster, path: str, place: Place, found: Found) -> Work:
-    each, users = cluster.inventory.user_folders[path], cluster.inventory.users
+    each, users = cluster.inventory.user_folders.get(path, UserFolders()), cluster.inventory.users
     # Homes are the accounts role's to make.
     if path != HOME and (missing := [n for n in users if f"{place.path}/{n}" not in found]):
         steps: list[list[object]]

@@ -41,6 +41,10 @@ def test_a_dataset_a_quota_and_the_purge(lab):
     assert '"deleted": "/scratch/users/ada/old"' in log
     lab.user("ada", "! ls SCRATCH-NOTICE-*")
 
+    del lab.inventory["user_folders"]
+    lab.deploy("--limit", "head")
+    lab.user("grace", f"{fill} && rm big")
+
 
 def test_a_jobs_scratch_goes_after_a_timeout(lab):
     script = "touch $SCRATCH/mark /tmp/mark /dev/shm/mark; echo made >made; sleep 900"
