@@ -45,12 +45,14 @@ class LabDriver:
         return save(self.folder, inventory, "variant.yaml")
 
     def ssh(self, node, command, *options, status=0):
+        # Without these, a connection to a guest that has just crashed would wait for ever.
+        options += ("-o", "ServerAliveInterval=20", "-o", "ConnectTimeout=120")
         return run("ssh", *options, "-F", self.folder / "ssh_config", node, command, status=status)
 
     def root(self, node, command, status=0):
         # One connection for each node: a login takes seconds under emulation.
         shared = ["-o", "ControlMaster=auto", "-o", "ControlPersist=600"]
-        shared += ["-o", f"ControlPath={self.folder}/{node}", "-o", "ServerAliveInterval=20"]
+        shared += ["-o", f"ControlPath={self.folder}/{node}"]
         return self.ssh(node, command, "-l", "root", *shared, status=status)
 
     def hang_up(self, node):
