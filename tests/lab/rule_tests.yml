@@ -1,8 +1,9 @@
-# For `promtool test rules`, with the default thresholds. Samples are a minute apart.
+# For `promtool test rules`, with the default thresholds.
 rule_files: [rules.yml]
 evaluation_interval: 1m
 tests:
   - name: a dead node is one incident until Slurm has it back
+    interval: 1m
     input_series:
       - {series: 'up{job="node",node="a"}', values: 1 0x9 1x10}
       - {series: 'up{job="node",node="b"}', values: 1 0 1x18}
@@ -21,6 +22,7 @@ tests:
       - {eval_time: 15m, alertname: NodeDown}
 
   - name: a lost GPU is told as the drain, and by itself only where there is none
+    interval: 1m
     input_series:
       - {series: 'gpu_expected{node="a"}', values: 2x20}
       - {series: 'gpu_found{node="a"}', values: 2 1x19}
@@ -41,6 +43,7 @@ tests:
           - {exp_labels: {node: b}, exp_annotations: {summary: b has lost 1 of its GPUs}}
 
   - name: a dead slurmd is not told again when Slurm notices
+    interval: 1m
     input_series:
       - {series: 'node_systemd_unit_state{node="a",name="slurmd.service",state="active"}', values: 0x15}
       - {series: 'slurm_node_responds{node="a"}', values: 1x4 0x10}
@@ -61,6 +64,7 @@ tests:
             exp_annotations: {summary: the Slurm or GPU metrics of head have stopped}
 
   - name: heat and storage do not flap at the threshold
+    interval: 1m
     input_series:
       - {series: 'gpu_card{node="a",uuid="u",bus="4e"}', values: 1x9}
       - {series: 'gpu_temperature_celsius{node="a",uuid="u"}', values: 86 90 90 90 85 85 80}
@@ -85,6 +89,7 @@ tests:
       - {eval_time: 6m, alertname: StorageFilling}
 
   - name: a GPU is idle only after a whole hour in one job
+    interval: 1m
     input_series:
       - {series: 'gpu_utilization_percent{node="a",uuid="idle"}', values: 0x80}
       - {series: 'gpu_utilization_percent{node="a",uuid="bursts"}', values: 0x29 90 0x50}
