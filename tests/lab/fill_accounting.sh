@@ -55,7 +55,7 @@ CREATE TEMPORARY TABLE runs AS SELECT seq, FLOOR(7 * POW(RAND(1), 1.8)) AS n,
     1 << FLOOR(3 * POW(RAND(4444), 2)) AS gpus, 1002 + (RAND(55555) < 0.35) AS kind FROM seq_1_to_$runs;
 INSERT INTO aurora_job_table (job_db_inx, id_job, id_assoc, account, id_user, time_submit, time_eligible,
     time_start, time_end, time_suspended, state, tres_alloc)
-SELECT seq, 1 + seq DIV 2, id_assoc, acct, 2001 + n, began - 9000 - seq % 2, began - (seq * 37) % (900 * n + 600),
+SELECT seq, 1 + seq DIV 2, id_assoc, acct, 2001 + n, (began - 9000) DIV 2 * 2 + seq % 2, began - (seq * 37) % (900 * n + 600),
     IF(seq % 50 = 7, 0, began), IF(began + took < @now, began + took, 0), IF(seq % 40, 0, took DIV 3), 3,
     IF(seq % 10 = 3, '1=4', CONCAT('1=4,2=8000,4=1,1001=', gpus, ',', kind, '=', gpus))
 FROM runs JOIN people USING (n) ORDER BY seq;
