@@ -8,9 +8,10 @@ from rackwright.templates import HEADER
 _RESTART = ("Restart=always", "RestartSec=10")
 
 
-def packaged(unit: str, command: str, *settings: str, ready: str = "") -> Iterator[Resource]:
+def packaged(unit: str, *words: str, ready: str = "") -> Iterator[Resource]:
     """The distribution's unit, which keeps its own user and sandbox. ``ready`` is HOST:PORT."""
-    lines = ["[Service]", "ExecStart=", f"ExecStart={command}", *_RESTART, *settings]
+    command = " \\\n    ".join(words)
+    lines = ["[Service]", "ExecStart=", f"ExecStart={command}", *_RESTART]
     path = f"/etc/systemd/system/{unit}.service.d/rackwright.conf"
     yield File(path, HEADER + "\n".join(lines) + "\n", restarts=(unit,))
     yield Service(unit, ready=listens(ready) if ready else ())

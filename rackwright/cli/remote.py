@@ -26,7 +26,7 @@ DRIFT = 3
 
 
 def plan(arguments: Namespace) -> int:
-    with surveyed(arguments) as driver:
+    with _surveyed(arguments) as driver:
         session = driver.session
     if arguments.json:
         print_json(reports.as_json(session, applied=False))
@@ -39,7 +39,7 @@ def plan(arguments: Namespace) -> int:
 
 
 def deploy(arguments: Namespace) -> int:
-    with surveyed(arguments) as driver:
+    with _surveyed(arguments) as driver:
         session = driver.session
         if session.is_blocked:
             progress(
@@ -78,7 +78,7 @@ def verify(arguments: Namespace) -> int:
             for line in result.message.splitlines():
                 print(f"{result.outcome.upper()} {result.host}: {line} [{result.check}]")
 
-    with surveyed(arguments) as driver:
+    with _surveyed(arguments) as driver:
         results = runner.verify(driver, arguments.junit, arguments.burn_in, report)
     counted = Counter(result.outcome for result in results)
     totals = {outcome: counted[outcome] for outcome in ("passed", "failed", "skipped")}
@@ -100,7 +100,7 @@ def credentials_from(arguments: Namespace) -> Credentials:
 
 
 @contextmanager
-def surveyed(arguments: Namespace, only_head: bool = False) -> Iterator[Driver]:
+def _surveyed(arguments: Namespace, only_head: bool = False) -> Iterator[Driver]:
     loaded = load.check(arguments.inventory)
     cluster = loaded.cluster
     print_warnings(cluster.file, loaded.warnings)
@@ -125,7 +125,7 @@ def on_the_head(arguments: Namespace) -> Iterator[tuple[Cluster, "Host"]]:
     """A root shell there."""
     from rackwright.verify import backend
 
-    with surveyed(arguments, only_head=True) as driver:
+    with _surveyed(arguments, only_head=True) as driver:
         (run,) = driver.session.runs.values()
         if run.observed is None:
             cause = run.unreachable or run.blockers[0].cause

@@ -38,8 +38,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         "--storage.path=/var/lib/prometheus/alertmanager",
         f"--data.retention={_YEAR}",
     ]
-    command = " \\\n    ".join([f"/usr/bin/{UNIT}", *flags])
-    yield from daemons.packaged(UNIT, command, ready=ALERTMANAGER)
+    yield from daemons.packaged(UNIT, f"/usr/bin/{UNIT}", *flags, ready=ALERTMANAGER)
     if alerts.matrix:
         logins = {"token": Secret("matrix_token", generated=False), "password": MONITORING}
         settings = as_json(alerts.matrix.model_dump() | logins | {"port": BRIDGE_PORT})

@@ -18,10 +18,10 @@ from rackwright.resources import (
     Task,
     unless,
 )
-from rackwright.templates import HEADER, shipped, template
+from rackwright.templates import HEADER, LIBRARY, shipped, template
 
 # Slurm loads a copy that has been proven, so a new package can never break a working srun.
-PLUGIN = "/usr/local/lib/rackwright/spank_pyxis.so"
+PLUGIN = f"{LIBRARY}/spank_pyxis.so"
 _PACKAGED_PLUGIN = "$(find /usr/lib*/slurm /usr/lib/*/slurm -name spank_pyxis.so 2>&- | head -n 1)"
 _PROFILE = "/etc/apparmor.d/enroot"
 

@@ -37,8 +37,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         f"--collector.systemd.unit-include=({watched}).service",
         f"--collector.filesystem.mount-points-exclude=^(/dev|/proc|/run|/sys|{scratch}/job-tmp)",
     ]
-    command = " \\\n    ".join([f"/usr/bin/{UNIT}", *flags])
-    yield from daemons.packaged(UNIT, command, ready=f"{node.address or '127.0.0.1'}:{NODE_PORT}")
+    yield from daemons.packaged(
+        UNIT, f"/usr/bin/{UNIT}", *flags, ready=f"{node.address or '127.0.0.1'}:{NODE_PORT}"
+    )
 
     programs = {}
     if node.gpus:

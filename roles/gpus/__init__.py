@@ -10,10 +10,10 @@ from rackwright.model import Cluster, Node, mig
 from rackwright.model.drivers import Nvidia, nvlink_switch
 from rackwright.observed import Blocker, Observed
 from rackwright.resources import File, Phase, Probe, Resource, Service
-from rackwright.templates import shipped, template
+from rackwright.templates import LIBRARY, shipped, template
 
 UNIT = "rackwright-gpus"
-PROGRAM = "/usr/local/lib/rackwright/prepare-gpus"
+PROGRAM = f"{LIBRARY}/prepare-gpus"
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

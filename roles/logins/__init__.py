@@ -7,12 +7,12 @@ from rackwright.model.access import ADMIN_GROUPS, Access, admin_names
 from rackwright.observed import Observed
 from rackwright.resources import Block, File, Package, Phase, Resource, Service, SlurmSetting
 from rackwright.sshd import sshd_settings
-from rackwright.templates import HEADER, shipped, template
+from rackwright.templates import HEADER, LIBRARY, shipped, template
 
 SECTIONS = {"access": Access}
 UNITS = "/etc/systemd/system"
 WATCH = "rackwright-login-watch"
-PROGRAM = "/usr/local/lib/rackwright/end-heavy-processes"
+PROGRAM = f"{LIBRARY}/end-heavy-processes"
 
 
 def needs_a_job(cluster: Cluster, node: Node) -> bool:

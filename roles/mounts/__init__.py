@@ -20,13 +20,13 @@ from rackwright.resources import (
 )
 from rackwright.roles.mounts.rules import validate
 from rackwright.roles.mounts.sources import fuse_config, key_file, source_of
-from rackwright.templates import shipped, template
+from rackwright.templates import LIBRARY, shipped, template
 
 __all__ = ["blockers", "declare", "validate"]
 
 UNITS = "/etc/systemd/system"
 RETRY = "rackwright-mounts"
-SEAL = "/usr/local/lib/rackwright/seal-mount-point"
+SEAL = f"{LIBRARY}/seal-mount-point"
 ANSWER_SECONDS = 15
 
 

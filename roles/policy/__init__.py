@@ -18,13 +18,13 @@ from rackwright.resources import (
 )
 from rackwright.roles.policy import accounting, submission
 from rackwright.roles.policy.rules import validate
-from rackwright.templates import shipped, template
+from rackwright.templates import LIBRARY, shipped, template
 
 __all__ = ["SECTIONS", "contribute", "declare", "validate"]
 
 SECTIONS = {"policy": Policy}
 PROGRAM = "/usr/local/sbin/slurm-policy"
-TENDER = "/usr/local/lib/rackwright/tend-borrowers"
+TENDER = f"{LIBRARY}/tend-borrowers"
 UNIT = "rackwright-borrowers"
 _APPLY = Command((PROGRAM, "apply"), timeout=3600)
 # Succeeds only while a controller runs that has yet to enforce accounts.

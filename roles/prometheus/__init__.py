@@ -55,8 +55,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         f"--storage.tsdb.retention.size={monitoring.metrics_disk}MB",
         "--rules.alert.for-grace-period=1m",
     ]
-    command = " \\\n    ".join(["/usr/bin/prometheus", *flags])
-    yield from daemons.packaged(UNIT, command, ready=PROMETHEUS)
+    yield from daemons.packaged(UNIT, "/usr/bin/prometheus", *flags, ready=PROMETHEUS)
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
