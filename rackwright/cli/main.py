@@ -14,7 +14,7 @@ from rackwright.inventory.findings import InventoryError
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.build().parse_args(argv)
     module, function = arguments.function.split(".")
-    if module in ("remote", "jobs", "watch"):
+    if module in ("remote", "jobs", "watch", "servicing", "backups"):
         # Before anything opens a socket, or hosts would wait for each other.
         from gevent import monkey
 

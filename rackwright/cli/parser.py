@@ -64,6 +64,7 @@ def build() -> argparse.ArgumentParser:
 
     _watch(commands)
     _discover(commands)
+    _import(commands)
     _secrets(commands)
     _lab(commands)
     return parser
@@ -98,6 +99,17 @@ def _discover(commands: Any) -> None:
     parser.add_argument("--inventory", metavar="INV", help="reach the hosts as this one does")
     _json(parser)
     _login(parser)
+
+
+def _import(commands: Any) -> None:
+    parser = _add(commands, "import", "adopt.convert", "print the inventory of a Slurm cluster")
+    parser.add_argument("slurm_conf", metavar="slurm.conf", type=Path)
+    parser.add_argument("--gres", metavar="gres.conf", type=Path)
+    parser.add_argument(
+        "--os", default="debian-13", help="what the nodes run; debian-13 by default"
+    )
+    parser.add_argument("--passwd", metavar="FILE", type=Path, help="take the slurm uid from here")
+    _json(parser)
 
 
 def _secrets(commands: Any) -> None:

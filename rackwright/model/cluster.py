@@ -109,6 +109,18 @@ class Cluster:
         return next((node for node in self.nodes if node.has_role("head")), self.nodes[0])
 
     @functools.cached_property
+    def controllers(self) -> list[Node]:
+        """The head, then the node that takes over from it."""
+        backups = (node for node in self.nodes if node.has_role("backup-head"))
+        return [self.head, *(node for node in backups if node is not self.head)]
+
+    @functools.cached_property
+    def out_of_service(self) -> dict[str, str]:
+        """Reasons by node."""
+        listed = self.inventory.out_of_service.items()
+        return {name: reason for names, reason in listed for name in hostlist.expand(names)}
+
+    @functools.cached_property
     def group_leaders(self) -> list[Node]:
         """The first node of each group that has all its GPUs, or else its first."""
         leaders: dict[int, Node] = {}

@@ -12,7 +12,7 @@ from rackwright.model.people import AccountName, Person, PosixGroup
 from rackwright.model.slurm import SlurmSection
 from rackwright.model.ssh import SecretsSection, SshSection
 from rackwright.model.systems import SystemName
-from rackwright.model.values import DataPath, Label, Line, Many, Scalar, Section, matching
+from rackwright.model.values import DataPath, Hostlist, Label, Line, Many, Scalar, Section, matching
 
 FORMAT = 1
 
@@ -43,6 +43,8 @@ class Inventory(Section):
     name: ClusterName
     os: SystemName = "debian-13"
     nodes: Annotated[list[NodeGroup], Field(min_length=1)]
+    out_of_service: dict[Hostlist, Line] = {}
+    """Reasons by hostlist. Slurm keeps these nodes drained, and no command contacts them."""
     partitions: dict[Label, Partition] = {}
     """Defaults to one partition, `main`, with every compute node."""
     mounts: dict[DataPath, Mount] = {}

@@ -20,7 +20,8 @@ from rackwright.model.values import (
     whole_number,
 )
 
-NodeRole = Annotated[str, one_of("node role", ("head", "login", "compute", "gateway"))]
+_ROLES = ("head", "backup-head", "login", "compute", "gateway")
+NodeRole = Annotated[str, one_of("node role", _ROLES)]
 
 Disk = Annotated[
     str,

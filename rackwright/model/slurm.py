@@ -4,7 +4,7 @@ import re
 from typing import Annotated
 
 from rackwright.errors import BadValueError, quoted
-from rackwright.model.values import Flag, Label, Line, Scalar, Section, whole_number
+from rackwright.model.values import AbsolutePath, Flag, Label, Line, Scalar, Section, whole_number
 
 # Written YY.MM, so text order is release order.
 RELEASES = ("22.05", "23.02", "23.11", "24.05", "24.11", "25.05", "25.11", "26.05", "26.11")
@@ -38,6 +38,8 @@ class SlurmSection(Section):
     """The release that the nodes' repositories supply. Defaults to the distribution's."""
     uid: Annotated[int, whole_number(1, 2**31 - 1)] = 64030
     """The uid and gid of the slurm account, the same on every node."""
+    state_folder: AbsolutePath = "/var/lib/slurm/slurmctld"
+    """Where the controller keeps the queue. With a backup-head, on shared storage."""
     torque: Flag = False
     """Installs qsub, qstat and qdel on the login nodes."""
     settings: dict[Label, Line] = {}

@@ -17,6 +17,7 @@ from rackwright.templates import HEADER
 def slurm_conf(cluster: Cluster) -> str:
     sections = (
         [f"{key}={value}" for key, value in settings.merged(cluster).items()],
+        [f"SlurmctldHost={settings.host_of(backup)}" for backup in cluster.controllers[1:]],
         [_line(fields) for fields in _node_lines(cluster)],
         [_line(fields) for fields in _partition_lines(cluster)],
     )

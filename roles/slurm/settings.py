@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rackwright.errors import Problem, closest, quoted
-from rackwright.model import Cluster
+from rackwright.model import Cluster, Node
 from rackwright.model.data import read_table
 from rackwright.model.policy import Policy
 from rackwright.model.slurm import RELEASES
@@ -18,10 +18,8 @@ KEYS: dict[str, tuple[str, str, str]] = {
 
 
 def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
-    head = cluster.head
-    controller = f"{head.name}({head.address})" if head.address else head.name
     yield SlurmSetting("ClusterName", cluster.name, fixed=True)
-    yield SlurmSetting("SlurmctldHost", controller, fixed=True)
+    yield SlurmSetting("SlurmctldHost", host_of(cluster.head), fixed=True)
     yield SlurmSetting("SlurmUser", "slurm", fixed=True)
     # Named because their defaults changed in 23.11.
     yield SlurmSetting("SelectType", "select/cons_tres", fixed=True)
@@ -33,6 +31,10 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
     yield SlurmSetting("EnforcePartLimits", "ANY" if cluster.section(Policy).owners else "ALL")
     yield SlurmSetting("ReturnToService", "2")
     yield SlurmSetting("LaunchParameters", "use_interactive_step", add=True)
+
+
+def host_of(controller: Node) -> str:
+    return f"{controller.name}({controller.address})" if controller.address else controller.name
 
 
 def merged(cluster: Cluster) -> dict[str, str]:

@@ -19,14 +19,13 @@ from rackwright.resources import (
 )
 from rackwright.templates import shipped, template
 
-STATE = "/var/lib/slurm/slurmctld"
 MAIL = "/etc/slurm/job-mail"
 # Asking a controller that is not running would take its whole timeout.
 _IF_RUNNING = "systemctl -q is-active slurmctld || exit 0; exec "
 
 
 def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
-    yield SlurmSetting("StateSaveLocation", STATE, fixed=True)
+    yield SlurmSetting("StateSaveLocation", cluster.inventory.slurm.state_folder, fixed=True)
     yield SlurmSetting("SlurmctldPidFile", "/run/slurmctld/slurmctld.pid", fixed=True)
     yield SlurmSetting("SlurmctldLogFile", "/var/log/slurm/slurmctld.log")
     yield SlurmSetting("MailProg", MAIL_PROGRAM if cluster.section(Mail).server else MAIL)
@@ -36,7 +35,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if node is not cluster.head:
         return
     yield Package("slurmctld")
-    yield Directory(STATE, owner="slurm", group="slurm")
+    yield Directory(cluster.inventory.slurm.state_folder, owner="slurm", group="slurm")
     yield File(MAIL, shipped("job-mail.sh"), 0o755)
     yield File(
         "/etc/systemd/system/slurmctld.service.d/rackwright.conf",
