@@ -39,8 +39,10 @@ if [ -n "$fault" ]; then
     *drain*) ;; # an admin's drain keeps its reason
     *) scontrol update NodeName="$node" State=DRAIN Reason="$ours $fault" ;;
     esac
-    [ "$mode" = --watch ]
-    exit
+    [ "$mode" != --watch ] || exit 0
+    # slurmd cancels a batch job whose launch reaches it only after the prolog has failed.
+    sleep 3
+    exit 1
 fi
 
 # Each relapse within an hour doubles the wait, so a flapping node stays out.

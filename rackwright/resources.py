@@ -12,6 +12,8 @@ class Phase(enum.IntEnum):
     IDS = enum.auto()
     SOURCES = enum.auto()
     PACKAGES = enum.auto()
+    # A new Slurm configuration is tried; if it fails, no host goes on.
+    TRIAL = enum.auto()
     RETIRE = enum.auto()
     FILES = enum.auto()
     SERVICES = enum.auto()
@@ -64,6 +66,8 @@ class File:
     needs_drain: bool = False
     # SOURCES if installing packages depends on it; ACCESS if it could lock the admin out.
     phase: Phase = Phase.FILES
+    # From the old text and the new: the services whose reload is enough, or None.
+    lighter: Callable[[str, str], Iterable[str] | None] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -139,6 +143,8 @@ class Service:
     borrowed: bool = False
     # Stopping it would end running jobs.
     needs_drain: bool = False
+    # In place of systemd's reload.
+    reload: tuple[str, ...] = ()
 
     @property
     def unit(self) -> str:

@@ -1,13 +1,13 @@
 """For roles: where a shared path is stored, which node looks after it, and how it is reached."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from rackwright.model import Cluster, Node
 from rackwright.model.mounts import Mount
-from rackwright.resources import Command
+from rackwright.resources import Action, Command, Phase, Task, unless
 from rackwright.templates import shipped
 
 
@@ -29,6 +29,11 @@ class Place:
 def mount_point_of(cluster: Cluster, path: str) -> str | None:
     holders = [point for point in cluster.mounts if PurePosixPath(path).is_relative_to(point)]
     return max(holders, key=len, default=None)
+
+
+def server_holding(cluster: Cluster, path: str) -> Node | None:
+    point = mount_point_of(cluster, path)
+    return cluster.server_of(cluster.mounts[point]) if point else None
 
 
 def place_of(cluster: Cluster, path: str) -> Place:
@@ -59,6 +64,15 @@ def change_folders(keeper: Node, place: Place, steps: Sequence[Sequence[object]]
     address = keeper.storage_address or keeper.address or keeper.name
     request = {"mount": place.through, "address": address, "steps": steps}
     return Command(keep_folders("apply"), json.dumps(request), timeout=3600)
+
+
+def slurms_folder(cluster: Cluster, node: Node, path: str) -> Iterator[Task]:
+    """On shared storage, where root is squashed, daemons keep their files as slurm."""
+    place = place_of(cluster, path)
+    if place.is_kept_by(node):
+        step = ("private", place.path, cluster.inventory.slurm.uid, False)
+        make = Action(f"make folder {path}", (change_folders(node, place, [step]),))
+        yield unless(f"folder {path}", Phase.DATA, ("test", "-d", place.path), make)
 
 
 def some(names: Sequence[str]) -> str:

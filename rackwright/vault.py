@@ -23,8 +23,9 @@ KEY_VARIABLE = "RACKWRIGHT_KEY_FILE"
 
 
 class Vault:
-    def __init__(self, cluster: Cluster) -> None:
-        self.file = cluster.local_path(FILE_NAME)
+    def __init__(self, cluster: Cluster, file: Path | None = None) -> None:
+        self.file = file or cluster.local_path(FILE_NAME)
+        self._adopted: dict[str, bytes] = {}
         configured = cluster.inventory.secrets.key_file
         chosen = os.environ.get(KEY_VARIABLE)
         self._chosen_key_file = (
@@ -38,6 +39,11 @@ class Vault:
         return str(self._stored["id"]) if self._stored else None
 
     @property
+    def rotations(self) -> int:
+        """Nodes record it too, so that a stale checkout cannot bring an old key back."""
+        return int(self._stored.get("rotations", 0))
+
+    @property
     def names(self) -> list[str]:
         return sorted(self._stored.get("secrets", ()))
 
@@ -46,7 +52,16 @@ class Vault:
         return self._key_file_for(self._stored["key_id"])
 
     def get(self, name: str) -> bytes | None:
-        return self._values.get(name)
+        return self._values.get(name) or self._adopted.get(name)
+
+    def adopt(self, name: str, value: bytes) -> None:
+        """What `generate` will store in place of a random value."""
+        self._adopted[name] = value
+
+    def rotate(self, name: str) -> None:
+        with self._updating() as (tokens, cipher):
+            tokens[name] = cipher.encrypt(_random()).decode()
+            self._stored["rotations"] = self.rotations + 1
 
     def set(self, name: str, value: bytes) -> None:
         with self._updating() as (tokens, cipher):
@@ -57,7 +72,7 @@ class Vault:
         if missing := set(names) - set(self.names):
             with self._updating() as (tokens, cipher):
                 for name in missing - tokens.keys():
-                    tokens[name] = cipher.encrypt(secrets.token_hex(32).encode()).decode()
+                    tokens[name] = cipher.encrypt(self._adopted.get(name) or _random()).decode()
 
     def redact(self, text: str) -> str:
         """For a remote command's error message, which may quote its input."""
@@ -136,6 +151,10 @@ class Vault:
             self.__dict__.pop("_values", None)
         finally:
             os.close(folder)
+
+
+def _random() -> bytes:
+    return secrets.token_hex(32).encode()
 
 
 def _key_id(key: bytes) -> str:

@@ -22,6 +22,7 @@ from rackwright.agent.system import (
 )
 
 ORIGINALS = STATE / "originals"
+PREVIOUS = STATE / "previous"
 
 
 def apply(request: dict[str, Any]) -> dict[str, Any]:
@@ -60,6 +61,29 @@ def restore_or_remove(path: str) -> None:
         _copy(original, Path(path))
     else:
         Path(path).unlink(missing_ok=True)
+
+
+def keep_previous(paths: list[str]) -> None:
+    """What a killed deploy kept is older, and so the last that is known to work."""
+    if PREVIOUS.exists():
+        return
+    unfinished = PREVIOUS.with_suffix(".new")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    for path in filter(Path.is_file, map(Path, paths)):
+        copy = unfinished / path.relative_to("/")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        _copy(path, copy)
+    unfinished.rename(PREVIOUS)
+
+
+def restore_previous() -> None:
+    for copy in filter(Path.is_file, PREVIOUS.rglob("*")):
+        _copy(copy, "/" / copy.relative_to(PREVIOUS))
+    forget_previous()
+
+
+def forget_previous() -> None:
+    shutil.rmtree(PREVIOUS, ignore_errors=True)
 
 
 def write(path: str, data: str, mode: int, owner: str, group: str, validate: list[str]) -> None:
@@ -113,5 +137,9 @@ def _copy(source: Path, target: Path) -> None:
 
 
 STEPS: dict[str, Callable[..., None]] = {
-    step.__name__: step for step in (note, keep_original, restore_or_remove, write, directory, run)
+    step.__name__: step
+    for step in (
+        *(note, write, directory, run, keep_original, restore_or_remove),
+        *(keep_previous, restore_previous, forget_previous),
+    )
 }

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import base64
+import fcntl
+import functools
 import json
 import os
 import signal
 import sys
+import time
+from pathlib import Path
 from typing import Any
 
 from rackwright.agent.applying import apply
@@ -13,10 +18,36 @@ from rackwright.agent.reading import read
 from rackwright.agent.system import AgentError, finish, start
 
 REPLY = "rackwright-reply "
+LOCK = Path("/run/rackwright-deploy.lock")
+LOCK_SECONDS = 300
 
 
 def shell(request: dict[str, Any]) -> list[Any]:
-    return list(finish(start(["sh", "-c", request["command"]]), request["timeout"]))
+    child, stdin = start(["sh", "-c", request["command"]]), request.get("stdin", "")
+    return list(finish(child, request["timeout"], stdin.encode()))
+
+
+def lock(request: dict[str, Any]) -> str | None:
+    """Who else holds the deploy lock. This process keeps it until it ends."""
+    try:
+        fcntl.flock(_lock_file(), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return LOCK.read_text() or "somebody"
+    # Unless the lock is renewed, the alarm ends this process: the admin's machine has vanished.
+    if not signal.alarm(LOCK_SECONDS):
+        LOCK.write_text(f"{request['holder']}, since {time.strftime('%F %T')}")
+    return None
+
+
+def send(request: dict[str, Any]) -> str:
+    with Path(request["path"]).open("rb") as file:
+        file.seek(request["offset"])
+        return base64.b64encode(file.read(request["size"])).decode()
+
+
+def receive(request: dict[str, Any]) -> None:
+    with Path(request["path"]).open("ab" if request["offset"] else "wb") as file:
+        file.write(base64.b64decode(request["data"]))
 
 
 def serve() -> None:
@@ -26,7 +57,7 @@ def serve() -> None:
     os.umask(0o022)
     os.environ["LC_ALL"] = "C"
     os.environ["PATH"] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-    handlers = {"read": read, "apply": apply, "shell": shell}
+    handlers = {verb.__name__: verb for verb in (read, apply, shell, lock, send, receive)}
     for line in sys.stdin:
         verb, request = json.loads(line)
         try:
@@ -34,3 +65,8 @@ def serve() -> None:
         except (AgentError, OSError) as error:
             reply = {"error": str(error)}
         print(f"\n{REPLY}{json.dumps(reply)}", flush=True)
+
+
+@functools.cache
+def _lock_file() -> int:
+    return os.open(LOCK, os.O_RDWR | os.O_CREAT, 0o600)

@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
 from rackwright.cli import reports
@@ -13,6 +13,7 @@ from rackwright.cli.output import print_json, print_warnings, progress
 from rackwright.engine.access import Credentials
 from rackwright.engine.driver import Driver
 from rackwright.engine.session import Session
+from rackwright.engine.site import Site
 from rackwright.errors import RackwrightError
 from rackwright.inventory import load
 from rackwright.model import Cluster
@@ -26,7 +27,7 @@ DRIFT = 3
 
 
 def plan(arguments: Namespace) -> int:
-    with _surveyed(arguments) as driver:
+    with _surveyed(site_of(arguments), arguments) as driver:
         session = driver.session
     if arguments.json:
         print_json(reports.as_json(session, applied=False))
@@ -39,7 +40,8 @@ def plan(arguments: Namespace) -> int:
 
 
 def deploy(arguments: Namespace) -> int:
-    with _surveyed(arguments) as driver:
+    site = site_of(arguments)
+    with _surveyed(site, arguments, lock=True) as driver:
         session = driver.session
         if session.is_blocked:
             progress(
@@ -47,10 +49,13 @@ def deploy(arguments: Namespace) -> int:
             )
         elif _has_changes(session):
             if not arguments.yes:
-                _confirm(session, arguments.json)
+                _require_terminal(arguments.json)
+                reports.print_plan(session, diffs=False)
+                reports.print_summary(session)
+                confirm(arguments, "Make these changes?")
             session.may_reboot = arguments.reboot
             secrets_before = session.vault.names
-            driver.apply()
+            site.apply(driver)
             if session.vault.names != secrets_before and not arguments.lab:
                 progress(
                     f"new secrets are in {session.vault.file}; back up {session.vault.key_file}"
@@ -78,7 +83,7 @@ def verify(arguments: Namespace) -> int:
             for line in result.message.splitlines():
                 print(f"{result.outcome.upper()} {result.host}: {line} [{result.check}]")
 
-    with _surveyed(arguments) as driver:
+    with _surveyed(site_of(arguments), arguments) as driver:
         results = runner.verify(driver, arguments.junit, arguments.burn_in, report)
     counted = Counter(result.outcome for result in results)
     totals = {outcome: counted[outcome] for outcome in ("passed", "failed", "skipped")}
@@ -99,8 +104,7 @@ def credentials_from(arguments: Namespace) -> Credentials:
     )
 
 
-@contextmanager
-def _surveyed(arguments: Namespace, only_head: bool = False) -> Iterator[Driver]:
+def site_of(arguments: Namespace) -> Site:
     loaded = load.check(arguments.inventory)
     cluster = loaded.cluster
     print_warnings(cluster.file, loaded.warnings)
@@ -108,30 +112,35 @@ def _surveyed(arguments: Namespace, only_head: bool = False) -> Iterator[Driver]
         from rackwright.lab import lifecycle
 
         cluster = lifecycle.rehearse(loaded, progress)
-    nodes = cluster.select(cluster.head.name if only_head else arguments.limit)
-    credentials = credentials_from(arguments)
-    session = Session(cluster, getattr(arguments, "only", None), credentials.sudo_password)
+    return Site(cluster, credentials_from(arguments), progress)
+
+
+def _surveyed(
+    site: Site, arguments: Namespace, lock: bool = False
+) -> AbstractContextManager[Driver]:
+    nodes = site.cluster.select(arguments.limit)
+    session = site.session(getattr(arguments, "only", None))
     session.may_lock = getattr(arguments, "lock_users", 0)
-    driver = Driver(session, nodes, credentials, progress)
-    try:
-        driver.survey()
-        yield driver
-    finally:
-        driver.close()
+    return site.surveyed(session, nodes, lock)
 
 
 @contextmanager
 def on_the_head(arguments: Namespace) -> Iterator[tuple[Cluster, "Host"]]:
-    """A root shell there."""
+    """A root shell there, or on the backup while the head is down."""
     from rackwright.verify import backend
 
-    with _surveyed(arguments, only_head=True) as driver:
-        (run,) = driver.session.runs.values()
-        if run.observed is None:
-            cause = run.unreachable or run.blockers[0].cause
-            raise RackwrightError(f"{run.node.name} cannot be read: {cause}", "run `plan`")
-        with backend.connect(driver.host(run.node.name), driver.session.sudo_password) as head:
-            yield driver.session.cluster, head
+    site = site_of(arguments)
+    with site.controller() as channel:
+        yield site.cluster, backend.host_on(channel)
+
+
+def confirm(arguments: Namespace, question: str) -> None:
+    if arguments.yes:
+        return
+    _require_terminal(arguments.json)
+    print(f"{question} [y/N] ", end="", flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise RackwrightError("nothing was changed", "answer y; `rackwright plan` shows the diffs")
 
 
 def _has_changes(session: Session) -> bool:
@@ -146,11 +155,6 @@ def _prompt(what: str, secret: str) -> str:
     return getpass.getpass(f"{what}: ")
 
 
-def _confirm(session: Session, as_json: bool) -> None:
+def _require_terminal(as_json: bool) -> None:
     if as_json or not sys.stdin.isatty():
         raise RackwrightError("there are changes, and nobody to ask; none was made", "add --yes")
-    reports.print_plan(session, diffs=False)
-    reports.print_summary(session)
-    print("Make these changes? [y/N] ", end="", flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise RackwrightError("nothing was changed", "answer y; `rackwright plan` shows the diffs")

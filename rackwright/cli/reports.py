@@ -64,6 +64,7 @@ def _change(change: Change) -> dict[str, str]:
 def _outcome(run: HostRun) -> str:
     done = plural(len(visible(run.applied)), "change")
     return {
+        "out-of-service": f"out of service: {run.out_of_service}",
         "unreachable": f"unreachable: {run.unreachable}",
         "failed": f"failed after {done}: {run.failure}",
         "blocked": f"blocked after {done}" if run.applied else "blocked",

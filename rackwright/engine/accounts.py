@@ -43,10 +43,12 @@ def blockers(comparison: Comparison) -> Iterator[Blocker]:
     uids = {name: account.uid for name, account in observed.accounts.items()}
     gids = {name: group.gid for name, group in observed.groups.items()}
     users = [(user.name, user.uid) for _, user in comparison.wanted(User)]
+    # A daemon's group is compared only when it has to be made: Slurm goes by the uid.
+    daemons = {user.name for _, user in comparison.wanted(User) if user.system} & gids.keys()
     groups = [(group.name, group.gid) for _, group in comparison.wanted(Group)]
     for kind, label, existing, wanted in (
         ("user", "uid", uids, users),
-        ("group", "gid", gids, users + groups),
+        ("group", "gid", gids, [pair for pair in users if pair[0] not in daemons] + groups),
     ):
         holders = {number: name for name, number in existing.items()}
         for name, number in wanted:
@@ -76,7 +78,7 @@ def _create(user: User, has_group: bool) -> list[Step]:
     options += ["--system"] if user.system else ["--password", "*"]
     options += [f"--expiredate={user.expires}"] if user.expires else []
     group = [] if has_group else [run("groupadd", "--gid", uid, user.name)]
-    return [*group, run("useradd", "--uid", uid, "--gid", uid, *options, user.name)]
+    return [*group, run("useradd", "--uid", uid, "--gid", user.name, *options, user.name)]
 
 
 def _update(role: str, user: User, account: Account, had_expiry: bool) -> Iterator[Change]:

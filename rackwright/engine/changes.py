@@ -30,6 +30,8 @@ class Change:
     # Only the manifest changes; not shown unless nothing else is.
     bookkeeping: bool = False
     hint: str = ""
+    # The file whose content changes.
+    path: str = ""
 
     def __repr__(self) -> str:
         return f"Change({self.summary!r})"  # the steps may hold secrets
@@ -41,6 +43,8 @@ class Comparison:
     observed: Observed
     vault: Vault
     only: frozenset[str] | None = None
+    # A role whose changes the admin wants even under running jobs.
+    may_disturb: str | None = None
 
     def covers(self, role: str) -> bool:
         return self.only is None or role in self.only

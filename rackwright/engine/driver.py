@@ -1,25 +1,24 @@
 """Runs a session through pyinfra's library interface."""
 
 import contextlib
-import logging
+import io
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from paramiko import SSHException
-from pyinfra.api.config import Config
-from pyinfra.api.exceptions import ConnectError, PyinfraError
+from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.host import Host
-from pyinfra.api.inventory import Inventory
 from pyinfra.api.operation import add_op
 from pyinfra.api.operations import run_ops
 from pyinfra.api.state import BaseStateCallback, State
 from pyinfra.context import ctx_host, ctx_state
 
 from rackwright import hostlist
-from rackwright.engine import access
+from rackwright.engine import access, adoption, connecting
+from rackwright.engine.channel import Channel
 from rackwright.engine.operations import apply_phase, read_state
 from rackwright.engine.session import Session
+from rackwright.errors import RackwrightError
 from rackwright.model import Node
 from rackwright.observed import Blocker
 from rackwright.resources import Phase
@@ -35,15 +34,10 @@ class Driver:
         credentials: access.Credentials,
         progress: Progress,
     ) -> None:
-        # Every failure reaches the user through the session, once.
-        for library in ("pyinfra", "paramiko"):
-            logging.getLogger(library).setLevel(logging.CRITICAL + 1)
         self.session, self.progress = session, progress
         session.progress = progress
         self.known_hosts = session.cluster.local_path(access.KNOWN_HOSTS)
-        hosts = access.pyinfra_hosts(session.cluster, nodes, session.vault, credentials)
-        config = Config(CONNECT_TIMEOUT=access.CONNECT_SECONDS, PARALLEL=min(len(hosts), 64))
-        self.state = State(Inventory((hosts, {})), config, check_for_changes=False)
+        self.state = connecting.new_state(session.cluster, nodes, session.vault, credentials)
         for node in nodes:
             session.run_for(node.name)
 
@@ -60,16 +54,16 @@ class Driver:
             self.state.pool.map(self._survey_host, list(self.state.inventory))
         if enrolled := _line_count(self.known_hosts) - enrolled_before:
             self.progress(f"enrolled {enrolled} host key(s) in {self.known_hosts}")
+        self._adopt_munge_key()
+        self.session.conclude_survey()
 
     def apply(self) -> None:
         if not self.session.begin_applying() or not self.state.active_hosts:
             return
-        unreachable = {
-            self.host(name) for name, run in self.session.runs.items() if run.unreachable
-        }
-        self.state.fail_hosts(unreachable)
+        unread = {self.host(name) for name, run in self.session.runs.items() if not run.observed}
+        self.state.fail_hosts(unread)
         self.state.add_callback_handler(_PhaseProgress(self.session, self.progress))
-        for phase in Phase:
+        for phase in (phase for phase in Phase if phase <= self.session.last_phase):
             add_op(self.state, apply_phase, self.session, phase, name=phase.name)
         try:
             run_ops(self.state)
@@ -83,46 +77,36 @@ class Driver:
             with contextlib.suppress(OSError, EOFError):
                 access.client_of(host).close()
 
+    def channel(self, name: str) -> contextlib.closing[Channel]:
+        return contextlib.closing(Channel(self.host(name), self.session.sudo_password))
+
     def _survey_host(self, host: Host) -> None:
         run = self.session.run_for(host.name)
-        try:
-            host.connect(show_errors=False, raise_exceptions=True)
-        except (PyinfraError, SSHException) as error:
-            if blocker := self._refusal(error):
-                run.blockers = [blocker]
-            else:
-                run.unreachable = f"{host.data.ssh_hostname}: {error}"
+        if run.out_of_service is not None:
             return
-        access.tune(host)
-        self.state.activate_host(host)
-        with ctx_host.use(host):
-            read_state(self.session, host)
+        try:
+            connecting.connect(host, self.known_hosts)
+        except connecting.UnreachableError as error:
+            run.unreachable = error.cause
+        except RackwrightError as error:
+            run.blockers = [Blocker(error.cause, error.fix)]
+        else:
+            self.state.activate_host(host)
+            with ctx_host.use(host):
+                read_state(self.session, host)
 
-    def _refusal(self, error: Exception) -> Blocker | None:
-        """A host that answers but cannot be trusted or entered is a blocker, not an outage."""
-        said = str(error)
-        if not isinstance(error, ConnectError):
-            return Blocker(
-                f"the SSH key cannot be used: {said}",
-                "for a key with a passphrase, ssh-add it and leave ssh.key out",
-            )
-        if "host key error" in said:
-            name = said.partition("Host key for ")[2].partition(" ")[0]
-            return Blocker(
-                f"the host key is not the one in {self.known_hosts}",
-                f"if the node was reinstalled, delete the line for {name} from that file",
-            )
-        if "No host key" in said:
-            return Blocker(
-                f"the host key is not in {self.known_hosts}, and ssh.host_keys is strict",
-                "add it with ssh-keyscan, and compare its fingerprint at the node's console",
-            )
-        if "authentication" in said.lower() and "timeout" not in said.lower():
-            return Blocker(
-                "the SSH login was refused",
-                "name the account and its key with --ssh-user and --ssh-key, or --ask-password",
-            )
-        return None
+    def _adopt_munge_key(self) -> None:
+        session = self.session
+        runs = sorted(session.runs.values(), key=lambda run: run.node is not session.cluster.head)
+        holders = (run for run in runs if run.observed and adoption.has_key_in_use(run.observed))
+        if adoption.SECRET in session.vault.names or not (holder := next(holders, None)):
+            return
+        key = io.BytesIO()
+        with self.channel(holder.node.name) as channel:
+            channel.download(adoption.KEY_FILE, key)
+        self.progress(f"keeping the munge key that {holder.node.name} has")
+        session.vault.adopt(adoption.SECRET, key.getvalue())
+        session.compare_again()
 
 
 class _PhaseProgress(BaseStateCallback):
@@ -136,7 +120,7 @@ class _PhaseProgress(BaseStateCallback):
             for run in self.session.runs.values()
             if run.is_sound and any(change.phase is Phase[name] for change in run.planned)
         ]
-        if busy:
+        if busy and not self.session.rejected_in:
             self.progress(f"{name.lower()}: {hostlist.compress(busy)}")
 
 

@@ -55,6 +55,7 @@ def changes(comparison: Comparison) -> Iterator[Change]:
                 [("restore_or_remove", {"path": path})],
                 notifies=entry["notifies"],
                 needs_drain=entry["needs_drain"],
+                path=path,
             )
 
 
@@ -134,10 +135,12 @@ def _file(
         reason = f"{file.path} is {_access(state)}, not {_access(file)}"
         yield Change(file.phase, role, f"set {file.path} to {_access(file)}", reason, steps)
         return
-    old = state.text if state else ""
+    old, notifies = state.text if state else "", notifications(file)
     if isinstance(file.content, str) and old is not None:
         diff = text.unified_diff(old, file.content)
         matters = text.differs_beyond_comments(old, file.content)
+        if file.lighter and (units := file.lighter(old, file.content)) is not None:
+            notifies = {unit_name(name): "reload" for name in units}
     else:
         diff, matters = "(not shown: the file is private, or not text)", True
     yield Change(
@@ -147,8 +150,9 @@ def _file(
         f"{file.path} {'differs from the inventory' if state else 'is missing'}",
         steps,
         diff,
-        notifications(file),
+        notifies,
         needs_drain=file.needs_drain and matters,
+        path=file.path,
     )
 
 

@@ -25,6 +25,7 @@ def opening(comparison: Comparison, cluster: Cluster, pending: dict[str, str]) -
         "cluster": cluster.name,
         "node": comparison.blueprint.node.name,
         "secrets": comparison.vault.id,
+        "rotations": comparison.vault.rotations or None,
     }
     news = {key: value for key, value in identity.items() if stored.get(key) != value}
     # That a date is ours is forgotten only once it is gone.
@@ -79,6 +80,11 @@ def blockers(comparison: Comparison, cluster: Cluster) -> Iterator[Blocker]:
         yield Blocker(
             f"this node was deployed with other secrets than those in {comparison.vault.file}",
             f"fetch the {comparison.vault.file.name} of that deploy; {_START_AFRESH}",
+        )
+    elif stored.get("rotations", 0) > comparison.vault.rotations:
+        yield Blocker(
+            f"{comparison.vault.file} holds a munge key that has since been replaced",
+            f"fetch the current {comparison.vault.file.name}; {_START_AFRESH}",
         )
 
 

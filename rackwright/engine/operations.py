@@ -12,7 +12,7 @@ from pyinfra.api.host import Host
 from pyinfra.api.operation import operation
 from pyinfra.api.state import State
 
-from rackwright.engine import lockout, planning, reboot, wire
+from rackwright.engine import fallback, lockout, planning, reboot, wire
 from rackwright.engine.changes import Change
 from rackwright.engine.session import HostRun, Session
 from rackwright.engine.text import printable
@@ -59,6 +59,12 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
         if not session.begin_applying():
             yield _Refusal(run, None)
             return
+        if session.rejected_in is Phase.TRIAL and run.planned:
+            yield _Refusal(run, "left as it is, because Slurm's new configuration failed its trial")
+            return
+        if session.rejected_in and phase > Phase.CONTROLLER and fallback.can_undo(run.planned):
+            yield _Undo(session, run, [fallback.undo(run.blueprint)])
+            return
         if run.is_stale and _depends_on_earlier_phases(run, phase):
             read_state(session, host, look_for_blockers=phase is Phase.RETIRE)
             if run.blockers:
@@ -70,7 +76,10 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
         is_waiting = head in session.runs and session.runs[head].was_held_for_reboot
         is_head_down = head in {failed.name for failed in state.failed_hosts} and not is_waiting
         if phase is Phase.SLURMD and is_head_down:
-            yield _Refusal(run, f"did not {changes[0].summary}, because {head} is not ready")
+            if not changes[0].bookkeeping:
+                yield _Refusal(run, f"did not {changes[0].summary}, because {head} is not ready")
+        elif phase in (Phase.TRIAL, Phase.CONTROLLER):
+            yield _Decisive(session, run, changes)
         elif phase is Phase.REBOOT:
             yield _Reboot(session, run, changes)
         elif phase is Phase.ACCESS:
@@ -151,6 +160,32 @@ class _Batch(PyinfraCommand):
             run.failure = printable(session.vault.redact(run.failure))
             host.log(run.failure)
         return run.failure is None
+
+
+class _Decisive(_Batch):
+    """If Slurm's new configuration fails here, every host keeps or gets back its old one."""
+
+    def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
+        session, run, phase = self.session, self.run, self.changes[0].phase
+        if super().execute(state, host, connector_arguments):
+            return True
+        if not fallback.can_undo(run.planned):
+            return False
+        if run.node is session.cluster.head:
+            session.rejected_in = phase
+        if phase is Phase.CONTROLLER:
+            cause = run.failure
+            _Undo(session, run, [fallback.undo(run.blueprint)]).execute(state, host, {})
+            run.failure = f"{cause}\n{run.failure}"
+        return False
+
+
+class _Undo(_Batch):
+    def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
+        self.run.failure = None
+        if super().execute(state, host, connector_arguments):
+            self.run.failure = "Slurm's previous configuration is back: the new one did not run"
+        return False
 
 
 class _Guarded(_Batch):

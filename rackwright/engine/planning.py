@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from rackwright.blueprint import Blueprint
-from rackwright.engine import accounts, files, lockout, manifest, packages, services
+from rackwright.engine import (
+    accounts,
+    adoption,
+    fallback,
+    files,
+    lockout,
+    manifest,
+    packages,
+    services,
+)
 from rackwright.engine.changes import Change, Comparison, note, run
 from rackwright.model import Cluster
 from rackwright.observed import Blocker
@@ -15,7 +24,7 @@ def read_request(blueprint: Blueprint) -> dict[str, Any]:
     probes = {probe.name: probe.argv for _, probe in blueprint.of_type(Probe)}
     probes |= {_probe_name(task): task.probe for _, task in blueprint.of_type(Task) if task.probe}
     return {
-        "paths": files.wanted_hashes(blueprint) | {lockout.UNDO: None},
+        "paths": files.wanted_hashes(blueprint) | dict.fromkeys((lockout.UNDO, fallback.PREVIOUS)),
         "units": [service.unit for _, service in blueprint.of_type(Service)],
         "package_manager": blueprint.node.system.package_manager,
         "packages": packages.names(blueprint),
@@ -37,6 +46,8 @@ def changes(comparison: Comparison, cluster: Cluster) -> list[Change]:
         *_reboot(comparison),
         *manifest.closing(comparison),
     ]
+    everything[:0] = list(fallback.opening(comparison, cluster, file_changes))
+    everything += list(fallback.closing(comparison, cluster, everything))
     everything[:0] = lockout.changes(comparison, everything)
     return sorted(everything, key=lambda change: change.phase)
 
@@ -52,6 +63,7 @@ def blockers(comparison: Comparison, cluster: Cluster, planned: list[Change]) ->
     if not observed.has_systemd:
         yield Blocker("systemd is not running", "boot the node with systemd as its init")
     yield from manifest.blockers(comparison, cluster)
+    yield from adoption.blockers(comparison)
     yield from accounts.blockers(comparison)
     yield from files.blockers(comparison)
     for secret in sorted(comparison.blueprint.secrets(), key=lambda secret: secret.name):
@@ -61,12 +73,11 @@ def blockers(comparison: Comparison, cluster: Cluster, planned: list[Change]) ->
                 f"run `rackwright secrets set {secret.name} {cluster.file}`",
             )
     for change in planned:
-        if change.needs_drain and observed.job_ids:
+        if change.needs_drain and observed.job_ids and change.role != comparison.may_disturb:
             yield Blocker(
                 f"to {change.summary} would end the jobs running here: "
                 + ", ".join(observed.job_ids[:10]),
-                f"run `scontrol update NodeName={node.name} State=DRAIN Reason=deploy`, and "
-                "deploy when they have finished",
+                f"run `rackwright drain {cluster.file} {node.name} --wait`, and deploy again",
             )
     for role in cluster.roles:
         if comparison.covers(role.name):

@@ -59,9 +59,9 @@ def changes(comparison: Comparison, pending: dict[str, str]) -> Iterator[Change]
         action = pending.get(service.unit)
         # A role outside --only is still restarted when a role inside it changed its files.
         if action and (is_active or service.borrowed):
-            yield _bring_up(role, service, action, f"is waiting for a {action}")
+            yield bring_up(role, service, action, f"is waiting for a {action}")
         elif not is_active and not service.borrowed and comparison.covers(role):
-            yield _bring_up(role, service, "start", "is not running")
+            yield bring_up(role, service, "start", "is not running")
 
 
 def _short(unit: str) -> str:
@@ -73,11 +73,12 @@ def _set_enabled(verb: str, units: list[str]) -> Step:
     return run("systemctl", verb, "--no-reload", "--", *units, env={"SYSTEMCTL_SKIP_SYSV": "1"})
 
 
-def _bring_up(role: str, service: Service, action: str, state: str) -> Change:
+def bring_up(role: str, service: Service, action: str, state: str) -> Change:
     unit = service.unit
     verb = {"start": "restart", "reload": "try-reload-or-restart"}.get(action, action)
     steps = [note(pending={unit: "restart"})] if action == "start" else []
-    steps.append(run("systemctl", verb, "--", unit, journal=unit))
+    argv = service.reload if action == "reload" else ()
+    steps.append(run(*argv or ("systemctl", verb, "--", unit), journal=unit))
     if service.ready:
         steps.append(run(*service.ready, timeout=60, patience=READY_SECONDS, journal=unit))
     steps.append(note(pending={unit: None}))

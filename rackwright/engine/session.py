@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from rackwright import blueprint
+from rackwright import blueprint, drains
 from rackwright.blueprint import Blueprint
-from rackwright.engine import manifest, planning
+from rackwright.engine import adoption, fallback, manifest, planning
 from rackwright.engine.access import stored_text
 from rackwright.engine.changes import Change, Comparison
 from rackwright.errors import RackwrightError, suggest
@@ -28,6 +28,10 @@ class HostRun:
     unreachable: str | None = None
     failure: str | None = None
     was_held_for_reboot: bool = False
+    # Why the node is left alone.
+    out_of_service: str | None = None
+    # It is drained while it is serviced, which is no fault.
+    is_held: bool = False
 
     @property
     def reboot_reason(self) -> str | None:
@@ -36,6 +40,7 @@ class HostRun:
     @property
     def status(self) -> str:
         states = (
+            ("out-of-service", self.out_of_service is not None),
             ("unreachable", self.unreachable),
             ("failed", self.failure),
             ("blocked", self.blockers),
@@ -68,6 +73,10 @@ class Session:
         self.runs: dict[str, HostRun] = {}
         self.may_reboot = False
         self.may_lock = 0
+        self.may_disturb: str | None = None
+        self.last_phase = max(Phase)
+        # Where Slurm's new configuration failed: TRIAL or CONTROLLER.
+        self.rejected_in: Phase | None = None
         self.progress: Callable[[str], None] = lambda _: None
         # Decided once, when the first phase starts.
         self._may_apply: bool | None = None
@@ -76,6 +85,7 @@ class Session:
         if name not in self.runs:
             node = self.cluster.by_name[name]
             self.runs[name] = HostRun(node, blueprint.build(self.cluster, node))
+            self.runs[name].out_of_service = self.cluster.out_of_service.get(name)
         return self.runs[name]
 
     @property
@@ -94,6 +104,31 @@ class Session:
                 if not (isinstance(blocker, Lockout) and blocker.people <= self.may_lock)
             ]
 
+    def compare_again(self) -> None:
+        """After a change to the secrets."""
+        for run in self.runs.values():
+            if run.observed:
+                self.observe(run, run.observed, look_for_blockers=True)
+
+    def conclude_survey(self) -> None:
+        """What only the hosts together show."""
+        head = self.runs.get(self.cluster.head.name)
+        if head is None:
+            return
+        if head.observed is None:
+            cause = f"Slurm's new configuration cannot be tried while {head.node.name} is down"
+            for run in self.runs.values():
+                if head.unreachable and fallback.is_at_stake(run.planned):
+                    run.blockers.append(Blocker(cause, "bring the head back first"))
+            return
+        for name, reason in drains.parse(head.observed.probes.get(drains.PROBE)).items():
+            silent = self.runs.get(name)
+            if silent and silent.unreachable and reason.startswith(drains.BY_HAND):
+                silent.unreachable, silent.out_of_service = None, reason[len(drains.BY_HAND) :]
+        if len(self.cluster.controllers) == 1:
+            others = [run.observed for run in self.runs.values() if run.observed]
+            head.blockers += adoption.lost_queue(head.observed, others)
+
     def begin_applying(self) -> bool:
         """Makes the missing secrets, unless any host is blocked."""
         if self._may_apply is None:
@@ -111,6 +146,6 @@ class Session:
         adapted = Blueprint(run.node, dict(run.blueprint.entries))
         for role in self.cluster.roles:
             adapted.add(role.name, role.adapt(self.cluster, run.node, observed))
-        comparison = Comparison(adapted, observed, self.vault, self.only)
+        comparison = Comparison(adapted, observed, self.vault, self.only, self.may_disturb)
         run.planned = planning.changes(comparison, self.cluster)
         return comparison

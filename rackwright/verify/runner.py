@@ -51,8 +51,7 @@ def verify(
     options += ["--junit-xml", str(junit), "-o", "junit_suite_name=rackwright"] if junit else []
     with contextlib.ExitStack() as connections:
         for name in [name for name, run in session.runs.items() if run.observed]:
-            connection = backend.connect(driver.host(name), session.sudo_password)
-            plugin.hosts[name] = connections.enter_context(connection)
+            plugin.hosts[name] = backend.host_on(connections.enter_context(driver.channel(name)))
         status = pytest.main([*options, *map(str, roles)], plugins=[plugin])
     if plugin.broken:
         raise RackwrightError(f"a check cannot be loaded: {plugin.broken[0]}", "correct that file")
@@ -88,7 +87,10 @@ class _Plugin:
 
     @pytest.fixture(autouse=True)
     def run(self, node: Node) -> HostRun:
-        return self.session.runs[node.name]
+        run = self.session.runs[node.name]
+        if run.out_of_service is not None:
+            pytest.skip(f"out of service: {run.out_of_service}")
+        return run
 
     @pytest.fixture
     def host(self, node: Node) -> Host:

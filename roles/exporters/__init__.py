@@ -69,6 +69,7 @@ def _daemons(cluster: Cluster, node: Node, monitoring: Monitoring) -> list[str]:
         "munge": not node.is_only_gateway,
         "slurmd": node.has_role("compute"),
         "slurmctld|slurmdbd|mariadb": is_head,
+        "slurmctld": node.has_role("backup-head"),
         "grafana-server": is_head and monitoring.grafana,
         "nfs-server": node in servers,
         "nvidia-fabricmanager": nvlink_switch(node),

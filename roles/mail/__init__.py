@@ -18,7 +18,7 @@ _USER = "\0"
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     mail = cluster.section(Mail)
-    if not mail.server or node is not cluster.head:
+    if not mail.server or node not in cluster.controllers:
         return
     addresses = {name: user.email for name, user in cluster.people.items() if user.email}
     config = ssh_config(cluster, _USER)
@@ -42,8 +42,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
             command = Command((MAIL_PROGRAM, "welcome"), timeout=3600)
             yield Action(f"mail a welcome to {some(new)}", (command,))
 
-    # Last, when the account works.
-    yield Task("welcome", Phase.NOTICES, ("cat", "/var/lib/rackwright/welcomed"), welcome)
+    if node is cluster.head:
+        # Last, when the account works.
+        yield Task("welcome", Phase.NOTICES, ("cat", "/var/lib/rackwright/welcomed"), welcome)
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:

@@ -55,9 +55,11 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting | PartitionSetting]:
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    if node is not cluster.head or not cluster.section(Policy).is_used:
+    if node not in cluster.controllers or not cluster.section(Policy).is_used:
         return
     yield File("/etc/slurm/job_submit.lua", submission.script(cluster), restarts=("slurmctld",))
+    if node is not cluster.head:
+        return
     yield File("/etc/rackwright/policy.json", json.dumps(accounting.wanted(cluster), indent=1))
     yield File(PROGRAM, shipped("slurm_policy.py"), 0o755)
     introduce = Command((PROGRAM, "introduce"), timeout=3600)

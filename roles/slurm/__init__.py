@@ -8,7 +8,7 @@ from rackwright.model import Cluster, Node
 from rackwright.model.slurm import RELEASES, oldest_peer
 from rackwright.observed import Blocker, Observed
 from rackwright.resources import Directory, File, Package, Resource, User
-from rackwright.roles.slurm import settings
+from rackwright.roles.slurm import reconfigure, settings
 from rackwright.roles.slurm.conf import slurm_conf
 from rackwright.roles.slurm.settings import contribute
 
@@ -23,7 +23,12 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         yield Package("slurm-torque")
     yield Directory("/var/log/slurm", owner="slurm", group="slurm")
     # A restart keeps jobs, and unlike a reconfigure it is right for every kind of change.
-    yield File("/etc/slurm/slurm.conf", slurm_conf(cluster), restarts=("slurmctld", "slurmd"))
+    yield File(
+        "/etc/slurm/slurm.conf",
+        slurm_conf(cluster),
+        restarts=("slurmctld", "slurmd"),
+        lighter=reconfigure.reloads,
+    )
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
@@ -56,7 +61,8 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
     if installed and installed[0] != node.slurm_release:
         yield Blocker(
             f"Slurm {installed[0]} is installed, but the inventory means {node.slurm_release}",
-            f"set slurm.version, or this group's slurm_version, to {installed[0]}",
+            f"set slurm.version, or this group's slurm_version, to {installed[0]}; "
+            "or run `rackwright upgrade --slurm`",
         )
 
 

@@ -5,4 +5,5 @@ from rackwright.verify.asking import ask
 
 def test_slurm_commands_reach_the_controller(host: Host) -> None:
     answer = ask(host, "the controller does not answer", "scontrol ping")
-    assert " UP" in answer, f"the controller does not answer ({answer})"
+    down = [line for line in answer.splitlines() if line.endswith(" DOWN")]
+    assert " UP" in answer and not down, f"a controller does not answer ({down or answer})"

@@ -1,14 +1,17 @@
 """Accounting: slurmdbd and its MariaDB, on the head."""
 
+import re
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
+from rackwright.observed import Blocker, Observed
 from rackwright.resources import (
     Action,
     Command,
     File,
     Package,
     Phase,
+    Probe,
     Resource,
     Secret,
     Service,
@@ -20,6 +23,7 @@ from rackwright.templates import HEADER, template
 DATABASE = "slurm_acct_db"
 PASSWORD = Secret("database_password")
 LOGIN_FILE = "/etc/slurm/database.cnf"
+_IN_USE = r"grep -Eis '^\s*Storage(Host|Loc)\s*=' /etc/slurm/slurmdbd.conf; true"
 
 
 def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
@@ -42,7 +46,10 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Task("database", Phase.DATA, login, _create_database)
 
     yield Package("slurmdbd")
-    config = template(__file__, "slurmdbd.conf.j2", host=node.name, database=DATABASE)
+    raw = {key.lower(): value for key, value in cluster.inventory.slurm.settings.items()}
+    port = raw.get("accountingstorageport")
+    config = template(__file__, "slurmdbd.conf.j2", host=node.name, database=DATABASE, port=port)
+    yield Probe("database in use", ("sh", "-c", _IN_USE))
     yield File(
         "/etc/slurm/slurmdbd.conf",
         (f"{config}StoragePass=", PASSWORD, "\n"),
@@ -57,6 +64,21 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     )
     # It listens only once it has made or converted its tables.
     yield Service("slurmdbd", Phase.ACCOUNTING, ready=("sacctmgr", "-n", "list", "cluster"))
+
+
+def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    """An adopted slurmdbd must not be pointed away from its history."""
+    if node is not cluster.head:
+        return
+    ours = (DATABASE, "localhost", "127.0.0.1", node.name, node.address)
+    for key, value in re.findall(
+        r"(\w+)\s*=\s*([^\s#]+)", observed.probes["database in use"] or ""
+    ):
+        if value not in ours:
+            yield Blocker(
+                f"slurmdbd.conf has {key}={value}, and the history there would be left behind",
+                f"load a dump of it into MariaDB on this node as {DATABASE}, and delete that line",
+            )
 
 
 def _buffer_pool(head: Node) -> int:

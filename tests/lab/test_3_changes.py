@@ -74,6 +74,7 @@ def test_a_killed_deploy_completes_with_its_restarts(lab):
 
     job = lab.start_job("ada", "--gres=gpu:1")
     lab.inventory["partitions"]["gpu"]["max_time"] = "48h"
+    lab.inventory["slurm"] = {"settings": {"KillWait": 31}}
     lab.save()
     argv = ["rackwright", "deploy", str(lab.site), "--lab", "--yes"]
     with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as deploy:

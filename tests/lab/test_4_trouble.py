@@ -121,19 +121,29 @@ def test_a_node_crashes_boots_without_storage_and_recovers_by_itself(lab):
     assert lab.user("grace", "srun -w gpu02 cat through-the-outage").stdout == "before\nduring\n"
 
 
-def test_a_failed_controller_holds_back_the_nodes(lab):
-    def edit(inventory):
-        inventory["slurm"] = {"settings": {"SchedulerType": "sched/missing"}}
+def test_a_bad_configuration_never_replaces_the_good_one(lab):
+    def deploy(settings, *flags):
+        variant = lab.variant(lambda inventory: inventory.update(slurm={"settings": settings}))
+        return rackwright_json("deploy", variant, "--yes", *flags, status=1)
 
-    def slurmd_pid():
-        return lab.root("gpu01", "pgrep -x slurmd").stdout
+    def node_state():
+        return lab.root("gpu01", "pgrep -x slurmd; cat /etc/slurm/slurm.conf").stdout
 
-    before = slurmd_pid()
-    hosts = rackwright_json("deploy", lab.variant(edit), "--yes", status=1)["hosts"]
-    assert "could not restart slurmctld" in hosts["head"]["error"]
+    job, before = lab.start_job("ada", "-w gpu01"), node_state()
+    hosts = deploy({"SchedulerType": "sched/missing"})["hosts"]
+    assert "throwaway controller" in hosts["head"]["error"]
     assert "sched/missing" in hosts["head"]["error"]
-    assert hosts["gpu01"]["error"] == "did not restart slurmd, because head is not ready"
-    assert slurmd_pid() == before
+    assert "failed its trial" in hosts["gpu01"]["error"]
+    assert "sched/missing" in str(deploy({"SchedulerType": "sched/missing"}, "--limit", "gpu01"))
+    assert node_state() == before
+
+    # The trial has no accounting, so only the real controller can refuse this.
+    hosts = deploy({"AccountingStorageTRES": "nonsense"})["hosts"]
+    assert "could not restart slurmctld" in hosts["head"]["error"]
+    assert all("previous configuration is back" in host["error"] for host in hosts.values())
+    assert node_state() == before
+    assert lab.job_state(job) == "RUNNING"
+    lab.cancel(job)
 
     lab.deploy()
     assert lab.command("verify")["failed"] == 0

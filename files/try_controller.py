@@ -1,0 +1,82 @@
+"""Starts a throwaway slurmctld on the files that standard input holds, as JSON by path.
+
+It has no network, no state and no accounting, so it can touch neither a node nor a job.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import re
+import shutil
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+# These reach outside, or name things that only the accounting database knows.
+LEFT_OUT = re.compile(
+    r"(?im)^(AccountingStorage|JobComp|Slurmctld(Host|Addr|Primary|Log|Pid|Debug|Syslog)"
+    r"|StateSave|SlurmSchedLog|Suspend|Resume|PriorityWeightTRES|BurstBuffer)\w*=.*\n"
+    r'| (\w*QOS|\w*Accounts|TRESBillingWeights)=("[^"]*"|\S*)'
+)
+LOOPBACK_UP = struct.pack("16sH22x", b"lo", 0x41)
+SET_FLAGS = 0x8914
+
+
+def prepare(folder: Path, texts: dict[str, str]) -> None:
+    for existing in Path("/etc/slurm").glob("*.conf"):
+        if existing.name != "slurmdbd.conf" and existing.is_file():
+            shutil.copy(existing, folder)
+    for path, text in texts.items():
+        (folder / Path(path).name).write_text(text)
+    config = folder / "slurm.conf"
+    config.write_text(
+        f"SlurmctldHost={socket.gethostname().partition('.')[0]}(127.0.0.1)\n"
+        f"StateSaveLocation={folder}\nSlurmctldPidFile={folder}/pid\n"
+        f"SlurmctldLogFile={folder}/log\n" + LEFT_OUT.sub("", config.read_text())
+    )
+    shutil.chown(folder, "slurm")
+
+
+def complaint(folder: Path) -> str | None:
+    said = folder / "said"
+    argv = ["slurmctld", "-D", "-f", str(folder / "slurm.conf")]
+    with said.open("w") as log:
+        daemon = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    try:
+        # It says so before it loads its scheduler, which can still fail.
+        deadline, is_up = time.monotonic() + 120, False
+        while daemon.poll() is None and time.monotonic() < deadline:
+            if not is_up and "Running as primary" in said.read_text(errors="replace"):
+                deadline, is_up = time.monotonic() + 1, True
+            time.sleep(0.05)
+        if is_up and daemon.poll() is None:
+            return None
+    finally:
+        daemon.kill()
+        daemon.wait()
+    lines = said.read_text(errors="replace").replace(str(folder), "/etc/slurm").splitlines()
+    errors = [line for line in lines if re.search("error|fatal", line)]
+    noise = r"(?i)state file|_state|recover|will be lost|Could not open"
+    return "\n".join([line for line in errors if not re.search(noise, line)][-8:] or lines[-8:])
+
+
+def main() -> None:
+    if sys.argv[1:] != ["inside"]:
+        source = Path("/proc/self/cmdline").read_text().split("\0")[3]
+        private = ["unshare", "--net", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc"]
+        sys.exit(subprocess.call([*private, "python3", "-IS", "-c", source, "inside"]))
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, SET_FLAGS, LOOPBACK_UP)
+    with tempfile.TemporaryDirectory(prefix="rackwright-trial.", dir="/run") as name:
+        prepare(Path(name), json.load(sys.stdin))
+        if (said := complaint(Path(name))) is not None:
+            sys.exit(said or "it stopped without a word")
+
+
+if __name__ == "__main__":
+    main()

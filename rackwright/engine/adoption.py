@@ -1,0 +1,33 @@
+"""A cluster that already runs Slurm keeps its munge key and its jobs."""
+
+from collections.abc import Iterator
+
+from rackwright.engine.changes import Comparison
+from rackwright.engine.fallback import SLURM_CONF
+from rackwright.observed import Blocker, Observed
+
+SECRET = "munge_key"
+KEY_FILE = "/etc/munge/munge.key"
+
+
+def has_key_in_use(observed: Observed) -> bool:
+    is_ours = f"path:{KEY_FILE}" in observed.manifest.get("managed", ())
+    return not is_ours and KEY_FILE in observed.paths and SLURM_CONF in observed.paths
+
+
+def blockers(comparison: Comparison) -> Iterator[Blocker]:
+    """`rackwright deploy` has fetched the key by now. Plain pyinfra could print it."""
+    if has_key_in_use(comparison.observed) and comparison.vault.get(SECRET) is None:
+        yield Blocker(
+            "this node's Slurm has a munge key, which a new one would replace",
+            f"adopt the cluster with `rackwright deploy`, or `rackwright secrets set {SECRET}`",
+        )
+
+
+def lost_queue(head: Observed, others: list[Observed]) -> Iterator[Blocker]:
+    jobs = sorted({job for observed in others for job in observed.job_ids})
+    if jobs and SLURM_CONF not in head.paths:
+        yield Blocker(
+            f"a new, empty controller would end the running jobs: {', '.join(jobs[:10])}",
+            "bring the old queue back with `rackwright restore`, or end the jobs first",
+        )

@@ -1,0 +1,67 @@
+"""Slurm's configuration is tried before it is replaced, and kept until the controller answers."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from rackwright import blueprint
+from rackwright.engine import services
+from rackwright.engine.changes import Change, Comparison, Step, run
+from rackwright.model import Cluster
+from rackwright.resources import Command, File, Phase, Service
+from rackwright.templates import shipped
+
+SLURM_CONF = "/etc/slurm/slurm.conf"
+# Exists from the first change until the new configuration has proved itself, or is undone.
+PREVIOUS = "/var/lib/rackwright/previous"
+_TRIED = (SLURM_CONF, "/etc/slurm/topology.conf", "/etc/slurm/job_submit.lua")
+_KEPT = [*_TRIED, "/etc/slurm/gres.conf"]
+_KEEP, _FORGET = "keep Slurm's configuration", "forget Slurm's previous configuration"
+TRY = "start a throwaway controller on the new configuration"
+
+
+def opening(comparison: Comparison, cluster: Cluster, others: list[Change]) -> Iterator[Change]:
+    """To come first in their phases."""
+    if SLURM_CONF not in comparison.observed.paths:
+        return
+    if not any(change.path in _TRIED for change in others):
+        return
+    if comparison.blueprint.node is cluster.head:
+        yield _step(Phase.TRIAL, TRY, comparison.run(trial(cluster)))
+    yield _step(Phase.FILES, _KEEP, ("keep_previous", {"paths": _KEPT}))
+
+
+def closing(comparison: Comparison, cluster: Cluster, others: list[Change]) -> Iterator[Change]:
+    """To come last in their phases."""
+    if PREVIOUS in comparison.observed.paths or is_at_stake(others):
+        is_head = comparison.blueprint.node is cluster.head
+        yield _step(Phase.CONTROLLER if is_head else Phase.SLURMD, _FORGET, ("forget_previous", {}))
+
+
+def is_at_stake(planned: Iterable[Change]) -> bool:
+    return any(change.summary == _KEEP for change in planned)
+
+
+def can_undo(planned: Iterable[Change]) -> bool:
+    return any(change.summary == _FORGET for change in planned)
+
+
+def trial(cluster: Cluster) -> Command:
+    declared = blueprint.build(cluster, cluster.head).of_type(File)
+    texts = {file.path: file.content for _, file in declared if file.path in _TRIED}
+    argv = ("python3", "-IS", "-c", shipped("try_controller.py"))
+    return Command(argv, json.dumps(texts))
+
+
+def undo(declared: blueprint.Blueprint) -> Change:
+    steps: list[Step] = [("restore_previous", {})]
+    for role, service in declared.of_type(Service):
+        if service.name == "slurmctld":
+            steps += services.bring_up(role, service, "restart", "").steps
+        elif service.name == "slurmd":
+            steps.append(run("systemctl", "start", "--no-block", service.unit))
+    return _step(Phase.CONTROLLER, "put Slurm's previous configuration back", *steps)
+
+
+def _step(phase: Phase, summary: str, *steps: Step) -> Change:
+    reason = "a change to Slurm's configuration is unconfirmed"
+    return Change(phase, "", summary, reason, list(steps), bookkeeping=True)

@@ -1,0 +1,27 @@
+"""Keeps the nodes under `out_of_service:` drained, and resumes those that leave it."""
+
+from collections.abc import Iterator
+
+from rackwright import drains, hostlist
+from rackwright.model import Cluster
+from rackwright.resources import Action, Command, Phase, Task
+
+
+def tasks(cluster: Cluster, drained: dict[str, str]) -> Iterator[Task]:
+    ours = [name for name, reason in drained.items() if reason.startswith(drains.BY_INVENTORY)]
+    leaving = []
+    if new := cluster.out_of_service.keys() - set(ours):
+        offered = {node.name for p in cluster.partitions.values() for node in cluster.members(p)}
+        for name in sorted(new & offered):
+            reason = f"Reason={drains.BY_INVENTORY}{cluster.out_of_service[name]}"
+            leaving.append(_update(f"take {name} out of service", name, "State=DRAIN", reason))
+    back = [name for name in ours if name in cluster.by_name and name not in cluster.out_of_service]
+    names = hostlist.compress(back)
+    returning = [_update(f"return {names} to service", names, "State=RESUME")] * bool(back)
+    yield Task("leaving service", Phase.GPUS, (), lambda _: leaving)
+    # After their slurmd has registered.
+    yield Task("returning to service", Phase.NOTICES, (), lambda _: returning)
+
+
+def _update(summary: str, names: str, *fields: str) -> Action:
+    return Action(summary, (Command(("scontrol", "update", f"NodeName={names}", *fields)),))

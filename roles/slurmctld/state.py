@@ -1,0 +1,37 @@
+"""The folder that holds the queue. When it changes, the queue moves with it."""
+
+from collections.abc import Iterator
+
+from rackwright.model import Cluster, Node
+from rackwright.observed import Observed
+from rackwright.resources import Action, Command, Directory, Phase, Probe, Resource, Task
+from rackwright.storage import mount_point_of, slurms_folder
+
+_PROBE = "state folder"
+# For a controller that is stopped. During a deploy, the previous file is the one that it ran on.
+_LAST_NAMED = (
+    r"sed -n 's/^\s*StateSaveLocation\s*=\s*\([^ #]*\).*/\1/Ip' "
+    "/var/lib/rackwright/previous/etc/slurm/slurm.conf /etc/slurm/slurm.conf 2>&- | head -n1"
+)
+# As slurm, because root may be squashed on either side. The old folder stays as it is.
+_COPY = """
+systemctl stop slurmctld || exit
+runuser -u slurm -- sh -c '! test -e "$0/job_state" || cp -R --preserve=mode "$0/." "$1"' "$0" "$1"
+"""
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    folder = cluster.inventory.slurm.state_folder
+    if mount_point_of(cluster, folder):
+        yield from slurms_folder(cluster, node, folder)
+    elif node is cluster.head:
+        yield Directory(folder, owner="slurm", group="slurm")
+    if node is cluster.head:
+        yield Probe(_PROBE, ("sh", "-c", _LAST_NAMED))
+
+
+def move(cluster: Cluster, live: dict[str, str], observed: Observed) -> Task:
+    new = cluster.inventory.slurm.state_folder
+    old = live.get("StateSaveLocation") or (observed.probes[_PROBE] or "").strip() or new
+    copy = Action(f"copy the queue from {old} to {new}", (Command(("sh", "-c", _COPY, old, new)),))
+    return Task("queue", Phase.CONTROLLER, (), lambda _: [copy] * (old.rstrip("/") != new))
