@@ -7,9 +7,13 @@ GPUS = ("nvidia", "gpus")
 SLURM = ("munge", "slurm", "slurmdbd", "slurmctld", "gres", "health", "slurmd", "policy")
 SOFTWARE = ("containers", "enroot", "registry", "software", "burn_in")
 MONITORING = ("exporters", "prometheus", "alerts", "grafana", "logs")
+RECOVERY = ("backup",)
 RESEARCHERS = ("guide", "mail", "file_browser")
 
-SITE = (*FOUNDATION, *ACCESS, *STORAGE, *GPUS, *SLURM, *SOFTWARE, *MONITORING, *RESEARCHERS)
+SITE = (
+    *(*FOUNDATION, *ACCESS, *STORAGE, *GPUS, *SLURM),
+    *(*SOFTWARE, *MONITORING, *RECOVERY, *RESEARCHERS),
+)
 # All that a machine gets whose only role is gateway.
 ON_A_GATEWAY = (
     "repositories",

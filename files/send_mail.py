@@ -2,6 +2,7 @@
 """Sends the cluster's mail through the site's SMTP server.
 
 welcome             greets each user who has not been greeted
+announce SUBJECT    sends standard input to every user
 -s SUBJECT ADDRESS  as Slurm calls its MailProg; a user's name stands for that user's address
 """
 
@@ -72,6 +73,18 @@ def welcome(settings: dict[str, Any]) -> None:
         sys.exit(f"the server refused mail for {', '.join(refused)}; correct email:")
 
 
+def announce(settings: dict[str, Any], subject: str) -> None:
+    text, refused = sys.stdin.read(), []
+    with connect(settings) as server:
+        for address in dict.fromkeys(settings["addresses"].values()):
+            try:
+                server.send_message(message(settings, address, subject, text))
+            except smtplib.SMTPRecipientsRefused:
+                refused.append(address)
+    if refused:
+        sys.exit(f"the server refused mail for {', '.join(refused)}")
+
+
 def job_mail(settings: dict[str, Any], subject: str, recipients: str) -> None:
     addresses = [settings["addresses"].get(name, name) for name in recipients.split(",")]
     if addresses := [address for address in addresses if "@" in address]:
@@ -85,6 +98,8 @@ def main() -> None:
     try:
         if sys.argv[1:] == ["welcome"]:
             welcome(settings)
+        elif sys.argv[1:2] == ["announce"]:
+            announce(settings, sys.argv[2])
         else:
             job_mail(settings, *sys.argv[2:4])
     except (OSError, ValueError) as error:

@@ -12,6 +12,14 @@ class Blocker:
     fix: str
 
 
+class Busy(Blocker):
+    """It passes when the node's jobs have finished."""
+
+
+class Outdated(Blocker):
+    """`upgrade` mends it."""
+
+
 @dataclass(frozen=True)
 class Lockout(Blocker):
     """The admin lifts it by naming the number."""

@@ -59,6 +59,11 @@ def ssh(arguments: Namespace) -> int:
     return subprocess.run(argv, check=False).returncode
 
 
+def reinstall(arguments: Namespace) -> int:
+    lifecycle.running().reinstall(arguments.node)
+    return 0
+
+
 def power(arguments: Namespace) -> int:
     lifecycle.running().set_power(arguments.node, arguments.state == "on")
     print(f"{arguments.node} is {arguments.state}")

@@ -42,7 +42,7 @@ def build() -> argparse.ArgumentParser:
     plan = _remote(commands, "plan", "show diffs and restarts; change nothing")
     plan.add_argument("--check", action="store_true", help="exit 3 if anything would change")
     deploy = _remote(commands, "deploy", "make the machines match the inventory")
-    deploy.add_argument("-y", "--yes", action="store_true", help="do not ask first")
+    _yes(deploy)
     deploy.add_argument("--reboot", action="store_true", help="drain and reboot nodes that need it")
     for narrowed in (plan, deploy):
         narrowed.add_argument(
@@ -63,6 +63,8 @@ def build() -> argparse.ArgumentParser:
     _connection(extend)
 
     _watch(commands)
+    _servicing(commands)
+    _recovery(commands)
     _discover(commands)
     _import(commands)
     _secrets(commands)
@@ -87,6 +89,52 @@ def _watch(commands: Any) -> None:
     for parser in (status, usage):
         _inventory(parser, nargs="?", default=".")
         _connection(parser)
+
+
+def _servicing(commands: Any) -> None:
+    drain = _live(commands, "drain", "servicing.drain", "let no new job start on these nodes")
+    drain.add_argument("--reason", default="by an admin", help="what `sinfo -R` shows")
+    drain.add_argument("--wait", action="store_true", help="return when their jobs have finished")
+    resume = _live(commands, "resume", "servicing.resume", "put drained nodes back in service")
+    for parser in (drain, resume):
+        parser.add_argument("hosts", metavar="HOSTLIST", type=_hostlist)
+
+    summary = "drain, upgrade, reboot, verify and resume nodes, a few at a time"
+    upgrade = _live(commands, "upgrade", "servicing.upgrade", summary)
+    for kind, what in (("kernel", "the kernel"), ("driver", "NVIDIA's driver"), ("slurm", "Slurm")):
+        upgrade.add_argument(f"--{kind}", action="store_true", help=f"upgrade {what}")
+    upgrade.add_argument("--batch", metavar="N", type=_positive, default=1, help="nodes at a time")
+    upgrade.add_argument("--afresh", action="store_true", help="forget an unfinished upgrade")
+
+    group = commands.add_parser("maintenance", help="a window for security updates")
+    actions = group.add_subparsers(metavar="ACTION", required=True)
+    book = _live(actions, "book", "servicing.book", "reserve nodes, tell users, silence alerts")
+    when = "now; how soon, such as 7d; or a date and time in the head's zone"
+    book.add_argument("--start", metavar="TIME", required=True, help=when)
+    book.add_argument("--duration", metavar="TIME", default="4h", help="4h by default")
+    book.add_argument("--reason", default="security updates", help="what users are told")
+    run = _live(actions, "run", "servicing.run", "wait for the window, update, verify and reopen")
+    run.add_argument("--reboot", action="store_true", help="also reboot every node in the window")
+    _live(actions, "cancel", "servicing.cancel", "give the window up")
+    for parser in (upgrade, book):
+        _limit(parser)
+    for parser in (upgrade, run):
+        _yes(parser)
+
+
+def _recovery(commands: Any) -> None:
+    backup = _live(commands, "backup", "backups.backup", "save secrets, the queue and accounting")
+    backup.add_argument("--out", metavar="FILE", type=Path, help="to here, and not to backup.to")
+    restore = _live(commands, "restore", "backups.restore", "rebuild the head from a backup")
+    restore.add_argument(
+        "--from", dest="file", metavar="FILE", type=Path, help="the newest in backup.to by default"
+    )
+    restore.add_argument("--replace", action="store_true", help="even what the head still has")
+    restore.add_argument("--end-jobs", action="store_true", help="even if later jobs would end")
+    rotate = _live(commands, "rotate-munge-key", "backups.rotate", "give every node a new key")
+    rotate.add_argument("--under-jobs", action="store_true", help="even while jobs run")
+    for parser in (restore, rotate):
+        _yes(parser)
 
 
 def _discover(commands: Any) -> None:
@@ -142,6 +190,8 @@ def _lab(commands: Any) -> None:
     power = _add(actions, "power", "lab.power", "cut a guest's power, or bring it back")
     power.add_argument("state", choices=("off", "on"))
     power.add_argument("node", metavar="NODE")
+    reinstall = _add(actions, "reinstall", "lab.reinstall", "give a guest a fresh system disk")
+    reinstall.add_argument("node", metavar="NODE")
     ceph = _add(actions, "ceph", "lab.run_ceph", "stop, start or query the lab's Ceph")
     ceph.add_argument("arguments", metavar="stop | start | ARGUMENT", nargs=argparse.REMAINDER)
     vagrant = _add(actions, "vagrant", "lab.vagrant", "describe the guests for the Vagrantfile")
@@ -162,6 +212,18 @@ def _remote(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     _json(parser)
     _connection(parser)
     return parser
+
+
+def _live(commands: Any, name: str, function: str, summary: str) -> argparse.ArgumentParser:
+    parser = _add(commands, name, function, summary)
+    _inventory(parser, nargs="?", default=".")
+    _json(parser)
+    _connection(parser)
+    return parser
+
+
+def _yes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask first")
 
 
 def _connection(parser: argparse.ArgumentParser) -> None:

@@ -72,6 +72,10 @@ class Driver:
             if self.state.active_hosts:
                 raise
 
+    def narrow_to(self, name: str) -> None:
+        self.state.fail_hosts({self.host(other) for other in self.session.runs if other != name})
+        self.session.runs = {name: self.session.runs[name]}
+
     def close(self) -> None:
         for host in self.state.activated_hosts:
             with contextlib.suppress(OSError, EOFError):

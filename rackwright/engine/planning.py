@@ -16,7 +16,7 @@ from rackwright.engine import (
 )
 from rackwright.engine.changes import Change, Comparison, note, run
 from rackwright.model import Cluster
-from rackwright.observed import Blocker
+from rackwright.observed import Blocker, Busy
 from rackwright.resources import AroundReboot, Listing, Phase, Probe, Reboot, Service, Task
 
 
@@ -74,7 +74,7 @@ def blockers(comparison: Comparison, cluster: Cluster, planned: list[Change]) ->
             )
     for change in planned:
         if change.needs_drain and observed.job_ids and change.role != comparison.may_disturb:
-            yield Blocker(
+            yield Busy(
                 f"to {change.summary} would end the jobs running here: "
                 + ", ".join(observed.job_ids[:10]),
                 f"run `rackwright drain {cluster.file} {node.name} --wait`, and deploy again",

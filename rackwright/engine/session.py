@@ -74,6 +74,7 @@ class Session:
         self.may_reboot = False
         self.may_lock = 0
         self.may_disturb: str | None = None
+        self.is_restoring = False
         self.last_phase = max(Phase)
         # Where Slurm's new configuration failed: TRIAL or CONTROLLER.
         self.rejected_in: Phase | None = None
@@ -125,7 +126,7 @@ class Session:
             silent = self.runs.get(name)
             if silent and silent.unreachable and reason.startswith(drains.BY_HAND):
                 silent.unreachable, silent.out_of_service = None, reason[len(drains.BY_HAND) :]
-        if len(self.cluster.controllers) == 1:
+        if len(self.cluster.controllers) == 1 and not self.is_restoring:
             others = [run.observed for run in self.runs.values() if run.observed]
             head.blockers += adoption.lost_queue(head.observed, others)
 

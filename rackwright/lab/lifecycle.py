@@ -8,7 +8,7 @@ import shutil
 import socket
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,11 @@ class Lab:
     def set_power(self, name: str, is_on: bool) -> None:
         self._require(name)
         machine.set_power(self.folder / "guests" / name, is_on)
+
+    def reinstall(self, name: str) -> None:
+        self._require(name)
+        machine.reinstall(self.folder / "guests" / name)
+        _wait_for_boot(replace(self, guests=[g for g in self.guests if g.name == name]))
 
     def _require(self, name: str) -> None:
         if name not in self.ports:

@@ -51,8 +51,7 @@ def create(
     folder: Path, guest: Guest, image: Image, bare: bool, public_key: str, password_hash: str
 ) -> None:
     folder.mkdir()
-    disk = image.disk(bare)
-    tools.run("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", disk, folder / "disk.qcow2")
+    _overlay(image.disk(bare), folder / places.DISK)
     for name in _extra_disks(guest):
         with (folder / f"{name}.raw").open("w") as file:
             file.truncate(4 * 2**30 if name.startswith("xfs") else 2**29)
@@ -93,7 +92,7 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
         *("-smp", f"{guest.cpus},sockets=1,cores={guest.cpus}"),
         *("-kernel", str(image.kernel), "-append", options, "-serial", "file:console.log"),
         *("-qmp", f"unix:{MONITOR},server=on,wait=off"),
-        *("-drive", "id=root,if=none,file=disk.qcow2,cache=unsafe"),
+        *("-drive", f"id=root,if=none,file={places.DISK},cache=unsafe"),
         *("-drive", "id=identity,if=none,file=identity.tar,format=raw"),
         # The only NVMe disk: the kernel numbers several in whatever order they answer.
         *("-device", "nvme,drive=root,serial=lab", "-device", "virtio-rng-pci"),
@@ -105,11 +104,27 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
 
 def set_power(folder: Path, is_on: bool) -> None:
     """Off halts the machine with no shutdown and resets it, so that on is a fresh boot."""
+    _tell_qemu(folder, ["cont"] if is_on else ["stop", "system_reset"])
+
+
+def reinstall(folder: Path) -> None:
+    """Loses the system disk, and boots a new one. The other disks and the host key stay."""
+    facts = tools.run("qemu-img", "info", "-U", "--output=json", folder / places.DISK)
+    _overlay(Path(json.loads(facts)["backing-filename"]), folder / places.NEXT_DISK)
+    with contextlib.suppress(StopIteration, ConnectionError):
+        _tell_qemu(folder, ["quit"])
+
+
+def _overlay(base: Path, disk: Path) -> None:
+    tools.run("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", base, disk)
+
+
+def _tell_qemu(folder: Path, commands: list[str]) -> None:
     with socket.socket(socket.AF_UNIX) as monitor:
         with contextlib.chdir(folder):  # a socket's whole path could be too long
             monitor.connect(MONITOR)
         replies = (json.loads(line) for line in monitor.makefile())
-        for command in ("qmp_capabilities", *(["cont"] if is_on else ["stop", "system_reset"])):
+        for command in ("qmp_capabilities", *commands):
             monitor.sendall(json.dumps({"execute": command}).encode())
             next(reply for reply in replies if reply.keys() & {"return", "error"})
 

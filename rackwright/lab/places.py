@@ -5,6 +5,8 @@ from pathlib import Path
 
 # Ranges that are reserved for documentation, so no real machine has them.
 SUBNET = "192.0.2"
+# In a guest's folder. When QEMU ends and the second is there, the guest boots again from that.
+DISK, NEXT_DISK = "disk.qcow2", "next.qcow2"
 HOST_ADDRESS = f"{SUBNET}.254"
 STORAGE_SUBNET = "198.51.100"
 CEPH_MONITORS = tuple(f"{SUBNET}.{number}" for number in (251, 252, 253))

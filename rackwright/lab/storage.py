@@ -6,6 +6,7 @@ from typing import Any
 
 from rackwright.lab.places import CEPH_MONITORS
 from rackwright.model import Cluster, Node
+from rackwright.model.backup import Backup
 from rackwright.model.mounts import HOME
 from rackwright.storage import mount_point_of
 
@@ -20,9 +21,18 @@ def scale_mounts(cluster: Cluster, inventory: dict[str, Any], has_ceph: bool) ->
         elif server := cluster.server_of(mount):
             mounts[path] = kept | {"server": server.name, "export": mount.export or path}
         else:
-            head = cluster.head.name
-            mounts[path] = {"type": "nfs", "server": head, "export": f"/srv/stand-in{path}"}
-            yield f"NFS from {head} stands in for the outside storage at {path}"
+            name = _stand_in_server(cluster, inventory, path)
+            mounts[path] = {"type": "nfs", "server": name, "export": f"/srv/stand-in{path}"}
+            yield f"NFS from {name} stands in for the outside storage at {path}"
+
+
+def _stand_in_server(cluster: Cluster, inventory: dict[str, Any], path: str) -> str:
+    """The head, except for what has to outlive it."""
+    lasting = filter(None, (cluster.inventory.slurm.state_folder, cluster.section(Backup).to))
+    guests = (cluster.by_name[group["names"]] for group in inventory["nodes"])
+    others = (node for node in guests if node is not cluster.head and not node.is_only_gateway)
+    is_lasting = any(mount_point_of(cluster, folder) == path for folder in lasting)
+    return (next(others, cluster.head) if is_lasting else cluster.head).name
 
 
 def xfs_folders(cluster: Cluster, node: Node) -> list[str]:

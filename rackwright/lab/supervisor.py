@@ -16,7 +16,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NoReturn
 
-from rackwright.lab.places import HOST_ADDRESS
+from rackwright.lab.places import DISK, HOST_ADDRESS, NEXT_DISK
 
 EXITED = "exited"
 
@@ -36,11 +36,18 @@ def main(folder: Path) -> NoReturn:
         listener = socket.socket(fileno=guest["listener"])
         threading.Thread(target=_relay, args=(listener, guest["address"])).start()
         qemu = subprocess.Popen(guest["command"], cwd=folder / "guests" / guest["name"])
-        running[qemu.pid] = guest["name"], qemu
+        running[qemu.pid] = folder / "guests" / guest["name"], qemu
     while running:
         pid, _ = os.wait()
-        if pid in running:
-            (folder / "guests" / running.pop(pid)[0] / EXITED).touch()
+        if pid not in running:
+            continue
+        home, qemu = running.pop(pid)
+        if (home / NEXT_DISK).exists():
+            (home / NEXT_DISK).replace(home / DISK)
+            qemu = subprocess.Popen(qemu.args, cwd=home)
+            running[qemu.pid] = home, qemu
+        else:
+            (home / EXITED).touch()
     os._exit(0)
 
 

@@ -6,7 +6,7 @@ from rackwright import installing
 from rackwright.errors import BadValueError, Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.drivers import Nvidia, driver_for, nvlink_switch
-from rackwright.observed import Blocker, Observed
+from rackwright.observed import Blocker, Observed, Outdated
 from rackwright.resources import Command, File, Phase, Probe, Reboot, Resource, Service, Task
 from rackwright.roles.nvidia import installation, sources
 from rackwright.roles.nvidia.state import DriverState
@@ -74,9 +74,9 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
     state, driver = DriverState.parse(observed.probes[PROBE]), driver_for(cluster, node)
     built = state.modules.get(state.kernel)
     if built and state.library and built.version != state.library:
-        yield Blocker(
+        yield Outdated(
             f"the kernel module on disk is {built.version}, but the libraries are {state.library}",
-            "drain the node, and bring all its NVIDIA packages to one version",
+            "bring all its NVIDIA packages to one version, as `rackwright upgrade --driver` does",
         )
     if driver is None:
         return
@@ -86,15 +86,15 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
             "drain the node and run nvidia-uninstall, or set nvidia.driver: external",
         )
     elif (found := state.library or state.loaded) and not found.startswith(f"{driver.branch}."):
-        yield Blocker(
+        yield Outdated(
             f"driver {found} is installed, and the inventory means branch {driver.branch}",
             f"set nvidia.branch: {found.split('.')[0]} or nvidia.driver: external; "
-            "or drain the node and remove its NVIDIA packages",
+            "or run `rackwright upgrade --driver`",
         )
     elif built and built.kind != driver.module:
-        yield Blocker(
+        yield Outdated(
             f"the {built.kind} kernel module is installed, not the {driver.module} one",
-            f"set nvidia.module: {built.kind}; or drain the node and remove its NVIDIA packages",
+            f"set nvidia.module: {built.kind}; or run `rackwright upgrade --driver`",
         )
     if state.has_secure_boot and not state.has_enrolled_key and not state.loaded:
         yield Blocker(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rackwright.errors import KeyPath, Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.slurm import RELEASES, oldest_peer
-from rackwright.observed import Blocker, Observed
+from rackwright.observed import Blocker, Observed, Outdated
 from rackwright.resources import Directory, File, Package, Resource, User
 from rackwright.roles.slurm import reconfigure, settings
 from rackwright.roles.slurm.conf import slurm_conf
@@ -59,7 +59,7 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
     package = node.system.package_names("slurm-client")[0]
     installed = re.search(r"\d\d\.\d\d", observed.packages.get(package, ""))
     if installed and installed[0] != node.slurm_release:
-        yield Blocker(
+        yield Outdated(
             f"Slurm {installed[0]} is installed, but the inventory means {node.slurm_release}",
             f"set slurm.version, or this group's slurm_version, to {installed[0]}; "
             "or run `rackwright upgrade --slurm`",

@@ -55,9 +55,10 @@ class LabDriver:
         shared += ["-o", f"ControlPath={self.folder}/{node}"]
         return self.ssh(node, command, "-l", "root", *shared, status=status)
 
-    def hang_up(self, node):
+    def hang_up(self, *nodes):
         """Before a reboot, which would leave the shared connection dead but open."""
-        run("ssh", "-F", os.devnull, "-S", self.folder / node, "-O", "exit", node, status=None)
+        for node in nodes:
+            run("ssh", "-F", os.devnull, "-S", self.folder / node, "-O", "exit", node, status=None)
 
     def crash(self, node):
         """Resets the machine, with no shutdown, and waits until it is back."""

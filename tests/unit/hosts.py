@@ -34,6 +34,7 @@ def fresh_host(**differences):
         mounts={},
         listings={"/home": ["installer"]},
         probes={"sshd settings": "Include /etc/ssh/sshd_config.d/*.conf\n", "jobs": ""}
+        | dict.fromkeys(("settings", "drains", "state folder", "database in use"), "")
         | {"driver": "kernel 6.12.1-amd64\n", "gpus": "", "apt sources": "", "NVML plugin": ""},
     )
     probes = host.probes | differences.pop("probes", {})

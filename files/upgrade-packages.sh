@@ -1,0 +1,67 @@
+# Upgrades one kind of package, without restarting its daemons. $0 is the installer's script.
+set -euf
+installer=$0 kind=$1
+shift
+driver_names='nvidia|libcuda|libnv'
+driver_version='^([0-9]+:)?[0-9][0-9][0-9][.]'
+
+install() {
+    sh -c "$installer" install "$@"
+}
+
+if ! command -v apt-get >/dev/null; then
+    only=--enablerepo=crb
+    [ ! -e /etc/rackwright/dnf.sh ] || . /etc/rackwright/dnf.sh
+    dnf="dnf --assumeyes --quiet $only"
+    case $kind in
+    offered) $dnf repoquery --latest-limit 1 --qf '%{version}' "$1" ;;
+    kernel) $dnf upgrade 'kernel*' ;;
+    slurm) $dnf upgrade 'slurm*' ;;
+    security) $dnf upgrade --security ;;
+    driver)
+        # The deploy after the reboot installs the newest of the inventory's branch.
+        names=$(rpm -qa --qf '%{NAME} %{VERSION}\n' |
+            awk -v n="$driver_names" -v v="$driver_version" '$1 ~ n && $2 ~ v { print $1 }')
+        [ -z "$names" ] || { $dnf versionlock delete $names && $dnf remove --noautoremove $names; }
+        $dnf module reset nvidia-driver
+        ;;
+    esac
+    exit
+fi
+
+# The installed packages for which the awk condition holds: $2 name, $3 version, $4 source.
+installed() {
+    dpkg-query -W -f '${db:Status-Status} ${Package} ${Version} ${source:Package}\n' |
+        awk '$1 != "not-installed" && $1 != "config-files" && ('"$1"') { print $2 }'
+}
+
+upgrade() {
+    [ $# = 0 ] || install --only-upgrade "$@"
+}
+
+apt-get -qq update
+case $kind in
+offered) apt-cache policy "$1" | sed -n 's/^ *Candidate: //p' ;;
+kernel) upgrade $(installed '$2 ~ /^linux-((image|headers)-[^0-9]|generic|virtual)/') ;;
+slurm) upgrade $(installed '$4 ~ /^slurm/') ;;
+security)
+    plan=$(apt-get -s --with-new-pkgs upgrade)
+    upgrade $(echo "$plan" | awk '$1 == "Inst" && $3 ~ /^\[/ && /\(.*[sS]ecurity/ { print $2 }')
+    ;;
+driver) # BRANCH MODULE
+    is_driver="\$2 ~ /$driver_names/ && \$3 ~ /$driver_version/"
+    names=$(installed "$is_driver")
+    [ -n "$names" ] || exit 0
+    case $names in *open*) module=open ;; *) module=closed ;; esac
+    if [ $module != "$2" ] || [ -n "$(installed "$is_driver && \$3 !~ /^([0-9]+:)?$1[.]/")" ]; then
+        # The deploy after the reboot installs the other driver.
+        DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 \
+            --allow-change-held-packages purge $names $(installed '$2 ~ /^nvidia-driver-pinning/')
+        exit
+    fi
+    # The newest of this branch: a repository's own choice may be of another.
+    newest=$(apt-cache madison $names |
+        awk -v v="^([0-9]+:)?$1[.]" '$3 ~ v && !seen[$1]++ { print $1 "=" $3 }')
+    upgrade --allow-change-held-packages $newest
+    ;;
+esac

@@ -1,0 +1,68 @@
+"""`rackwright backup`, `restore` and `rotate-munge-key`."""
+
+import functools
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from rackwright.cli import reports
+from rackwright.cli.output import print_json, progress
+from rackwright.cli.remote import confirm, site_of
+from rackwright.engine import adoption
+from rackwright.errors import RackwrightError
+from rackwright.recovery import archive, transfer
+from rackwright.recovery import restore as restoring
+from rackwright.servicing import steps
+from rackwright.storage import some
+
+
+def backup(arguments: Namespace) -> int:
+    file = transfer.make(site_of(arguments), arguments.out)
+    if arguments.json:
+        print_json({"ok": True, "file": file})
+    else:
+        print(f"wrote {file}")
+    return 0
+
+
+def restore(arguments: Namespace) -> int:
+    site, ask = site_of(arguments), functools.partial(confirm, arguments)
+    consent = restoring.Consent(arguments.replace, arguments.end_jobs, ask)
+    with tempfile.TemporaryDirectory() as name:
+        file = arguments.file or transfer.fetch_newest(site, Path(name))
+        opened = archive.unpack(file, site.cluster, Path(name))
+        parts = restoring.restore(site, opened, consent)
+    if arguments.json:
+        print_json({"ok": True, "made": opened.made, "restored": parts})
+    else:
+        print(f"restored from {opened.made}: {', '.join(parts)}")
+    return 0
+
+
+def rotate(arguments: Namespace) -> int:
+    site = site_of(arguments)
+    # The backup's copy of the secrets has to follow.
+    session = site.session(["munge", "backup"])
+    session.may_disturb = "munge"
+    with site.surveyed(session, site.cluster.nodes, lock=True) as driver:
+        # A node that kept the old key would be cut off.
+        steps.require_sound(session)
+        if adoption.SECRET not in session.vault.names:
+            raise RackwrightError("rackwright does not hold the munge key yet", "deploy first")
+        seen = [run.observed for run in session.runs.values() if run.observed]
+        jobs = sorted({job for observed in seen for job in observed.job_ids})
+        if jobs and not arguments.under_jobs:
+            raise RackwrightError(
+                f"a step that starts while the key changes would fail; running: {some(jobs)}",
+                "drain the nodes first, or add --under-jobs",
+            )
+        confirm(arguments, "Replace the munge key on every node?")
+        session.vault.rotate(adoption.SECRET)
+        session.compare_again()
+        driver.apply()
+    progress(f"the new key is in {session.vault.file}: commit it")
+    if arguments.json:
+        print_json(reports.as_json(session, applied=True))
+    else:
+        reports.print_summary(session)
+    return 0 if all(run.is_sound for run in session.runs.values()) else 1

@@ -1,0 +1,83 @@
+"""Rebuilds a head from a backup. Its controller never starts on an empty queue."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rackwright.atomic import write_atomically
+from rackwright.engine.site import Site
+from rackwright.errors import RackwrightError
+from rackwright.model.slurm import oldest_peer
+from rackwright.recovery import agreed, transfer
+from rackwright.recovery.archive import Archive
+from rackwright.resources import Phase
+from rackwright.servicing import steps
+from rackwright.storage import some
+from rackwright.vault import Vault
+
+
+@dataclass(frozen=True)
+class Consent:
+    replace: bool
+    end_jobs: bool
+    confirm: Callable[[str], None]
+
+
+def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
+    """Returns the parts that were restored."""
+    cluster, head = site.cluster, site.cluster.head
+    if not oldest_peer(head.slurm_release) <= archive.slurm <= head.slurm_release:
+        cause = f"Slurm {head.slurm_release} cannot read a backup from {archive.slurm}"
+        raise RackwrightError(cause, f"restore it on a head with Slurm {archive.slurm}")
+    vault = Vault(cluster)
+    if vault.id not in (None, archive.secrets.id):
+        cause = f"{vault.file} is not the store that the backup was made with"
+        raise RackwrightError(cause, "move it away, and the backup's own is put there")
+    consent.confirm(f"Deploy {head.name}, and restore it to {archive.made}?")
+    parts = [] if vault.id else ["secrets"]
+    if parts:
+        write_atomically(vault.file, archive.secrets.file.read_text())
+
+    with site.locked():
+        running = _prepare_head(site)
+        request = agreed.request(cluster) | {"key": archive.key}
+        with site.shell(head) as shell:
+            lost = json.loads(transfer.on_head(shell, "look at Slurm's state", "missing", request))
+            due = ["accounting", "queue"] if consent.replace else lost
+            if "queue" in due and not consent.end_jobs:
+                _refuse_unknown(running, archive)
+            if not due and not parts:
+                cause = f"{head.name} has both a queue and a history"
+                raise RackwrightError(cause, "add --replace to put the backup's in their place")
+            if due:
+                site.progress(f"restoring: {', '.join(due)}")
+                with archive.payload.open("rb") as payload:
+                    shell.upload(payload, "/var/lib/rackwright/incoming.payload")
+                for backup in cluster.controllers[1:] if "queue" in due else ():
+                    with site.shell(backup) as other:
+                        other.run("stop the backup controller", "systemctl", "stop", "slurmctld")
+                transfer.on_head(shell, "load the backup", "load", request | {"parts": due})
+        steps.deploy(site, cluster.controllers)
+    return [*parts, *due]
+
+
+def _prepare_head(site: Site) -> set[str]:
+    """Deploys all that comes before Slurm's daemons. Returns the jobs that run on the nodes."""
+    session = site.session()
+    session.last_phase, session.is_restoring = Phase.DATA, True
+    with site.surveyed(session, site.cluster.nodes) as driver:
+        seen = [run.observed for run in session.runs.values() if run.observed]
+        # The others were only asked about their jobs.
+        driver.narrow_to(site.cluster.head.name)
+        steps.require_sound(session)
+        driver.apply()
+    steps.require_sound(session)
+    return {job for observed in seen for job in observed.job_ids}
+
+
+def _refuse_unknown(running: set[str], archive: Archive) -> None:
+    if unknown := sorted(running - set(archive.running_jobs)):
+        raise RackwrightError(
+            f"the restored controller would end jobs newer than the backup: {some(unknown)}",
+            "wait until they have finished, or add --end-jobs",
+        )

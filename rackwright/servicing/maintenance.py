@@ -1,0 +1,133 @@
+"""A window in which nodes are reserved, users are warned and alerts are silenced."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rackwright import hostlist
+from rackwright.engine.site import Site
+from rackwright.errors import RackwrightError
+from rackwright.model import Node
+from rackwright.model.guide import MAIL_PROGRAM, Mail
+from rackwright.model.monitoring import monitoring_of
+from rackwright.servicing import holding, rolling, steps
+from rackwright.servicing.records import Record
+from rackwright.templates import shipped
+
+RESERVATION = "rackwright-maintenance"
+_NOTICE = "/etc/motd.d/rackwright-maintenance"
+_POST = f"mkdir -p /etc/motd.d && tee {_NOTICE} | {{ wall 2>&- || cat >/dev/null; }}"
+_UNRESERVE = """
+reservations=$(scontrol -o show reservation) || exit
+case $reservations in *"ReservationName=$0 "*) scontrol delete "ReservationName=$0" ;; esac
+"""
+
+
+def book(site: Site, nodes: Sequence[Node], start: str, seconds: int, why: str) -> dict[str, Any]:
+    """``start`` is for date(1) on the head. Returns the window, and the jobs that reach into it."""
+    cluster, record = site.cluster, Record(site, "maintenance")
+    if booked := record.read():
+        cause = f"a window is already booked for {booked['nodes']}, from {booked['from']}"
+        raise RackwrightError(cause, "run it, or `rackwright maintenance cancel` it")
+    computes = [node.name for node in nodes if node.has_role("compute")]
+    with site.shell(cluster.head) as head:
+
+        def date(moment: str, form: str) -> str:
+            return head.run("read the time", "date", "-d", moment, form).strip()
+
+        now, begin = int(date("now", "+%s")), int(date(start, "+%s"))
+        if begin < now:
+            raise RackwrightError("the window starts in the past", "give a later --start")
+        window = {"nodes": steps.listed(nodes), "start": begin, "end": begin + seconds}
+        window |= {"reason": why, "from": date(f"@{begin}", "+%a %F %H:%M %Z")}
+        window["until"] = date(f"@{begin + seconds}", "+%a %F %H:%M %Z")
+        # First, so that `cancel` clears up after any failure below.
+        record.write(window)
+        late = []
+        if computes:
+            fields = [f"Nodes={hostlist.compress(computes)}", f"Duration={-(-seconds // 60)}"]
+            fields.append(f"StartTime={date(f'@{max(begin, now + 30)}', '+%FT%T')}")
+            create = ("scontrol", "create", "reservation", f"ReservationName={RESERVATION}")
+            head.run("reserve the nodes", *create, *fields, "Users=root", "Flags=MAINT,IGNORE_JOBS")
+            query = ("squeue", "-ah", "-o", "%i %e", "-w", hostlist.compress(computes))
+            ends = head.run("ask Slurm about its jobs", "env", "SLURM_TIME_FORMAT=%s", *query)
+            rows = (line.split() for line in ends.splitlines())
+            late = [job for job, end in rows if not end.isdigit() or int(end) > begin]
+    _silence(site, {"nodes": [node.name for node in nodes], "start": begin, "end": begin + seconds})
+    text = (
+        f"Maintenance of {window['nodes']} from {window['from']} until {window['until']}: {why}\n"
+        "A job starts there before then only if its time limit (--time) ends before then.\n"
+    )
+    _tell(site, f"{cluster.name}: maintenance from {window['from']}", text, _POST)
+    return window | {"late_jobs": late}
+
+
+def carry_out(site: Site, may_reboot: bool, confirm: Callable[[str], None]) -> dict[str, Any]:
+    cluster, window = site.cluster, _booked(site)
+    nodes = [
+        node for node in cluster.select(window["nodes"]) if node.name not in window.get("done", ())
+    ]
+    session = rolling.survey(site, nodes, ["security"])
+    nodes = [node for node in nodes if session.runs[node.name].observed]
+    action = "update and reboot" if may_reboot else "update"
+    confirm(f"From {window['from']}, this will {action} {steps.listed(nodes)}. Go on?")
+    with site.shell(cluster.head) as head:
+        wait = window["start"] - int(head.run("read the time", "date", "+%s"))
+    if wait > 0:
+        site.progress(f"waiting until {window['from']}")
+        time.sleep(wait)
+
+    # The reservation ends by the clock. A drain lasts until the node has passed its checks.
+    holding.hold(site, nodes, "maintenance")
+    plain = [node for node in nodes if rolling.only_runs_jobs(cluster, node)]
+    others = sorted(set(nodes) - set(plain), key=lambda node: (node is not cluster.head, node.name))
+    for batch in filter(None, [*([node] for node in others), plain]):
+        rolling.service(site, batch, ["security"], nodes if may_reboot else ())
+        window["done"] = [*window.get("done", ()), *(node.name for node in batch)]
+        Record(site, "maintenance").write(window)
+    _reopen(site, window, "is over")
+    return window
+
+
+def cancel(site: Site) -> dict[str, Any]:
+    window = _booked(site)
+    _reopen(site, window, "is cancelled")
+    return window
+
+
+def _booked(site: Site) -> dict[str, Any]:
+    if window := Record(site, "maintenance").read():
+        return window
+    raise RackwrightError("no window is booked", "book one with `rackwright maintenance book`")
+
+
+def _reopen(site: Site, window: dict[str, Any], outcome: str) -> None:
+    with site.shell(site.cluster.head) as head:
+        head.run("end the reservation", "sh", "-c", _UNRESERVE, RESERVATION)
+    _silence(site, {})
+    text = f"The maintenance of {window['nodes']} from {window['from']} {outcome}.\n"
+    _tell(site, f"{site.cluster.name}: the maintenance {outcome}", text, f"rm -f {_NOTICE}")
+    Record(site, "maintenance").remove()
+
+
+def _silence(site: Site, request: dict[str, Any]) -> None:
+    if monitoring_of(site.cluster):
+        with site.shell(site.cluster.head) as head:
+            argv = ("python3", "-IS", "-c", shipped("silence_alerts.py"))
+            head.run("change the silence of alerts", *argv, stdin=json.dumps(request))
+
+
+def _tell(site: Site, subject: str, text: str, on_login_nodes: str) -> None:
+    """A login node or a mail server that is down does not hold the window up."""
+    cluster = site.cluster
+    logins = [node for node in cluster.nodes if node.has_role("login")] or [cluster.head]
+    calls = [(node, ("sh", "-c", on_login_nodes)) for node in logins]
+    if cluster.section(Mail).server:
+        calls.append((cluster.head, (MAIL_PROGRAM, "announce", subject)))
+    for node, argv in calls:
+        try:
+            with site.shell(node) as shell:
+                shell.run("tell the users", *argv, stdin=text, seconds=3600)
+        except RackwrightError as error:
+            site.progress(f"warning: {error.cause}")

@@ -1,0 +1,42 @@
+"""What an unfinished upgrade or a booked window leaves on the head, for any admin to go on with."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from rackwright.engine.site import Site
+from rackwright.errors import RackwrightError
+
+FORMAT = 1
+_WRITE = 'cat >"$0.new" && sync "$0.new" && mv "$0.new" "$0"'
+
+
+@dataclass(frozen=True)
+class Record:
+    site: Site
+    name: str
+
+    @property
+    def path(self) -> str:
+        return f"/var/lib/rackwright/{self.name}.json"
+
+    def read(self) -> dict[str, Any] | None:
+        if not (text := self._run("read", '! test -e "$0" || cat "$0"')):
+            return None
+        try:
+            stored: dict[str, Any] = json.loads(text)
+        except ValueError:
+            raise RackwrightError(f"{self.path} on the head is damaged", "delete it") from None
+        if stored.get("format") != FORMAT:
+            raise RackwrightError(f"a newer rackwright wrote {self.path}", "upgrade rackwright")
+        return stored
+
+    def write(self, fields: dict[str, Any]) -> None:
+        self._run("write", _WRITE, json.dumps(fields | {"format": FORMAT}))
+
+    def remove(self) -> None:
+        self._run("remove", 'rm -f "$0"')
+
+    def _run(self, verb: str, script: str, stdin: str = "") -> str:
+        with self.site.shell(self.site.cluster.head) as head:
+            return head.run(f"{verb} {self.path}", "sh", "-c", script, self.path, stdin=stdin)

@@ -1,0 +1,60 @@
+"""Takes nodes through drain, wait, apply, reboot, verify and resume."""
+
+from collections.abc import Collection, Sequence
+
+from rackwright.engine import fallback
+from rackwright.engine.session import Session
+from rackwright.engine.site import Site
+from rackwright.errors import RackwrightError
+from rackwright.model import Cluster, Node
+from rackwright.observed import Busy, Outdated
+from rackwright.resources import Phase
+from rackwright.servicing import holding, slurm_upgrade, steps
+
+
+def only_runs_jobs(cluster: Cluster, node: Node) -> bool:
+    """Once it is drained, nobody notices its reboot."""
+    servers = map(cluster.server_of, cluster.mounts.values())
+    return set(node.group.roles) == {"compute"} and node not in servers
+
+
+def survey(site: Site, nodes: Sequence[Node], kinds: Sequence[str]) -> Session:
+    """Refuses, before any node is drained, what would stop the work half way."""
+    session = site.session()
+    with site.surveyed(session, list(dict.fromkeys([site.cluster.head, *nodes]))):
+        pass
+    if "slurm" in kinds:
+        slurm_upgrade.refuse_jumps(session)
+    cured = (Busy, Outdated) if {"driver", "slurm"} & set(kinds) else (Busy,)
+    for run in session.runs.values():
+        run.blockers = [blocker for blocker in run.blockers if not isinstance(blocker, cured)]
+    steps.require_sound(session)
+    if "slurm" not in kinds and any(fallback.is_at_stake(r.planned) for r in session.runs.values()):
+        cause = "Slurm's configuration differs from the inventory, and must change everywhere"
+        raise RackwrightError(cause, "run `rackwright deploy` first")
+    return session
+
+
+def service(
+    site: Site, batch: Sequence[Node], kinds: Sequence[str], rebooted: Collection[Node]
+) -> None:
+    """A batch that fails stays drained."""
+    names = steps.listed(batch)
+    site.progress(f"{names}: draining")
+    holding.hold(site, batch, ", ".join(kinds) or "reboot")
+    with site.locked():
+        if kinds:
+            site.progress(f"{names}: upgrading")
+            steps.on_each(batch, lambda node: steps.upgrade_packages(site, node, kinds))
+        if {"kernel", "security"} & set(kinds) and "driver" not in kinds:
+            # A kernel for which no driver builds is found out before it is booted.
+            steps.deploy(site, batch, ["nvidia"], until=Phase.PACKAGES)
+        if due := [node for node in batch if node in rebooted]:
+            # An admin may have resumed one in the meantime.
+            holding.hold(site, batch, "reboot")
+            site.progress(f"{steps.listed(due)}: rebooting")
+            steps.on_each(due, lambda node: steps.reboot(site, node))
+        steps.deploy(site, batch)
+        steps.verify(site, batch)
+        holding.release(site, batch)
+    site.progress(f"{names}: done")

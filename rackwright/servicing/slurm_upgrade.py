@@ -1,0 +1,75 @@
+"""Slurm's own order: the database is dumped, then slurmdbd, then slurmctld. Nodes come after."""
+
+import re
+
+from rackwright.engine.session import Session
+from rackwright.engine.site import Site
+from rackwright.errors import RackwrightError
+from rackwright.model.slurm import RELEASES, oldest_peer
+from rackwright.servicing import holding, steps
+from rackwright.templates import shipped
+
+# slurmdbd converts its tables before it listens, and must not be stopped meanwhile.
+_CONVERSION_SECONDS = 86_400
+
+
+def refuse_jumps(session: Session) -> None:
+    target = session.cluster.head.slurm_release
+    for name, run in session.runs.items():
+        package = run.node.system.package_names("slurm-client")[0]
+        found = re.search(
+            r"\d\d\.\d\d", run.observed.packages.get(package, "") if run.observed else ""
+        )
+        if found and found[0] > run.node.slurm_release:
+            cause = f"{name} has Slurm {found[0]}, which cannot go back to {run.node.slurm_release}"
+            raise RackwrightError(cause, "correct slurm.version")
+        if found and found[0] < oldest_peer(target):
+            reach = [r for r in RELEASES if oldest_peer(r) <= found[0] < r] or [RELEASES[0]]
+            raise RackwrightError(
+                f"Slurm does not support the jump from {found[0]} on {name} to {target}",
+                f"upgrade to {reach[-1]} first, from a repository that has it",
+            )
+
+
+def refuse_other_offer(site: Site) -> None:
+    head = site.cluster.head
+    with site.shell(head) as shell:
+        offer = steps.packages(shell, head, "offered", head.system.package_names("slurmctld")[0])
+    found = re.search(r"\d\d\.\d\d", offer)
+    if not found or found[0] != head.slurm_release:
+        raise RackwrightError(
+            f"the repositories of {head.name} offer Slurm {found[0] if found else 'nowhere'}, "
+            f"and the inventory means {head.slurm_release}",
+            "make slurm.version and packages.repositories agree",
+        )
+
+
+def upgrade_controllers(site: Site) -> None:
+    head, *backups = controllers = site.cluster.controllers
+    holding.hold(site, controllers, "slurm")
+    with site.locked(), site.shell(head) as shell:
+
+        def step(purpose: str, *words: str) -> str:
+            argv = ("sh", "-c", shipped("upgrade-slurm.sh"), "-", *words)
+            return shell.run(purpose, *argv, seconds=_CONVERSION_SECONDS).strip()
+
+        # Or it would take over, and write state that the new release has already converted.
+        for backup in backups:
+            with site.shell(backup) as other:
+                other.run("stop the backup controller", "systemctl", "stop", "slurmctld")
+        saved = step(
+            "save the database and the queue", "save", site.cluster.inventory.slurm.state_folder
+        )
+        site.progress(f"{head.name}: the database and the queue are saved in {saved}")
+        steps.on_each(controllers, lambda node: steps.upgrade_packages(site, node, ["slurm"]))
+        site.progress(f"{head.name}: starting slurmdbd")
+        step("start the new slurmdbd", "accounting")
+        # The deploy starts the controller, on the new release's configuration.
+        steps.deploy(site, controllers)
+        for node in controllers:
+            with site.shell(node) as other:
+                other.run(
+                    "restart slurmd", "sh", "-c", "! pgrep -x slurmd || systemctl restart slurmd"
+                )
+        steps.verify(site, controllers)
+        holding.release(site, controllers)

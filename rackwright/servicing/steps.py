@@ -1,0 +1,104 @@
+"""What is done to nodes once they are idle. Each step raises if it fails on any of them."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+
+from gevent.pool import Pool
+
+from rackwright import hostlist
+from rackwright.engine.channel import Channel
+from rackwright.engine.reboot import RETURN_SECONDS
+from rackwright.engine.session import Session
+from rackwright.engine.site import Site
+from rackwright.errors import RackwrightError
+from rackwright.installing import INSTALL_SECONDS, install
+from rackwright.model import Node
+from rackwright.model.drivers import driver_for
+from rackwright.resources import Phase
+from rackwright.templates import shipped
+from rackwright.verify import runner
+
+AGAIN = "mend that, and run the same command again: it goes on from here"
+_BOOT_ID = ("cat", "/proc/sys/kernel/random/boot_id")
+
+
+def listed(nodes: Sequence[Node]) -> str:
+    return hostlist.compress(node.name for node in nodes)
+
+
+def on_each(nodes: Sequence[Node], work: Callable[[Node], object]) -> None:
+    """Side by side. The others finish before a failure is raised."""
+
+    def attempt(node: Node) -> RackwrightError | None:
+        try:
+            work(node)
+        except RackwrightError as error:
+            return error
+        return None
+
+    if errors := list(filter(None, Pool(64).map(attempt, nodes))):
+        raise RackwrightError("\n".join(error.cause for error in errors[:5]), errors[0].fix)
+
+
+def packages(shell: Channel, node: Node, *step: str) -> str:
+    """Runs a step of files/upgrade-packages.sh."""
+    argv = ("sh", "-c", shipped("upgrade-packages.sh"), install(node.system).argv[2], *step)
+    return shell.run(f"upgrade the {step[0]} packages", *argv, seconds=INSTALL_SECONDS)
+
+
+def upgrade_packages(site: Site, node: Node, kinds: Sequence[str]) -> None:
+    with site.shell(node) as shell:
+        for kind in kinds:
+            if kind != "driver":
+                packages(shell, node, kind)
+            elif driver := driver_for(site.cluster, node):
+                packages(shell, node, kind, str(driver.branch), driver.module)
+
+
+def reboot(site: Site, node: Node) -> None:
+    with site.shell(node) as shell:
+        old = shell.run("read the boot's id", *_BOOT_ID)
+        shell.run("reboot", "systemd-run", "--on-active=2", "systemctl", "reboot")
+    deadline = time.monotonic() + RETURN_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(10)
+        with contextlib.suppress(RackwrightError, OSError, EOFError), site.shell(node) as shell:
+            if shell.run("read the boot's id", *_BOOT_ID) != old:
+                wait = "systemctl is-system-running --wait; true"
+                shell.run("finish booting", "sh", "-c", wait, seconds=RETURN_SECONDS)
+                return
+    cause = f"{node.name} has not come back {RETURN_SECONDS // 60} minutes after its reboot"
+    raise RackwrightError(cause, AGAIN)
+
+
+def deploy(
+    site: Site, nodes: Sequence[Node], only: Sequence[str] | None = None, until: Phase | None = None
+) -> None:
+    session = site.session(only)
+    session.last_phase = until or session.last_phase
+    with site.surveyed(session, nodes) as driver:
+        if any(run.planned for run in session.runs.values()):
+            site.apply(driver)
+    require_sound(session)
+
+
+def require_sound(session: Session) -> None:
+    for name, run in session.runs.items():
+        if run.blockers:
+            raise RackwrightError(f"{name}: {run.blockers[0].cause}", run.blockers[0].fix)
+        if not run.is_sound:
+            cause = run.unreachable or run.failure or f"needs a reboot: {run.reboot_reason}"
+            raise RackwrightError(f"{name}: {cause}", AGAIN)
+
+
+def verify(site: Site, nodes: Sequence[Node]) -> None:
+    session = site.session()
+    with site.surveyed(session, nodes) as driver:
+        for run in session.runs.values():
+            run.is_held = True
+        results = runner.verify(driver, None, False, lambda _: None)
+    if failed := [result for result in results if result.outcome == "failed"]:
+        raise RackwrightError("\n".join(f"{r.host}: {r.message}" for r in failed[:10]), AGAIN)
+    skipped = sum(result.outcome == "skipped" for result in results)
+    site.progress(f"{listed(nodes)}: {len(results) - skipped} checks passed, {skipped} skipped")

@@ -1,0 +1,59 @@
+"""Backs up the secrets, the queue and the accounting database, on a timer, to shared storage."""
+
+import json
+from collections.abc import Iterator
+
+from rackwright.errors import Problem
+from rackwright.model import Cluster, Node
+from rackwright.model.backup import Backup
+from rackwright.model.units import MINUTE, UNLIMITED
+from rackwright.recovery import agreed
+from rackwright.resources import File, Package, Phase, Resource, Secret, Service
+from rackwright.storage import mount_point_of, server_holding, slurms_folder
+from rackwright.templates import LIBRARY, shipped, template
+from rackwright.vault import FILE_NAME
+
+SECTIONS = {"backup": Backup}
+UNIT = "rackwright-backup"
+PROGRAM = f"{LIBRARY}/keep-backups"
+REQUEST = "/etc/rackwright/backup.json"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    backup = cluster.section(Backup)
+    if not backup.to:
+        return
+    yield from slurms_folder(cluster, node, backup.to)
+    if node is not cluster.head:
+        return
+
+    def request(secret: bytes) -> bytes:
+        secrets = cluster.local_path(FILE_NAME).read_text()
+        private = {"key": agreed.key_from(secret), "secrets": secrets}
+        return json.dumps(agreed.request(cluster) | private).encode()
+
+    yield Package("openssl")
+    yield File(PROGRAM, shipped("keep_backups.py"), 0o755)
+    yield File(REQUEST, (Secret(agreed.SECRET, derive=request),), 0o600)
+    values = {"program": PROGRAM, "request": REQUEST, "mount": mount_point_of(cluster, backup.to)}
+    yield File(f"/etc/systemd/system/{UNIT}.service", template(__file__, "service.j2", **values))
+    timer = template(__file__, "timer.j2", seconds=backup.every)
+    yield File(f"/etc/systemd/system/{UNIT}.timer", timer, restarts=(f"{UNIT}.timer",))
+    yield Service(f"{UNIT}.timer", Phase.NOTICES)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    backup = cluster.section(Backup)
+    if backup.model_fields_set and not backup.to:
+        yield Problem(("backup",), "backups need a place", "add to:")
+    if not MINUTE <= backup.every < UNLIMITED:
+        yield Problem(("backup", "every"), "backups cannot run at that pace", "write it like 1d")
+    if not backup.to:
+        return
+    point = mount_point_of(cluster, backup.to)
+    if not point or server_holding(cluster, backup.to) is cluster.head:
+        cause = f"{backup.to} is stored on the head, and would be lost with it"
+        yield Problem(("backup", "to"), cause, "use a mount that another machine serves")
+    elif point == backup.to:
+        cause = "backups need a folder of their own, which only slurm can read"
+        yield Problem(("backup", "to"), cause, f"use {point}/backups")

@@ -1,0 +1,50 @@
+"""Newer packages for guests to upgrade to, served by the lab's host."""
+
+import re
+import shutil
+
+from tests.support import run, save
+
+
+def made_up(lab, repository, name, version, postinst="true"):
+    root = lab.site / "deb"
+    fields = f"Package: {name}\nVersion: {version}\nArchitecture: all\nMaintainer: tests\n"
+    save(root / "DEBIAN", f"{fields}Description: made up\n", "control")
+    save(root / "DEBIAN", f"#!/bin/sh\n{postinst}\n", "postinst").chmod(0o755)
+    _publish(lab, repository, root)
+
+
+def renumbered_slurm(lab, repository):
+    """The image's own Slurm, under a higher version."""
+    for package in (lab.folder / "repositories" / "debian-13").glob("*slurm*.deb"):
+        root = lab.site / "deb"
+        run("dpkg-deb", "--raw-extract", package, root)
+        control = root / "DEBIAN" / "control"
+        version = re.search(r"(?m)^Version: (.*)", control.read_text())[1]
+        control.write_text(control.read_text().replace(version, f"{version}+next"))
+        _publish(lab, repository, root)
+
+
+def offer(lab, repository, *nodes):
+    line = f"deb [trusted=yes] http://192.0.2.254/{repository} ./"
+    for node in nodes:
+        lab.root(node, f"echo '{line}' >/etc/apt/sources.list.d/{repository}.list")
+
+
+def install(lab, node, *names):
+    lab.root(node, f"apt-get -qq update && apt-get -qq install {' '.join(names)}")
+
+
+def version_on(lab, node, name):
+    return lab.root(node, f"dpkg-query -W -f '${{Version}}' {name}").stdout
+
+
+def _publish(lab, repository, root):
+    folder = lab.folder / "repositories" / repository
+    folder.mkdir(exist_ok=True)
+    run("dpkg-deb", "-Znone", "--build", root, folder)
+    shutil.rmtree(root)
+    save(folder, run("apt-ftparchive", "packages", ".", cwd=folder).stdout, "Packages")
+    (folder / "Release").unlink(missing_ok=True)
+    suite = f"APT::FTPArchive::Release::Suite={repository}"
+    save(folder, run("apt-ftparchive", "-o", suite, "release", ".", cwd=folder).stdout, "Release")

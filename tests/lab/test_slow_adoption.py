@@ -1,0 +1,98 @@
+"""A cluster that somebody set up by hand is imported and deployed, and loses nothing."""
+
+import pytest
+import yaml
+
+from tests.lab.driver import own_lab
+from tests.support import eventually, example, rackwright, rackwright_json, save
+
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
+SLURM_CONF = """
+ClusterName=lab
+ControlMachine=head
+ControlAddr=192.0.2.1
+SlurmUser=slurm
+StateSaveLocation=/var/spool/old-queue
+SlurmdSpoolDir=/var/spool/old-slurmd
+SlurmctldPidFile=/run/slurmctld/slurmctld.pid
+ProctrackType=proctrack/linuxproc
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=head
+GresTypes=gpu
+NodeName=gpu01 NodeAddr=192.0.2.2 CPUs=2 Sockets=1 CoresPerSocket=2 RealMemory=1500 Gres=gpu:2
+PartitionName=batch Nodes=gpu01 Default=YES MaxTime=600
+"""
+BY_HAND = f"""set -e
+hostname $1; echo $1 >/etc/hostname; printf '192.0.2.1 head\\n192.0.2.2 gpu01\\n' >>/etc/hosts
+groupadd -g 3000 staff-1; useradd -m -u 3001 -g 3000 lin
+printf 'a key of their own, \\377\\001 and long enough\\n' >/etc/munge/munge.key
+chown munge: /etc/munge/munge.key; chmod 400 /etc/munge/munge.key
+install -d -o slurm /var/spool/old-queue /var/spool/old-slurmd
+cat >/etc/slurm/slurm.conf <<END{SLURM_CONF}END
+echo 'NodeName=gpu01 Name=gpu File=/dev/nvidia[0-1]' >/etc/slurm/gres.conf
+systemctl restart munge
+[ $1 = head ] || exec systemctl start slurmd
+systemctl start mariadb
+mariadb -e "CREATE DATABASE slurm_acct_db; GRANT ALL ON slurm_acct_db.* TO slurm@localhost
+    IDENTIFIED BY 'their-password'"
+printf '%s\\n' DbdHost=head SlurmUser=slurm StorageType=accounting_storage/mysql \\
+    StorageUser=slurm StoragePass=their-password >/etc/slurm/slurmdbd.conf
+chown slurm: /etc/slurm/slurmdbd.conf; chmod 600 /etc/slurm/slurmdbd.conf
+systemctl start slurmdbd
+until sacctmgr -n list cluster; do sleep 1; done
+systemctl start slurmctld
+"""
+
+
+def site():
+    head, _, gpus = example()["nodes"]
+    return {"name": "lab", "nodes": [head, gpus | {"names": "gpu01", "address": "192.0.2.2"}]}
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    yield from own_lab(tmp_path_factory.mktemp("site"), site())
+
+
+def test_the_first_deploy_keeps_the_key_the_ids_the_queue_and_the_history(lab, tmp_path):
+    def as_lin(command):
+        return lab.user("lin", command, "head").stdout.strip()
+
+    def kept():
+        history = f"sacct -nXP -j {finished} -o JobID,User,State,End"
+        return lab.root("head", f"cksum /etc/munge/munge.key; id lin; id slurm; {history}").stdout
+
+    for node in ("head", "gpu01"):
+        lab.root(node, f"set -- {node}; {BY_HAND}")
+    finished = as_lin("sbatch --parsable --wait --wrap true")
+    eventually("its record", lambda: "COMPLETED" in kept())
+    before, waiting = kept(), as_lin("sbatch --parsable --hold --gres=gpu:1 --wrap 'nvidia-smi -L'")
+    running = lab.start_job("lin", "", node="head")
+
+    for name in ("slurm.conf", "gres.conf"):
+        save(tmp_path, lab.root("head", f"cat /etc/slurm/{name}").stdout, name)
+    files = (tmp_path / "slurm.conf", "--gres", tmp_path / "gres.conf")
+    inventory = yaml.safe_load(rackwright("import", *files).stdout)
+    inventory["ssh"] = {"config": str(lab.folder / "ssh_config"), "user": "root"}
+    inventory["time"] = {"servers": []}
+    adopted = save(tmp_path / "adopted", inventory).parent
+
+    blocked = rackwright_json("deploy", adopted, "--yes", status=1)["hosts"]["head"]["blockers"]
+    assert f"would end 1 job(s): {running}" in blocked[0]["cause"]
+    assert not (adopted / "secrets.json").exists()
+    lab.root("head", f"scancel {running}")
+    rackwright("drain", adopted, "gpu01", "--wait")
+    rackwright("deploy", adopted, "--yes")
+    rackwright("resume", adopted, "gpu01")
+
+    assert kept() == before
+    original = lab.root("gpu01", "cat /var/lib/rackwright/originals/etc/slurm/slurm.conf").stdout
+    assert original.strip() == SLURM_CONF.strip()
+    lab.root("head", f"scontrol release {waiting}")
+    eventually("the waiting job", lambda: lab.job_state(waiting, "head") == "COMPLETED")
+    assert "GPU 0" in lab.root("gpu01", f"cat ~lin/slurm-{waiting}.out").stdout
+    assert rackwright_json("plan", adopted, "--check")["changes"] == 0
+    assert rackwright_json("verify", adopted)["failed"] == 0
+    assert rackwright_json("status", adopted)["ok"]
