@@ -61,9 +61,13 @@ def upgrade_controllers(site: Site) -> None:
             "save the database and the queue", "save", site.cluster.inventory.slurm.state_folder
         )
         site.progress(f"{head.name}: the database and the queue are saved in {saved}")
-        steps.on_each(controllers, lambda node: steps.upgrade_packages(site, node, ["slurm"]))
-        site.progress(f"{head.name}: starting slurmdbd")
-        step("start the new slurmdbd", "accounting")
+        try:
+            steps.on_each(controllers, lambda node: steps.upgrade_packages(site, node, ["slurm"]))
+            site.progress(f"{head.name}: starting slurmdbd")
+            step("start the new slurmdbd", "accounting")
+        except RackwrightError as error:
+            cause = f"{error.cause}\nthe controller is stopped: jobs run on, but none starts"
+            raise RackwrightError(cause, error.fix) from None
         # The deploy starts the controller, on the new release's configuration.
         steps.deploy(site, controllers)
         for node in controllers:

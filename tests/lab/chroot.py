@@ -1,11 +1,13 @@
 """A throwaway native copy of the lab's image, reached over SSH on loopback."""
 
+import shlex
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
 from rackwright.lab import image, tools
 from rackwright.model.systems import SYSTEMS
+from rackwright.templates import shipped
 from tests.support import eventually, free_port, new_key, rackwright_json, run, save
 
 
@@ -24,6 +26,11 @@ class Chroot:
     def run(self, command, status=0, stdin=""):
         ssh = ("ssh", "-F", self.work / "ssh_config", "gpu01")
         return run(*ssh, command, status=status, stdin=stdin)
+
+    def upgrade_packages(self, *step):
+        """The part of `upgrade` before the reboot, which a chroot cannot do."""
+        scripts = [shipped(name) for name in ("upgrade-packages.sh", "install-apt.sh")]
+        self.run(shlex.join(["sh", "-c", *scripts, *step]))
 
     def rackwright(self, *command, only="nvidia", status=0):
         return rackwright_json(*command, self.work, "--only", only, status=status)

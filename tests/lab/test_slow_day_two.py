@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -293,3 +295,19 @@ def test_a_maintenance_window(lab):
     assert silences() == []
     assert "aintenance" not in lab.root("login", "cat /etc/motd.d/*").stdout
     assert lab.user("ada", "srun -w gpu02 hostname").stdout == "gpu02\n"
+
+
+def test_users_are_mailed_about_a_window(lab):
+    def with_mail(inventory):
+        inventory["users"]["ada"]["email"] = "ada@example.org"
+        inventory["mail"] = {"server": "127.0.0.1", "port": 2525, "encryption": "none"}
+        inventory["mail"]["sender"] = "lab@example.org"
+
+    sink = shlex.quote(Path(__file__).with_name("smtp_sink.py").read_text())
+    lab.root("head", f"systemd-run -p StandardOutput=file:/tmp/mail python3 -c {sink}")
+    variant = lab.variant(with_mail)
+    rackwright("deploy", variant, "--yes", "--limit", "head", "--only", "mail")
+    rackwright("maintenance", "book", variant, "--start", "2d")
+    rackwright("maintenance", "cancel", variant)
+    subjects = lab.root("head", "grep ^Subject: /tmp/mail").stdout
+    assert "lab: maintenance from" in subjects and "lab: the maintenance is cancelled" in subjects

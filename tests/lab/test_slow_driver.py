@@ -7,6 +7,7 @@ The module is built, and cannot be loaded.
 import re
 
 import pytest
+import yaml
 
 from tests.lab.chroot import chroot
 from tests.lab.driver import summaries
@@ -53,6 +54,18 @@ def test_a_second_kernel_gets_the_driver_even_if_it_is_not_the_newest(node):
     assert f"install linux-headers-{second}" in done
     assert re.search(rf"(?m)^vermagic: +{re.escape(second)} ", module_facts(node, second))
     assert re.search(r"(?m)^version: +5(35|50)\.", module_facts(node, first))
+
+
+def test_another_branch_replaces_the_driver(node):
+    system = yaml.safe_load((node.work / "cluster.yaml").read_text())["os"]
+    branch = {"debian-13": 535, "debian-12": 470}[system]
+    node.describe({"model": "t4"}, os=system, nvidia={"branch": branch})
+    assert "upgrade --driver" in str(node.rackwright("plan", status=1))
+    node.upgrade_packages("driver", str(branch), "closed")
+    node.rackwright("deploy", "--yes")
+    versions = node.run("modinfo -F version /lib/modules/$(uname -r)/updates/dkms/*").stdout
+    assert {version[:3] for version in versions.split()} == {str(branch)}
+    assert node.rackwright("deploy", "--yes")["changes"] == 0
 
 
 def test_a_deploy_fails_if_no_module_was_built(node):

@@ -66,3 +66,9 @@ def test_fabric_manager_is_installed_and_held_at_the_drivers_version(tmp_path_fa
         node.rackwright("deploy", "--yes")
         assert node.run(version).stdout == f"{DRIVER}-1"
         assert "nvidia-fabricmanager" in node.run("apt-mark showhold").stdout
+
+        # Within the branch, the held packages move on together, and the next deploy holds them.
+        node.upgrade_packages("driver", "595", "open")
+        assert node.run(version).stdout == "595.99.01-1"
+        node.rackwright("deploy", "--yes")
+        assert "nvidia-fabricmanager" in node.run("apt-mark showhold").stdout
