@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
+from gevent.socket import wait_read
+
 from rackwright.cli import reports
 from rackwright.cli.output import print_json, print_warnings, progress
 from rackwright.engine.access import Credentials
@@ -139,6 +141,7 @@ def confirm(arguments: Namespace, question: str) -> None:
         return
     _require_terminal(arguments.json)
     print(f"{question} [y/N] ", end="", flush=True)
+    wait_read(sys.stdin.fileno())  # the lock is renewed meanwhile
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise RackwrightError("nothing was changed", "answer y; `rackwright plan` shows the diffs")
 

@@ -16,7 +16,8 @@ from pyinfra.context import ctx_host, ctx_state
 from rackwright import hostlist
 from rackwright.engine import access, adoption, connecting
 from rackwright.engine.channel import Channel
-from rackwright.engine.operations import apply_phase, read_state
+from rackwright.engine.operations import apply_phase
+from rackwright.engine.reading import read_state
 from rackwright.engine.session import Session
 from rackwright.errors import RackwrightError
 from rackwright.model import Node
@@ -73,7 +74,7 @@ class Driver:
                 raise
 
     def narrow_to(self, name: str) -> None:
-        self.state.fail_hosts({self.host(other) for other in self.session.runs if other != name})
+        self.state.active_hosts &= {self.host(name)}
         self.session.runs = {name: self.session.runs[name]}
 
     def close(self) -> None:

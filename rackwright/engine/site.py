@@ -98,15 +98,16 @@ class Site:
             self.progress(f"going on without the deploy lock: {error.cause}")
             return None
         if not holder:
-            stack.callback(gevent.spawn(_renew, channel, request).kill)
+            stack.callback(gevent.spawn(self._renew, channel, request).kill)
         return holder
 
-
-def _renew(channel: Channel, request: dict[str, str]) -> None:
-    with contextlib.suppress(RackwrightError):
-        while True:
-            gevent.sleep(_RENEW_SECONDS)
-            channel.ask("lock", request)
+    def _renew(self, channel: Channel, request: dict[str, str]) -> None:
+        try:
+            while True:
+                gevent.sleep(_RENEW_SECONDS)
+                channel.ask("lock", request)
+        except RackwrightError:
+            self.progress(f"going on without the deploy lock: {channel.name} has dropped it")
 
 
 def _busy(holder: str) -> RackwrightError:

@@ -1,0 +1,126 @@
+"""The pyinfra commands that send a host its changes, with the care that each phase needs."""
+
+from typing import Any
+
+from paramiko import SSHException
+from pyinfra.api.command import PyinfraCommand, StringCommand
+from pyinfra.api.host import Host
+from pyinfra.api.state import State
+
+from rackwright.engine import fallback, lockout, reboot, wire
+from rackwright.engine.changes import Change
+from rackwright.engine.reading import agent_arguments, read_state
+from rackwright.engine.session import HostRun, Session
+from rackwright.engine.text import printable
+from rackwright.errors import RackwrightError
+from rackwright.resources import Phase
+
+
+class Refusal(PyinfraCommand):
+    def __init__(self, run: HostRun, failure: str | None) -> None:
+        super().__init__()
+        self.run, self.failure = run, failure
+
+    def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
+        self.run.failure = self.failure
+        causes = "; ".join(blocker.cause for blocker in self.run.blockers)
+        host.log(self.failure or causes or "Nothing is changed, because other hosts are blocked")
+        return False
+
+
+class Batch(PyinfraCommand):
+    def __init__(self, session: Session, run: HostRun, changes: list[Change]) -> None:
+        super().__init__()
+        self.session, self.run, self.changes = session, run, changes
+
+    def __repr__(self) -> str:
+        return "; ".join(change.summary for change in self.changes)
+
+    def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
+        session, run = self.session, self.run
+        request = {"changes": [change.steps for change in self.changes]}
+        command = StringCommand(wire.command(bool(session.sudo_password)))
+        try:
+            _, output = host.run_shell_command(
+                command, **agent_arguments(session, "apply", request)
+            )
+            reply = wire.read_reply(output.stdout_lines)
+        except RackwrightError as error:
+            run.failure = error.cause
+        except (OSError, EOFError, SSHException) as error:
+            run.failure = f"the connection was lost: {str(error) or type(error).__name__}"
+        else:
+            run.applied += self.changes[: reply["done"]]
+            if reply["failure"]:
+                failed = self.changes[reply["done"]]
+                run.failure = (
+                    f"could not {failed.summary}: {reply['failure']}\n{failed.hint}".strip()
+                )
+        run.is_stale = True
+        if run.failure:
+            run.failure = printable(session.vault.redact(run.failure))
+            host.log(run.failure)
+        return run.failure is None
+
+
+class Decisive(Batch):
+    """If Slurm's new configuration fails here, every host keeps or gets back its old one."""
+
+    def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
+        session, run, phase = self.session, self.run, self.changes[0].phase
+        if super().execute(state, host, connector_arguments):
+            return True
+        if not fallback.can_undo(run.planned):
+            return False
+        if run.node is session.cluster.head:
+            session.rejected_in = phase
+        if phase is Phase.CONTROLLER:
+            cause = run.failure
+            Undo(session, run, [fallback.undo(run.blueprint)]).execute(state, host, {})
+            run.failure = f"{cause}\n{run.failure}"
+        return False
+
+
+class Undo(Batch):
+    def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
+        self.run.failure = None
+        if super().execute(state, host, connector_arguments):
+            self.run.failure = "Slurm's previous configuration is back: the new one did not run"
+        return False
+
+
+class Guarded(Batch):
+    def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
+        session, run = self.session, self.run
+
+        def send(verb: str) -> bool:
+            run.failure = None
+            return Batch(session, run, [lockout.step(verb)]).execute(state, host, {})
+
+        applied_before = len(run.applied)
+        is_applied = super().execute(state, host, connector_arguments)
+        if is_applied and lockout.logs_in_anew(host, lambda: send("keep")):
+            return True
+        listed = "; ".join(change.summary for change in self.changes if not change.bookkeeping)
+        cause = f"no new login got in after this: {listed}" if is_applied else run.failure
+        later = f"the node undoes it within {lockout.UNDO_SECONDS} s"
+        run.failure = f"{cause}\n{'it has been undone' if send('undo') else later}"
+        del run.applied[applied_before:]
+        host.log(run.failure)
+        return False
+
+
+class Rebooting(Batch):
+    def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
+        session, run = self.session, self.run
+        if not session.may_reboot:
+            run.was_held_for_reboot = True
+            host.log(f"Needs a reboot: {run.reboot_reason}")
+            return False
+        return reboot.reboot(
+            host,
+            run,
+            read=lambda: read_state(session, host, look_for_blockers=False),
+            send=lambda step: Batch(session, run, [self.changes[step]]).execute(state, host, {}),
+            progress=session.progress,
+        )

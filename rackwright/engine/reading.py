@@ -1,0 +1,43 @@
+"""The one pyinfra fact that reads a host."""
+
+from typing import Any
+
+from pyinfra.api.facts import FactBase
+from pyinfra.api.host import Host
+
+from rackwright.engine import planning, wire
+from rackwright.engine.session import Session
+from rackwright.errors import RackwrightError
+from rackwright.observed import Blocker, Observed
+
+# Long enough to wait for the last batch of a deploy that was killed.
+COMMAND_SECONDS = 7200
+
+
+class AgentOutput(FactBase[list[str]]):
+    """What the agent answers to the request on its standard input."""
+
+    def command(self, has_password: bool) -> str:
+        return wire.command(has_password)
+
+    def process(self, output: list[str]) -> list[str]:
+        return output
+
+
+def read_state(session: Session, host: Host, look_for_blockers: bool = True) -> None:
+    run = session.run_for(host.name)
+    lines = host.get_fact(
+        AgentOutput,
+        has_password=bool(session.sudo_password),
+        _ignore_errors=True,
+        **agent_arguments(session, "read", planning.read_request(run.blueprint)),
+    )
+    try:
+        session.observe(run, Observed.from_reply(wire.read_reply(lines or ())), look_for_blockers)
+    except RackwrightError as error:
+        run.planned, run.blockers = [], [Blocker(error.cause, error.fix)]
+
+
+def agent_arguments(session: Session, verb: str, request: dict[str, Any]) -> dict[str, Any]:
+    stdin = wire.greeting(session.sudo_password) + wire.request_line(verb, request)
+    return {"_stdin": wire.Hidden(stdin), "_timeout": COMMAND_SECONDS, "_sudo": False}
