@@ -13,6 +13,8 @@ import sys
 from collections import Counter
 from typing import Any
 
+# Without a type, Slurm writes gpu:8 or gpu:(null):8.
+GRES = r"\bgpu:(?:([\w.+-]+):|\(null\):)?(\d+)"
 REASONS = {
     "Resources": "it is next, and waits for GPUs, CPUs or memory to come free",
     "Priority": "other jobs are ahead of it; `sprio` shows why",
@@ -44,7 +46,7 @@ def rows(command: str, fields: str, *options: str) -> list[list[str]]:
 def counted(pattern: str, text: str) -> Counter[str]:
     counts: Counter[str] = Counter()
     for kind, number in re.findall(pattern, text):
-        counts[kind] += int(number)
+        counts[kind or "untyped"] += int(number)
     return counts
 
 
@@ -52,9 +54,9 @@ def survey(me: str) -> dict[str, Any]:
     types: dict[str, Counter[str]] = {}
     nodes = {row[0]: row for row in rows("sinfo", "NodeList Gres GresUsed StateComplete", "-aN")}
     for _, offered, used, state in nodes.values():
-        busy = counted(r"gpu:([\w.+-]+):(\d+)", used)
+        busy = counted(GRES, used)
         is_out = re.search("down|drain|fail|maint|not_responding|unknown|inval", state)
-        for kind, count in counted(r"gpu:([\w.+-]+):(\d+)", offered).items():
+        for kind, count in counted(GRES, offered).items():
             idle = "out_of_service" if is_out else "free"
             tally = types.setdefault(kind, Counter(total=0, free=0, out_of_service=0))
             tally.update({"total": count, idle: count - busy[kind]})
@@ -63,7 +65,9 @@ def survey(me: str) -> dict[str, Any]:
     fields = "JobArrayID UserName State QOS tres-alloc StartTime Reason"
     for job, user, state, qos, held, start, reason, *_ in rows("squeue", fields, "-a"):
         if state != "PENDING":
-            for kind, count in counted(r"gres/gpu:([\w.+-]+)=(\d+)", held).items():
+            typed = counted(r"gres/gpu:([\w.+-]+)=(\d+)", held)
+            rest = counted(r"gres/gpu()=(\d+)", held) - Counter(untyped=sum(typed.values()))
+            for kind, count in (typed + rest).items():
                 tally = holders.setdefault((user, kind), Counter(gpus=0, borrowed=0))
                 tally.update(gpus=count, borrowed=count * (qos == "borrowed"))
         elif user == me:

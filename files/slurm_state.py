@@ -20,7 +20,9 @@ def rows(*argv: str) -> list[list[str]]:
 
 
 def gpus_in(text: str) -> dict[str, int]:
-    return {kind: int(count) for kind, count in re.findall(r"\bgpu:([\w.+-]+)[:=](\d+)", text)}
+    """From gpu:a100:8 or gres/gpu:a100=8. Without a type, Slurm writes gpu:8 or gpu:(null):8."""
+    found = re.findall(r"\bgpu:(?:([\w.+-]+)[:=]|\(null\):)?(\d+)", text)
+    return {kind or "untyped": int(count) for kind, count in found}
 
 
 def nodes() -> list[dict[str, Any]]:

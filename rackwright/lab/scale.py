@@ -1,5 +1,6 @@
 """Derives the inventory that the lab rehearses: the same site, small, with nothing real in it."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +20,12 @@ MAX_GUESTS = 16
 CPUS = 2
 MAX_GPUS = 2
 BOOTABLE = ("debian-12", "debian-13")
+# Raw settings that are sized for the site's nodes, or need its files, programs or accounts.
+_OF_THE_SITE = re.compile(
+    r"(?i)(Def|Max)(Mem|Cpu)Per|AcctGather|Topology|JobSubmit|JobComp|JobContainer|Namespace"
+    r"|AccountingStorageEnforce|Suspend|Resume|HealthCheck|.*(Prolog|Epilog)(Slurmctld)?$"
+    r"|.*(Program|Prog|LogFile|Dir|Config)$"
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,18 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
     for group, owned in cluster.section(Policy).owners.items():
         kept = [name for name in hostlist.expand(owned) if cluster.by_name[name] in nodes]
         inventory["policy"]["owners"][group] = hostlist.compress(kept)
+    stand_ins += _without_raw_settings(cluster, inventory)
+    absent = {
+        hostlist.compress(names): reason
+        for listed, reason in cluster.inventory.out_of_service.items()
+        if (
+            names := [
+                name for name in hostlist.expand(listed) if cluster.by_name.get(name) in nodes
+            ]
+        )
+    }
+    if inventory.pop("out_of_service", None) and absent:
+        inventory["out_of_service"] = absent
     stand_ins += storage.scale_mounts(cluster, inventory, has_ceph=not any_system)
     if any_system:
         for group, node in zip(inventory["nodes"], nodes, strict=True):
@@ -86,6 +105,23 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
     inventory["secrets"] = {"key_file": "secrets.key"}
     inventory["ssh"] = {"config": "ssh_config"}
     return Rehearsal(inventory, guests, stand_ins)
+
+
+def _without_raw_settings(cluster: Cluster, inventory: dict[str, Any]) -> list[str]:
+    """What an imported inventory says of the real machines does not hold for small guests."""
+    slurm = inventory.get("slurm", {})
+    left_out = [key for key in ("prolog", "epilog", "task_prolog") if slurm.pop(key, None)]
+    if cluster.inventory.slurm.as_written:
+        left_out += ["as_written", *filter(_OF_THE_SITE.match, slurm.get("settings", {}))]
+        del slurm["as_written"]
+        kept = cluster.inventory.slurm.settings.items()
+        slurm["settings"] = {key: value for key, value in kept if key not in left_out}
+    for name in cluster.inventory.partitions:
+        if inventory["partitions"][name].pop("settings", None):
+            left_out.append("partitions' settings")
+    if any(group.settings or group.gres_conf for group in cluster.inventory.nodes):
+        left_out.append("nodes' settings and gres_conf")
+    return [f"left out of Slurm's setup: {', '.join(dict.fromkeys(left_out))}"] if left_out else []
 
 
 def _chosen_nodes(cluster: Cluster, per_group: int | None) -> list[Node]:
@@ -108,9 +144,14 @@ def _chosen_nodes(cluster: Cluster, per_group: int | None) -> list[Node]:
     return [node for node in cluster.nodes if node in chosen]
 
 
-def _guest(node: Node, address: str, system: str) -> Guest:
+def _cards(node: Node) -> list[GpuSet]:
+    """One for each GPU of the guest."""
     each = MAX_GPUS if len(node.gpus) == 1 else 1
-    gpus = [gpus.model for gpus in node.gpus[:8] for _ in range(min(gpus.count, each))]
+    return [gpus for gpus in node.gpus[:8] for _ in range(min(gpus.count, each))]
+
+
+def _guest(node: Node, address: str, system: str) -> Guest:
+    gpus = [card.model for card in _cards(node)]
     is_small = set(node.group.roles) <= {"login", "gateway"}
     cpus = CPUS if node.has_role("compute") else 1
     return Guest(node.name, address, system, cpus, 1024 if is_small else 2048, gpus)
@@ -126,7 +167,9 @@ def _with_storage(cluster: Cluster, node: Node, guest: Guest) -> Guest:
 
 
 def _group(node: Node, guest: Guest) -> dict[str, Any]:
-    cards = {gpus.model: gpus for gpus in node.gpus if gpus.model in guest.gpus}
+    # Cards of unknown model differ in their type alone.
+    kinds = [(card.model, card.type) for card in _cards(node)]
+    cards = dict(zip(kinds, _cards(node), strict=True))
     return {
         "names": node.name,
         "roles": list(node.group.roles),
@@ -140,15 +183,17 @@ def _group(node: Node, guest: Guest) -> dict[str, Any]:
         "cpus": guest.cpus,
         "memory": f"{guest.memory}M",
         "features": list(node.group.features),
-        "gpus": [_card(card, guest.gpus.count(model)) for model, card in cards.items()],
+        "gpus": [_card(card, kinds.count(kind)) for kind, card in cards.items()],
     }
 
 
 def _card(card: GpuSet, count: int) -> dict[str, Any]:
-    facts = card.model_dump(include={"model", "type", "architecture", "shards"})
+    facts = card.model_dump(include={"model", "type", "shards"})
+    # An unknown model has neither.
+    facts |= {"architecture": card.architecture} if card.architecture else {}
+    facts |= {"memory": f"{card.memory}M"} if card.memory else {}
     return facts | {
         "count": count,
-        "memory": f"{card.memory}M",
         "nvswitch": False,
         "power_limit": card.power_limit and f"{card.power_limit} W",
         "max_clock": card.max_clock and f"{card.max_clock} MHz",

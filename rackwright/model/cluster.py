@@ -14,7 +14,7 @@ from rackwright.errors import RackwrightError
 from rackwright.model.gpus import GpuSet
 from rackwright.model.inventory import Inventory
 from rackwright.model.mounts import HOME, Mount
-from rackwright.model.nodes import NodeGroup, Partition
+from rackwright.model.nodes import NodeGroup, Partition, raw_value
 from rackwright.model.people import Person, default_gid
 from rackwright.model.policy import Policy
 from rackwright.model.systems import SYSTEMS, System
@@ -38,6 +38,7 @@ class Node:
     group_index: int
     storage_address: str | None = None
     ipoib_address: str | None = None
+    as_written: bool = False
 
     def has_role(self, role: str) -> bool:
         return role in self.group.roles
@@ -80,11 +81,19 @@ class Node:
         return sum((gpus.shards or 0) * gpus.count for gpus in self.gpus)
 
     @property
+    def cpu_count(self) -> int:
+        """Slurm's CPUTot: the threads, unless a raw CPUs counts cores or sockets."""
+        counts = {str(count): count for count in self.group.cpus.slurm_counts}
+        return counts.get(raw_value(self.group.settings, "CPUs") or "", self.group.cpus.total)
+
+    @property
     def real_memory(self) -> int:
-        return safe_share(self.group.memory)
+        return self.group.memory if self.as_written else safe_share(self.group.memory)
 
     @property
     def reserved_memory(self) -> int:
+        if self.as_written:
+            return self.group.reserved_memory or 0
         return self.group.reserved_memory or min(max(self.group.memory // 32, 256), 16 * GIB)
 
     @property
@@ -141,12 +150,15 @@ class Cluster:
 
     @functools.cached_property
     def open_partitions(self) -> dict[str, Partition]:
-        return self.inventory.partitions or ({"main": Partition()} if self.compute_nodes else {})
+        return self.inventory.partitions or (
+            {"main": Partition(default=True)} if self.compute_nodes else {}
+        )
 
     @property
     def default_partition(self) -> str | None:
         listed = self.open_partitions
-        return next((name for name in listed if listed[name].default), next(iter(listed), None))
+        first = None if self.inventory.slurm.as_written else next(iter(listed), None)
+        return next((name for name in listed if listed[name].default), first)
 
     def partition_around(self, nodes: str) -> str | None:
         """The open partition that holds all of these nodes; the default one, if that does."""
@@ -247,6 +259,7 @@ def per_cluster(compute: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
 
 
 def _expand_nodes(inventory: Inventory) -> Iterator[Node]:
+    as_written = inventory.slurm.as_written
     for index, group in enumerate(inventory.nodes):
         system = SYSTEMS[group.os or inventory.os]
         release = group.slurm_version or inventory.slurm.version or system.slurm
@@ -258,7 +271,7 @@ def _expand_nodes(inventory: Inventory) -> Iterator[Node]:
         )
         columns = [_paired(addresses, len(names)) for addresses in networks]
         for name, address, storage, ipoib in zip(names, *columns, strict=True):
-            yield Node(name, address, system, release, group, index, storage, ipoib)
+            yield Node(name, address, system, release, group, index, storage, ipoib, as_written)
 
 
 def _paired(addresses: str | None, count: int) -> Sequence[str | None]:

@@ -15,6 +15,12 @@ _FACTS = ("type", "architecture", "memory")
 # Slurm denies a job only the devices that it knows, and in 22.05 only through a plugin. So a
 # retired card becomes a resource of the simplest plugin, for which no job asks.
 RETIRED_GRES = "nic:retired"
+UNKNOWN = "unknown"
+
+
+def gres_name(kind: str) -> str:
+    """What a job asks for: gpu:a100, or gpu where the cards have no type."""
+    return f"gpu:{kind}" if kind else "gpu"
 
 
 def _parse_bus(text: str) -> str:
@@ -39,12 +45,13 @@ class GpuSet(Section):
     """Identical GPUs in one node."""
 
     model: Annotated[str, Scalar(_parse_model, type="string", examples=list(CATALOGUE))]
-    """A model from the catalogue; any other needs type, architecture and memory."""
+    """From the catalogue. Any other needs type, architecture and memory, or is `unknown`."""
     count: Annotated[int, whole_number(1, 64)] = 1
     type: Annotated[
-        str, matching(r"[a-z][a-z0-9_.-]{0,31}", "a GRES type", "use a lower-case word, like a100")
+        str,
+        matching(r"([A-Za-z0-9][A-Za-z0-9_.+-]{0,62})?", "a GRES type", "use a word, like a100"),
     ] = ""
-    """The name in --gres=gpu:TYPE:1."""
+    """The name in --gres=gpu:TYPE:1. With '', Slurm knows these cards by no type."""
     architecture: Label = ""
     memory: Size = 0
     """Of one GPU."""
@@ -73,7 +80,7 @@ class GpuSet(Section):
     @property
     def gres_lines(self) -> list[str]:
         """gres.conf's lines for one of these cards, but for the device."""
-        whole = f"Name=gpu Type={self.type} Flags=nvidia_gpu_env"
+        whole = f"Name=gpu {f'Type={self.type} ' if self.type else ''}Flags=nvidia_gpu_env"
         return [whole, f"Name=shard Count={self.shards}"] if self.shards else [whole]
 
     @model_validator(mode="before")
@@ -84,7 +91,7 @@ class GpuSet(Section):
         model = _parse_model(data["model"])
         if card := CATALOGUE.get(model):
             return {fact: getattr(card, fact) for fact in _FACTS} | data
-        if all(fact in data for fact in _FACTS):
+        if model == UNKNOWN or all(fact in data for fact in _FACTS):
             return data
         if variants := [card.model for card in CATALOGUE.values() if card.type == model]:
             raise BadValueError(

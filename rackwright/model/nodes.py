@@ -13,6 +13,7 @@ from rackwright.model.values import (
     Flag,
     Hostlist,
     Label,
+    Line,
     Many,
     Section,
     matching,
@@ -33,6 +34,15 @@ Disk = Annotated[
 ]
 
 
+# slurm.conf's settings that hold one value for each name on the line.
+PAIRED_SETTINGS = ("nodeaddr", "nodehostname", "bcastaddr", "port")
+
+
+def raw_value(settings: dict[str, str], key: str) -> str | None:
+    """Slurm reads keys in any letter case."""
+    return next((value for name, value in settings.items() if name.lower() == key.lower()), None)
+
+
 class Cpus(Section):
     sockets: Count = 1
     cores_per_socket: Count = 1
@@ -41,6 +51,11 @@ class Cpus(Section):
     @property
     def total(self) -> int:
         return self.sockets * self.cores_per_socket * self.threads_per_core
+
+    @property
+    def slurm_counts(self) -> tuple[int, int, int]:
+        """What Slurm accepts as CPUs= beside this layout."""
+        return self.sockets, self.sockets * self.cores_per_socket, self.total
 
 
 def _as_layout(value: Any) -> Any:
@@ -85,6 +100,10 @@ class NodeGroup(Section):
     """Installs RDMA; {} is enough."""
     switch: Label | None = None
     """The leaf switch that these nodes hang from. Slurm keeps a job on one where it can."""
+    settings: dict[Label, Line] = {}
+    """Raw settings for these nodes' line in slurm.conf, such as Weight."""
+    gres_conf: Many[Line] = []
+    """The lines of these nodes' gres.conf, in place of those that rackwright would write."""
 
     @property
     def ipoib_address(self) -> str | None:
@@ -101,3 +120,5 @@ class Partition(Section):
     """For a job that does not say. Defaults to an even share of the smallest node."""
     memory_per_gpu: Size | None = None
     """For a job that does not say. Defaults to an even share of the smallest node."""
+    settings: dict[Label, Line] = {}
+    """Raw settings for this partition's line in slurm.conf, such as AllowQos."""

@@ -157,7 +157,7 @@ def _hardware(node: Node) -> Iterator[Problem]:
                 warning=True,
             )
     # A memory that was refused has fallen back to the default, which is no second mistake.
-    if node.job_memory < 128:
+    if node.job_memory < (1 if node.as_written else 128):
         yield Problem(
             (*place, "reserved_memory" if node.group.reserved_memory else "memory"),
             f"no memory is left for jobs on {node.name} after the operating system's share",
@@ -200,7 +200,7 @@ def _partition(cluster: Cluster, name: str, partition: Partition) -> Iterator[Pr
         )
     for node in {node.group_index: node for node in members if node.gpus}.values():
         for key, share, available in (
-            ("cpus_per_gpu", partition.cpus_per_gpu, node.group.cpus.total),
+            ("cpus_per_gpu", partition.cpus_per_gpu, node.cpu_count),
             ("memory_per_gpu", partition.memory_per_gpu, node.job_memory),
         ):
             if share and share * node.offered_gpus > available:

@@ -8,6 +8,7 @@ from rackwright.discovery.found import QUERY, gpus_of
 from rackwright.errors import Problem
 from rackwright.model import Cluster, Node, mig
 from rackwright.model.drivers import Nvidia, nvlink_switch
+from rackwright.model.gpus import UNKNOWN
 from rackwright.observed import Blocker, Observed
 from rackwright.resources import File, Phase, Probe, Resource, Service
 from rackwright.templates import LIBRARY, shipped, template
@@ -56,6 +57,14 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     for node in cluster.group_leaders:
         place = ("nodes", node.group_index, "gpus")
         yield from _check_retired(cluster, node.group_index)
+        is_unknown = any(gpus.model == UNKNOWN for gpus in node.gpus)
+        if is_unknown and cluster.section(Nvidia).driver != "external":
+            yield Problem(
+                place,
+                "no driver can be chosen for a GPU of unknown model",
+                f"take the model from `rackwright discover {node.name}`, "
+                "or set nvidia.driver: external",
+            )
         profiles = {profile for gpus in node.gpus for profile in gpus.mig}
         if not profiles:
             continue

@@ -1,8 +1,10 @@
 """Offers a node's GPUs to Slurm: whole, as MIG slices, or in shards."""
 
+import re
 from collections.abc import Iterator
 
 from rackwright import hostlist
+from rackwright.errors import Problem, quoted
 from rackwright.model import Cluster, Node
 from rackwright.model.gpus import RETIRED_GRES
 from rackwright.observed import Blocker, Observed
@@ -26,7 +28,7 @@ _FIND_NVML_PLUGIN = "ls /usr/lib*/slurm*/gpu_nvml.so /usr/lib/*/slurm*/gpu_nvml.
 def accounted_resources(cluster: Cluster) -> list[str]:
     nodes = cluster.group_leaders
     types = sorted({kind for node in nodes for kind in node.gpu_counts})
-    resources = ["gres/gpu", *(f"gres/gpu:{kind}" for kind in types)] if types else []
+    resources = ["gres/gpu", *(f"gres/gpu:{kind}" for kind in types if kind)] if types else []
     return resources + ["gres/shard"] * any(node.shard_count for node in nodes)
 
 
@@ -39,18 +41,22 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    if not node.gpus:
+    written = node.group.gres_conf if node.has_role("compute") else []
+    if not node.gpus and not written:
         return
     yield _stop_before_retiring(node)
     if _has_mig(node):
         # Only NVML tells Slurm a slice's devices and the UUID that CUDA wants.
         yield Package("slurm-nvml")
         yield Probe("NVML plugin", ("sh", "-c", _FIND_NVML_PLUGIN))
+    if written:
+        text = "".join(f"{line}\n" for line in written)
+    elif _has_mig(node):
         text = "AutoDetect=nvml\n"
     elif node.retired_gpus or len({tuple(gpus.gres_lines) for gpus in node.gpus}) > 1:
         text = "# Device numbers can change at boot, when rackwright-gpus.service writes this.\n"
         text += f"Include {_AT_BOOT}\n"
-        if node is cluster.head:
+        if node in cluster.controllers:
             # The controller reads gres.conf too, and must start whatever state the GPUs are in.
             make = f"ExecStartPre=+sh -c 'mkdir -p /run/rackwright && touch {_AT_BOOT}'"
             path = "/etc/systemd/system/slurmctld.service.d/rackwright-gpus.conf"
@@ -63,6 +69,22 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         text += "".join(f"{line} File={device}\n" for line in shards for device in devices)
     # Slurm aborts running jobs when a node's GPU count changes under them.
     yield File("/etc/slurm/gres.conf", HEADER + text, restarts=("slurmd",), needs_drain=True)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    for node in cluster.group_leaders:
+        index, group = node.group_index, node.group
+        place = ("nodes", index, "gres_conf")
+        for number, line in enumerate(group.gres_conf):
+            if not re.search(r"(?i)(^|\s)(Name|AutoDetect)\s*=", line) or line.endswith("\\"):
+                cause = f"{quoted(line)} is not a whole line of gres.conf"
+                yield Problem((*place, number), cause, "write it like Name=gpu File=/dev/nvidia0")
+        if group.gres_conf and any(gpus.retired for gpus in group.gpus):
+            cause = "a card can be retired only where rackwright writes gres.conf"
+            yield Problem(place, cause, "give that node a group without gres_conf:")
+        if "" in node.gpu_counts and len(node.gpu_counts) > 1:
+            cause = "Slurm refuses a node where only some GPUs have a type"
+            yield Problem(("nodes", index, "gpus"), cause, "add type: to each")
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:

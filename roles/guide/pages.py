@@ -8,7 +8,9 @@ from typing import Any
 from rackwright.model import Cluster, per_cluster
 from rackwright.model.access import Access, first_with_role, ssh_config
 from rackwright.model.containers import Containers
+from rackwright.model.gpus import gres_name
 from rackwright.model.guide import GUIDE_FOLDER, Guide, Mail
+from rackwright.model.nodes import raw_value
 from rackwright.model.policy import Policy
 from rackwright.model.scratch import Scratch
 from rackwright.model.software import Software
@@ -36,8 +38,21 @@ def pages(cluster: Cluster) -> dict[str, str]:
     }
 
 
+def _partition_for_examples(cluster: Cluster) -> str | None:
+    """Where none is the default: the first that users can see, with GPUs if any has them."""
+
+    def drawbacks(name: str) -> tuple[bool, bool]:
+        partition = cluster.open_partitions[name]
+        state, hidden = (raw_value(partition.settings, key) for key in ("State", "Hidden"))
+        is_closed = (state or "up").lower() != "up" or (hidden or "no").lower() != "no"
+        return is_closed, not any(node.gpus for node in cluster.members(partition))
+
+    return min(cluster.open_partitions, key=drawbacks, default=None)
+
+
 def _facts(cluster: Cluster) -> dict[str, Any]:
-    name = cluster.default_partition
+    name = cluster.default_partition or _partition_for_examples(cluster)
+    where = f"--partition={name} " if name and not cluster.default_partition else ""
     partition = cluster.partitions[name] if name else None
     members = cluster.members(partition) if partition else []
     with_gpus = [node for node in members if node.gpus]
@@ -51,7 +66,9 @@ def _facts(cluster: Cluster) -> dict[str, Any]:
         "ssh_config": ssh_config(cluster, "YOUR-NAME"),
         "has_gateway": bool(first_with_role(cluster, "gateway")),
         "groups": [node for node in cluster.group_leaders if node.has_role("compute")],
-        "gres": "--gres=gpu:1" if with_gpus else "--ntasks=1",
+        "gres": where + ("--gres=gpu:1" if with_gpus else "--ntasks=1"),
+        "has_gpus": bool(with_gpus),
+        "gres_name": gres_name,
         "gpu_type": next(iter(with_gpus[0].gpu_counts)) if with_gpus else None,
         "has_two_nodes": len(with_gpus) > 1 and can_hold_two,
         "time": slurm_time(max(MINUTE, seconds)),

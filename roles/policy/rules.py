@@ -19,6 +19,13 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         for name in names - groups:
             yield Problem(("policy", key, name), f"there is no group {name}", suggest(name, groups))
     types = {kind for node in cluster.group_leaders for kind in node.gpu_counts}
+    for node in cluster.group_leaders:
+        if "" in node.gpu_counts:
+            yield Problem(
+                ("nodes", node.group_index, "gpus"),
+                f"policy: bills GPUs by type, and those of {node.name} have none",
+                "add type:; jobs that ask for --gres=gpu:N still get them",
+            )
     for kind in policy.gpu_weights.keys() - types:
         place, cause = ("policy", "gpu_weights", kind), f"there is no GPU of type {kind}"
         yield Problem(place, cause, suggest(kind, types), needs_all_nodes=True)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from rackwright import hostlist
 from rackwright.model import Cluster, Node, per_cluster
-from rackwright.model.gpus import RETIRED_GRES
-from rackwright.model.nodes import Partition
+from rackwright.model.gpus import RETIRED_GRES, UNKNOWN, gres_name
+from rackwright.model.nodes import PAIRED_SETTINGS, Partition, raw_value
 from rackwright.model.units import slurm_time
 from rackwright.resources import PartitionSetting
 from rackwright.roles.slurm import settings
@@ -26,11 +26,35 @@ def slurm_conf(cluster: Cluster) -> str:
 
 def features_of(node: Node) -> list[str]:
     from_gpus = [name for gpus in node.gpus for name in (gpus.type, gpus.model, gpus.architecture)]
-    return list(dict.fromkeys(from_gpus + node.group.features))
+    derived = [name for name in from_gpus if name not in ("", UNKNOWN) and not node.as_written]
+    return list(dict.fromkeys(derived + node.group.features))
 
 
 def _line(fields: dict[str, object]) -> str:
     return " ".join(f"{key}={value}" for key, value in fields.items() if value)
+
+
+def _with_raw(fields: dict[str, object], raw: dict[str, str]) -> dict[str, object]:
+    """Raw settings replace ours, but add to the lists."""
+    spellings, merged = {key.lower(): key for key in fields}, dict(fields)
+    for written, value in raw.items():
+        key = spellings.get(written.lower(), written)
+        is_list = key in ("Gres", "Features")
+        merged[key] = settings.escaped(
+            settings.joined(str(fields[key]), value) if is_list else value
+        )
+    return merged
+
+
+def _raw_for(nodes: list[Node]) -> dict[str, str]:
+    """The group's raw settings, for those of its nodes that share a line."""
+    group = nodes[0].group
+    raw, count = dict(group.settings), hostlist.count(group.names)
+    for key, value in group.settings.items():
+        if len(nodes) < count and key.lower() in PAIRED_SETTINGS and hostlist.count(value) == count:
+            own = dict(zip(hostlist.expand(group.names), hostlist.expand(value), strict=True))
+            raw[key] = hostlist.compress(own[node.name] for node in nodes)
+    return raw
 
 
 def _kind(node: Node) -> tuple[int, str]:
@@ -42,43 +66,59 @@ def _node_lines(cluster: Cluster) -> Iterator[dict[str, object]]:
     for _, grouped in itertools.groupby(cluster.compute_nodes, _kind):
         nodes = list(grouped)
         node, cpus = nodes[0], nodes[0].group.cpus
-        gres = [f"gpu:{kind}:{count}" for kind, count in node.gpu_counts.items()]
+        gres = [f"{gres_name(kind)}:{count}" for kind, count in node.gpu_counts.items()]
         gres += [f"shard:{node.shard_count}"] if node.shard_count else []
         gres += [f"{RETIRED_GRES}:{len(node.retired_gpus)}"] if node.retired_gpus else []
-        yield {
-            "NodeName": hostlist.compress(node.name for node in nodes),
-            "NodeAddr": hostlist.compress(node.address for node in nodes if node.address),
+        layout = {
             "Sockets": cpus.sockets,
             "CoresPerSocket": cpus.cores_per_socket,
             "ThreadsPerCore": cpus.threads_per_core,
+        }
+        is_count = node.as_written and cpus.model_fields_set <= {"cores_per_socket"}
+        fields: dict[str, object] = {
+            "NodeName": hostlist.compress(node.name for node in nodes),
+            "NodeAddr": hostlist.compress(node.address for node in nodes if node.address),
+            **({"CPUs": cpus.total} if is_count else layout),
             "RealMemory": node.real_memory,
             "MemSpecLimit": node.reserved_memory,
             "Gres": ",".join(gres),
             "Features": ",".join(features_of(node)),
         }
+        yield _with_raw(fields, _raw_for(nodes))
 
 
 def _partition_lines(cluster: Cluster) -> Iterator[dict[str, object]]:
     added = [setting for _, setting in cluster.contributions(PartitionSetting)]
     for name, partition in cluster.partitions.items():
         members = cluster.members(partition)
-        yield {
+        from_roles = {setting.key: setting.value for setting in added if setting.partition == name}
+        is_all = partition.nodes is None and cluster.inventory.slurm.as_written
+        raw = partition.settings
+        if name not in cluster.open_partitions:
+            # An owners' partition copies its parent, whose raw settings must not open it to all.
+            raw = {key: value for key, value in raw.items() if not raw_value(from_roles, key)}
+        fields: dict[str, object] = {
             "PartitionName": name,
-            "Nodes": hostlist.compress(node.name for node in members),
+            "Nodes": "ALL" if is_all else hostlist.compress(node.name for node in members),
             "Default": "YES" if name == cluster.default_partition else "NO",
             "DefaultTime": partition.default_time and slurm_time(partition.default_time),
             "MaxTime": slurm_time(partition.max_time),
             **_default_shares(partition, members),
-            **{setting.key: setting.value for setting in added if setting.partition == name},
+            **from_roles,
             "State": "UP",
         }
+        yield _with_raw(fields, raw)
 
 
 def _default_shares(partition: Partition, members: list[Node]) -> dict[str, object]:
     """Without these, the first job on a node takes all its memory and strands the other GPUs."""
+    if members[0].as_written:
+        return {"DefCpuPerGPU": partition.cpus_per_gpu, "DefMemPerGPU": partition.memory_per_gpu}
     kinds = {_kind(node): node for node in members}.values()
-    per_cpu = min(max(1, node.job_memory // node.group.cpus.total) for node in kinds)
-    shares: dict[str, object] = {"DefMemPerCPU": per_cpu}
+    per_cpu = min(max(1, node.job_memory // node.cpu_count) for node in kinds)
+    # Slurm takes only one of the two.
+    is_per_node = raw_value(partition.settings, "DefMemPerNode")
+    shares: dict[str, object] = {} if is_per_node else {"DefMemPerCPU": per_cpu}
     if with_gpus := [node for node in kinds if node.gpus]:
         shares["DefCpuPerGPU"] = partition.cpus_per_gpu or min(map(_cpus_per_gpu, with_gpus))
         shares["DefMemPerGPU"] = partition.memory_per_gpu or min(
@@ -90,4 +130,4 @@ def _default_shares(partition: Partition, members: list[Node]) -> dict[str, obje
 def _cpus_per_gpu(node: Node) -> int:
     cpus = node.group.cpus
     whole_cores = max(1, cpus.sockets * cpus.cores_per_socket // node.offered_gpus)
-    return whole_cores * cpus.threads_per_core
+    return whole_cores * (cpus.threads_per_core if node.cpu_count == cpus.total else 1)

@@ -29,7 +29,8 @@
     AuthAltParameters AuthAltTypes AuthInfo AuthType BackupAddr BackupController BatchStartTimeout
     BcastExclude BcastParameters BurstBufferParameters BurstBufferType CliFilterPlugins ClusterName
     CommunicationParameters CompleteWait ControlAddr ControlMachine CpuFreqDef CpuFreqGovernors
-    CredType CryptoType DebugFlags DefMemPerCPU DefMemPerNode DependencyParameters DisableRootJobs
+    CredType CryptoType DebugFlags DefCpuPerGPU DefMemPerCPU DefMemPerGPU DefMemPerNode
+    DependencyParameters DisableRootJobs
     EioTimeout EnforcePartLimits Epilog EpilogMsgTime EpilogSlurmctld FairShareDampeningFactor
     FastSchedule FederationParameters FirstJobId GpuFreqDef GresTypes GroupUpdateForce
     GroupUpdateTime HealthCheckInterval HealthCheckNodeState HealthCheckProgram InactiveLimit

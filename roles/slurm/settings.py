@@ -8,6 +8,7 @@ from rackwright.model.data import read_table
 from rackwright.model.policy import Policy
 from rackwright.model.slurm import RELEASES
 from rackwright.resources import SlurmSetting
+from rackwright.roles.slurm import fields
 
 # By lower-case key: its spelling, and the first and last release that read it.
 KEYS: dict[str, tuple[str, str, str]] = {
@@ -44,11 +45,11 @@ def merged(cluster: Cluster) -> dict[str, str]:
         key = _spelling(setting.key)
         if setting.add:
             lists.add(key)
-        values[key] = _joined(values.get(key, ""), setting.value) if setting.add else setting.value
+        values[key] = joined(values.get(key, ""), setting.value) if setting.add else setting.value
     for written, value in cluster.inventory.slurm.settings.items():
         key = _spelling(written)
-        values[key] = _joined(values[key], value) if key in lists else value
-    return {key: _escaped(value) for key, value in values.items()}
+        values[key] = joined(values[key], value) if key in lists else value
+    return {key: escaped(value) for key, value in values.items()}
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
@@ -65,12 +66,13 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     releases = {node.slurm_release for node in cluster.group_leaders} & set(RELEASES)
     seen: set[str] = set()
     for key, value in cluster.inventory.slurm.settings.items():
-        if mistake := _mistake(key, value, seen, fixed, releases):
-            yield Problem(("slurm", "settings", key), *mistake)
+        if found := mistake(key, value, seen, fixed, releases):
+            yield Problem(("slurm", "settings", key), *found)
         seen.add(key.lower())
+    yield from fields.validate(cluster)
 
 
-def _mistake(
+def mistake(
     key: str, value: str, seen: set[str], fixed: set[str], releases: set[str]
 ) -> tuple[str, str] | None:
     if key.lower() not in KEYS:
@@ -95,10 +97,10 @@ def _spelling(key: str) -> str:
     return KEYS[key.lower()][0] if key.lower() in KEYS else key
 
 
-def _joined(*lists: str) -> str:
+def joined(*lists: str) -> str:
     return ",".join(dict.fromkeys(item for items in lists for item in items.split(",") if item))
 
 
-def _escaped(value: str) -> str:
+def escaped(value: str) -> str:
     value = value.replace("#", r"\#")
     return f'"{value}"' if " " in value else value

@@ -4,6 +4,7 @@ from testinfra.host import Host
 
 from rackwright import hostlist
 from rackwright.model import Cluster
+from rackwright.model.nodes import raw_value
 from rackwright.model.units import UNLIMITED, slurm_time
 from rackwright.verify.asking import ask
 from rackwright.verify.scope import on
@@ -24,5 +25,7 @@ def test_partitions_have_their_nodes_and_limits(host: Host, cluster: Cluster) ->
         # Slurm keeps whole minutes, rounded up.
         seconds = partition.max_time
         limit = slurm_time(seconds if seconds == UNLIMITED else seconds + -seconds % 60)
-        assert found["MaxTime"] == limit, f"{name} allows {found['MaxTime']}, not {limit}"
-        assert found["State"] == "UP", f"partition {name} is {found['State']}"
+        if not raw_value(partition.settings, "MaxTime"):
+            assert found["MaxTime"] == limit, f"{name} allows {found['MaxTime']}, not {limit}"
+        state = (raw_value(partition.settings, "State") or "UP").upper()
+        assert found["State"] == state, f"partition {name} is {found['State']}"

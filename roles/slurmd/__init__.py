@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from rackwright.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import allows_task_prolog
+from rackwright.model.slurm import HOOKS, is_taken_by_hook
 from rackwright.observed import Blocker, Observed
 from rackwright.resources import (
     AroundReboot,
@@ -62,6 +64,10 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     for hook in _hooks(cluster).values():
         yield Directory(f"/etc/slurm/{hook}.d")
         yield File(f"/etc/slurm/{hook}", shipped("run-hooks.sh"), 0o755)
+    for _, key, hook in HOOKS:
+        if programs := getattr(cluster.inventory.slurm, key):
+            steps = template(__file__, "site-step.sh.j2", programs=programs)
+            yield File(f"/etc/slurm/{hook}.d/90-site", steps, 0o755)
     yield File(
         "/etc/systemd/system/slurmd.service.d/rackwright.conf",
         template(__file__, "unit.conf.j2", mounts=cluster.mounts_on(node)),
@@ -70,6 +76,19 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield AroundReboot(drain, resume)
     ready = ("sh", "-c", _REGISTERED, node.name)
     yield Service("slurmd", Phase.SLURMD, ready=ready, needs_drain=True)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    for name, key, hook in HOOKS:
+        for program in getattr(cluster.inventory.slurm, key):
+            place = ("slurm", key)
+            if is_taken_by_hook(program):
+                cause = f"the deploy replaces {program} with a program of its own"
+                yield Problem(place, cause, "move yours to another path, and name that")
+            elif program.startswith(f"/etc/slurm/{hook}.d/"):
+                yield Problem(place, f"every program in {hook}.d runs already", "delete it")
+            elif name not in _hooks(cluster):
+                yield Problem(place, f"{name} cannot run beside pyxis", "delete one of the two")
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
@@ -85,7 +104,7 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
             f"the node has {observed.cpus} CPUs, not {node.group.cpus.total}",
             "correct cpus: to what `lscpu` shows",
         )
-    elif "sockets" in node.group.cpus.model_fields_set:
+    elif "sockets" in node.group.cpus.model_fields_set and not node.as_written:
         layouts = (observed.hardware.cpu_layout, node.group.cpus.model_dump().values())
         found, wanted = (" x ".join(map(str, layout)) for layout in layouts)
         if found != wanted:
@@ -103,5 +122,6 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
 
 def _hooks(cluster: Cluster) -> dict[str, str]:
     """Any role, or the site, adds a step by putting a program into /etc/slurm/HOOK.d."""
-    hooks = {"Prolog": "prolog", "Epilog": "epilog"}
-    return hooks | ({"TaskProlog": "task-prolog"} if allows_task_prolog(cluster) else {})
+    return {
+        key: hook for key, _, hook in HOOKS if key != "TaskProlog" or allows_task_prolog(cluster)
+    }

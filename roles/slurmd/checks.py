@@ -2,6 +2,7 @@ import re
 
 from testinfra.host import Host
 
+from rackwright.engine.session import HostRun
 from rackwright.model import Node
 from rackwright.verify.asking import ask
 from rackwright.verify.scope import on
@@ -13,22 +14,29 @@ def _as_the_controller_sees(host: Host, node: Node) -> dict[str, str]:
 
 
 @on("compute")
-def test_node_is_in_service(host: Host, node: Node) -> None:
+def test_node_is_in_service(host: Host, node: Node, run: HostRun) -> None:
     ask(host, "slurmd does not answer", "scontrol show slurmd")
     seen = _as_the_controller_sees(host, node)
-    is_out = re.search("DOWN|DRAIN|FAIL|INVALID|NOT_RESPONDING|UNKNOWN", seen["State"])
-    assert not is_out, f"the node is {seen['State']}: {seen.get('Reason', 'no reason given')}"
+    faults = set(re.findall("DOWN|DRAIN|FAIL|INVALID|NOT_RESPONDING|UNKNOWN", seen["State"]))
+    if run.is_held:
+        faults.discard("DRAIN")
+        config = ask(host, "the controller does not answer", "scontrol show config")
+        # Below 2, a node that has rebooted stays down until it is resumed.
+        if re.search(r"(?m)^ReturnToService\s*= [01]", config):
+            faults.discard("DOWN")
+    assert not faults, f"the node is {seen['State']}: {seen.get('Reason', 'no reason given')}"
 
 
 @on("compute")
 def test_slurm_offers_the_cpus_and_memory(host: Host, node: Node) -> None:
     seen = _as_the_controller_sees(host, node)
     for key, wanted in (
-        ("CPUTot", node.group.cpus.total),
+        ("CPUTot", node.cpu_count),
         ("RealMemory", node.real_memory),
         ("MemSpecLimit", node.reserved_memory),
     ):
-        assert seen.get(key) == str(wanted), f"Slurm has {key}={seen.get(key)}, not {wanted}"
+        found = seen.get(key, "0")  # a MemSpecLimit of 0 is not shown
+        assert found == str(wanted), f"Slurm has {key}={found}, not {wanted}"
 
 
 @on("compute")
