@@ -1,0 +1,1 @@
+"""Turns a running cluster's slurm.conf and gres.conf into an inventory."""

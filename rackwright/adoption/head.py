@@ -1,0 +1,66 @@
+"""The controllers, from SlurmctldHost or its older names."""
+
+import ipaddress
+import re
+from dataclasses import dataclass
+
+from rackwright.adoption.ledger import Ledger
+from rackwright.adoption.syntax import Setting
+from rackwright.errors import RackwrightError, quoted
+
+KEYS = ("slurmctldhost", "controlmachine", "controladdr", "backupcontroller", "backupaddr")
+
+
+@dataclass(frozen=True)
+class Head:
+    name: str
+    address: str | None
+
+
+def is_address(text: str) -> bool:
+    """Whether other machines can reach it."""
+    try:
+        return not ipaddress.IPv4Address(text).is_loopback
+    except ValueError:
+        return False
+
+
+def find_head(settings: list[Setting], nodes: set[str], ledger: Ledger) -> Head:
+    hosts = [setting for setting in settings if setting.name == "slurmctldhost"]
+    old = ledger.by_key(s for s in settings if s.name in KEYS[1:] and s.value)
+    if hosts:
+        for setting in old.values():
+            ledger.leave_out(setting, "SlurmctldHost replaces it")
+        old = {}
+    elif "controlmachine" in old:
+        hosts = [old[key] for key in ("controlmachine", "backupcontroller") if key in old]
+    else:
+        raise RackwrightError(
+            f"{ledger.file} names no controller, so it is not a whole slurm.conf",
+            "name the file that has SlurmctldHost or ControlMachine",
+        )
+    first = hosts[0]
+    match = re.fullmatch(r"(\w[\w.-]{0,252})(?:\(([^()]+)\))?(,.+)?", first.value)
+    if not match:
+        raise first.refusal(f"{quoted(first.value)} is not a host", "write it like head(10.0.0.1)")
+    ledger.model(first, old.get("controladdr"))
+    for backup in filter(None, [first if match[3] else None, *hosts[1:], old.get("backupaddr")]):
+        ledger.report(
+            backup,
+            f"{backup} names a backup controller, which is left out: it needs the state folder "
+            "on storage that outlives the head",
+            "list that storage under mounts:, and add `- {names: NAME, roles: [backup-head]}` "
+            "to nodes:",
+        )
+    written, source = match[1], old.get("controladdr", first)
+    address = match[2] if source is first else source.value
+    name = written if written in nodes else written.partition(".")[0]
+    if is_address(written) or name.lower() == "localhost":
+        address = address or written
+        name = "slurm-head" if "head" in nodes else "head"
+        cause = f"{written} is not a name for one machine, so the head is called {name}"
+        ledger.report(first, cause, "put its short host name in names:")
+    if address and not is_address(address) and address not in (name, written):
+        cause = f"the controller's address {address} is left out: nodes will look up {name}"
+        ledger.report(source, cause, "give the head an IPv4 address:")
+    return Head(name, address if address and is_address(address) else None)

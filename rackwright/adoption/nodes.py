@@ -1,0 +1,186 @@
+"""NodeName= and DownNodes= lines become node groups and out_of_service:."""
+
+import re
+from typing import Any
+
+from rackwright import hostlist
+from rackwright.adoption import gres
+from rackwright.adoption.head import Head, is_address
+from rackwright.adoption.ledger import Ledger
+from rackwright.adoption.records import Record, raw_settings, records, rename, size
+from rackwright.adoption.syntax import Fields, Line, Setting
+from rackwright.model.nodes import PAIRED_SETTINGS
+from rackwright.model.rules import brief
+from rackwright.roles.slurm.fields import NODE
+
+_OUT = ("down", "drain", "drained", "fail", "failing")
+_LABEL = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+
+
+def by_name(lines: list[Line], ledger: Ledger) -> dict[str, Record]:
+    nodes: dict[str, Record] = {}
+    for record in records(lines, "nodename", ledger):
+        for name in record.subject.hosts():
+            if first := nodes.get(name):
+                cause = f"{name} is already defined at {first.subject.file}:{first.subject.line}"
+                raise record.subject.refusal(cause, "define each node once")
+            nodes[name] = record
+        if len(nodes) > hostlist.MAX_HOSTS:
+            cause = f"the cluster is past the limit of {hostlist.MAX_HOSTS:,} nodes"
+            raise record.subject.refusal(cause, "check the ranges in NodeName")
+    return nodes
+
+
+def groups(
+    nodes: dict[str, Record], head: Head, conf: gres.GresConf, release: str, ledger: Ledger
+) -> list[dict[str, Any]]:
+    """One for each line, divided where the head or gres.conf sets some of its nodes apart."""
+    alike: dict[tuple[Record, bool, tuple[str, ...]], list[str]] = {}
+    for name, record in nodes.items():
+        alike.setdefault((record, name == head.name, conf.meaning(name)), []).append(name)
+    paired = {record: _paired(record) for record in set(nodes.values())}
+    found = []
+    for (record, is_head, _), names in alike.items():
+        group: dict[str, Any] = {"names": hostlist.compress(names)}
+        if is_head:
+            group["roles"] = ["head", "login", "compute"]
+        own = {key: [values[n] for n in names] for key, values in paired[record].items()}
+        ledger.model(*(record.fields[key] for key in own))
+        address, raw = _addresses(names, own, head.address if is_head else None)
+        if address:
+            group["address"] = address
+        if "NodeHostname" in raw:
+            ledger.note(
+                record.fields["nodehostname"],
+                f"{brief(names)} have other host names, and a deploy knows a node by one name",
+                "check in `rackwright plan` that it reaches them and does not rename them",
+            )
+        fields = {key: setting for key, setting in record.fields.items() if key not in own}
+        group["cpus"] = _cpus(fields, raw, ledger)
+        group |= _memory(fields, record.subject, ledger)
+        lines: list[str] = []
+        if listed := fields.pop("gres", None):
+            # Each copy of the same lines gives the same answer, and has to be accounted for.
+            where = brief(names)
+            for name in {conf.own_rows(name): name for name in names}.values():
+                rows = conf.rows_for(name, listed)
+                group["gpus"], raw["Gres"], lines = gres.describe(listed, rows, where, ledger)
+        features = fields["features"].value.split(",") if "features" in fields else []
+        if features and all(map(_LABEL.fullmatch, features)):
+            ledger.model(fields.pop("features"))
+            group["features"] = features
+        _state(fields, ledger)
+        raw |= raw_settings(fields, NODE, release, ledger)
+        group |= {"settings": {k: v for k, v in raw.items() if v}, "gres_conf": lines}
+        found.append({key: value for key, value in group.items() if value})
+    if head.name not in nodes:
+        addressed = {"address": head.address} if head.address else {}
+        found.insert(0, {"names": head.name, "roles": ["head", "login"], **addressed})
+    return found
+
+
+def out_of_service(lines: list[Line], nodes: dict[str, Record], ledger: Ledger) -> dict[str, str]:
+    reasons = {name: _reason(record) for name, record in nodes.items() if _is_out(record.fields)}
+    for record in records(lines, "downnodes", ledger):
+        names = list(nodes) if record.subject.value.upper() == "ALL" else record.subject.hosts()
+        if unknown := [name for name in names if name not in nodes]:
+            cause = f"no NodeName line has {brief(unknown)}, so it is left out of DownNodes"
+            ledger.report(record.subject, cause, "none needed")
+        if "state" not in record.fields or _is_out(record.fields):
+            ledger.model(record.fields.get("state"), record.fields.get("reason"))
+            reasons |= {name: _reason(record) for name in names if name in nodes}
+        else:
+            fix = "move State to these nodes' settings:"
+            ledger.leave_out(record.subject, f"{record.fields['state']} is no outage", fix)
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        by_reason.setdefault(reason, []).append(name)
+    return {hostlist.compress(names): reason for reason, names in by_reason.items()}
+
+
+def _is_out(fields: Fields) -> bool:
+    return "state" in fields and fields["state"].value.lower() in _OUT
+
+
+def _reason(record: Record) -> str:
+    return record.fields["reason"].value if "reason" in record.fields else "set in slurm.conf"
+
+
+def _state(fields: Fields, ledger: Ledger) -> None:
+    state = fields["state"].value.lower() if "state" in fields else ""
+    if _is_out(fields):
+        ledger.model(fields.pop("state"), fields.pop("reason", None))
+    elif state == "unknown":
+        ledger.model(fields.pop("state"))
+    elif state in ("cloud", "future"):
+        cause = f"nodes with {fields['state']} may not exist, and a deploy tries to reach them"
+        ledger.note(fields["state"], cause, "leave them out of a deploy with --limit")
+
+
+def _paired(record: Record) -> dict[str, dict[str, str]]:
+    """By key and node, the values of the settings that list one for each node."""
+    names, paired = record.subject.hosts(), {}
+    for key in PAIRED_SETTINGS:
+        if setting := record.fields.get(key):
+            is_range = key == "port" and re.fullmatch(r"[0-9]+-[0-9]+", setting.value)
+            listed = Setting(setting.file, setting.line, key, f"[{setting.value}]")
+            values = (listed if is_range else setting).hosts()
+            if len(values) >= len(names):
+                paired[key] = dict(zip(names, values, strict=False))
+            elif key != "port" or len(values) > 1:
+                cause = f"{setting.key} has {len(values)} values for {len(names)} nodes"
+                raise setting.refusal(cause, "give one for each node")
+    return paired
+
+
+def _addresses(
+    names: list[str], own: dict[str, list[str]], of_head: str | None
+) -> tuple[str | None, dict[str, str]]:
+    """The inventory's address:, and the raw settings that keep Slurm's addresses as they are."""
+    hosts = own.get("nodehostname", names)
+    wanted = own.get("nodeaddr", hosts)
+    addresses = [of_head] if of_head else wanted if all(map(is_address, wanted)) else []
+    raw = {NODE[key][0]: hostlist.compress(values) for key, values in own.items()}
+    raw["NodeAddr"] = "" if wanted == (addresses or hosts) else hostlist.compress(wanted)
+    if hosts == names:
+        raw.pop("NodeHostname", None)
+    return hostlist.compress(addresses), raw
+
+
+def _cpus(fields: Fields, raw: dict[str, str], ledger: Ledger) -> int | dict[str, int]:
+    """Fills in what the line leaves out, by Slurm's rules."""
+    rename(fields, "procs", "cpus")
+    keys = ("cpus", "boards", "sockets", "socketsperboard", "corespersocket", "threadspercore")
+    given = {key: fields.pop(key) for key in keys if key in fields}
+    numbers = {key: max(1, setting.number()) for key, setting in given.items()}
+    cpus, boards, sockets, per_board, cores, threads = (numbers.get(key, 0) for key in keys)
+    boards, cores, threads = boards or 1, cores or 1, threads or 1
+    if per_board and sockets:
+        ledger.leave_out(given["sockets"], "Slurm takes SocketsPerBoard")
+    ledger.model(*given.values())
+    if given.keys() <= {"cpus"}:
+        return cpus or 1
+    implied = 0 if cpus % (cores * threads) else cpus // (cores * threads)
+    sockets = boards * per_board or sockets or implied or boards
+    if 1 < boards <= sockets:
+        raw["Boards"] = str(boards)
+    total = sockets * cores * threads
+    if cpus not in (0, total, sockets, sockets * cores):
+        ledger.leave_out(given["cpus"], f"it does not fit the layout, so Slurm counts {total}")
+    elif cpus not in (0, total):
+        raw["CPUs"] = str(cpus)
+    return {"sockets": sockets, "cores_per_socket": cores, "threads_per_core": threads}
+
+
+def _memory(fields: Fields, subject: Setting, ledger: Ledger) -> dict[str, str]:
+    real, reserved = fields.pop("realmemory", None), fields.pop("memspeclimit", None)
+    ledger.model(real, reserved)
+    if not real:
+        cause = f"{subject} has no RealMemory, so Slurm counts 1 MiB"
+        ledger.note(subject, cause, "take memory: from `rackwright discover`, less about 4%")
+    memory = max(1, real.number()) if real else 1
+    if reserved and reserved.number() >= memory:
+        ledger.leave_out(reserved, "it is not below RealMemory, so Slurm ignores it")
+    elif reserved and reserved.number():
+        return {"memory": size(memory), "reserved_memory": size(reserved.number())}
+    return {"memory": size(memory)}

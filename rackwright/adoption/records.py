@@ -1,0 +1,61 @@
+"""Lines that describe one thing, such as NodeName=, with their DEFAULT lines applied."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rackwright.adoption.ledger import Ledger
+from rackwright.adoption.syntax import Fields, Line, Setting
+from rackwright.roles.slurm import fields as raw
+
+KINDS = ("nodename", "partitionname", "nodeset", "downnodes", "frontendname")
+# Slurm accepts these on a DEFAULT line, and then does not apply them.
+_NOT_INHERITED = (
+    "disablerootjobs exclusivetopo exclusiveuser powerdownonidle selecttypeparameters suspendtime"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    subject: Setting
+    fields: Fields
+
+
+def records(lines: list[Line], kind: str, ledger: Ledger) -> Iterator[Record]:
+    defaults: Fields = {}
+    for subject, *rest in lines:
+        if subject.name != kind:
+            continue
+        ledger.model(subject)
+        own = ledger.by_key(rest)
+        if "feature" in own:
+            own["features"] = own.pop("feature")
+        if subject.value.lower() == "default":
+            for key in own.keys() & set(_NOT_INHERITED.split()):
+                ledger.leave_out(own.pop(key), "Slurm ignores it on a DEFAULT line")
+            defaults |= own
+        else:
+            # An empty value takes back a default.
+            ledger.model(*(setting for setting in own.values() if not setting.value))
+            yield Record(subject, {k: s for k, s in (defaults | own).items() if s.value})
+
+
+def rename(fields: Fields, old: str, new: str) -> None:
+    """The new name wins where both are given."""
+    if old in fields:
+        fields.setdefault(new, fields.pop(old))
+
+
+def raw_settings(fields: Fields, known: raw.Fields, release: str, ledger: Ledger) -> dict[str, str]:
+    """What the inventory has no key for."""
+    settings = {}
+    for key, setting in fields.items():
+        spelling = known[key][0] if key in known else setting.key
+        if found := raw.mistake(spelling, setting.value, known, release):
+            ledger.leave_out(setting, *found)
+        else:
+            settings[spelling] = ledger.pass_through(setting)
+    return settings
+
+
+def size(mebibytes: int) -> str:
+    return f"{mebibytes}M" if mebibytes % 1024 else f"{mebibytes // 1024}G"

@@ -1,0 +1,199 @@
+"""The cluster-wide settings become the `slurm:` section."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from rackwright.adoption.ledger import Ledger
+from rackwright.adoption.syntax import Fields, Setting, text_of
+from rackwright.errors import RackwrightError
+from rackwright.model import Cluster
+from rackwright.model.slurm import HOOKS, RELEASES, is_taken_by_hook
+from rackwright.resources import SlurmSetting
+from rackwright.roles.slurm import settings as ours
+
+_RENAMED = {
+    "acctgatherinfinibandtype": "acctgatherinterconnecttype",
+    "cryptotype": "credtype",
+    "sbcastparameters": "bcastparameters",
+}
+# Removed keys, one value of which lives on as an item of a list.
+_MOVED = {
+    ("accountingstorejobcomment", "yes"): ("AccountingStoreFlags", "job_comment"),
+    ("fastschedule", "2"): ("SlurmdParameters", "config_overrides"),
+}
+_REMOVED = (
+    "accountingstorageloc",
+    "accountingstorejobcomment",
+    "fastschedule",
+    "sallocdefaultcommand",
+)
+# Items of a list that stop a current Slurm, or that contradict the items which rackwright adds.
+_DEAD_ITEMS = {"jobacctgatherparams": "noovermemorykill", "taskplugin": "task/none"}
+_NEEDS_FILE = {
+    "acctgatherenergytype": "acct_gather.conf",
+    "acctgatherprofiletype": "acct_gather.conf",
+    "burstbuffertype": "burst_buffer.conf",
+    "clifilterplugins": "cli_filter.lua",
+    "jobcontainertype": "job_container.conf",
+    "jobsubmitplugins": "job_submit.lua",
+    "topologyplugin": "topology.conf",
+}
+_ADVICE = {
+    "accountingstoragehost": "rackwright runs slurmdbd on the head: move the database there first",
+    "accountingstoragetype": "none needed: the head gets slurmdbd and MariaDB",
+    "authtype": "none needed if every node gets the deploy",
+    **{name.lower(): f"none needed: it also runs what slurm.{key} lists" for name, key, _ in HOOKS},
+    "proctracktype": "let running jobs finish before the first deploy",
+    "selecttype": "let running jobs finish first; for whole nodes, use OverSubscribe: EXCLUSIVE",
+    "slurmdspooldir": "let running jobs finish before the first deploy",
+    "slurmuser": "give the state folder and the logs to the account slurm",
+}
+# The deploy would hand the folder to the slurm account.
+_NOT_ITS_OWN = re.compile(r"(/var)?(/tmp|/run|/spool|/lib)?/*")
+
+
+def section(
+    settings: list[Setting], blank: Cluster, passwd: Path | None, ledger: Ledger
+) -> tuple[dict[str, Any], Fields]:
+    """Also returns the settings by their current names. ``blank`` has none of its own."""
+    slurm: dict[str, Any] = {"as_written": True} | _uid(passwd, ledger)
+    hook_names = {name.lower() for name, _, _ in HOOKS}
+    fields = ledger.by_key(setting for setting in settings if setting.name not in hook_names)
+    for old in fields.keys() & _RENAMED.keys():
+        fields.setdefault(_RENAMED[old], fields.pop(old))
+    slurm |= _state_folder(fields.pop("statesavelocation", None), blank, ledger)
+    slurm |= _hooks(settings, ledger)
+
+    release = blank.head.slurm_release
+    fixed = {s.key.lower(): s.value for _, s in blank.contributions(SlurmSetting) if s.fixed}
+    # Slurm's own defaults, where rackwright's would change which jobs start.
+    raw = {"EnforcePartLimits": "NO"}
+    raw |= {"PriorityType": "priority/basic"} if release < "23.11" else {}
+    moved = []
+    for key, setting in fields.items():
+        if key in fixed:
+            _compare(setting, fixed[key], ledger)
+        elif item := _MOVED.get((key, setting.value.lower())):
+            ledger.pass_through(setting)
+            moved.append(item)
+        elif value := _passed(key, setting, release, ledger):
+            raw[ours.KEYS[key][0]] = value
+    for key, value in moved:
+        raw[key] = ours.joined(raw.get(key, ""), value)
+    return slurm | {"settings": raw}, fields
+
+
+def report_additions(cluster: Cluster, fields: Fields, ledger: Ledger) -> None:
+    """What rackwright writes into slurm.conf that the site's file does not have."""
+    written = {key.lower() for key in cluster.inventory.slurm.settings}
+    roles = {setting.key.lower(): setting for _, setting in cluster.contributions(SlurmSetting)}
+    for key, value in ours.merged(cluster).items():
+        name, own = key.lower(), roles.get(key.lower())
+        if not own or name in ("clustername", "slurmctldhost", "statesavelocation"):
+            continue
+        theirs = fields.get(name)
+        if theirs and own.add:
+            had = theirs.value.lower().split(",")
+            if added := [item for item in value.split(",") if item.lower() not in had]:
+                ledger.note(theirs, f"rackwright adds {','.join(added)} to {key}", "none needed")
+        elif not theirs and (own.add or name not in written):
+            can_change = not own.fixed and not own.add
+            fix = "to change it, add it to slurm.settings" if can_change else "none needed"
+            ledger.note(None, f"rackwright sets {key}={value}", _ADVICE.get(name, fix))
+
+
+def _compare(setting: Setting, value: str, ledger: Ledger) -> None:
+    if setting.value.lower().replace("/var/run/", "/run/") == value.lower():
+        ledger.model(setting)
+    else:
+        cause = f"{setting} becomes {value}, on which the deploy depends"
+        ledger.report(setting, cause, _ADVICE.get(setting.name, "none needed"))
+
+
+def _passed(key: str, setting: Setting, release: str, ledger: Ledger) -> str | None:
+    value = setting.value
+    if "pass" in key and not key.endswith("script"):
+        why = "every user can read slurm.conf, and its value may be a secret"
+        ledger.leave_out(setting, why, "none needed for slurmdbd with munge's usual socket")
+    elif not value:
+        ledger.leave_out(setting, "it has no value")
+    elif key in _REMOVED:
+        ledger.leave_out(setting, "Slurm has dropped it")
+    elif key == "plugindir":
+        fix = "if your packages do not know their own, add it to slurm.settings"
+        ledger.leave_out(setting, "the deploy installs Slurm from packages", fix)
+    elif key == "selecttypeparameters" and not re.search(r"(?i)\bCR_(CPU|Core|Socket)", value):
+        ledger.leave_out(setting, "select/cons_tres needs CR_CPU, CR_Core or CR_Socket")
+    elif found := ours.mistake(
+        setting.key if key not in ours.KEYS else key, value, set(), set(), {release} & {*RELEASES}
+    ):
+        ledger.leave_out(setting, *found)
+    else:
+        return _current(key, setting, ledger)
+    return None
+
+
+def _current(key: str, setting: Setting, ledger: Ledger) -> str:
+    """The value, as a current Slurm reads it."""
+    value = ledger.pass_through(setting)
+    if key == "credtype":
+        return value.replace("crypto/", "cred/")
+    if key in _NEEDS_FILE and not re.search(r"/(none|default|flat)$", value):
+        cause = f"{setting} may read {_NEEDS_FILE[key]}, which the inventory does not hold"
+        ledger.note(setting, cause, "leave that file in /etc/slurm, and copy it to new nodes")
+    items = value.split(",")
+    if dead := [item for item in items if item.lower() == _DEAD_ITEMS.get(key)]:
+        ledger.report(setting, f"{dead[0]} is left out of {setting.key}", "none needed")
+    return ",".join(item for item in items if item not in dead)
+
+
+def _state_folder(setting: Setting | None, blank: Cluster, ledger: Ledger) -> dict[str, str]:
+    if setting and not _NOT_ITS_OWN.fullmatch(setting.value):
+        ledger.model(setting)
+        return {"state_folder": setting.value}
+    folder = blank.inventory.slurm.state_folder
+    old = setting.value if setting else "/var/spool"
+    cause = f"StateSaveLocation={old} becomes {folder}, a folder of its own"
+    fix = "to keep the queue, stop slurmctld and copy its files there before the first deploy"
+    if setting:
+        ledger.report(setting, cause, fix)
+    else:
+        ledger.note(None, cause, fix)
+    return {}
+
+
+def _hooks(settings: list[Setting], ledger: Ledger) -> dict[str, list[str]]:
+    hooks: dict[str, list[str]] = {}
+    for name, key, hook in HOOKS:
+        for setting in settings:
+            if setting.name != name.lower() or not setting.value:
+                continue
+            if is_taken_by_hook(setting.value):
+                ledger.report(
+                    setting,
+                    f"the deploy replaces {setting.value} with a program of its own",
+                    f"on each node, move yours into /etc/slurm/{hook}.d before the first deploy",
+                )
+                continue
+            ledger.model(setting)
+            if not setting.value.startswith(f"/etc/slurm/{hook}.d/"):
+                hooks.setdefault(key, []).append(setting.value)
+    return hooks
+
+
+def _uid(passwd: Path | None, ledger: Ledger) -> dict[str, int]:
+    if passwd is None:
+        cause = "slurm.uid is not set, and has to match the slurm account on the nodes"
+        ledger.note(None, cause, "set it to what `id -u slurm` prints, or import with --passwd")
+        return {}
+    entry = re.search(r"(?m)^slurm:[^:\n]*:([0-9]{1,10}):([0-9]{1,10}):", text_of(passwd))
+    if not entry:
+        raise RackwrightError(
+            f"{passwd} has no account called slurm",
+            "save the head's `getent passwd slurm` in it, or leave --passwd out",
+        )
+    if entry[1] != entry[2]:
+        cause = f"slurm has the uid {entry[1]} and the gid {entry[2]}, and slurm.uid means both"
+        ledger.note(None, cause, "see what `rackwright plan` says about the group")
+    return {"uid": int(entry[1])}
