@@ -1,0 +1,56 @@
+"""A real slurmctld shows the same cluster for a site's slurm.conf and for its inventory's."""
+
+import pytest
+
+from rackwright.adoption.convert import convert
+from rackwright.api import load
+from tests.lab import controllers
+from tests.support import ROOT, save
+
+pytestmark = pytest.mark.lab
+SITES = {"campus": {"node": 15, "partition": 4}, "veteran": {"node": 6, "partition": 2}}
+
+
+@pytest.fixture(scope="module", params=["debian-12", "debian-13"])
+def compared(request, tmp_path_factory):
+    work, imports = tmp_path_factory.mktemp("import"), {}
+    for site in SITES:
+        folder = ROOT / "tests" / "sites" / site
+        imported = convert(folder / "slurm.conf", system=request.param)
+        cluster = load(save(work / site, imported.text))
+        controllers.stage(work / "cases", site, folder, cluster)
+        sides = [work / "cases" / f"{site}-{side}" for side in ("original", "rendered")]
+        imports[site] = (*sides, imported, cluster)
+    controllers.show_all(work / "cases", request.param, ["short"])
+    return imports
+
+
+@pytest.mark.parametrize("what", ["node", "partition"])
+@pytest.mark.parametrize("site", SITES)
+def test_every_field_is_the_same(compared, site, what):
+    before, after = (controllers.shown(folder, what) for folder in compared[site][:2])
+    assert len(before) == SITES[site][what]
+    for name in ("batch", "odd") if (site, what) == ("campus", "partition") else ():
+        # The import spells a NodeSet out, and says so.
+        before[name].pop("NodeSets", None)
+    assert after == before
+
+
+@pytest.mark.parametrize("site", SITES)
+def test_the_inventory_predicts_what_slurm_shows(compared, site):
+    original, _, _, cluster = compared[site]
+    for name, shown in controllers.shown(original, "node").items():
+        node = cluster.by_name[name]
+        found = [int(shown.get(key, 0)) for key in ("CPUTot", "RealMemory", "MemSpecLimit")]
+        assert found == [node.cpu_count, node.real_memory, node.reserved_memory]
+
+
+@pytest.mark.parametrize("site", SITES)
+def test_every_change_of_the_configuration_is_reported(compared, site):
+    original, rendered, imported, _ = compared[site]
+    before, after = controllers.config(original), controllers.config(rendered)
+    assert len(before) > 150
+    report = " ".join(note.cause for note in imported.notes)
+    changed = controllers.differences(before, after)
+    assert {key: pair for key, pair in changed.items() if key.split("[")[0] not in report} == {}
+    assert not [key for key in changed if key.startswith(("Def", "Max", "Enforce", "Select"))]
