@@ -23,6 +23,12 @@ from rackwright.templates import HEADER
 
 _AT_BOOT = "/run/rackwright/gres.conf"
 _FIND_NVML_PLUGIN = "ls /usr/lib*/slurm*/gpu_nvml.so /usr/lib/*/slurm*/gpu_nvml.so 2>&-; true"
+_SLURMD = "slurmd.service"
+_STOP = Action(
+    "stop slurmd while its GPUs change",
+    (Command(("systemctl", "stop", _SLURMD)),),
+    needs_drain=True,
+)
 
 
 def accounted_resources(cluster: Cluster) -> list[str]:
@@ -71,6 +77,14 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File("/etc/slurm/gres.conf", HEADER + text, restarts=("slurmd",), needs_drain=True)
 
 
+def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
+    """The controller restarts first, and would drain a slurmd that still offers fewer cards."""
+    cards, slurmd = observed.paths.get("/etc/rackwright/gpus.json"), observed.units.get(_SLURMD)
+    # Its text is read only if it differs.
+    if node.gpus and cards and cards.text is not None and slurmd and slurmd.active:
+        yield Task("other GPUs", Phase.RETIRE, (), lambda _: [_STOP])
+
+
 def validate(cluster: Cluster) -> Iterator[Problem]:
     for node in cluster.group_leaders:
         index, group = node.group_index, node.group
@@ -101,8 +115,7 @@ def _stop_before_retiring(node: Node) -> Task:
 
     def actions(count: str | None) -> Iterator[Action]:
         if int(count or 0) != len(node.retired_gpus):
-            stop = Command(("systemctl", "stop", "slurmd"))
-            yield Action("stop slurmd while its GPUs change", (stop,), needs_drain=True)
+            yield _STOP
 
     return Task("retired GPUs", Phase.DATA, ("grep", "-c", "Type=retired", _AT_BOOT), actions)
 

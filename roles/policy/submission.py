@@ -37,7 +37,7 @@ def _partition(cluster: Cluster, name: str) -> dict[str, object]:
     return {
         "minutes": None if partition.max_time == UNLIMITED else -(-partition.max_time // MINUTE),
         "nodes": len(members),
-        "cpus": max((node.group.cpus.total for node in kinds), default=0),
+        "cpus": max((node.cpu_count for node in kinds), default=0),
         "memory": max((node.job_memory for node in kinds), default=0),
         "most": most,
         "total": total,

@@ -94,6 +94,6 @@ def _reshaped_nodes(cluster: Cluster, rows: str) -> set[str]:
     reshaped = set()
     for name, cpus, gres in (row.split("|") for row in rows.splitlines()):
         node = cluster.by_name.get(name)
-        if node and (int(cpus) != node.group.cpus.total or parse_gpus(gres) != node.gpu_counts):
+        if node and (int(cpus) != node.cpu_count or parse_gpus(gres) != node.gpu_counts):
             reshaped.add(name)
     return reshaped
