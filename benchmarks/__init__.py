@@ -1,0 +1,1 @@
+"""Each benchmark is a program; docs/benchmarks.md has their results."""

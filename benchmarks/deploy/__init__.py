@@ -1,0 +1,1 @@
+"""The site deploy beside Ansible and beside plain ssh, on native containers."""

@@ -1,0 +1,94 @@
+"""Gives site.yml its hosts and variables. Files come ready-made, so Ansible renders no template."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+from rackwright import blueprint
+from rackwright.blueprint import Blueprint
+from rackwright.engine import packages
+from rackwright.engine.changes import resolve
+from rackwright.model import Cluster
+from rackwright.resources import (
+    Block,
+    Directory,
+    File,
+    Group,
+    Phase,
+    Service,
+    Task,
+    User,
+    unit_name,
+)
+from rackwright.vault import Vault
+
+
+def export(cluster: Cluster, folder: Path) -> Path:
+    """Returns Ansible's inventory."""
+    vault = Vault(cluster)
+    hosts = {
+        node.name: _variables(blueprint.build(cluster, node), vault, folder / node.name)
+        for node in cluster.nodes
+    }
+    (folder / "hosts.json").write_text(json.dumps({"all": {"hosts": hosts}}))
+    return folder / "hosts.json"
+
+
+def _variables(wanted: Blueprint, vault: Vault, folder: Path) -> dict[str, Any]:
+    users = [user for _, user in wanted.of_type(User)]
+    teams = [group for _, group in wanted.of_type(Group)]
+    services = sorted((service for _, service in wanted.of_type(Service)), key=lambda s: s.phase)
+    ((_, hosts_block),) = wanted.of_type(Block)
+    return {
+        "ansible_host": wanted.node.address,
+        "unix_groups": [{"name": user.name, "gid": user.uid} for user in users]
+        + [{"name": team.name, "gid": team.gid} for team in teams],
+        "users": [
+            vars(user) | {"groups": [team.name for team in teams if user.name in team.members]}
+            for user in users
+        ],
+        "packages": packages.names(wanted),
+        "folders": [
+            vars(item) | {"mode": f"{item.mode:04o}"} for _, item in wanted.of_type(Directory)
+        ],
+        "files": [_file(file, vault, folder) for _, file in wanted.of_type(File)],
+        "hosts_block": hosts_block.content,
+        "services": [_service(service) for service in services],
+        "database": _database(wanted, vault),
+    }
+
+
+def _file(file: File, vault: Vault, folder: Path) -> dict[str, Any]:
+    source = folder / file.path[1:]
+    source.parent.mkdir(parents=True, exist_ok=True)
+    source.write_bytes(resolve(file.content, vault) or b"")
+    return {
+        "src": str(source),
+        # With the slash, `copy` makes the folder, which saves a task for each.
+        "dest": f"{Path(file.path).parent}/",
+        "mode": f"{file.mode:04o}",
+        "owner": file.owner,
+        "group": file.group,
+        "validate": f"{shlex.join(file.validate)} %s" if file.validate else "",
+        "notifies": [unit_name(name) for name in (*file.restarts, *file.reloads)],
+    }
+
+
+def _service(service: Service) -> dict[str, Any]:
+    stage = (service.phase > Phase.DATA) + (service.phase > Phase.CONTROLLER)
+    return {
+        "unit": service.unit,
+        "stage": ("base", "controller", "compute")[stage],
+        "borrowed": service.borrowed,
+        "ready": service.ready,
+    }
+
+
+def _database(wanted: Blueprint, vault: Vault) -> dict[str, str] | None:
+    for _, task in wanted.of_type(Task):
+        if task.name == "database":
+            (action,) = task.actions(None)
+            sql = resolve(action.commands[0].stdin, vault) or b""
+            return {"probe": shlex.join(task.probe), "sql": sql.decode()}
+    return None
