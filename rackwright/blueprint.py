@@ -1,5 +1,6 @@
 """Merges what every role declares for one node."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -52,14 +53,19 @@ def key_of(resource: Resource) -> str:
     if not isinstance(resource, Resource):
         raise RackwrightError(f"a role declared {resource!r}", "yield only resources")
     if isinstance(resource, File | Block | Directory):
-        path = PurePosixPath(resource.path)
-        if not path.is_absolute() or ".." in path.parts:
-            raise RackwrightError(f"a role declared the path {path}", "use a plain absolute path")
-        return f"path:{path}"
+        return _path_key(resource.path)
     if isinstance(resource, Listing):
         return f"listing:{resource.path}"
     name = resource.unit if isinstance(resource, Service) else resource.name
     return f"{type(resource).__name__.lower()}:{name}"
+
+
+@functools.cache
+def _path_key(declared: str) -> str:
+    path = PurePosixPath(declared)
+    if not path.is_absolute() or ".." in path.parts:
+        raise RackwrightError(f"a role declared the path {path}", "use a plain absolute path")
+    return f"path:{path}"
 
 
 def build(cluster: Cluster, node: Node) -> Blueprint:

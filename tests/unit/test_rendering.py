@@ -1,9 +1,10 @@
+import os
 import re
 import subprocess
 
 import pytest
 
-from rackwright import blueprint
+from rackwright import blueprint, render
 from rackwright.model.slurm import RELEASES
 from rackwright.resources import File, mount_unit
 from rackwright.roles.slurm.settings import KEYS
@@ -83,3 +84,45 @@ def test_examples_render_with_no_secret_and_valid_scripts(cli, tmp_path, name):
     assert len({conf.read_text() for conf in tmp_path.glob("*/etc/slurm/slurm.conf")}) == 1
     for script in {path.read_text() for path in tmp_path.glob("*/etc/slurm/*.d/*")}:
         assert subprocess.run(["sh", "-n"], input=script, text=True).returncode == 0
+
+
+def rendered(cluster, out):
+    count = render.render(cluster, cluster.nodes, out)
+    paths = [path for path in out.glob("*/**/*") if path.is_file()]
+    assert len(paths) == count
+    return {path.relative_to(out): (path.read_bytes(), path.stat().st_mode) for path in paths}
+
+
+def test_hard_links_change_no_content_and_no_mode(
+    lab_inventory, cluster_from, tmp_path, monkeypatch
+):
+    cluster, out = cluster_from(lab_inventory), tmp_path / "out"
+    copies = rendered(cluster, out)
+    monkeypatch.setattr(render, "LINKED_BYTES", 0)
+    assert rendered(cluster, out) == copies
+    assert (out / "gpu02/etc/hosts").stat().st_nlink == 4
+    assert (out / "gpu02/etc/hostname").stat().st_nlink == 1
+
+
+def test_render_copies_where_it_cannot_link(lab_inventory, cluster_from, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    cluster, out = cluster_from(lab_inventory), tmp_path / "out"
+    copies = rendered(cluster, out)
+    monkeypatch.setattr(render, "LINKED_BYTES", 0)
+    monkeypatch.setattr(os, "link", refuse)
+    assert rendered(cluster, out) == copies
+    assert (out / "gpu02/etc/hosts").stat().st_nlink == 1
+
+
+def test_an_interrupted_render_is_cleared_by_the_next(lab_inventory, cluster_from, tmp_path):
+    def interrupted():
+        yield from cluster.nodes[1:]
+        raise KeyboardInterrupt
+
+    cluster, out = cluster_from(lab_inventory), tmp_path / "out"
+    with pytest.raises(KeyboardInterrupt):
+        render.render(cluster, interrupted(), out)
+    render.render(cluster, [cluster.head], out)
+    assert {path.name for path in out.iterdir()} == {render.INDEX, "head"}
