@@ -13,18 +13,22 @@ _SWITCH_CLASS = "0x0680"
 
 def read_hardware(sysfs: Path = Path("/sys")) -> dict[str, Any]:
     threads = [
-        (_value(cpu / "physical_package_id"), _value(cpu / "thread_siblings_list"))
-        for cpu in sysfs.glob("devices/system/cpu/cpu[0-9]*/topology")
+        (
+            _value(cpu / "topology/physical_package_id"),
+            _value(cpu / "topology/thread_siblings_list"),
+        )
+        for cpu in _numbered(sysfs / "devices/system/cpu", "cpu")
+        if (cpu / "topology").exists()
     ]
     sockets, cores = len({socket for socket, _ in threads}) or 1, len(set(threads)) or 1
     memory = sysfs / "devices/system/memory"
     block_size = int(_value(memory / "block_size_bytes") or "0", 16)
-    devices = sorted(sysfs.glob("bus/pci/devices/*"))
+    devices = _entries(sysfs / "bus/pci/devices")
     nvidia = [device for device in devices if _value(device / "vendor") == NVIDIA]
     return {
         "host_name": os.uname().nodename,
         "cpu_layout": [sockets, cores // sockets, len(threads) // cores],
-        "installed_memory": block_size * len(list(memory.glob("memory[0-9]*"))) >> 20,
+        "installed_memory": block_size * len(_numbered(memory, "memory")) >> 20,
         "gpus": [
             [device.name, _value(device / "device")[2:], _value(device / "local_cpulist")]
             for device in nvidia
@@ -33,15 +37,32 @@ def read_hardware(sysfs: Path = Path("/sys")) -> dict[str, Any]:
         "nvswitches": sum(_value(d / "class").startswith(_SWITCH_CLASS) for d in nvidia),
         "disks": [
             [disk.name, int(_value(disk / "size")) >> 11, _value(disk / "queue/rotational") == "1"]
-            for disk in sorted(sysfs.glob("block/*"))
+            for disk in _entries(sysfs / "block")
             if (disk / "device").exists() and _value(disk / "hidden") != "1"
         ],
         "infiniband": [
-            [f"{port.parents[1].name}/{port.name}", _value(port / "state"), _value(port / "rate")]
-            for port in sorted(sysfs.glob("class/infiniband/*/ports/*"))
+            [f"{adapter.name}/{port.name}", _value(port / "state"), _value(port / "rate")]
+            for adapter in _entries(sysfs / "class/infiniband")
+            for port in _entries(adapter / "ports")
             if _value(port / "link_layer") == "InfiniBand"
         ],
     }
+
+
+def _entries(folder: Path) -> list[Path]:
+    """A glob would compile a regular expression, which takes longer than the reading."""
+    try:
+        return sorted(folder.iterdir())
+    except OSError:
+        return []
+
+
+def _numbered(folder: Path, prefix: str) -> list[Path]:
+    return [
+        entry
+        for entry in _entries(folder)
+        if entry.name.startswith(prefix) and entry.name[len(prefix) :].isdigit()
+    ]
 
 
 def _value(path: Path) -> str:

@@ -90,7 +90,8 @@ def _text(path: str | Path) -> str:
 
 
 def _is_under(path: Path, folders: list[str]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders if folder != "/")
+    # As text: pathlib's own test is too slow for a key file for each of thousands of users.
+    return f"{path}/".startswith(tuple(f"{folder}/" for folder in folders if folder != "/"))
 
 
 def _mounts() -> dict[str, tuple[str, str]]:
@@ -100,8 +101,8 @@ def _mounts() -> dict[str, tuple[str, str]]:
 
 def _job_ids() -> list[str]:
     ids = set()
-    for process in Path("/proc").glob("[0-9]*"):
-        if _text(process / "comm") == "slurmstepd\n":
+    for process in Path("/proc").iterdir():
+        if process.name.isdigit() and _text(process / "comm") == "slurmstepd\n":
             ids.update(re.findall(r"^slurmstepd: \[(\w+)\.", _text(process / "cmdline")))
     return sorted(ids)
 

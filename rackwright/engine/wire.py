@@ -18,12 +18,12 @@ from rackwright.errors import RackwrightError
 
 _SOURCE = "rackwright-agent "
 _MODULES = ("system", "hardware", "reading", "applying", "serving")
-# Skips the password's line where sudo did not ask for it.
-_BOOTSTRAP = f"""import sys,json
+# Skips the password's line where sudo did not ask for it, and Python's slow tidying at exit.
+_BOOTSTRAP = f"""import sys,os,json
 line=next(l for l in sys.stdin if l.startswith({_SOURCE!r}))
 for name,source in json.loads(line[{len(_SOURCE)}:]):
  m=sys.modules[name]=type(sys)(name);exec(compile(source,name,"exec"),vars(m))
-m.serve()"""
+m.serve();os._exit(0)"""
 
 _SUDO_FIX = "use --ask-sudo-password, or store it with `rackwright secrets set sudo_password`"
 _REFUSALS = (
