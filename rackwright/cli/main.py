@@ -1,9 +1,12 @@
 """Runs one command, and turns its errors into a message and an exit status."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from rackwright.cli import parser
 from rackwright.cli.output import findings_as_json, plural, print_json
@@ -12,6 +15,7 @@ from rackwright.inventory.findings import InventoryError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _collect_less()
     arguments = parser.build().parse_args(argv)
     module, function = arguments.function.split(".")
     if module in ("remote", "jobs", "watch", "servicing", "backups"):
@@ -19,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         from gevent import monkey
 
         monkey.patch_all()
+        # paramiko imports it, slowly, and needs it only for `Match exec` in an SSH configuration.
+        sys.modules.setdefault("invoke", _Deferred("invoke"))
     try:
         return int(
             getattr(importlib.import_module(f"rackwright.cli.{module}"), function)(arguments)
@@ -39,6 +45,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("\ninterrupted; the same command picks up from here", file=sys.stderr)
         return 130
     return 1
+
+
+class _Deferred(ModuleType):
+    """Stands for a module, and imports it at its first use."""
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__"):  # `inspect` asks every module for its __file__
+            raise AttributeError(name)
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+        return getattr(importlib.import_module(self.__name__), name)
+
+
+def _collect_less() -> None:
+    """Start-up makes many objects and little garbage, and the exit frees them all anyway."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _report(error: RackwrightError, as_json: bool) -> None:
