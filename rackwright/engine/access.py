@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from paramiko import Transport
 from pyinfra.api.host import Host
 from pyinfra.connectors.sshuserclient.client import get_ssh_config
 
@@ -52,7 +53,11 @@ def pyinfra_hosts(
         "ssh_config_file": config and str(config.resolve()),
         "ssh_known_hosts_file": str(cluster.local_path(KNOWN_HOSTS).resolve()),
         "ssh_strict_host_key_checking": "accept-new" if ssh.host_keys == "enrol" else "yes",
-        "ssh_paramiko_connect_kwargs": {"banner_timeout": 45, "auth_timeout": 45},
+        "ssh_paramiko_connect_kwargs": {
+            "banner_timeout": 45,
+            "auth_timeout": 45,
+            "transport_factory": _transport,
+        },
     }
     shared = {name: value for name, value in shared.items() if value}
     routes = get_ssh_config(shared.get("ssh_config_file"))
@@ -60,18 +65,23 @@ def pyinfra_hosts(
 
 
 def tune(host: Host) -> None:
-    """Sends small packets at once, and notices a node that dies in the middle of a command."""
+    """Notices a node that dies in the middle of a command."""
     transport = client_of(host).get_transport()
     transport.set_keepalive(15)
-    if isinstance(transport.sock, socket.socket):
-        transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if hasattr(socket, "TCP_USER_TIMEOUT"):
-            transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 120_000)
+    if isinstance(transport.sock, socket.socket) and hasattr(socket, "TCP_USER_TIMEOUT"):
+        transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 120_000)
 
 
 def client_of(host: Host) -> Any:
     """The paramiko client behind a connected host."""
     return vars(host.connector)["client"]
+
+
+def _transport(sock: Any, **options: Any) -> Transport:
+    """Sends small packets at once, or the handshake would wait for delayed acknowledgements."""
+    if isinstance(sock, socket.socket):
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return Transport(sock, **options)
 
 
 def _target(node: Node, routes: Any) -> str:
