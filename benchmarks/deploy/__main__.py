@@ -21,7 +21,7 @@ from rackwright.lab import image, tools
 from rackwright.model.systems import SYSTEMS
 
 RUNS = 5
-# The one line that changes: it rewrites slurm.conf on every host, and restarts Slurm.
+# The one line that changes: it rewrites slurm.conf on every host, and the users' guide.
 MAX_TIMES = ("72h", "48h")
 
 

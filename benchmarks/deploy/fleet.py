@@ -15,7 +15,7 @@ from rackwright.model import Node
 HERE = Path(__file__).parent
 STAND_INS = (
     *("systemctl", "systemd-run", "munge", "mariadb"),
-    *("sacctmgr", "scontrol", "sinfo", "squeue"),
+    *("slurmctld", "sacctmgr", "scontrol", "sinfo", "squeue"),
 )
 OWN_NAMESPACES = ("unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child")
 

@@ -1,7 +1,8 @@
 #!/bin/sh
 # Answers, under each of their names, for the programs that need a running daemon.
 case ${0##*/} in
-scontrol) echo "Slurmctld(primary) at head is UP" ;;
+slurmctld) echo "Running as primary" && exec sleep 60 ;;
+scontrol) [ "$1" != ping ] || echo "Slurmctld(primary) at head is UP" ;;
 sinfo) case $* in *StateComplete*) echo idle ;; esac ;;
 mariadb) if [ $# = 0 ]; then cat >/run/database; else [ -e /run/database ]; fi ;;
 systemctl)
