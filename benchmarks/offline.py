@@ -1,4 +1,4 @@
-"""Times `check`, `render` and the refusals of oversized files. Prints a Markdown table."""
+"""Times `check` and the refusals of oversized files. Prints a Markdown table."""
 
 import statistics
 import subprocess
@@ -35,7 +35,6 @@ def median_seconds(command: str, text: str, status: int) -> float:
         with tempfile.TemporaryDirectory() as folder:
             (Path(folder) / "cluster.yaml").write_text(text)
             argv = [sys.executable, "-m", "rackwright", command, folder]
-            argv += ["--out", f"{folder}/out"] if command == "render" else []
             started = time.perf_counter()
             done = subprocess.run(argv, capture_output=True, text=True, check=False)
             times.append(time.perf_counter() - started)
@@ -49,7 +48,6 @@ def main() -> None:
     for command, label, text, status in (
         ("check", "1,000 nodes in one hostlist", as_hostlist(1000), 0),
         ("check", "1,000 nodes, each its own group", one_by_one(1000), 0),
-        ("render", "1,000 nodes in one hostlist", as_hostlist(1000), 0),
         ("check", "refused: 60,000 nodes in one hostlist", as_hostlist(60_000), 1),
         ("check", "refused: 60,000 nodes, each its own group", one_by_one(60_000), 1),
         ("check", "refused: 21 MB", HEAD + "#" * 21_000_000, 1),
