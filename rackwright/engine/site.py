@@ -67,7 +67,7 @@ class Site:
             is_early = lock and driver.known_hosts.exists()
             locking = gevent.spawn(self._take_lock, stack) if is_early else None
             driver.survey()
-            if lock and (holder := locking.get() if locking else self._take_lock(stack)):
+            if lock and (holder := self._take_lock(stack) if locking is None else locking.get()):
                 raise _busy(holder)
             yield driver
 
