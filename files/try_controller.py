@@ -21,10 +21,13 @@ from pathlib import Path
 LEFT_OUT = re.compile(
     r"(?im)^(AccountingStorage|JobComp|Slurmctld(Host|Addr|Primary|Log|Pid|Debug|Syslog)"
     r"|StateSave|SlurmSchedLog|Suspend|Resume|PriorityWeightTRES|BurstBuffer)\w*=.*\n"
-    r'| (\w*QOS|\w*Accounts|TRESBillingWeights)=("[^"]*"|\S*)'
+    r'| (\w*QOS|\w*Accounts|TRESBillingWeights|NodeAddr|NodeHostname|BcastAddr)=("[^"]*"|\S*)'
 )
-LOOPBACK_UP = struct.pack("16sH22x", b"lo", 0x41)
-SET_FLAGS = 0x8914
+# Brings loopback up, with a second address: with only 127.0.0.1, glibc resolves nothing.
+INTERFACE_CALLS = {
+    0x8914: struct.pack("16sH22x", b"lo", 0x41),
+    0x8916: struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton("127.0.0.2")),
+}
 
 
 def prepare(folder: Path, texts: dict[str, str]) -> None:
@@ -40,6 +43,7 @@ def prepare(folder: Path, texts: dict[str, str]) -> None:
         f"SlurmctldLogFile={folder}/log\n" + LEFT_OUT.sub("", config.read_text())
     )
     shutil.chown(folder, "slurm")
+    subprocess.run(["mount", "--bind", str(folder / "hosts"), "/etc/hosts"], check=True)
 
 
 def complaint(folder: Path) -> str | None:
@@ -71,7 +75,8 @@ def main() -> None:
         private = ["unshare", "--net", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc"]
         sys.exit(subprocess.call([*private, "python3", "-IS", "-c", source, "inside"]))
     with socket.socket() as handle:
-        fcntl.ioctl(handle, SET_FLAGS, LOOPBACK_UP)
+        for call, argument in INTERFACE_CALLS.items():
+            fcntl.ioctl(handle, call, argument)
     with tempfile.TemporaryDirectory(prefix="rackwright-trial.", dir="/run") as name:
         prepare(Path(name), json.load(sys.stdin))
         if (said := complaint(Path(name))) is not None:

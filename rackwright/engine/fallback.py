@@ -48,6 +48,8 @@ def can_undo(planned: Iterable[Change]) -> bool:
 def trial(cluster: Cluster) -> Command:
     declared = blueprint.build(cluster, cluster.head).of_type(File)
     texts = {file.path: file.content for _, file in declared if file.path in _TRIED}
+    # With no name server in reach, Slurm would try each name for seconds.
+    texts["/etc/hosts"] = "".join(f"127.0.0.2 {node.name}\n" for node in cluster.nodes)
     argv = ("python3", "-IS", "-c", shipped("try_controller.py"))
     return Command(argv, json.dumps(texts))
 
