@@ -50,7 +50,9 @@ def upgrade(arguments: Namespace) -> int:
         raise RackwrightError("Slurm is upgraded by itself", "give --slurm in a run of its own")
     work = Upgrade(site_of(arguments), kinds, arguments.limit)
     work.run(arguments.batch, arguments.afresh, functools.partial(confirm, arguments))
-    return _report(arguments, f"finished on {hostlist.compress(work.done)}", nodes=work.done)
+    return _report(
+        arguments, f"finished on {hostlist.compress(sorted(work.done))}", nodes=work.done
+    )
 
 
 def book(arguments: Namespace) -> int:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from rackwright.engine.changes import Comparison
-from rackwright.engine.fallback import SLURM_CONF
+from rackwright.engine.fallback import PREVIOUS, SLURM_CONF
+from rackwright.model import Cluster
 from rackwright.observed import Blocker, Observed
+from rackwright.storage import mount_point_of
 
 SECRET = "munge_key"
 KEY_FILE = "/etc/munge/munge.key"
@@ -24,9 +26,13 @@ def blockers(comparison: Comparison) -> Iterator[Blocker]:
         )
 
 
-def lost_queue(head: Observed, others: list[Observed]) -> Iterator[Blocker]:
-    jobs = sorted({job for observed in others for job in observed.job_ids})
-    if jobs and SLURM_CONF not in head.paths:
+def lost_queue(cluster: Cluster, head: Observed, others: list[Observed]) -> Iterator[Blocker]:
+    folder, config = cluster.inventory.slurm.state_folder, head.paths.get(SLURM_CONF)
+    # Under another slurm.conf, the queue may lie in a folder that is about to be copied.
+    may_move = config is not None and (config.text is not None or PREVIOUS in head.paths)
+    if may_move or mount_point_of(cluster, folder) or "job_state" in head.listings.get(folder, ()):
+        return
+    if jobs := sorted({job for observed in others for job in observed.job_ids}):
         yield Blocker(
             f"a new, empty controller would end the running jobs: {', '.join(jobs[:10])}",
             "bring the old queue back with `rackwright restore`, or end the jobs first",

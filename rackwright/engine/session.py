@@ -126,9 +126,9 @@ class Session:
             silent = self.runs.get(name)
             if silent and silent.unreachable and reason.startswith(drains.BY_HAND):
                 silent.unreachable, silent.out_of_service = None, reason[len(drains.BY_HAND) :]
-        if len(self.cluster.controllers) == 1 and not self.is_restoring:
+        if not self.is_restoring:
             others = [run.observed for run in self.runs.values() if run.observed]
-            head.blockers += adoption.lost_queue(head.observed, others)
+            head.blockers += adoption.lost_queue(self.cluster, head.observed, others)
 
     def begin_applying(self) -> bool:
         """Makes the missing secrets, unless any host is blocked."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.observed import Observed
-from rackwright.resources import Action, Command, Directory, Phase, Probe, Resource, Task
+from rackwright.resources import Action, Command, Directory, Listing, Phase, Probe, Resource, Task
 from rackwright.storage import mount_point_of, slurms_folder
 
 _PROBE = "state folder"
@@ -26,6 +26,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         yield from slurms_folder(cluster, node, folder)
     elif node is cluster.head:
         yield Directory(folder, owner="slurm", group="slurm")
+        yield Listing(folder)
     if node is cluster.head:
         yield Probe(_PROBE, ("sh", "-c", _LAST_NAMED))
 

@@ -233,11 +233,11 @@ def test_a_second_admin_restores_a_destroyed_head(lab, tmp_path):
     assert "would end the running jobs" in str(lab.deploy(status=1)["hosts"]["head"]["blockers"])
 
     # The other admin has the inventory and the key, but secrets.json is lost.
-    for name in ("cluster.yaml", "known_hosts", "secrets.key"):
+    for name in ("cluster.yaml", "ssh_config", "known_hosts", "secrets.key"):
         shutil.copy(lab.folder / name, tmp_path)
-    shutil.copy(lab.folder / "ssh_config", tmp_path)
-    restore = ("restore", tmp_path, "--yes", "--ssh-user", "root")
-    assert f"newer than the backup: {later}" in rackwright(*restore, status=1).stderr
+    restore, by_hand = ("restore", tmp_path, "--yes"), ("--from", tmp_path / "by-hand.backup")
+    assert f"newer than the backup: {later}" in rackwright(*restore, *by_hand, status=1).stderr
+    assert "would end the running jobs" in str(lab.deploy(status=1)["hosts"]["head"]["blockers"])
     assert (tmp_path / "secrets.json").read_text() == (lab.folder / "secrets.json").read_text()
     assert rackwright_json(*restore, "--end-jobs")["restored"] == ["accounting", "queue"]
 
@@ -249,7 +249,7 @@ def test_a_second_admin_restores_a_destroyed_head(lab, tmp_path):
     assert lab.user("grace", f"cat slurm-{waiting}.out").stdout == "kept\n"
     assert "--replace" in rackwright(*restore, status=1).stderr
     lab.cancel(job)
-    rackwright(*restore, "--replace", "--end-jobs", "--from", tmp_path / "by-hand.backup")
+    rackwright(*restore, "--replace", "--end-jobs", *by_hand)
     assert lab.job_state(waiting) == "PENDING"
     lab.cancel(job, waiting)
     assert lab.command("verify")["failed"] == 0
