@@ -64,7 +64,10 @@ class Batch(PyinfraCommand):
 
 
 class Decisive(Batch):
-    """If Slurm's new configuration fails here, every host keeps or gets back its old one."""
+    """If Slurm's new configuration fails here, the host keeps or gets back its old one.
+
+    So does every other host, unless it was only a slurmd that failed.
+    """
 
     def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
         session, run, phase = self.session, self.run, self.changes[0].phase
@@ -72,11 +75,11 @@ class Decisive(Batch):
             return True
         if not fallback.can_undo(run.planned):
             return False
-        if run.node is session.cluster.head:
+        if run.node is session.cluster.head and phase is not Phase.SLURMD:
             session.rejected_in = phase
-        if phase is Phase.CONTROLLER:
+        if phase is not Phase.TRIAL:
             cause = run.failure
-            Undo(session, run, [fallback.undo(run.blueprint)]).execute(state, host, {})
+            Undo(session, run, [fallback.undo(run.blueprint, phase)]).execute(state, host, {})
             run.failure = f"{cause}\n{run.failure}"
         return False
 

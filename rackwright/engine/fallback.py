@@ -1,4 +1,4 @@
-"""Slurm's configuration is tried before it is replaced, and kept until the controller answers."""
+"""Slurm's configuration is tried before it is replaced, and kept until its daemons answer."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -33,8 +33,10 @@ def opening(comparison: Comparison, cluster: Cluster, others: list[Change]) -> I
 def closing(comparison: Comparison, cluster: Cluster, others: list[Change]) -> Iterator[Change]:
     """To come last in their phases."""
     if PREVIOUS in comparison.observed.paths or is_at_stake(others):
-        is_head = comparison.blueprint.node is cluster.head
-        yield _step(Phase.CONTROLLER if is_head else Phase.SLURMD, _FORGET, ("forget_previous", {}))
+        node = comparison.blueprint.node
+        is_proved = node is cluster.head and not node.has_role("compute")
+        phase = Phase.CONTROLLER if is_proved else Phase.SLURMD
+        yield _step(phase, _FORGET, ("forget_previous", {}))
 
 
 def is_at_stake(planned: Iterable[Change]) -> bool:
@@ -54,10 +56,10 @@ def trial(cluster: Cluster) -> Command:
     return Command(argv, json.dumps(texts))
 
 
-def undo(declared: blueprint.Blueprint) -> Change:
+def undo(declared: blueprint.Blueprint, failed_in: Phase) -> Change:
     steps: list[Step] = [("restore_previous", {})]
     for role, service in declared.of_type(Service):
-        if service.name == "slurmctld":
+        if service.name == "slurmctld" or (service.name, failed_in) == ("slurmd", Phase.SLURMD):
             steps += services.bring_up(role, service, "restart", "").steps
         elif service.name == "slurmd":
             steps.append(run("systemctl", "start", "--no-block", service.unit))

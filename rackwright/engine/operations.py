@@ -31,7 +31,7 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
             yield Refusal(run, "left as it is, because Slurm's new configuration failed its trial")
             return
         if session.rejected_in and phase > Phase.CONTROLLER and fallback.can_undo(run.planned):
-            yield Undo(session, run, [fallback.undo(run.blueprint)])
+            yield Undo(session, run, [fallback.undo(run.blueprint, Phase.CONTROLLER)])
             return
         if run.is_stale and _depends_on_earlier_phases(run, phase):
             read_state(session, host, look_for_blockers=phase is Phase.RETIRE)
@@ -46,7 +46,7 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
         if phase is Phase.SLURMD and is_head_down:
             if not changes[0].bookkeeping:
                 yield Refusal(run, f"did not {changes[0].summary}, because {head} is not ready")
-        elif phase in (Phase.TRIAL, Phase.CONTROLLER):
+        elif phase in (Phase.TRIAL, Phase.CONTROLLER, Phase.SLURMD):
             yield Decisive(session, run, changes)
         elif phase is Phase.REBOOT:
             yield Rebooting(session, run, changes)

@@ -2,25 +2,8 @@
 #   $1 the disk    $2 a folder with one rendered example in each subfolder
 # Each example has a file `plan`: first "HEAD ADDRESS", then "NODE TOPOLOGY" for each node group.
 set -eu
-disk=$1 examples=$2
-
-if [ "$disk" != inside ]; then
-    work=$(dirname "$examples")/root
-    mkdir "$work"
-    mount -t tmpfs tmpfs "$work"
-    mkdir "$work/lower" "$work/upper" "$work/work" "$work/merged"
-    mount -o ro,loop,noload "$disk" "$work/lower"
-    mount -t overlay overlay -o "lowerdir=$work/lower,upperdir=$work/upper,workdir=$work/work" \
-        "$work/merged"
-    cd "$work/merged"
-    mount -t proc proc proc
-    mount -t sysfs sysfs sys
-    mount -t tmpfs tmpfs sys/fs/cgroup
-    mount -t tmpfs tmpfs dev
-    mount --bind "$examples" mnt
-    cp "$0" tmp/load.sh
-    exec chroot . sh /tmp/load.sh inside /mnt
-fi
+[ "$1" = inside ] || . "$(dirname "$0")/enter_chroot.sh"
+examples=$2
 
 retry() {
     for _ in $(seq 240); do

@@ -2,23 +2,8 @@
 #   $1 the disk    $2 a folder with one /etc/slurm in each subfolder
 # Each subfolder gets what scontrol shows. $2/qos lists the QOS that the configurations name.
 set -eu
-disk=$1 cases=$2
-
-if [ "$disk" != inside ]; then
-    work=$(dirname "$cases")/root
-    mkdir "$work"
-    mount -t tmpfs tmpfs "$work"
-    mkdir "$work/lower" "$work/upper" "$work/work" "$work/merged"
-    mount -o ro,loop,noload "$disk" "$work/lower"
-    mount -t overlay overlay -o "lowerdir=$work/lower,upperdir=$work/upper,workdir=$work/work" \
-        "$work/merged"
-    cd "$work/merged"
-    mount -t proc proc proc
-    mount -t tmpfs tmpfs dev
-    mount --bind "$cases" mnt
-    cp "$0" tmp/show.sh
-    exec chroot . sh /tmp/show.sh inside /mnt
-fi
+[ "$1" = inside ] || . "$(dirname "$0")/enter_chroot.sh"
+cases=$2
 
 # Until a command works, or the daemon with the given process id has ended.
 await() {

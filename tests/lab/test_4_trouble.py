@@ -142,6 +142,11 @@ def test_a_bad_configuration_never_replaces_the_good_one(lab):
     assert "could not restart slurmctld" in hosts["head"]["error"]
     assert all("previous configuration is back" in host["error"] for host in hosts.values())
     assert node_state() == before
+
+    # And only slurmd this.
+    hosts = deploy({"TaskPlugin": "task/missing"}, "--limit", "gpu01")["hosts"]
+    assert "previous configuration is back" in hosts["gpu01"]["error"]
+    lab.root("gpu01", "scontrol show slurmd && ! grep missing /etc/slurm/slurm.conf")
     assert lab.job_state(job) == "RUNNING"
     lab.cancel(job)
 
