@@ -123,7 +123,7 @@ def test_a_node_crashes_boots_without_storage_and_recovers_by_itself(lab):
 
 def test_a_bad_configuration_never_replaces_the_good_one(lab):
     def deploy(settings, *flags):
-        variant = lab.variant(lambda inventory: inventory.update(slurm={"settings": settings}))
+        variant = lab.variant(lambda it: it.setdefault("slurm", {}).update(settings=settings))
         return rackwright_json("deploy", variant, "--yes", *flags, status=1)
 
     def node_state():

@@ -297,6 +297,15 @@ def test_a_maintenance_window(lab):
     assert lab.user("ada", "srun -w gpu02 hostname").stdout == "gpu02\n"
 
 
+def test_a_window_reboots_every_node(lab):
+    boots = {node: boot_id(lab, node) for node in NODES}
+    lab.hang_up(*NODES)
+    rackwright("maintenance", "book", lab.site, "--lab", "--start", "now")
+    rackwright("maintenance", "run", lab.site, "--lab", "--yes", "--reboot")
+    assert all(boot_id(lab, node) != boots[node] for node in NODES)
+    assert lab.user("ada", "srun -N2 hostname | sort").stdout == "gpu01\ngpu02\n"
+
+
 def test_users_are_mailed_about_a_window(lab):
     def with_mail(inventory):
         inventory["users"]["ada"]["email"] = "ada@example.org"
