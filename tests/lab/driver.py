@@ -1,5 +1,7 @@
+import contextlib
 import os
 import shlex
+import subprocess
 from pathlib import Path
 
 import yaml
@@ -89,6 +91,20 @@ class LabDriver:
     def cancel(self, *jobs, node="login"):
         self.root(node, f"scancel {' '.join(jobs)}")
         eventually("an empty queue", lambda: not self.root(node, "squeue -h").stdout)
+
+
+@contextlib.contextmanager
+def running(lab, until, command, *flags):
+    """A command that is killed at the end, once it has printed a line with `until` in it."""
+    lab.save()
+    argv = ["rackwright", command, str(lab.site), "--lab", "--yes", *flags]
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            said = []
+            assert any(said.append(line) or until in line for line in process.stderr), said
+            yield process
+        finally:
+            process.kill()
 
 
 def own_lab(folder, inventory):

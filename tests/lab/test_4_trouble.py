@@ -6,7 +6,7 @@ import pytest
 
 from rackwright.api import load
 from rackwright.vault import Vault
-from tests.lab.driver import molecule, statuses
+from tests.lab.driver import molecule, running, statuses, summaries
 from tests.support import eventually, new_key, rackwright, rackwright_json, run
 
 pytestmark = pytest.mark.lab
@@ -152,6 +152,39 @@ def test_a_bad_configuration_never_replaces_the_good_one(lab):
 
     lab.deploy()
     assert lab.command("verify")["failed"] == 0
+
+
+def test_two_admins_cannot_deploy_at_once(lab):
+    lab.root("gpu01", "chmod 600 /etc/hostname")
+    lab.root("gpu01", "systemd-run --collect --unit slow flock /var/lib/rackwright sleep 600")
+    try:
+        with running(lab, "reading", "deploy", "--limit", "gpu01"):
+            held = "lslocks | grep -q rackwright-deploy"
+            eventually("the lock", lambda: not lab.root("head", held, None).returncode)
+            refusal = lab.deploy("--limit", "login", status=1)["error"]["cause"]
+    finally:
+        lab.root("gpu01", "systemctl stop slow")
+    assert "another admin is changing the cluster: root@" in refusal
+    assert statuses(lab.deploy("--limit", "gpu01")) == {"gpu01": "changed"}
+
+
+def test_a_node_out_of_service_fails_no_deploy(lab):
+    lab.root("gpu02", "systemctl stop ssh")
+    try:
+        lab.command("drain", "gpu02", "--reason", "new fan; $(reboot)")
+        assert lab.drain_reason("gpu02") == "rackwright drain: new fan; $(reboot)"
+        assert statuses(lab.deploy())["gpu02"] == "out-of-service"
+        assert lab.command("resume", "gpu[01-02]")["nodes"] == ["gpu02"]
+        assert statuses(lab.deploy(status=1))["gpu02"] == "unreachable"
+        lab.inventory["out_of_service"] = {"gpu02": "no power supply"}
+        assert summaries(lab.deploy(), "head") == ["take gpu02 out of service"]
+        assert lab.command("plan", "--check")["changes"] == 0
+        assert lab.command("verify", "--limit", "gpu[01-02]")["failed"] == 0
+    finally:
+        lab.root("gpu02", "systemctl start ssh")
+    del lab.inventory["out_of_service"]
+    lab.deploy()
+    assert lab.drain_reason("gpu02") == "none"
 
 
 def test_lab_down_leaves_nothing_behind(lab):

@@ -1,16 +1,14 @@
 """One cluster, in order: changed under a job, upgraded, serviced, and rebuilt from a backup."""
 
-import contextlib
 import json
 import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.lab import packages
-from tests.lab.driver import own_lab, statuses, summaries
+from tests.lab.driver import own_lab, running, summaries
 from tests.support import eventually, example, rackwright, rackwright_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
@@ -34,20 +32,6 @@ def site():
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     yield from own_lab(tmp_path_factory.mktemp("site"), site())
-
-
-@contextlib.contextmanager
-def running(lab, until, command, *flags):
-    """A command that is killed at the end, once it has printed a line with `until` in it."""
-    lab.save()
-    argv = ["rackwright", command, str(lab.site), "--lab", "--yes", *flags]
-    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            said = []
-            assert any(said.append(line) or until in line for line in process.stderr), said
-            yield process
-        finally:
-            process.kill()
 
 
 def boot_id(lab, node):
@@ -127,39 +111,6 @@ def test_a_job_outlives_every_kind_of_change(lab):
     assert (numbers, last) == ([str(n + 1) for n in range(len(numbers))], "finished")
     assert lab.root("head", f"sacct -nXDP -j {job} -o State").stdout == "COMPLETED\n"
     assert lab.command("verify")["failed"] == 0
-
-
-def test_two_admins_cannot_deploy_at_once(lab):
-    lab.root("gpu01", "chmod 600 /etc/hostname")
-    lab.root("gpu01", "systemd-run --collect --unit slow flock /var/lib/rackwright sleep 600")
-    try:
-        with running(lab, "reading", "deploy", "--limit", "gpu01"):
-            held = "! flock -n /run/rackwright-deploy.lock true"
-            eventually("the lock", lambda: not lab.root("head", held, None).returncode)
-            refusal = lab.deploy("--limit", "login", status=1)["error"]["cause"]
-    finally:
-        lab.root("gpu01", "systemctl stop slow")
-    assert "another admin is changing the cluster: root@" in refusal
-    assert statuses(lab.deploy("--limit", "gpu01")) == {"gpu01": "changed"}
-
-
-def test_a_node_out_of_service_fails_no_deploy(lab):
-    lab.root("gpu02", "systemctl stop ssh")
-    try:
-        lab.command("drain", "gpu02", "--reason", "new fan; $(reboot)")
-        assert lab.drain_reason("gpu02") == "rackwright drain: new fan; $(reboot)"
-        assert statuses(lab.deploy())["gpu02"] == "out-of-service"
-        assert lab.command("resume", "gpu[01-02]")["nodes"] == ["gpu02"]
-        assert statuses(lab.deploy(status=1))["gpu02"] == "unreachable"
-        lab.inventory["out_of_service"] = {"gpu02": "no power supply"}
-        assert summaries(lab.deploy(), "head") == ["take gpu02 out of service"]
-        assert lab.command("plan", "--check")["changes"] == 0
-        assert lab.command("verify", "--limit", "gpu[01-02]")["failed"] == 0
-    finally:
-        lab.root("gpu02", "systemctl start ssh")
-    del lab.inventory["out_of_service"]
-    lab.deploy()
-    assert lab.drain_reason("gpu02") == "none"
 
 
 def test_an_upgrade_stops_at_the_first_failure_and_goes_on(lab):
