@@ -159,7 +159,7 @@ def test_two_admins_cannot_deploy_at_once(lab):
     lab.root("gpu01", "systemd-run --collect --unit slow flock /var/lib/rackwright sleep 600")
     try:
         with running(lab, "reading", "deploy", "--limit", "gpu01"):
-            held = "lslocks | grep -q rackwright-deploy"
+            held = "lslocks --notruncate | grep -q rackwright-deploy"
             eventually("the lock", lambda: not lab.root("head", held, None).returncode)
             refusal = lab.deploy("--limit", "login", status=1)["error"]["cause"]
     finally:
