@@ -66,6 +66,16 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Service("slurmdbd", Phase.ACCOUNTING, ready=("sacctmgr", "-n", "list", "cluster"))
 
 
+def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
+    """MariaDB does not start with a buffer that is larger than the machine."""
+    is_unstated = node is cluster.head and "memory" not in node.group.model_fields_set
+    if is_unstated and observed.memory < 6144:
+        size = max(1, round(observed.memory / 1024)) * 256
+        path = f"{node.system.mariadb_config_folder}/91-rackwright-small.cnf"
+        text = f"{HEADER}[mysqld]\ninnodb_buffer_pool_size = {size}M\n"
+        yield File(path, text, restarts=("mariadb",))
+
+
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     """An adopted slurmdbd must not be pointed away from its history."""
     if node is not cluster.head:
