@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import fcntl
 import json
+import os
 import re
 import shutil
 import socket
@@ -23,6 +24,7 @@ LEFT_OUT = re.compile(
     r"|StateSave|SlurmSchedLog|Suspend|Resume|PriorityWeightTRES|BurstBuffer)\w*=.*\n"
     r'| (\w*QOS|\w*Accounts|TRESBillingWeights|NodeAddr|NodeHostname|BcastAddr)=("[^"]*"|\S*)'
 )
+MUNGE = "/run/munge"
 # Brings loopback up, with a second address: with only 127.0.0.1, glibc resolves nothing.
 INTERFACE_CALLS = {
     0x8914: struct.pack("16sH22x", b"lo", 0x41),
@@ -44,6 +46,20 @@ def prepare(folder: Path, texts: dict[str, str]) -> None:
     )
     shutil.chown(folder, "slurm")
     subprocess.run(["mount", "--bind", str(folder / "hosts"), "/etc/hosts"], check=True)
+
+
+def supply_munge(folder: Path) -> None:
+    """Slurm does not start without one, and it may be this very deploy that mends the real one."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        if not probe.connect_ex(f"{MUNGE}/munge.socket.2"):
+            return
+    (folder / "key").write_bytes(os.urandom(64))
+    files = [f"--{name}-file={folder}/munge.{name}" for name in ("pid", "seed", "log")]
+    for argv in (
+        ["mount", "-t", "tmpfs", "-o", "mode=755,X-mount.mkdir", "tmpfs", MUNGE],
+        ["munged", "--force", f"--key-file={folder}/key", *files],
+    ):
+        subprocess.run(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)
 
 
 def complaint(folder: Path) -> str | None:
@@ -79,6 +95,7 @@ def main() -> None:
             fcntl.ioctl(handle, call, argument)
     with tempfile.TemporaryDirectory(prefix="rackwright-trial.", dir="/run") as name:
         prepare(Path(name), json.load(sys.stdin))
+        supply_munge(Path(name))
         if (said := complaint(Path(name))) is not None:
             sys.exit(said or "it stopped without a word")
 
