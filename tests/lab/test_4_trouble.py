@@ -114,6 +114,9 @@ def test_a_node_crashes_boots_without_storage_and_recovers_by_itself(lab):
         eventually("the drain", lambda: "/home does not answer" in lab.drain_reason("gpu02"))
     finally:
         lab.root("head", "systemctl start nfs-server")
+    # After a short outage, Slurm may not have noticed yet that this node was gone.
+    is_up = "systemctl is-active slurmd"
+    eventually("slurmd", lambda: lab.root("gpu01", is_up, None).stdout == "active\n", 400)
     for node in ("gpu01", "gpu02"):
         eventually(f"{node} to return", lambda node=node: lab.drain_reason(node) == "none", 400)
     assert statuses(lab.command("plan", "--limit", "gpu01")) == {"gpu01": "unchanged"}
