@@ -92,11 +92,14 @@ def _watch(commands: Any) -> None:
 
 
 def _servicing(commands: Any) -> None:
-    drain = _live(commands, "drain", "servicing.drain", "let no new job start on these nodes")
+    drain = _add(commands, "drain", "servicing.drain", "let no new job start on these nodes")
     drain.add_argument("--reason", default="by an admin", help="what `sinfo -R` shows")
     drain.add_argument("--wait", action="store_true", help="return when their jobs have finished")
-    resume = _live(commands, "resume", "servicing.resume", "put drained nodes back in service")
+    resume = _add(commands, "resume", "servicing.resume", "put drained nodes back in service")
     for parser in (drain, resume):
+        _inventory(parser)
+        _json(parser)
+        _connection(parser)
         parser.add_argument("hosts", metavar="HOSTLIST", type=_hostlist)
 
     summary = "drain, upgrade, reboot, verify and resume nodes, a few at a time"
