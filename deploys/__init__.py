@@ -5,15 +5,18 @@ ACCESS = ("gateway", "logins", "firewall")
 STORAGE = ("nfs_server", "mounts", "folders", "scratch")
 GPUS = ("nvidia", "gpus")
 SLURM = ("munge", "slurm", "slurmdbd", "slurmctld", "gres", "health", "slurmd", "policy")
+KUBERNETES = ("containerd", "kubernetes", "kubernetes_users")
 SOFTWARE = ("containers", "enroot", "registry", "software", "burn_in")
 MONITORING = ("exporters", "prometheus", "alerts", "grafana", "logs")
 RECOVERY = ("backup",)
 RESEARCHERS = ("guide", "mail", "file_browser")
 
 SITE = (
-    *(*FOUNDATION, *ACCESS, *STORAGE, *GPUS, *SLURM),
+    *(*FOUNDATION, *ACCESS, *STORAGE, *GPUS, *SLURM, *KUBERNETES),
     *(*SOFTWARE, *MONITORING, *RECOVERY, *RESEARCHERS),
 )
+# What a machine without Slurm does not get.
+WITH_SLURM = {*SLURM, "scratch", "enroot", "burn_in", "backup"} - {"health"}
 # All that a machine gets whose only role is gateway.
 ON_A_GATEWAY = (
     "repositories",

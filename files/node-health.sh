@@ -8,6 +8,12 @@ mode=${1:-} node=${2:-}
 ours="rackwright health:"
 state=/var/lib/rackwright-health
 
+view() { sinfo -ahN -n "$node" -O StateComplete:80,Reason:200; }
+drain() { scontrol update NodeName="$node" State=DRAIN Reason="$1"; }
+# Not RESUME, which would also lift a DOWN that the controller has set.
+undrain() { scontrol update NodeName="$node" State=UNDRAIN; }
+[ ! -e /etc/rackwright/health-scheduler.sh ] || . /etc/rackwright/health-scheduler.sh
+
 fault=
 for step in /etc/rackwright/health.d/*; do
     if [ -x "$step" ] && ! said=$("$step" "$mode" 2>&1); then
@@ -27,7 +33,7 @@ mkdir -p $state
 exec 9>$state/lock
 flock -w 20 9
 now=$(date +%s)
-view=$(sinfo -ahN -n "$node" -O StateComplete:80,Reason:200)
+view=$(view)
 [ ! -s $state/relapses ] || read -r relapses resumed <$state/relapses
 [ $((now - ${resumed:-0})) -lt 3600 ] || relapses=0
 
@@ -35,9 +41,9 @@ if [ -n "$fault" ]; then
     echo "$now" >$state/drained
     case $view in
     *"$ours $fault"*) ;;
-    *"$ours"* | *"Prolog error"*) scontrol update NodeName="$node" State=DRAIN Reason="$ours $fault" ;;
+    *"$ours"* | *"Prolog error"*) drain "$ours $fault" ;;
     *drain*) ;; # an admin's drain keeps its reason
-    *) scontrol update NodeName="$node" State=DRAIN Reason="$ours $fault" ;;
+    *) drain "$ours $fault" ;;
     esac
     [ "$mode" != --watch ] || exit 0
     # slurmd cancels a batch job whose launch reaches it only after the prolog has failed.
@@ -51,8 +57,7 @@ read -r last_sick <$state/drained
 case $view in
 "") exit 0 ;;
 *"$ours"*)
-    # Not RESUME, which would also lift a DOWN that the controller has set.
-    scontrol update NodeName="$node" State=UNDRAIN || exit 0
+    undrain || exit 0
     echo "$((relapses < 7 ? relapses + 1 : 7)) $now" >$state/relapses
     echo "the node is well again"
     ;;

@@ -87,7 +87,7 @@ def distinct_nodes(cluster: Cluster) -> list[Node]:
 
 
 def _hardware(node: Node) -> str:
-    extras = (node.group.infiniband is None, len(node.group.scratch_disks))
+    extras = (node.group.infiniband is None, len(node.group.scratch_disks), node.runs_pods)
     return repr([vars(gpus) for gpus in node.gpus]) + repr(extras)
 
 

@@ -3,6 +3,8 @@
 BY_HAND = "rackwright drain: "
 BY_INVENTORY = "rackwright out of service: "
 FOR_SERVICE = "rackwright service: "
+FOR_REBOOT = "rackwright: reboot"
+FOR_HEALTH = "rackwright health:"
 
 PROBE = "drains"
 QUERY = ("sinfo", "-ahN", "-O", "NodeList:0|,StateComplete:0|,Reason:0")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rackwright.errors import KeyPath, Problem
 from rackwright.model import Cluster, Node
-from rackwright.model.sources import Packages, PackageSource, Repository
+from rackwright.model.sources import Packages, PackageSource, Program, Repository
 from rackwright.model.systems import System
 from rackwright.resources import Action, Command, File, Phase, Resource, Task, Upload, unless
 from rackwright.templates import HEADER, shipped
@@ -33,6 +33,13 @@ def proxy_variables(cluster: Cluster) -> dict[str, str]:
 def download(cluster: Cluster, url: str, target: str, sha256: str = "") -> Command:
     argv = ("python3", "-I", "-c", shipped("receive.py"), target, sha256, url)
     return Command(argv, timeout=INSTALL_SECONDS, env=proxy_variables(cluster))
+
+
+def bring(cluster: Cluster, source: PackageSource | Program, target: str) -> Command:
+    if source.url:
+        return download(cluster, source.url, target, source.sha256 or "")
+    argv = ("python3", "-I", "-c", shipped("receive.py"), target, source.sha256 or "")
+    return Command(argv, (Upload(cluster.local_path(source.file or "")),))
 
 
 def sources_for(node: Node, sources: Sequence[PackageSource]) -> list[PackageSource]:
@@ -61,11 +68,8 @@ def supplied_packages(
         for source in sources:
             path = f"{DOWNLOADS}/{source.sha256}{source.origin[-4:]}"
             packages.append(source.name or path)
-            if source.url:
-                commands.append(download(cluster, source.url, path, source.sha256 or ""))
-            elif source.file:
-                argv = ("python3", "-I", "-c", shipped("receive.py"), path, source.sha256 or "")
-                commands.append(Command(argv, (Upload(cluster.local_path(source.file)),)))
+            if not source.name:
+                commands.append(bring(cluster, source, path))
         if node.system.uses_apt:
             # A rebuild for another Slurm has the same version, and the site may go back to one.
             packages += ["--reinstall", "--allow-downgrades"]
@@ -84,19 +88,25 @@ def check_files(
     cluster: Cluster, place: KeyPath, sources: Sequence[PackageSource]
 ) -> Iterator[Problem]:
     for index, source in enumerate(sources):
-        if not source.file:
-            continue
-        path, here = cluster.local_path(source.file), (*place, index)
-        if not path.is_file():
-            yield Problem(here, f"{path} does not exist", "paths start at the inventory's folder")
-        elif path.stat().st_size > MAX_UPLOAD_BYTES:
-            yield Problem(here, f"{path} is past the limit of 200 MB", "serve it, and use url:")
-        elif (found := _sha256(path)) != source.sha256:
-            yield Problem(
-                (*here, "sha256"),
-                f"{path} has the checksum {found}",
-                "fetch the file again, or correct sha256 if you meant to replace it",
-            )
+        yield from check_file(cluster, (*place, index), source)
+
+
+def check_file(
+    cluster: Cluster, place: KeyPath, source: PackageSource | Program
+) -> Iterator[Problem]:
+    if not source.file:
+        return
+    path = cluster.local_path(source.file)
+    if not path.is_file():
+        yield Problem(place, f"{path} does not exist", "paths start at the inventory's folder")
+    elif path.stat().st_size > MAX_UPLOAD_BYTES:
+        yield Problem(place, f"{path} is past the limit of 200 MB", "serve it, and use url:")
+    elif (found := sha256_of(path)) != source.sha256:
+        yield Problem(
+            (*place, "sha256"),
+            f"{path} has the checksum {found}",
+            "fetch the file again, or correct sha256 if you meant to replace it",
+        )
 
 
 def check_key(cluster: Cluster, place: KeyPath, key: str | None) -> Iterator[Problem]:
@@ -151,7 +161,7 @@ def repository(
     yield File(path, HEADER + text, phase=Phase.SOURCES)
 
 
-def _sha256(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     status = path.stat()
     return _cached_sha256(path, status.st_mtime_ns, status.st_size)
 

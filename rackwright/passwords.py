@@ -3,6 +3,7 @@
 import base64
 import functools
 import hashlib
+import hmac
 import json
 import re
 
@@ -11,6 +12,7 @@ from rackwright.resources import Content, Secret
 # Prometheus and Alertmanager take this one; a node knows only a hash of the other.
 MONITORING = Secret("monitoring_password")
 EXPORTERS = Secret("exporter_password")
+REGISTRY_SEED = "registry_seed"
 _TO_BCRYPT_ALPHABET = bytes.maketrans(
     b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
     b"./ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789",
@@ -24,6 +26,19 @@ def bcrypt_hash(password: bytes, salt: bytes, cost: int) -> bytes:
 
     letters = base64.b64encode(salt[:16])[:22].translate(_TO_BCRYPT_ALPHABET)
     return bcrypt.hashpw(password, b"$2b$%02d$" % cost + letters)
+
+
+def bytes_for(seed: bytes, purpose: str) -> bytes:
+    """One stored secret yields many, the same each time."""
+    return hmac.digest(seed, purpose.encode(), "sha256")
+
+
+def registry_password(seed: bytes, user: str) -> bytes:
+    return bytes_for(seed, f"password {user}")[:20].hex().encode()
+
+
+def registry_login(user: str) -> Secret:
+    return Secret(REGISTRY_SEED, derive=lambda seed: registry_password(seed, user))
 
 
 def web_config(cluster_name: str, password: Secret) -> Content:
@@ -42,7 +57,8 @@ def as_json(config: object) -> Content:
     secrets: list[Secret] = []
 
     def mark(secret: Secret) -> str:
-        secrets.append(Secret(secret.name, secret.generated, _quoted))
+        derive = secret.derive or bytes
+        secrets.append(Secret(secret.name, secret.generated, lambda value: _quoted(derive(value))))
         return "\0"  # no text in an inventory can hold it
 
     first, *rest = re.split(r'"\\u0000"', json.dumps(config, indent=1, default=mark) + "\n")

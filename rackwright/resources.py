@@ -4,6 +4,7 @@ import enum
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 
 class Phase(enum.IntEnum):
@@ -226,6 +227,13 @@ class PartitionSetting:
     partition: str
     key: str
     value: str
+
+
+@dataclass(frozen=True)
+class KubernetesObjects:
+    """A role's contribution to what the head keeps in Kubernetes's API."""
+
+    manifests: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)

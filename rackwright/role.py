@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rackwright.deploys import MONITORING, ON_A_GATEWAY, SITE
+from rackwright.deploys import KUBERNETES, MONITORING, ON_A_GATEWAY, SITE, WITH_SLURM
 from rackwright.errors import Problem, RackwrightError
 from rackwright.model import Cluster, Node, Section
 from rackwright.model.inventory import Inventory
@@ -22,7 +22,7 @@ from rackwright.resources import Resource
 # Sites may have had roles and sections with these names first. Theirs keep working.
 _YIELDING = {
     *("folders", "health", "ldap", "gateway", "logins", "firewall", "policy", "guide", "mail"),
-    *(*MONITORING, "file_browser", "backup"),
+    *(*MONITORING, *KUBERNETES, "file_browser", "backup"),
 }
 
 
@@ -41,7 +41,9 @@ class Role:
         return getattr(self.module, "SECTIONS", {})
 
     def applies_to(self, node: Node) -> bool:
-        return self.from_site or self.name in ON_A_GATEWAY or not node.is_only_gateway
+        if self.from_site or self.name in ON_A_GATEWAY:
+            return True
+        return node.has_slurm if self.name in WITH_SLURM else not node.is_only_gateway
 
     def validate(self, cluster: Cluster) -> Iterable[Problem]:
         return self._call("validate", cluster)

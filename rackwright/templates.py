@@ -22,9 +22,10 @@ def shipped(name: str) -> str:
     return (Path(__file__).parent / "files" / name).read_text()
 
 
-def launcher(module: str, function: str) -> str:
+def launcher(module: str, function: str, needs_site: bool = False) -> str:
     """A program that calls one function of a package in LIBRARY."""
-    start = f'#!/usr/bin/python3 -ISB\n{HEADER}import sys\n\nsys.path.append("{LIBRARY}")\n'
+    flags = "-IB" if needs_site else "-ISB"
+    start = f'#!/usr/bin/python3 {flags}\n{HEADER}import sys\n\nsys.path.append("{LIBRARY}")\n'
     return f"{start}from {module} import {function}\n\nsys.exit({function}())\n"
 
 

@@ -18,6 +18,7 @@ from rackwright.agent.system import AgentError, finish, locked, read_manifest, s
 
 PROBE_SECONDS = 30
 NETWORK_TYPES = ("nfs", "ceph", "fuse", "autofs", "cifs", "smb", "lustre", "beegfs", "gpfs")
+CONTAINERS = "/run/containerd/io.containerd.runtime.v2.task/k8s.io"
 PACKAGE_QUERIES = {
     "apt": ["dpkg-query", "-W", "-f", "${db:Status-Status} ${Package} ${Version}\n", "--"],
     "dnf": ["rpm", "-q", "--qf", "installed %{NAME} %{VERSION}\n", "--"],
@@ -104,6 +105,10 @@ def _job_ids() -> list[str]:
     for process in Path("/proc").iterdir():
         if process.name.isdigit() and _text(process / "comm") == "slurmstepd\n":
             ids.update(re.findall(r"^slurmstepd: \[(\w+)\.", _text(process / "cmdline")))
+    for container in Path(CONTAINERS).glob("*/config.json"):
+        names = dict(re.findall(r'cri\.sandbox-(name|namespace)": ?"([^"]*)"', _text(container)))
+        if names.get("namespace", "").startswith("user-"):
+            ids.add(f"{names['namespace']}/{names['name']}")
     return sorted(ids)
 
 

@@ -17,7 +17,9 @@ from rackwright.storage import some
 
 
 def backup(arguments: Namespace) -> int:
-    file = transfer.make(site_of(arguments), arguments.out)
+    site = site_of(arguments)
+    site.cluster.require_slurm("backup")
+    file = transfer.make(site, arguments.out)
     if arguments.json:
         print_json({"ok": True, "file": file})
     else:
@@ -27,6 +29,7 @@ def backup(arguments: Namespace) -> int:
 
 def restore(arguments: Namespace) -> int:
     site, ask = site_of(arguments), functools.partial(confirm, arguments)
+    site.cluster.require_slurm("restore")
     consent = restoring.Consent(arguments.replace, arguments.end_jobs, ask)
     with tempfile.TemporaryDirectory() as name:
         file = arguments.file or transfer.fetch_newest(site, Path(name))
@@ -41,6 +44,7 @@ def restore(arguments: Namespace) -> int:
 
 def rotate(arguments: Namespace) -> int:
     site = site_of(arguments)
+    site.cluster.require_slurm("rotate-munge-key")
     # The backup's copy of the secrets has to follow.
     session = site.session(["munge", "backup"])
     session.may_disturb = "munge"

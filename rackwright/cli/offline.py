@@ -39,7 +39,7 @@ def check(arguments: Namespace) -> int:
     cluster = loaded.cluster
     counts = {
         "node": len(cluster.nodes),
-        "GPU": sum(node.gpu_count for node in cluster.compute_nodes),
+        "GPU": sum(node.gpu_count for node in cluster.nodes),
         "partition": len(cluster.partitions),
         "user": len(cluster.inventory.users),
     }

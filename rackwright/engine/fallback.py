@@ -34,7 +34,7 @@ def closing(comparison: Comparison, cluster: Cluster, others: list[Change]) -> I
     """To come last in their phases."""
     if PREVIOUS in comparison.observed.paths or is_at_stake(others):
         node = comparison.blueprint.node
-        is_proved = node is cluster.head and not node.has_role("compute")
+        is_proved = node is cluster.head and not node.runs_slurm_jobs
         phase = Phase.CONTROLLER if is_proved else Phase.SLURMD
         yield _step(phase, _FORGET, ("forget_previous", {}))
 

@@ -19,7 +19,7 @@ from rackwright.atomic import write_atomically
 from rackwright.engine import packages
 from rackwright.errors import RackwrightError
 from rackwright.inventory.load import FILE_NAME, Loaded, load
-from rackwright.lab import ceph, image, machine, places, processes, tools
+from rackwright.lab import ceph, image, kubernetes, machine, places, processes, tools
 from rackwright.lab.scale import Guest, Rehearsal, scale_down
 from rackwright.lab.supervisor import EXITED
 from rackwright.model import Cluster
@@ -103,6 +103,8 @@ def prepare(cluster: Cluster, progress: Progress) -> image.Image:
 def up(loaded: Loaded, per_group: int | None, bare: list[str], progress: Progress) -> Lab:
     """Does nothing to a lab that already runs these guests."""
     tools.require()
+    if loaded.cluster.pod_nodes:
+        kubernetes.ensure(progress)
     rehearsal = scale_down(loaded, per_group)
     names = [guest.name for guest in rehearsal.guests]
     if unknown := [name for name in bare if name not in names]:
@@ -183,6 +185,8 @@ def _boot(rehearsal: Rehearsal, per_group: int | None, bare: list[str], progress
     for name in ("guests", "repositories"):
         (folder / name).mkdir()
     (folder / "repositories" / cluster.head.system.name).symlink_to(disks.repository)
+    if cluster.pod_nodes:
+        kubernetes.serve(folder / "repositories")
 
     tools.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", folder / "key")
     password = secrets.token_hex(12)

@@ -17,6 +17,7 @@ from rackwright.model.catalogue import CATALOGUE
 from rackwright.model.units import parse_size
 
 MONITOR = "monitor"
+_RUNTIME = '#!/bin/sh\nexec runc "$@"\n'
 _KERNEL_OPTIONS = "root=/dev/nvme0n1 rw console=ttyS0 quiet net.ifnames=0 panic=10"
 # norandmaps matters most: with fixed addresses QEMU translates a library once, not per process.
 _EMULATION_OPTIONS = "norandmaps nokaslr mitigations=off init_on_alloc=0 tsc=reliable audit=0"
@@ -63,6 +64,10 @@ def create(
     with tarfile.open(folder / "identity.tar", "w") as archive:
         for path, text in gpu_files(guest).items():
             _add(archive, path, text, 0o755)
+        if guest.has_kubelet:
+            _add(archive, "usr/local/bin/nvidia-container-runtime", _RUNTIME, 0o755)
+            # CoreDNS does not start without one. Nothing answers there.
+            _add(archive, "etc/resolv.conf", f"nameserver {places.HOST_ADDRESS}\n", 0o644)
         _add(archive, f"etc/ssh/{host_key.name}", host_key.read_text(), 0o600)
         _add(archive, f"{home}/.ssh", None, 0o700, owner=1000)
         _add(archive, f"{home}/.ssh/authorized_keys", public_key, 0o600, owner=1000)

@@ -8,11 +8,12 @@ from rackwright import hostlist
 from rackwright.errors import RackwrightError
 from rackwright.inventory.document import plain
 from rackwright.inventory.load import Loaded
-from rackwright.lab import offline, storage
+from rackwright.lab import kubernetes, offline, storage
 from rackwright.lab.places import STORAGE_SUBNET, SUBNET
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import Registry
 from rackwright.model.gpus import GpuSet
+from rackwright.model.kubernetes import is_member
 from rackwright.model.policy import Policy
 from rackwright.model.systems import SYSTEMS
 
@@ -39,6 +40,7 @@ class Guest:
     storage_address: str | None = None
     scratch_disks: int = 0
     xfs_folders: list[str] = field(default_factory=list)
+    has_kubelet: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
     # One system for all: the releases that Debian 12 and 13 ship cannot talk to each other.
     system = cluster.head.system.name if cluster.head.system.name in BOOTABLE else BOOTABLE[-1]
     guests = [
-        _guest(node, f"{SUBNET}.{number}", node.system.name if any_system else system)
+        _guest(cluster, node, f"{SUBNET}.{number}", node.system.name if any_system else system)
         for number, node in enumerate(nodes, start=1)
     ]
     if not any_system:
@@ -93,6 +95,7 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
     else:
         inventory.get("slurm", {}).pop("version", None)
         stand_ins += offline.cut_off(cluster, inventory, SYSTEMS[system])
+        stand_ins += kubernetes.scale(cluster, inventory)
     stand_ins += offline.keep_to_itself(cluster, inventory)
     offline.anchor_paths(cluster, inventory)
     if any(gpus.mig for node in nodes for gpus in node.gpus):
@@ -126,7 +129,7 @@ def _without_raw_settings(cluster: Cluster, inventory: dict[str, Any]) -> list[s
 
 def _chosen_nodes(cluster: Cluster, per_group: int | None) -> list[Node]:
     """The first of each group, and whichever others a partition or a mount depends on."""
-    compute_groups = {node.group_index for node in cluster.compute_nodes}
+    compute_groups = {node.group_index for node in cluster.nodes if node.has_role("compute")}
     chosen: set[Node] = set()
     for leader in cluster.group_leaders:
         count = per_group or (2 if compute_groups == {leader.group_index} else 1)
@@ -150,11 +153,13 @@ def _cards(node: Node) -> list[GpuSet]:
     return [gpus for gpus in node.gpus[:8] for _ in range(min(gpus.count, each))]
 
 
-def _guest(node: Node, address: str, system: str) -> Guest:
+def _guest(cluster: Cluster, node: Node, address: str, system: str) -> Guest:
     gpus = [card.model for card in _cards(node)]
     is_small = set(node.group.roles) <= {"login", "gateway"}
     cpus = CPUS if node.has_role("compute") else 1
-    return Guest(node.name, address, system, cpus, 1024 if is_small else 2048, gpus)
+    has_kubelet = is_member(cluster, node)
+    memory = 3072 if has_kubelet and node is cluster.head else 1024 if is_small else 2048
+    return Guest(node.name, address, system, cpus, memory, gpus, has_kubelet=has_kubelet)
 
 
 def _with_storage(cluster: Cluster, node: Node, guest: Guest) -> Guest:
@@ -173,6 +178,7 @@ def _group(node: Node, guest: Guest) -> dict[str, Any]:
     return {
         "names": node.name,
         "roles": list(node.group.roles),
+        **({"scheduler": "kubernetes"} if node.runs_pods else {}),
         "address": guest.address,
         "storage_address": guest.storage_address,
         "scratch_disks": [

@@ -16,9 +16,16 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NoReturn
 
+from rackwright.lab.oci import MANIFEST
 from rackwright.lab.places import DISK, HOST_ADDRESS, NEXT_DISK
 
 EXITED = "exited"
+
+
+class _Files(SimpleHTTPRequestHandler):
+    def guess_type(self, path: str | os.PathLike[str]) -> str:
+        """With this, plain files are a registry to pull from."""
+        return MANIFEST if "/manifests/" in self.path else super().guess_type(path)
 
 
 def main(folder: Path) -> NoReturn:
@@ -29,7 +36,7 @@ def main(folder: Path) -> NoReturn:
         network += [f"tuntap add {guest['tap']} mode tap", f"link set {guest['tap']} master lab up"]
     subprocess.run(["ip", "-batch", "-"], input="\n".join(network) + "\n", text=True, check=True)
 
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=str(folder / "repositories"))
+    handler = functools.partial(_Files, directory=str(folder / "repositories"))
     threading.Thread(target=ThreadingHTTPServer(("", 80), handler).serve_forever).start()
     running = {}
     for guest in guests:

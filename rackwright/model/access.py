@@ -66,6 +66,11 @@ def first_with_role(cluster: Cluster, role: str) -> Node | None:
     return next((node for node in cluster.group_leaders if node.has_role(role)), None)
 
 
+def is_for_people(cluster: Cluster, node: Node) -> bool:
+    """With no login node, people use the head."""
+    return node.has_role("login") if first_with_role(cluster, "login") else node is cluster.head
+
+
 def ssh_config(cluster: Cluster, user: str) -> str:
     """What a user pastes into ~/.ssh/config."""
     access, gateway = cluster.section(Access), first_with_role(cluster, "gateway")

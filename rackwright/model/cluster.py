@@ -39,9 +39,19 @@ class Node:
     storage_address: str | None = None
     ipoib_address: str | None = None
     as_written: bool = False
+    # It has Slurm's commands and the munge key.
+    has_slurm: bool = True
 
     def has_role(self, role: str) -> bool:
         return role in self.group.roles
+
+    @property
+    def runs_pods(self) -> bool:
+        return self.group.runs_pods
+
+    @property
+    def runs_slurm_jobs(self) -> bool:
+        return self.has_role("compute") and not self.runs_pods
 
     @property
     def is_only_gateway(self) -> bool:
@@ -50,7 +60,7 @@ class Node:
 
     @property
     def gpus(self) -> list[GpuSet]:
-        """What Slurm schedules here. GPUs in a node that runs no jobs do not count."""
+        """What is scheduled here. GPUs in a node that runs no jobs do not count."""
         if not self.has_role("compute"):
             return []
         if not self.retired_gpus:
@@ -70,7 +80,8 @@ class Node:
     @property
     def gpu_counts(self) -> dict[str, int]:
         """What Slurm offers, by GRES type: whole cards and MIG slices."""
-        return Counter(kind for gpus in self.gpus for kind in gpus.gres_types * gpus.count)
+        offered = [] if self.runs_pods else self.gpus
+        return Counter(kind for gpus in offered for kind in gpus.gres_types * gpus.count)
 
     @property
     def offered_gpus(self) -> int:
@@ -109,13 +120,24 @@ class Cluster:
         self.name = inventory.name
         self.nodes = tuple(_expand_nodes(inventory))
         self.by_name = {node.name: node for node in self.nodes}
-        self.compute_nodes = tuple(node for node in self.nodes if node.has_role("compute"))
+        # Slurm's, and Kubernetes's.
+        self.compute_nodes = tuple(node for node in self.nodes if node.runs_slurm_jobs)
+        self.pod_nodes = tuple(node for node in self.nodes if node.runs_pods)
         self.memo: dict[object, Any] = {}
 
     @functools.cached_property
     def head(self) -> Node:
         # Without a head the inventory is refused; the fallback lets the other rules run first.
         return next((node for node in self.nodes if node.has_role("head")), self.nodes[0])
+
+    @property
+    def has_slurm(self) -> bool:
+        return bool(self.compute_nodes or not self.pod_nodes)
+
+    def require_slurm(self, command: str) -> None:
+        if not self.has_slurm:
+            cause = f"`rackwright {command}` is for Slurm, and {self.name} has only Kubernetes"
+            raise RackwrightError(cause, "see docs/kubernetes.md for what holds there")
 
     @functools.cached_property
     def controllers(self) -> list[Node]:
@@ -167,6 +189,12 @@ class Cluster:
             if wanted <= {node.name for node in self.members(self.open_partitions[name])}:
                 return name
         return None
+
+    @functools.cached_property
+    def scheduled_nodes(self) -> set[Node]:
+        """Those that are in a partition, or run pods."""
+        members = (node for listed in self.partitions.values() for node in self.members(listed))
+        return {*members, *self.pod_nodes}
 
     def members(self, partition: Partition) -> list[Node]:
         if partition.nodes is None:
@@ -260,7 +288,10 @@ def per_cluster(compute: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
 
 def _expand_nodes(inventory: Inventory) -> Iterator[Node]:
     as_written = inventory.slurm.as_written
+    is_all_pods = {g.runs_pods for g in inventory.nodes if "compute" in g.roles} == {True}
     for index, group in enumerate(inventory.nodes):
+        is_apart = set(group.roles) == {"compute" if group.runs_pods else "gateway"}
+        flags = (as_written, not is_all_pods and not is_apart)
         system = SYSTEMS[group.os or inventory.os]
         release = group.slurm_version or inventory.slurm.version or system.slurm
         names = hostlist.expand(group.names)
@@ -271,7 +302,7 @@ def _expand_nodes(inventory: Inventory) -> Iterator[Node]:
         )
         columns = [_paired(addresses, len(names)) for addresses in networks]
         for name, address, storage, ipoib in zip(names, *columns, strict=True):
-            yield Node(name, address, system, release, group, index, storage, ipoib, as_written)
+            yield Node(name, address, system, release, group, index, storage, ipoib, *flags)
 
 
 def _paired(addresses: str | None, count: int) -> Sequence[str | None]:

@@ -18,6 +18,8 @@ from rackwright.model.values import (
 
 # Holds NAME/.credentials for each user.
 LOGINS = "/etc/rackwright/registry-logins"
+# How kubelets log in to the site's registry. No account's name has a capital.
+NODES_LOGIN = "Kubernetes"
 
 Port = Annotated[int, whole_number(1024, 65_535)]
 
@@ -67,12 +69,17 @@ class Registry(Section):
 
 
 def serves_users(node: Node) -> bool:
-    return node.has_role("login") or node.has_role("compute")
+    return node.has_role("login") or node.runs_slurm_jobs
 
 
 def registry_address(cluster: Cluster) -> str | None:
     registry = cluster.section(Registry)
     return f"{registry.node}:{registry.port}" if registry.node else None
+
+
+def certificate_path(node: Node) -> str:
+    """Of the site's registry."""
+    return f"{node.system.certificates['folder']}/rackwright-registry.crt"
 
 
 def allows_task_prolog(cluster: Cluster) -> bool:

@@ -1,5 +1,6 @@
 """The `monitoring:` section, and what its roles have to agree on."""
 
+import re
 from typing import Annotated
 
 from rackwright.errors import BadValueError
@@ -95,3 +96,17 @@ def monitoring_of(cluster: Cluster) -> Monitoring | None:
     found = getattr(inventory, "monitoring", None)
     is_wanted = "monitoring" in inventory.model_fields_set and isinstance(found, Monitoring)
     return found if is_wanted else None
+
+
+def for_schedulers(cluster: Cluster, queries: str) -> str:
+    """Widens queries that are written for Slurm to the same figures from Kubernetes."""
+
+    def widened(match: re.Match[str]) -> str:
+        rest = f",{match[2]}" if match[2] else ""
+        return f"{{__name__=~'(slurm|kubernetes)_{match[1]}'{rest}}}"
+
+    return (
+        re.sub(r"\bslurm_(\w+)(?:\{([^{}]*)\})?", widened, queries)
+        if cluster.pod_nodes
+        else queries
+    )

@@ -78,6 +78,8 @@ class NodeGroup(Section):
     names: Hostlist
     """A Slurm hostlist, such as gpu[01-07]."""
     roles: Annotated[Many[NodeRole], Field(min_length=1)] = ["compute"]
+    scheduler: Annotated[str, one_of("scheduler", ("slurm", "kubernetes"))] = "slurm"
+    """Which of the two gets these compute nodes, with all their GPUs."""
     address: Hostlist | None = None
     """One IPv4 address for each name, such as 10.20.0.[11-17]. Optional where DNS knows them."""
     storage_address: Hostlist | None = None
@@ -104,6 +106,10 @@ class NodeGroup(Section):
     """Raw settings for these nodes' line in slurm.conf, such as Weight."""
     gres_conf: Many[Line] = []
     """The lines of these nodes' gres.conf, in place of those that rackwright would write."""
+
+    @property
+    def runs_pods(self) -> bool:
+        return "compute" in self.roles and self.scheduler == "kubernetes"
 
     @property
     def ipoib_address(self) -> str | None:

@@ -51,6 +51,10 @@ class Policy(Section):
     def accounts(self) -> dict[str, int]:
         return dict.fromkeys([*self.shares, *self.owners, OTHERS], 1) | self.shares
 
+    def account_of(self, groups: list[str]) -> str:
+        """The one that a member of these groups is charged to by default."""
+        return next((group for group in groups if group in self.accounts), OTHERS)
+
     @property
     def owned_partitions(self) -> dict[str, str]:
         """The owning group, by partition."""

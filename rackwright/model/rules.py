@@ -140,6 +140,10 @@ def _one_head(cluster: Cluster) -> Iterator[Problem]:
 def _hardware(node: Node) -> Iterator[Problem]:
     place: KeyPath = ("nodes", node.group_index)
     if not node.has_role("compute"):
+        if node.group.scheduler != "slurm":
+            cause = f"{node.name} is not a compute node, so it runs no pods"
+            fix = "delete scheduler:; the head runs the control plane in any case"
+            yield Problem((*place, "scheduler"), cause, fix)
         if node.group.gpus:
             yield Problem(
                 (*place, "gpus"),
@@ -148,11 +152,12 @@ def _hardware(node: Node) -> Iterator[Problem]:
                 warning=True,
             )
         return
+    scheduler = node.group.scheduler.title()
     for key, assumed in (("cpus", "1 CPU"), ("memory", "1 GiB")):
         if key not in node.group.model_fields_set:
             yield Problem(
                 place,
-                f"{key} is not given, so Slurm will use only {assumed} of {node.name}",
+                f"{key} is not given, so {scheduler} will use only {assumed} of {node.name}",
                 f"add {key}: as `lscpu` and `lsmem` show it",
                 warning=True,
             )
@@ -194,10 +199,16 @@ def _partition(cluster: Cluster, name: str, partition: Partition) -> Iterator[Pr
             "add compute to its roles, or take it out of the partition",
             needs_all_nodes=True,
         )
-    if not members and not named:
+    elif taken := [node.name for node in members if node.runs_pods]:
         yield Problem(
-            place, f"partition {name} has no nodes", "add a compute node", needs_all_nodes=True
+            (*place, "nodes"),
+            f"{brief(taken)} in partition {name} belongs to Kubernetes",
+            "take it out of the partition: no GPU can have two schedulers",
+            needs_all_nodes=True,
         )
+    if not members and not named:
+        fix = "add a compute node" if cluster.has_slurm else "delete it: partitions are Slurm's"
+        yield Problem(place, f"partition {name} has no nodes", fix, needs_all_nodes=True)
     for node in {node.group_index: node for node in members if node.gpus}.values():
         for key, share, available in (
             ("cpus_per_gpu", partition.cpus_per_gpu, node.cpu_count),

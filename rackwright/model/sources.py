@@ -57,6 +57,20 @@ class Packages(Section):
     """Ignore the node's own repositories, and use these alone."""
 
 
+class Program(Section):
+    """One executable file: local, or at a URL."""
+
+    file: Line | None = None
+    url: Url | None = None
+    sha256: Checksum
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if bool(self.file) == bool(self.url):
+            raise BadValueError("a program comes from one place", "give one of file and url")
+        return self
+
+
 class PackageSource(Section):
     """One package: from a local file, from a URL, or by name from the nodes' repositories."""
 

@@ -50,6 +50,7 @@ debian-12: &debian
     node-exporter: [prometheus-node-exporter, dbus]
     alertmanager: [prometheus-alertmanager, ca-certificates]
     file-browser: []
+    pod-runtime: []  # before 1.7, containerd takes no devices by CDI
     rdma: [rdma-core, ibverbs-providers, ibverbs-utils, infiniband-diags]
   drivers:
     - &debian-driver
@@ -86,6 +87,7 @@ debian-13:
     <<: *debian-packages
     slurm-client: [slurm-client]
     slurm-nvml: [slurm-wlm-nvml-plugin]
+    pod-runtime: &pod-runtime [containerd, containernetworking-plugins, nftables, apparmor]
     file-browser: &cockpit [cockpit-ws, cockpit-system, cockpit-files]
     docker: [docker.io, docker-cli, rootlesskit, slirp4netns, uidmap, iptables, fuse-overlayfs]
   drivers:
@@ -104,6 +106,7 @@ ubuntu-22.04: &ubuntu
   cuda: "11.5"
   non_free_components: []
   nvidia_repository: ubuntu2204
+  packages: {<<: *debian-packages, pod-runtime: *pod-runtime}
   time_pool: ntp.ubuntu.com
   drivers:
     - source: distribution
@@ -172,6 +175,8 @@ rocky-9: &rocky
     # From Docker's own repository, which the site lists under packages.repositories.
     docker: [docker-ce, docker-ce-rootless-extras, slirp4netns, fuse-overlayfs]
     registry: []
+    pod-runtime: []
+    python3-yaml: [python3-pyyaml]
     lmod: [Lmod]
     mpi: [openmpi, openmpi-devel, gcc]
     file-browser: *cockpit

@@ -30,7 +30,7 @@ def book(site: Site, nodes: Sequence[Node], start: str, seconds: int, why: str) 
     if booked := record.read():
         cause = f"a window is already booked for {booked['nodes']}, from {booked['from']}"
         raise RackwrightError(cause, "run it, or `rackwright maintenance cancel` it")
-    computes = [node.name for node in nodes if node.has_role("compute")]
+    computes = [node.name for node in nodes if node.runs_slurm_jobs]
     with site.shell(cluster.head) as head:
 
         def date(moment: str, form: str) -> str:

@@ -21,6 +21,10 @@ def on(scope: Scope) -> Callable[[Check], Check]:
     return mark
 
 
+def runs_slurm_jobs(cluster: Cluster, node: Node) -> bool:
+    return node.runs_slurm_jobs
+
+
 def burn_in(check: Check) -> Check:
     """Takes whole nodes for minutes, so it runs only with `verify --burn-in`."""
     setattr(check, _BURN_IN, True)

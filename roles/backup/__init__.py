@@ -44,6 +44,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
     backup = cluster.section(Backup)
+    if backup.model_fields_set and not cluster.has_slurm:
+        cause = "a backup holds Slurm's queue and history, and this cluster has no Slurm"
+        yield Problem(("backup",), cause, "delete backup:", needs_all_nodes=True)
     if backup.model_fields_set and not backup.to:
         yield Problem(("backup",), "backups need a place", "add to:")
     if not MINUTE <= backup.every < UNLIMITED:

@@ -63,7 +63,7 @@ def _with_all_gpus(cluster: Cluster, nodes: list[Node]) -> list[dict[Hosts, str]
         {
             (node.name,): f"--gres=gpu:{node.offered_gpus} {_partition(cluster, [node.name])}"
             for node in nodes
-            if node.gpus
+            if node.offered_gpus
         }
     ]
 
@@ -84,14 +84,14 @@ def _require_pace(node: Node, measured: dict[str, float], unit: str, least: int)
 
 
 @burn_in
-@on(lambda cluster, node: node.gpus)
+@on(lambda cluster, node: node.offered_gpus)
 def test_dcgm_diagnostics_pass(head: Host, cluster: Cluster, node: Node, nodes: list[Node]) -> None:
     job = _once(cluster, head, "dcgmi diag -r 2", _with_all_gpus(cluster, nodes))[(node.name,)]
     _require_success(job, "dcgmi")
 
 
 @burn_in
-@on(lambda cluster, node: node.gpu_count > 1 and not any(gpus.mig for gpus in node.gpus))
+@on(lambda cluster, node: node.offered_gpus > 1 and not any(gpus.mig for gpus in node.gpus))
 def test_all_reduce_keeps_pace(head: Host, cluster: Cluster, node: Node, nodes: list[Node]) -> None:
     command = "all_reduce_perf -b 256M -e 1G -f 2 -g $SLURM_GPUS_ON_NODE"
     results = _once(cluster, head, command, _with_all_gpus(cluster, nodes))
@@ -106,11 +106,11 @@ def test_all_reduce_keeps_pace(head: Host, cluster: Cluster, node: Node, nodes: 
 
 
 @burn_in
-@on(lambda cluster, node: node.has_role("compute") and len(cluster.compute_nodes) > 1)
+@on(lambda cluster, node: node.runs_slurm_jobs and len(cluster.compute_nodes) > 1)
 def test_ping_pong_keeps_pace(head: Host, cluster: Cluster, node: Node, nodes: list[Node]) -> None:
     # Nodes are peers if they are on the same kind of network.
     rings = [
-        scores.ring([n.name for n in nodes if n.has_role("compute") and _has_rdma(n) == kind])
+        scores.ring([n.name for n in nodes if n.runs_slurm_jobs and _has_rdma(n) == kind])
         for kind in (True, False)
     ]
     # No node is in two pairs of one round.

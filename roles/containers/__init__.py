@@ -31,14 +31,15 @@ _USER_NAMESPACES = "user.max_user_namespaces = 65536\n-kernel.unprivileged_usern
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     containers = cluster.section(Containers)
-    if not containers.is_used or not serves_users(node):
+    is_used = containers.is_used and serves_users(node)
+    if node.gpus and containers.toolkit != "external" and (is_used or node.runs_pods):
+        yield from _toolkit(cluster, node, containers)
+    if not is_used:
         return
     yield from _folders(cluster)
     yield File(_SYSCTL, HEADER + _USER_NAMESPACES)
     probe = ("cat", "/proc/sys/user/max_user_namespaces")
     yield Task("user namespaces", Phase.SERVICES, probe, _allow_user_namespaces)
-    if node.gpus and containers.toolkit != "external":
-        yield from _toolkit(cluster, node, containers)
     if containers.build and node.has_role("login"):
         yield Package("buildah")
         for name in ("storage.conf", "containers.conf"):
@@ -47,7 +48,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         # enroot tries its login on a manifest without accepting OCI, so the registry says 404.
         docker_format = f"{HEADER}export BUILDAH_FORMAT=docker\n"
         yield File("/etc/profile.d/rackwright-buildah.sh", docker_format)
-    if containers.docker and node.has_role("compute"):
+    if containers.docker and node.runs_slurm_jobs:
         yield Package("docker")
         yield File("/usr/local/bin/with-docker", shipped("with-docker.sh"), 0o755)
         yield File("/etc/rackwright/docker.json", template(__file__, "docker.json.j2"))

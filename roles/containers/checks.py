@@ -9,7 +9,7 @@ from rackwright.verify.scope import on
 def _maps_many_ids(cluster: Cluster, node: Node) -> bool:
     containers = cluster.section(Containers)
     builds = containers.build and node.has_role("login")
-    return builds or (containers.docker and node.has_role("compute"))
+    return builds or (containers.docker and node.runs_slurm_jobs)
 
 
 @on(_maps_many_ids)

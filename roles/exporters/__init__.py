@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rackwright import daemons
 from rackwright.model import Cluster, Node
 from rackwright.model.drivers import nvlink_switch
+from rackwright.model.kubernetes import TOOL, is_member
 from rackwright.model.monitoring import FOLDER, NODE_PORT, Monitoring, monitoring_of
 from rackwright.model.scratch import Scratch
 from rackwright.passwords import EXPORTERS, web_config
@@ -27,6 +28,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     # Only the hash of 256 random bits, so every exporter's user may read it.
     yield File(_WEB_CONFIG, web_config(cluster.name, EXPORTERS))
     scratch = cluster.section(Scratch).path.replace("+", "[+]")
+    # A pod's mounts repeat the node's own.
+    scratch = "/var/lib/kubelet/pods|" * is_member(cluster, node) + scratch
     watched = "|".join(_daemons(cluster, node, monitoring))
     flags = [
         f"--web.listen-address={node.address or ''}:{NODE_PORT}",
@@ -44,14 +47,18 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     programs = {}
     if node.gpus:
         programs["gpu"] = launcher("gpu_watch.metrics", "report")
-    if node is cluster.head:
+    if node is cluster.head and node.has_slurm:
         programs["slurm"] = shipped("slurm_state.py")
+    if node is cluster.head and cluster.pod_nodes:
+        programs["kubernetes"] = f"#!/bin/sh\n{HEADER}exec {TOOL} metrics\n"
+    if node.runs_pods and node.gpus:
+        programs["pod"] = f"#!/bin/sh\n{HEADER}exec {TOOL} holders\n"
     options = {"gpu": " --no-readings" * monitoring.dcgm_exporter, "slurm": " --metrics"}
     for name, program in programs.items():
         unit, path = f"rackwright-{name}-metrics", f"{LIBRARY}/{name}-metrics"
         yield File(f"{LIBRARY}/keep-metrics", shipped("keep-metrics.sh"), 0o755)
         yield File(path, program, 0o755)
-        command = f"{LIBRARY}/keep-metrics /run/{_TEXTS}/{name}.prom {path}{options[name]}"
+        command = f"{LIBRARY}/keep-metrics /run/{_TEXTS}/{name}.prom {path}{options.get(name, '')}"
         folder = (f"RuntimeDirectory={_TEXTS}", "RuntimeDirectoryPreserve=yes")
         yield from daemons.own(unit, f"Collect {name} metrics", command, *folder)
     if node.gpus and monitoring.dcgm_exporter:
@@ -66,9 +73,10 @@ def _daemons(cluster: Cluster, node: Node, monitoring: Monitoring) -> list[str]:
     is_head, servers = node is cluster.head, map(cluster.server_of, cluster.mounts.values())
     runs = {
         node.system.services["chrony"]: True,
-        "munge": not node.is_only_gateway,
-        "slurmd": node.has_role("compute"),
-        "slurmctld|slurmdbd|mariadb": is_head,
+        "munge": node.has_slurm,
+        "slurmd": node.runs_slurm_jobs,
+        "slurmctld|slurmdbd|mariadb": is_head and node.has_slurm,
+        "containerd|kubelet|rackwright-(pod-network|kube-ledger)": is_member(cluster, node),
         "slurmctld": node.has_role("backup-head"),
         "grafana-server": is_head and monitoring.grafana,
         "nfs-server": node in servers,

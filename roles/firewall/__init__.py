@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rackwright.errors import Problem
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.access import Access, first_with_role
+from rackwright.model.kubernetes import Kubernetes
 from rackwright.resources import File, Package, Phase, Resource, Service
 from rackwright.templates import template
 
@@ -44,6 +45,7 @@ def _rules(cluster: Cluster) -> dict[bool, str]:
     assert access.firewall is not None
     own = [(node.address, node.storage_address, node.ipoib_address) for node in cluster.nodes]
     inside = [*filter(None, (address for row in own for address in row)), *access.firewall.trusted]
+    inside += [cluster.section(Kubernetes).pod_network] * bool(cluster.pod_nodes)
     return {
         is_gateway: template(
             __file__,

@@ -46,10 +46,11 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File(
         f"/etc/systemd/system/{UNIT}.service", template(__file__, "unit.j2", program=PROGRAM)
     )
-    yield File(
-        "/etc/systemd/system/slurmd.service.d/rackwright-gpus.conf",
-        template(__file__, "slurmd.conf.j2", unit=UNIT),
-    )
+    if node.runs_slurm_jobs:
+        yield File(
+            "/etc/systemd/system/slurmd.service.d/rackwright-gpus.conf",
+            template(__file__, "slurmd.conf.j2", unit=UNIT),
+        )
     yield Service(UNIT, Phase.GPUS)
 
 

@@ -48,7 +48,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     ):
         path = f"/etc/grafana/provisioning/{folder}/rackwright.yaml"
         yield private(path, as_json({"apiVersion": 1, **listed}))
-    for name, dashboard in dashboards().items():
+    for name, dashboard in dashboards(cluster).items():
         yield File(f"{FOLDER}/dashboards/{name}.json", as_json(dashboard))
     settings = template(__file__, "unit.conf.j2", grafana=grafana, folder=FOLDER)
     yield File(f"/etc/systemd/system/{UNIT}.service.d/rackwright.conf", settings, restarts=(UNIT,))

@@ -1,9 +1,10 @@
 """Turns the short descriptions in dashboards.yaml into Grafana's JSON."""
 
-import functools
 from typing import Any
 
+from rackwright.model import Cluster, per_cluster
 from rackwright.model.data import read_table
+from rackwright.model.monitoring import for_schedulers
 
 SOURCE = {"type": "prometheus", "uid": "rackwright"}
 _COLUMNS = 24
@@ -17,8 +18,8 @@ _NODE_MENU = {
 }
 
 
-@functools.cache
-def dashboards() -> dict[str, dict[str, Any]]:
+@per_cluster
+def dashboards(cluster: Cluster) -> dict[str, dict[str, Any]]:
     return {
         name: {
             "uid": f"rackwright-{name}",
@@ -29,20 +30,22 @@ def dashboards() -> dict[str, dict[str, Any]]:
             "time": {"from": f"now-{written['shows']}", "to": "now"},
             "links": [{"type": "dashboards", "tags": ["rackwright"]}],
             "templating": {"list": [_NODE_MENU] if name == "node" else []},
-            "panels": _panels(written["rows"]),
+            "panels": _panels(cluster, written["rows"]),
         }
         for name, written in read_table(__file__, "dashboards.yaml").items()
     }
 
 
-def _panels(rows: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
+def _panels(cluster: Cluster, rows: list[list[dict[str, Any]]]) -> list[dict[str, Any]]:
     panels: list[dict[str, Any]] = []
     top = 0
     for row in rows:
         width, height = _COLUMNS // len(row), 4 if row[0].get("type") == "stat" else 9
         for column, panel in enumerate(row):
             place = {"x": column * width, "y": top, "w": width, "h": height}
-            panels.append({"id": len(panels) + 1, "gridPos": place, **_panel(**panel)})
+            queries = {key: for_schedulers(cluster, q) for key, q in panel["queries"].items()}
+            made = _panel(**panel | {"queries": queries})
+            panels.append({"id": len(panels) + 1, "gridPos": place, **made})
         top += height
     return panels
 

@@ -47,8 +47,8 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    written = node.group.gres_conf if node.has_role("compute") else []
-    if not node.gpus and not written:
+    written = node.group.gres_conf if node.runs_slurm_jobs else []
+    if not node.offered_gpus and not written:
         return
     yield _stop_before_retiring(node)
     if _has_mig(node):
@@ -81,7 +81,7 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
     """The controller restarts first, and would drain a slurmd that still offers fewer cards."""
     cards, slurmd = observed.paths.get("/etc/rackwright/gpus.json"), observed.units.get(_SLURMD)
     # Its text is read only if it differs.
-    if node.gpus and cards and cards.text is not None and slurmd and slurmd.active:
+    if node.offered_gpus and cards and cards.text is not None and slurmd and slurmd.active:
         yield Task("other GPUs", Phase.RETIRE, (), lambda _: [_STOP])
 
 

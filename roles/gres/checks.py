@@ -7,7 +7,7 @@ from rackwright.verify.asking import ask
 from rackwright.verify.scope import on
 
 
-@on(lambda cluster, node: node.gpus)
+@on(lambda cluster, node: node.offered_gpus)
 def test_slurm_offers_every_gpu(host: Host, node: Node) -> None:
     gres = ask(host, "sinfo fails", "sinfo -ahN -n %s -o %s", node.name, "%G")
     found, wanted = parse_gpus(gres), dict(node.gpu_counts)

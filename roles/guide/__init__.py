@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.model.access import first_with_role
+from rackwright.model.access import is_for_people
 from rackwright.model.guide import GUIDE_FOLDER, Guide
 from rackwright.resources import Action, Command, File, Phase, Resource, Service, Task
 from rackwright.roles.guide.pages import pages
@@ -13,19 +13,15 @@ SECTIONS = {"guide": Guide}
 UNIT = "rackwright-guide"
 
 
-def has_guide(cluster: Cluster, node: Node) -> bool:
-    """With no login node, people use the head."""
-    return node.has_role("login") if first_with_role(cluster, "login") else node is cluster.head
-
-
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    yield File("/usr/local/bin/gpus", shipped("show_gpus.py"), 0o755)
-    if not has_guide(cluster, node):
+    if node.has_slurm:
+        yield File("/usr/local/bin/gpus", shipped("show_gpus.py"), 0o755)
+    if not is_for_people(cluster, node):
         return
     files = pages(cluster)
     yield from (File(f"{GUIDE_FOLDER}/{name}", text) for name, text in files.items())
     port = cluster.section(Guide).port
-    banner = template(__file__, "banner.j2", name=cluster.name, folder=GUIDE_FOLDER, port=port)
+    banner = template(__file__, "banner.j2", cluster=cluster, folder=GUIDE_FOLDER, port=port)
     yield File("/etc/motd.d/rackwright", banner)
     if port:
         unit = template(__file__, "unit.j2", folder=GUIDE_FOLDER, port=port)

@@ -65,7 +65,7 @@ def _facts(cluster: Cluster) -> dict[str, Any]:
         "folder": GUIDE_FOLDER,
         "ssh_config": ssh_config(cluster, "YOUR-NAME"),
         "has_gateway": bool(first_with_role(cluster, "gateway")),
-        "groups": [node for node in cluster.group_leaders if node.has_role("compute")],
+        "groups": [node for node in cluster.group_leaders if node.runs_slurm_jobs],
         "gres": where + ("--gres=gpu:1" if with_gpus else "--ntasks=1"),
         "has_gpus": bool(with_gpus),
         "gres_name": gres_name,

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
+from rackwright.model.kubernetes import TOOL
 from rackwright.resources import Directory, File, Phase, Resource, Service, SlurmSetting
 from rackwright.roles.health import steps
 from rackwright.templates import HEADER, shipped, template
@@ -25,8 +26,12 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Directory(STEPS)
     yield from steps.declare(cluster, node)
     yield File(PROGRAM, shipped("node-health.sh"), 0o755)
-    prolog = f"#!/bin/sh\n{HEADER}exec {PROGRAM} --before-job {shlex.quote(node.name)}\n"
-    yield File("/etc/slurm/prolog.d/10-health", prolog, 0o755, phase=Phase.DATA)
+    if node.runs_pods:
+        cordons = template(__file__, "kubernetes.sh.j2", tool=TOOL)
+        yield File("/etc/rackwright/health-scheduler.sh", cordons)
+    else:
+        prolog = f"#!/bin/sh\n{HEADER}exec {PROGRAM} --before-job {shlex.quote(node.name)}\n"
+        yield File("/etc/slurm/prolog.d/10-health", prolog, 0o755, phase=Phase.DATA)
     service = template(__file__, "service.j2", program=PROGRAM, node=node.name)
     yield File(f"/etc/systemd/system/{UNIT}.service", service)
     yield File(f"/etc/systemd/system/{UNIT}.timer", template(__file__, "timer.j2"))

@@ -24,6 +24,7 @@ class Health(Section):
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     health = cluster.section(Health)
     applies = {
+        "scratch-space": node.runs_slurm_jobs,
         "gpus": node.gpus,
         "fabric-manager": nvlink_switch(node),
         "infiniband": node.group.infiniband is not None,
@@ -39,7 +40,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if health.ignore_xids:
         yield File("/etc/rackwright/ignored-xids.json", f"{json.dumps(health.ignore_xids)}\n")
     # On a divided card, the numbers that Slurm gives a prolog are not those of cards.
-    if not any(gpus.mig or gpus.shards for gpus in node.gpus):
+    if node.runs_slurm_jobs and not any(gpus.mig or gpus.shards for gpus in node.gpus):
         program = f"{LIBRARY}/clear-gpus"
         yield File(program, launcher("gpu_watch.leftovers", "clear"), 0o755)
         for hook in ("prolog", "epilog"):

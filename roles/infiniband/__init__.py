@@ -23,7 +23,7 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    if topology := _topology(cluster):
+    if node.has_slurm and (topology := _topology(cluster)):
         yield File("/etc/slurm/topology.conf", topology, restarts=("slurmctld", "slurmd"))
     if _locks_memory(cluster):
         yield File("/etc/security/limits.d/60-rackwright-memlock.conf", HEADER + _MEMLOCK)
@@ -41,7 +41,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def validate(cluster: Cluster) -> Iterator[Problem]:
     for node in cluster.group_leaders:
         place: KeyPath = ("nodes", node.group_index)
-        if _topology(cluster) and node.has_role("compute") and not node.group.switch:
+        if _topology(cluster) and node.runs_slurm_jobs and not node.group.switch:
             cause = "other compute nodes name their switch, and Slurm needs all or none"
             yield Problem(place, cause, "add switch:", needs_all_nodes=True)
     yield from second_addresses(

@@ -21,7 +21,7 @@ def test_ipoib_has_its_address(host: Host, node: Node) -> None:
     assert f" {address}/" in found, f"{name} is down, or lacks {address}"
 
 
-@on(lambda cluster, node: node.has_role("compute") and node.group.switch)
+@on(lambda cluster, node: node.runs_slurm_jobs and node.group.switch)
 def test_slurm_knows_the_nodes_switch(host: Host, node: Node) -> None:
     said = ask(host, "the controller does not answer", "scontrol show topology")
     assert f"SwitchName={node.group.switch} " in said, f"Slurm has no switch {node.group.switch}"

@@ -77,7 +77,7 @@ def _newcomers(cluster: Cluster, node: Node, ldap: Ldap) -> Iterator[Resource]:
         yield File("/etc/rackwright/ldap-homes.json", change_folders(node, place, steps).stdin)
         apply = f"python3 -IS {LIBRARY}/keep_folders.py apply </etc/rackwright/ldap-homes.json"
         commands.append(f"sh -c '{apply}'")
-    if node is cluster.head and cluster.section(Policy).is_used:
+    if node is cluster.head and node.has_slurm and cluster.section(Policy).is_used:
         commands.append("/usr/local/sbin/slurm-policy apply")
     if commands:
         service = template(__file__, "service.j2", commands=commands)

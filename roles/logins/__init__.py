@@ -44,8 +44,10 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         yield Package("xauth")
         yield sshd_settings(node, "10-rackwright-x11", "X11Forwarding yes\n")
     if needs_a_job(cluster, node):
-        yield Package("slurm-pam")
-        pam = template(__file__, "pam.j2", admins=admin_names(cluster), groups=ADMIN_GROUPS)
+        if node.runs_slurm_jobs:
+            yield Package("slurm-pam")
+        admins = {"admins": admin_names(cluster), "groups": ADMIN_GROUPS}
+        pam = template(__file__, "pam.j2", runs_pods=node.runs_pods, **admins)
         yield Block("/etc/pam.d/sshd", pam, phase=Phase.ACCESS)
         # That method runs PAM in a helper, which would join the job in place of the login.
         text = "UsePAM yes\nKbdInteractiveAuthentication no\n"

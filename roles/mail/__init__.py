@@ -31,10 +31,11 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     }
     yield Package("ca-certificates")
     yield File(MAIL_PROGRAM, shipped("send_mail.py"), 0o755)
-    yield File("/etc/rackwright/mail.json", json.dumps(settings, indent=1), 0o640, group="slurm")
+    sender = "slurm" if node.has_slurm else "root"
+    yield File("/etc/rackwright/mail.json", json.dumps(settings, indent=1), 0o640, group=sender)
     if mail.login:
         password = (Secret("mail_password", generated=False),)
-        yield File("/etc/rackwright/mail-password", password, 0o640, group="slurm")
+        yield File("/etc/rackwright/mail-password", password, 0o640, group=sender)
 
     def welcome(record: str | None) -> Iterator[Action]:
         done = set((record or "").split())

@@ -15,7 +15,7 @@ def requeues_on_exit(cluster: Cluster) -> bool:
 
 def wanted(cluster: Cluster) -> dict[str, Any]:
     policy = cluster.section(Policy)
-    has_gpus = any(node.gpus for node in cluster.group_leaders)
+    has_gpus = any(node.offered_gpus for node in cluster.group_leaders)
     preempts = "borrowed" if policy.lends else ""
     cap = f"gres/gpu={policy.guaranteed_gpus}" if policy.guaranteed_gpus else ""
     # tend_borrowers.py ends a job when its grace is over; Slurm is the backstop.

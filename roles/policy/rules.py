@@ -26,6 +26,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
                 f"policy: bills GPUs by type, and those of {node.name} have none",
                 "add type:; jobs that ask for --gres=gpu:N still get them",
             )
+    types |= {gpus.type for node in cluster.pod_nodes for gpus in node.gpus}
     for kind in policy.gpu_weights.keys() - types:
         place, cause = ("policy", "gpu_weights", kind), f"there is no GPU of type {kind}"
         yield Problem(place, cause, suggest(kind, types), needs_all_nodes=True)
@@ -45,6 +46,7 @@ def _guarantee(cluster: Cluster, policy: Policy) -> Iterator[Problem]:
         return
     place, users = ("policy", "guaranteed_gpus"), len(cluster.inventory.users)
     gpus = sum(node.offered_gpus for node in cluster.compute_nodes)
+    gpus += sum(node.gpu_count for node in cluster.pod_nodes)
     if not gpus:
         yield Problem(place, "the cluster has no GPUs", "delete it", needs_all_nodes=True)
     elif each * max(1, users) > gpus:

@@ -16,6 +16,7 @@ from rackwright.model.monitoring import (
     PROMETHEUS,
     Alerts,
     Monitoring,
+    for_schedulers,
     monitoring_of,
 )
 from rackwright.model.units import DAY, MINUTE, UNLIMITED
@@ -42,7 +43,11 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     config, web = f"{FOLDER}/prometheus.yml", f"{FOLDER}/prometheus-web.yml"
     # A reload keeps the alerts that are open.
     yield File(config, as_json(_config(cluster, monitoring)), 0o640, group=UNIT, reloads=(UNIT,))
-    yield File(f"{FOLDER}/rules.yml", rules(monitoring.alerts), reloads=(UNIT,))
+    text = for_schedulers(cluster, rules(monitoring.alerts))
+    if cluster.pod_nodes:
+        text = text.replace('name="slurmd.service"', 'name=~"(slurmd|kubelet|containerd).service"')
+        text = text.replace("the Slurm or GPU metrics", "the scheduler's or GPU metrics")
+    yield File(f"{FOLDER}/rules.yml", text, reloads=(UNIT,))
     yield File(web, web_config(cluster.name, MONITORING), 0o640, group=UNIT)
     yield File(f"{FOLDER}/password", (MONITORING,), 0o600)
     yield File(ASK_PROGRAM, shipped("ask_prometheus.py"), 0o755)
@@ -94,7 +99,7 @@ def _config(cluster: Cluster, monitoring: Monitoring) -> dict[str, object]:
             for theirs, ours in _FROM_DCGM.items()
         ]
         steps.append({"source_labels": ["UUID"], "target_label": "uuid"})
-        with_gpus = [node for node in cluster.compute_nodes if node.gpus]
+        with_gpus = [node for node in cluster.nodes if node.gpus]
         jobs.append(_job("dcgm", with_gpus, DCGM_PORT) | {"metric_relabel_configs": steps})
     receiver = {"static_configs": [{"targets": [ALERTMANAGER]}]}
     return {

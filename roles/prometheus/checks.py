@@ -28,6 +28,6 @@ def test_prometheus_asks_for_a_login(host: Host) -> None:
 @on(lambda cluster, node: monitoring_of(cluster))
 def test_prometheus_has_the_nodes_metrics(head: Host, cluster: Cluster, node: Node) -> None:
     names = ["node_load1"] + ["gpu_temperature_celsius"] * bool(node.gpus)
-    names += ["slurm_node_state"] * node.has_role("compute")
+    names += [f"{node.group.scheduler}_node_state"] * node.has_role("compute")
     for name in names:
         assert _soon(head, f'{name}{{node="{node.name}"}}'), f"Prometheus has no {name} from here"

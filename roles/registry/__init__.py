@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from rackwright.errors import Problem, suggest
 from rackwright.installing import proxy_variables
 from rackwright.model import Cluster, Node, per_cluster
-from rackwright.model.containers import LOGINS, Containers, Registry
+from rackwright.model.containers import LOGINS, NODES_LOGIN, Containers, Registry, certificate_path
+from rackwright.passwords import REGISTRY_SEED, registry_login
 from rackwright.resources import (
     Action,
     Command,
@@ -34,7 +35,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         return
     server = cluster.by_name[registry.node]
     certificate = _derived("certificate", server.name, server.address)
-    trusted = f"{node.system.certificates['folder']}/rackwright-registry.crt"
+    trusted = certificate_path(node)
     yield File(trusted, (certificate,))
     trust = Action("trust the registry", (Command((node.system.certificates["update"],)),))
     probe = ("openssl", "verify", trusted)
@@ -70,7 +71,7 @@ def _derived(what: str, *arguments: object) -> Secret:
         value: bytes = getattr(credentials, what)(seed, *arguments)
         return value
 
-    return Secret("registry_seed", derive=derive)
+    return Secret(REGISTRY_SEED, derive=derive)
 
 
 @per_cluster
@@ -83,7 +84,7 @@ def _logins(cluster: Cluster) -> list[Resource]:
         shared += [f"machine {host} login {login} password ", password, "\n"]
     resources: list[Resource] = []
     for name in cluster.people if server or shared else ():
-        own = (f"machine {server} login {name} password ", _derived("password", name), "\n")
+        own = (f"machine {server} login {name} password ", registry_login(name), "\n")
         content = (*own, *shared) if server else tuple(shared)
         resources.append(File(f"{LOGINS}/{name}/.credentials", content, 0o400, name, name))
     return resources
@@ -96,7 +97,8 @@ def _server(cluster: Cluster, registry: Registry, certificate: Secret) -> Iterat
     yield File(f"{_CONFIG}/tls.crt", (certificate,), restarts=units)
     yield private(f"{_CONFIG}/tls.key", (_derived("private_key"),), restarts=units)
     # The registry reads this again whenever it changes.
-    yield private(f"{_CONFIG}/htpasswd", (_derived("htpasswd", tuple(cluster.people)),))
+    logins = (*cluster.people, *[NODES_LOGIN] * bool(cluster.pod_nodes))
+    yield private(f"{_CONFIG}/htpasswd", (_derived("htpasswd", logins),))
 
     instances = [(_OWNER, "config", "images", registry.port, "")]
     if cache := registry.cache:

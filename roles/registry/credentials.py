@@ -2,18 +2,13 @@
 
 import datetime
 import functools
-import hmac
 import ipaddress
 
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from rackwright.passwords import bcrypt_hash
-
-
-def password(seed: bytes, user: str) -> bytes:
-    return _bytes_for(seed, f"password {user}")[:20].hex().encode()
+from rackwright.passwords import bcrypt_hash, bytes_for, registry_password
 
 
 @functools.cache
@@ -21,7 +16,7 @@ def htpasswd(seed: bytes, users: tuple[str, ...]) -> bytes:
     lines = []
     for user in users:
         # The lowest cost: these passwords are 160 random bits, and each request checks one.
-        hashed = bcrypt_hash(password(seed, user), _bytes_for(seed, f"salt {user}"), 4)
+        hashed = bcrypt_hash(registry_password(seed, user), bytes_for(seed, f"salt {user}"), 4)
         lines.append(user.encode() + b":" + hashed + b"\n")
     return b"".join(lines)
 
@@ -51,8 +46,4 @@ def certificate(seed: bytes, host: str, address: str | None) -> bytes:
 
 
 def _key(seed: bytes) -> Ed25519PrivateKey:
-    return Ed25519PrivateKey.from_private_bytes(_bytes_for(seed, "tls key"))
-
-
-def _bytes_for(seed: bytes, purpose: str) -> bytes:
-    return hmac.digest(seed, purpose.encode(), "sha256")
+    return Ed25519PrivateKey.from_private_bytes(bytes_for(seed, "tls key"))

@@ -4,17 +4,17 @@ from rackwright.model import Cluster
 from rackwright.model.scratch import Scratch
 from rackwright.templates import LIBRARY
 from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.verify.scope import on, runs_slurm_jobs
 
 
-@on("compute")
+@on(runs_slurm_jobs)
 def test_scratch_has_room(host: Host, cluster: Cluster) -> None:
     folder = cluster.section(Scratch).jobs
     free_blocks = int(ask(host, f"{folder} cannot be read", "stat -f -c %s %s", "%a", folder))
     assert free_blocks > 0, f"{folder} is full"
 
 
-@on(lambda cluster, node: node.has_role("compute") and cluster.section(Scratch).is_purged)
+@on(lambda cluster, node: node.runs_slurm_jobs and cluster.section(Scratch).is_purged)
 def test_the_purge_accepts_its_root(host: Host, cluster: Cluster) -> None:
     opening = "import sys; from purge.guards import open_root; open_root(sys.argv[1])"
     area = str(cluster.section(Scratch).users)

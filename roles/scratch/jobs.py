@@ -27,7 +27,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if fixed:
         # Jobs inherit it from the shell that submits them.
         yield File("/etc/profile.d/rackwright-scratch.sh", f"{HEADER}export SCRATCH={fixed}\n")
-    if not node.has_role("compute"):
+    if not node.runs_slurm_jobs:
         return
     yield from _resources(cluster)
     if scratch.private_tmp:

@@ -19,7 +19,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         return
     profile = template(__file__, "profile.sh.j2", area=scratch.users)
     yield File("/etc/profile.d/rackwright-user-scratch.sh", profile)
-    if not node.has_role("compute"):
+    if not node.runs_slurm_jobs:
         return
     if scratch.users != scratch.path:
         yield Directory(scratch.users, create_only=True)

@@ -34,6 +34,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def validate(cluster: Cluster) -> Iterator[Problem]:
     controller = cluster.head.slurm_release
     for node in cluster.group_leaders:
+        if not node.has_slurm:
+            continue
         release, place = node.slurm_release, _where_release_is_set(node)
         if not release:
             yield Problem(place, f"{node.system.name} has no one Slurm", "set slurm.version")

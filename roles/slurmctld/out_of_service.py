@@ -11,7 +11,7 @@ def tasks(cluster: Cluster, drained: dict[str, str]) -> Iterator[Task]:
     ours = [name for name, reason in drained.items() if reason.startswith(drains.BY_INVENTORY)]
     leaving = []
     if new := cluster.out_of_service.keys() - set(ours):
-        offered = {node.name for p in cluster.partitions.values() for node in cluster.members(p)}
+        offered = {node.name for node in cluster.scheduled_nodes if node.runs_slurm_jobs}
         for name in sorted(new & offered):
             reason = f"Reason={drains.BY_INVENTORY}{cluster.out_of_service[name]}"
             leaving.append(_update(f"take {name} out of service", name, "State=DRAIN", reason))

@@ -27,6 +27,10 @@ def _backup_head(cluster: Cluster) -> Iterator[Problem]:
     if not backups:
         return
     place, backup = ("nodes", backups[-1].group_index, "roles"), backups[0]
+    if not cluster.has_slurm:
+        cause = "a backup head takes over Slurm's controller, and this cluster has no Slurm"
+        yield Problem(place, cause, "take the role away", needs_all_nodes=True)
+        return
     if backups[1:]:
         yield Problem(place, "there is more than one backup-head", "keep the role on one machine")
     if backup.slurm_release != head.slurm_release:

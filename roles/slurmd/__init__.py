@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rackwright import drains
 from rackwright.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import allows_task_prolog
@@ -30,7 +31,7 @@ case $state in *unknown* | *not_responding* | *invalid*) exit 1 ;; esac
 [ -n "$state" ] || scontrol show node "$0"
 """
 # A drain that an admin set is neither replaced nor lifted.
-_REASON = "rackwright: reboot"
+_REASON = drains.FOR_REBOOT
 _DRAIN = f"""
 state=$(sinfo -ahN -n "$0" -O StateComplete:80) || exit
 case $state in *drain*) ;; *) scontrol update NodeName="$0" State=DRAIN Reason="{_REASON}" ;; esac
@@ -55,7 +56,7 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    if not node.has_role("compute"):
+    if not node.runs_slurm_jobs:
         return
     yield Package("slurmd")
     yield Directory(SPOOL, create_only=True)
@@ -92,7 +93,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
-    if not node.has_role("compute"):
+    if not node.runs_slurm_jobs:
         return
     if not observed.has_cgroup_v2:
         yield Blocker(

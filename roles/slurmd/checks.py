@@ -5,7 +5,7 @@ from testinfra.host import Host
 from rackwright.engine.session import HostRun
 from rackwright.model import Node
 from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.verify.scope import on, runs_slurm_jobs
 
 
 def _as_the_controller_sees(host: Host, node: Node) -> dict[str, str]:
@@ -13,7 +13,7 @@ def _as_the_controller_sees(host: Host, node: Node) -> dict[str, str]:
     return dict(re.findall(r"(\w+)=(\S*)", text) + re.findall(r"(?m)^\s*(Reason)=(.*)", text))
 
 
-@on("compute")
+@on(runs_slurm_jobs)
 def test_node_is_in_service(host: Host, node: Node, run: HostRun) -> None:
     ask(host, "slurmd does not answer", "scontrol show slurmd")
     seen = _as_the_controller_sees(host, node)
@@ -27,7 +27,7 @@ def test_node_is_in_service(host: Host, node: Node, run: HostRun) -> None:
     assert not faults, f"the node is {seen['State']}: {seen.get('Reason', 'no reason given')}"
 
 
-@on("compute")
+@on(runs_slurm_jobs)
 def test_slurm_offers_the_cpus_and_memory(host: Host, node: Node) -> None:
     seen = _as_the_controller_sees(host, node)
     for key, wanted in (
@@ -39,7 +39,7 @@ def test_slurm_offers_the_cpus_and_memory(host: Host, node: Node) -> None:
         assert found == str(wanted), f"Slurm has {key}={found}, not {wanted}"
 
 
-@on("compute")
+@on(runs_slurm_jobs)
 def test_jobs_can_be_confined(host: Host) -> None:
     offered = ask(host, "there is no cgroup v2", "cat /sys/fs/cgroup/cgroup.controllers").split()
     missing = {"cpuset", "memory"} - set(offered)

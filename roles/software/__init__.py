@@ -28,7 +28,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     software = cluster.section(Software)
     if software.modules and (tree := _stored_at(cluster, node, software.modules)):
         yield Directory(tree, create_only=True)
-    if software.mpi:
+    if software.mpi and node.has_slurm:
         # PMIx 5 would share job data through files of slurmstepd's, which the job cannot open.
         settings = f"{HEADER}PMIxEnv=PMIX_MCA_gds=hash\n"
         yield File("/etc/slurm/mpi.conf", settings, restarts=("slurmctld", "slurmd"))

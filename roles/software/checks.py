@@ -26,7 +26,7 @@ def test_lmod_searches_the_shared_tree(host: Host, cluster: Cluster) -> None:
     assert tree in searched.split(":"), f"MODULEPATH is {searched}"
 
 
-@on(lambda cluster, node: cluster.section(Software).mpi and serves_users(node))
+@on(lambda cluster, node: cluster.section(Software).mpi and serves_users(node) and node.has_slurm)
 def test_slurm_can_start_mpi_programs(host: Host) -> None:
     listed = ask(host, "srun fails", "srun --mpi=list 2>&1")
     assert "pmix" in listed and "error" not in listed, f"Slurm has no working PMIx: {listed}"

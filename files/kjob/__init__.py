@@ -1,0 +1,1 @@
+"""Managed by rackwright. kjob, with which a researcher runs a job file on Kubernetes."""

@@ -1,0 +1,209 @@
+"""Runs jobs on Kubernetes. A job is a small YAML file, in which only the image is required:
+
+  image: pytorch/pytorch
+  command: cd ~/code && python train.py
+  mounts: [/nas]      # beside your home; /nas:/data:ro works too
+  gpus: 1
+  gpu_type: a6000
+  cpus: 8             # these two default to the share of your GPUs
+  memory: 32G
+  ports: [8888]
+
+The other keys are name, env, time and borrow.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+import zlib
+from pathlib import Path
+from typing import Any
+
+from . import jobfile, kubectl, manifest, progress
+from .kubectl import KubectlError
+from .progress import Progress
+from .values import MistakeError, suggest
+
+_POLL_SECONDS = 3
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def _offer() -> Any:
+    return json.loads((kubectl.FOLDER / "offer.json").read_text())
+
+
+def _jobs() -> list[Progress]:
+    return progress.of_all(kubectl.listed("jobs,pods,events"))
+
+
+def _find(name: str) -> Progress:
+    jobs = {job.name: job for job in _jobs()}
+    if name not in jobs:
+        raise MistakeError(f"you have no job {name[:60]!r}", suggest(name, jobs))
+    return jobs[name]
+
+
+def _read(file: Path) -> jobfile.Job:
+    return jobfile.read(file, _offer(), kubectl.account().pw_name)
+
+
+def check(arguments: argparse.Namespace) -> int:
+    """name the mistakes in a job file"""
+    job = _read(arguments.file)
+    print(f"{arguments.file} is fine: {job.gpus} GPUs, {job.cpus:g} CPUs, {job.memory} MiB")
+    return 0
+
+
+def submit(arguments: argparse.Namespace) -> int:
+    """submit a job file, print the job's name, and follow its log"""
+    job, offer, borrows = _read(arguments.file), _offer(), False
+    if job.gpus and offer["lends"] and job.borrow:
+        held = sum(other.gpus for other in _jobs() if not other.is_over and not other.borrows)
+        borrows = held + job.gpus > offer["quota"]
+    made = manifest.build(job, offer, kubectl.account(), borrows)
+    words = ("create", "--validate=false", "--output=json", "--filename=-")
+    name = kubectl.run(*words, stdin=made)["metadata"]["name"]
+    print(name, flush=True)
+    if borrows:
+        say(f"Beyond your {offer['quota']} GPU(s), it borrows: it may be ended and started again.")
+    if job.ports:
+        say(_way_to(name, job.ports))
+    return 0 if arguments.detach else _follow(name)
+
+
+def logs(arguments: argparse.Namespace) -> int:
+    """print a job's log, and follow it until the job ends"""
+    return _follow(arguments.job)
+
+
+def _follow(name: str) -> int:
+    told, shown = None, None
+    try:
+        while True:
+            job = _find(name)
+            if job.has_log and job.pod != shown:
+                say(f"{name} is on {job.node}")
+                command = kubectl.argv("logs", "--follow", job.pod)
+                if not subprocess.run(command, check=False).returncode or job.is_over:
+                    shown = job.pod
+                    continue
+            elif job.is_over or job.state == "stuck":
+                say(
+                    f"{name} is {job.state}: {job.detail}"
+                    if job.detail
+                    else f"{name} is {job.state}"
+                )
+                if job.state == "stuck":
+                    say(f"It keeps trying, and keeps its GPUs, until `kjob cancel {name}`.")
+                return int(job.state != "done")
+            elif job.state == "waiting" and job.detail and job.detail != told:
+                say(f"{name} waits: {job.detail}")
+                told = job.detail
+            time.sleep(_POLL_SECONDS)
+    except KeyboardInterrupt:
+        say(f"\n{name} goes on. `kjob logs {name}` follows it, and `kjob cancel {name}` ends it.")
+        return 130
+
+
+def list_jobs(arguments: argparse.Namespace) -> int:
+    """list your jobs, and say why they wait"""
+    jobs = _jobs()
+    if arguments.json:
+        print(json.dumps([job._asdict() for job in jobs], indent=1))
+        return 0
+    rows = [("JOB", "STATE", "GPUS", "NODE", "")]
+    rows += [
+        (j.name, j.state, f"{j.gpus}{' borrowed' * j.borrows}", j.node, j.detail) for j in jobs
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
+    return 0
+
+
+def cancel(arguments: argparse.Namespace) -> int:
+    """end jobs, and delete them with their logs"""
+    names = [job.name for job in _jobs()]
+    for name in set(arguments.jobs) - set(names):
+        raise MistakeError(f"you have no job {name[:60]!r}", suggest(name, names))
+    kubectl.run("delete", "jobs", "--wait=false", "--", *arguments.jobs)
+    print(f"cancelled {', '.join(arguments.jobs)}")
+    return 0
+
+
+def ports(arguments: argparse.Namespace) -> int:
+    """say how to reach a job's ports from your own computer"""
+    print(_way_to(arguments.job, _ports_of(_find(arguments.job))))
+    return 0
+
+
+def forward(arguments: argparse.Namespace) -> int:
+    """connect a job's ports to this machine, until Ctrl-C"""
+    job = _find(arguments.job)
+    pairs = [f"{_relay(job.name, port)}:{port}" for port in _ports_of(job)]
+    if job.state != "running":
+        raise MistakeError(f"{job.name} is not running", "see `kjob list`")
+    os.execvp("kubectl", kubectl.argv("port-forward", "--address=127.0.0.1", job.pod, *pairs))
+
+
+def _ports_of(job: Progress) -> list[int]:
+    if not job.ports:
+        raise MistakeError(f"{job.name} has no ports", "list them under ports: in its file")
+    return job.ports
+
+
+def _relay(name: str, port: int) -> int:
+    """Everybody shares the login node's ports."""
+    return 20_000 + (zlib.crc32(f"{os.getuid()} {name}".encode()) + port) % 12_000
+
+
+def _way_to(name: str, numbers: list[int]) -> str:
+    tunnels = " ".join(f"-L {port}:127.0.0.1:{_relay(name, port)}" for port in numbers)
+    return (
+        f"Once it runs, on your own computer:\n  ssh -t {tunnels} {_offer()['cluster']} "
+        f"kjob forward {name}\nThen open {', '.join(f'http://localhost:{n}' for n in numbers)}"
+    )
+
+
+def _parser() -> argparse.ArgumentParser:
+    raw = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(prog="kjob", description=__doc__, formatter_class=raw)
+    verbs = parser.add_subparsers(required=True, metavar="COMMAND")
+    for verb in (submit, check, list_jobs, logs, cancel, ports, forward):
+        one = verbs.add_parser(verb.__name__.removesuffix("_jobs"), help=verb.__doc__)
+        one.set_defaults(run=verb)
+        if verb in (submit, check):
+            one.add_argument("file", type=Path)
+        elif verb in (logs, ports, forward):
+            one.add_argument("job")
+    verbs.choices["submit"].add_argument(
+        "-d", "--detach", action="store_true", help="do not follow"
+    )
+    verbs.choices["list"].add_argument("--json", action="store_true")
+    verbs.choices["cancel"].add_argument("jobs", nargs="+")
+    return parser
+
+
+def main() -> int:
+    arguments = _parser().parse_args()
+    try:
+        if not kubectl.config().exists():
+            cause = f"{kubectl.account().pw_name} has no namespace in Kubernetes"
+            raise MistakeError(cause, "ask the admins to list you in the inventory")
+        return int(arguments.run(arguments))
+    except (MistakeError, jobfile.JobFileError) as error:
+        say(f"error: {error}")
+        return 2
+    except KubectlError as error:
+        say(f"error: {error}\n  fix: try again, or tell the admins")
+        return 1
+    except (KeyboardInterrupt, BrokenPipeError):
+        return 130

@@ -1,0 +1,68 @@
+"""Turns a job file into Kubernetes's Job."""
+
+from __future__ import annotations
+
+import pwd
+from typing import Any
+
+from .jobfile import Job
+
+GPU, BORROWED = "nvidia.com/gpu", "borrowed"
+_KEPT_SECONDS = 7 * 86_400
+
+
+def _literal(text: str) -> str:
+    """Kubernetes would expand $(NAME), and halve $$."""
+    return text.replace("$", "$$")
+
+
+def build(job: Job, offer: dict[str, Any], account: pwd.struct_passwd, borrows: bool) -> Any:
+    user, claims = account.pw_name, offer["volumes"][account.pw_name]
+    mounts = [{"name": claims[p], "mountPath": at, "readOnly": ro} for p, at, ro in job.mounts]
+    volumes: list[dict[str, Any]] = [
+        {"name": claim, "persistentVolumeClaim": {"claimName": claim}}
+        for claim in dict.fromkeys(claims[path] for path, _, _ in job.mounts)
+    ]
+    # The usual 64 MiB of /dev/shm are too few for PyTorch's data loaders.
+    for name, path, kind in (("0-scratch", "/scratch", ""), ("0-shm", "/dev/shm", "Memory")):
+        volumes.append({"name": name, "emptyDir": {"medium": kind}})
+        mounts.append({"name": name, "mountPath": path})
+    home = next((at for path, at, _ in job.mounts if path == f"/home/{user}"), "/scratch")
+    env = {"HOME": home, "USER": user, "LOGNAME": user, "SCRATCH": "/scratch", **job.env}
+    limits = {"cpu": f"{round(job.cpus * 1000)}m", "memory": f"{job.memory}Mi"}
+    container = {
+        "name": "job",
+        "image": job.image,
+        "command": list(map(_literal, job.command)),
+        "env": [{"name": name, "value": _literal(value)} for name, value in env.items()],
+        "ports": [{"containerPort": port} for port in job.ports],
+        "resources": {"limits": {**limits, **({GPU: str(job.gpus)} if job.gpus else {})}},
+        "volumeMounts": mounts,
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    who = {"runAsUser": account.pw_uid, "runAsGroup": account.pw_uid, "runAsNonRoot": True}
+    pod = {
+        "containers": [container],
+        "volumes": volumes,
+        "securityContext": {**who, "seccompProfile": {"type": "RuntimeDefault"}},
+        "nodeSelector": {"rackwright/gpu-type": job.gpu_type} if job.gpu_type else {},
+        "priorityClassName": BORROWED if borrows else "" if job.gpus else "no-gpu",
+        "terminationGracePeriodSeconds": offer["grace"] if borrows else 30,
+        "activeDeadlineSeconds": job.time or None,
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+    }
+    # A job that is preempted, or loses its node, starts again. One that fails does not.
+    again = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"generateName": f"{job.name}-"},
+        "spec": {
+            "backoffLimit": 0,
+            "podFailurePolicy": {"rules": [again]},
+            "ttlSecondsAfterFinished": _KEPT_SECONDS,
+            "template": {"spec": pod},
+        },
+    }

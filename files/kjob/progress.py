@@ -1,0 +1,91 @@
+"""Says how far a job has come and why it waits, from its objects."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from .manifest import BORROWED, GPU
+
+_CANNOT_START = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainer")
+
+
+class Progress(NamedTuple):
+    name: str
+    state: str  # waiting, stuck, running, done or failed
+    detail: str
+    gpus: int
+    borrows: bool
+    ports: list[int]
+    pod: str = ""
+    node: str = ""
+    has_log: bool = False
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in ("done", "failed")
+
+
+def of_all(items: list[Any]) -> list[Progress]:
+    """``items`` are jobs, pods and events. The oldest job comes first."""
+    items = sorted(items, key=lambda item: item["metadata"]["creationTimestamp"])
+    pods, warnings = {}, {}
+    for item in items:
+        if item["kind"] == "Pod":
+            pods.update({ref["uid"]: item for ref in item["metadata"].get("ownerReferences", ())})
+        elif item["kind"] == "Event" and item.get("type") == "Warning":
+            warnings[item["involvedObject"].get("uid")] = item.get("message", "")
+    jobs = (item for item in items if item["kind"] == "Job")
+    return [_of(job, pods.get(job["metadata"]["uid"]), warnings) for job in jobs]
+
+
+def _of(job: Any, pod: Any, warnings: dict[str, str]) -> Progress:
+    spec = job["spec"]["template"]["spec"]
+    first = spec["containers"][0]
+    facts = {
+        "gpus": int(first.get("resources", {}).get("limits", {}).get(GPU, 0)),
+        "borrows": spec.get("priorityClassName") == BORROWED,
+        "ports": [port["containerPort"] for port in first.get("ports", ())],
+    }
+    ends = {c["type"] for c in job["status"].get("conditions", ()) if c["status"] == "True"}
+    if pod is None:
+        outcome = "done" if "Complete" in ends else "failed" if "Failed" in ends else "waiting"
+        said = warnings.get(job["metadata"]["uid"], "") if outcome == "waiting" else ""
+        return Progress(job["metadata"]["name"], outcome, _in_plain_words(said), **facts)
+    states = [item["state"] for item in pod["status"].get("containerStatuses", ())] or [{}]
+    state, detail = _of_pod(pod, states[0], warnings.get(pod["metadata"]["uid"], ""))
+    where = {"pod": pod["metadata"]["name"], "node": pod["spec"].get("nodeName", "")}
+    has_log = "running" in states[0] or "containerID" in states[0].get("terminated", {})
+    return Progress(job["metadata"]["name"], state, detail, **facts, **where, has_log=has_log)
+
+
+def _of_pod(pod: Any, container: Any, warning: str) -> tuple[str, str]:
+    status = pod["status"]
+    conditions = {item["type"]: item for item in status.get("conditions", ())}
+    if status["phase"] == "Succeeded":
+        return "done", ""
+    if (lost := conditions.get("DisruptionTarget", {})).get("status") == "True":
+        return "waiting", f"it will start again: {lost.get('message', '')}"
+    if status.get("reason") == "DeadlineExceeded":
+        return "failed", "its time ran out"
+    if ended := container.get("terminated"):
+        if ended.get("reason") == "OOMKilled":
+            return "failed", "it used more memory than it asked for"
+        if ended["exitCode"]:
+            return "failed", ended.get("message") or f"exit status {ended['exitCode']}"
+    if status["phase"] == "Failed":
+        return "failed", status.get("message", "")
+    if status["phase"] == "Running":
+        return "running", ""
+    waiting = container.get("waiting", {})
+    if waiting.get("reason", "").startswith(_CANNOT_START):
+        return "stuck", waiting.get("message", waiting["reason"])
+    if "nodeName" in pod["spec"]:
+        return "waiting", warning if "MountVolume" in warning else "it is starting"
+    return "waiting", conditions.get("PodScheduled", {}).get("message", "").partition(". ")[0]
+
+
+def _in_plain_words(refusal: str) -> str:
+    _, is_quota, figures = refusal.partition("exceeded quota: gpus, ")
+    return (
+        f"over your GPU quota ({figures.replace(f'requests.{GPU}=', '')})" if is_quota else refusal
+    )

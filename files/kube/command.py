@@ -1,0 +1,78 @@
+"""The verbs of rackwright-kube."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+
+from . import api, cordons, ledger, objects, pods, state
+
+
+def plan(_: argparse.Namespace) -> None:
+    """Lists how the API's objects differ from the inventory."""
+    for summary, _step in objects.steps():
+        print(summary)
+
+
+def apply(_: argparse.Namespace) -> None:
+    """Makes them match."""
+    for _summary, step in objects.steps():
+        step()
+
+
+def drain(arguments: argparse.Namespace) -> None:
+    """Lets no new pod start on the nodes. With --gently, an earlier reason stays."""
+    for name in arguments.nodes:
+        if not arguments.gently or cordons.reason_of(cordons.get(name)) is None:
+            cordons.set_to(name, arguments.reason)
+
+
+def resume(arguments: argparse.Namespace) -> None:
+    """Lets them start again."""
+    for name in arguments.nodes:
+        if (cordons.reason_of(cordons.get(name)) or "").startswith(arguments.only):
+            cordons.set_to(name, None)
+
+
+def drains(arguments: argparse.Namespace) -> None:
+    """Prints NODE|drained|REASON for each node that is."""
+    for node in (
+        map(cordons.get, arguments.nodes) if arguments.nodes else api.items("/api/v1/nodes")
+    ):
+        reason = cordons.reason_of(node)
+        print(
+            node["metadata"]["name"], "open" if reason is None else "drained", reason or "", sep="|"
+        )
+
+
+def jobs(_: argparse.Namespace) -> None:
+    """Prints each user's pod that has a node, and that node."""
+    for pod in pods.unfinished():
+        if node := pod["spec"].get("nodeName"):
+            print(f"{pod['metadata']['namespace']}/{pod['metadata']['name']}", node)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="rackwright-kube")
+    verbs = parser.add_subparsers(required=True, metavar="VERB")
+    for verb in (plan, apply, drain, resume, drains, jobs):
+        verbs.add_parser(verb.__name__, help=verb.__doc__).set_defaults(run=verb)
+    verbs.choices["drain"].add_argument("--gently", action="store_true")
+    verbs.choices["drain"].add_argument("reason")
+    verbs.choices["resume"].add_argument("--only", default="", metavar="REASON")
+    for name in ("drain", "resume", "drains"):
+        verbs.choices[name].add_argument("nodes", nargs="*")
+    for name, run in {
+        "state": lambda _: print(json.dumps(state.now())),
+        "metrics": lambda _: print(*state.metrics(), sep="\n"),
+        "holders": lambda _: print(*pods.holders(), sep="\n"),
+        "record": lambda _: ledger.record(),
+        "wait": lambda _: cordons.wait_until_ready(),
+    }.items():
+        verbs.add_parser(name).set_defaults(run=run)
+    arguments = parser.parse_args()
+    try:
+        arguments.run(arguments)
+    except (api.ApiError, OSError) as error:
+        sys.exit(str(error))

@@ -1,0 +1,61 @@
+"""Drains as Slurm means them: no new pod starts, none is evicted, and the reason is kept."""
+
+from __future__ import annotations
+
+import socket
+import time
+from pathlib import Path
+
+from . import api
+from .api import Object
+
+REASON = "rackwright/reason"
+BY_INVENTORY = "rackwright out of service: "
+_READY = Path("/var/lib/rackwright/kubeadm.ready")
+
+
+def get(name: str) -> Object:
+    return dict(api.ask("GET", f"/api/v1/nodes/{name}"))
+
+
+def reason_of(node: Object) -> str | None:
+    """None unless it is cordoned."""
+    if not node["spec"].get("unschedulable"):
+        return None
+    return str(node["metadata"].get("annotations", {}).get(REASON, "kubectl cordon"))
+
+
+def set_to(name: str, reason: str | None) -> None:
+    patch = {
+        "metadata": {"annotations": {REASON: reason}},
+        "spec": {"unschedulable": reason is not None},
+    }
+    api.ask("PATCH", f"/api/v1/nodes/{name}", patch, api.MERGE)
+
+
+def conditions(node: Object) -> dict[str, Object]:
+    return {item["type"]: item for item in node.get("status", {}).get("conditions", ())}
+
+
+def offered_gpus(node: Object) -> int:
+    return int(node.get("status", {}).get("allocatable", {}).get("nvidia.com/gpu", 0))
+
+
+def wait_until_ready(seconds: int = 900) -> None:
+    """For a node that has just joined: its kubelet is ready, and its GPUs are on offer."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            node = get(socket.gethostname())
+            ready = conditions(node).get("Ready", {"message": "the kubelet has not reported"})
+            if ready.get("status") != "True":
+                raise api.ApiError(ready["message"])
+            if "rackwright/gpu-type" in node["metadata"]["labels"] and not offered_gpus(node):
+                raise api.ApiError("no GPU is on offer: see the pods of nvidia-device-plugin")
+        except api.ApiError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(5)
+        else:
+            _READY.touch()
+            return

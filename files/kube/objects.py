@@ -1,0 +1,112 @@
+"""Makes the API's objects match objects.json. A namespace is never deleted: it holds users' work."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from . import api, cordons
+from .api import Object
+
+LABEL, DIGEST = "app.kubernetes.io/managed-by", "rackwright/digest"
+_ADMISSION, _ACCESS = "admissionregistration.k8s.io/v1", "rbac.authorization.k8s.io/v1"
+# In the order of their making: nobody gets access before every limit is there.
+KINDS = {
+    "Node": ("v1", "nodes"),
+    "RuntimeClass": ("node.k8s.io/v1", "runtimeclasses"),
+    "DaemonSet": ("apps/v1", "daemonsets"),
+    "PriorityClass": ("scheduling.k8s.io/v1", "priorityclasses"),
+    "ValidatingAdmissionPolicy": (_ADMISSION, "validatingadmissionpolicies"),
+    "ValidatingAdmissionPolicyBinding": (_ADMISSION, "validatingadmissionpolicybindings"),
+    "Namespace": ("v1", "namespaces"),
+    "ResourceQuota": ("v1", "resourcequotas"),
+    "LimitRange": ("v1", "limitranges"),
+    "PersistentVolume": ("v1", "persistentvolumes"),
+    "PersistentVolumeClaim": ("v1", "persistentvolumeclaims"),
+    "ClusterRole": (_ACCESS, "clusterroles"),
+    "RoleBinding": (_ACCESS, "rolebindings"),
+}
+_TAINT = {"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}
+
+Step = tuple[str, Callable[[], object]]
+
+
+def path_of(kind: str, namespace: str = "", name: str = "") -> str:
+    version, plural = KINDS[kind]
+    parts = ["/api" if version == "v1" else "/apis", version]
+    parts += ["namespaces", namespace] if namespace else []
+    return "/".join(filter(None, [*parts, plural, name]))
+
+
+def holds(wanted: Any, found: Any) -> bool:
+    """The server adds fields of its own, and leaves out those that are empty."""
+    if found is None:
+        return not wanted
+    if isinstance(wanted, dict):
+        return all(holds(value, found.get(key)) for key, value in wanted.items())
+    if isinstance(wanted, list):
+        return len(wanted) == len(found) and all(map(holds, wanted, found))
+    return bool(wanted == found)
+
+
+def marked(manifest: Object) -> Object:
+    """The digest shows a field that has left the inventory, which `holds` cannot."""
+    metadata = dict(manifest["metadata"])
+    digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()[:16]
+    metadata["labels"] = {**metadata.get("labels", {}), LABEL: "rackwright"}
+    metadata["annotations"] = {**metadata.get("annotations", {}), DIGEST: digest}
+    return {**manifest, "metadata": metadata}
+
+
+def steps() -> Iterator[Step]:
+    manifests = list(map(marked, json.loads((api.FOLDER / "objects.json").read_text())))
+    unwanted = []
+    for kind in KINDS:
+        listed = api.items(f"{path_of(kind)}?labelSelector={LABEL}%3Drackwright")
+        live = {_key(item): item for item in listed}
+        for manifest in (manifest for manifest in manifests if manifest["kind"] == kind):
+            key = _key(manifest)
+            found = live.pop(key, None)
+            if found is None or not holds(manifest, {**manifest, **found}):
+                path = f"{path_of(kind, *key)}?fieldManager=rackwright&force=true"
+                apply = functools.partial(api.ask, "PATCH", path, manifest, api.APPLY)
+                yield f"{'change' if found else 'make'} {_title(kind, key)}", apply
+        if kind == "Node":
+            yield from _node_steps()
+        if kind != "Namespace":
+            leaving = (k for k, item in live.items() if "deletionTimestamp" not in item["metadata"])
+            unwanted += [(kind, key) for key in leaving]
+    for kind, key in reversed(unwanted):
+        delete = functools.partial(api.ask, "DELETE", path_of(kind, *key))
+        yield f"delete {_title(kind, key)}", delete
+
+
+def _node_steps() -> Iterator[Step]:
+    """Taints and cordons, to which others write too."""
+    site = api.site()
+    for node in api.items(path_of("Node")):
+        name, taints = node["metadata"]["name"], node["spec"].get("taints", [])
+        is_closed = name not in site["nodes"]
+        if name == site["head"] and is_closed != (_TAINT in taints):
+            others = [taint for taint in taints if taint != _TAINT]
+            patch = {"spec": {"taints": others + [_TAINT] * is_closed}}
+            change = functools.partial(
+                api.ask, "PATCH", path_of("Node", "", name), patch, api.MERGE
+            )
+            yield f"{'close' if is_closed else 'open'} {name} to users' pods", change
+        wanted, reason = site["out_of_service"].get(name), cordons.reason_of(node) or ""
+        if wanted and reason != wanted:
+            yield f"take {name} out of service", functools.partial(cordons.set_to, name, wanted)
+        elif not wanted and reason.startswith(cordons.BY_INVENTORY):
+            yield f"return {name} to service", functools.partial(cordons.set_to, name, None)
+
+
+def _key(item: Object) -> tuple[str, str]:
+    return item["metadata"].get("namespace", ""), item["metadata"]["name"]
+
+
+def _title(kind: str, key: tuple[str, str]) -> str:
+    return f"{kind} {'/'.join(filter(None, key))}"

@@ -1,0 +1,50 @@
+"""What pods run on: containerd, NVIDIA's runtime, the way to images, and the pods' network."""
+
+from collections.abc import Iterator
+
+from rackwright.installing import proxy_variables
+from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.containers import Registry, certificate_path, registry_address
+from rackwright.model.kubernetes import Kubernetes, is_member
+from rackwright.resources import File, Package, Resource, Service
+from rackwright.roles.containerd import network
+from rackwright.templates import HEADER, LIBRARY, shipped, template
+
+UNIT = "containerd"
+RUNTIME = f"{LIBRARY}/runc-as-user"
+_HOSTS = "/etc/containerd/certs.d"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    if not is_member(cluster, node):
+        return
+    yield Package("pod-runtime")
+    yield File(RUNTIME, shipped("runc-as-user.sh"), 0o755)
+    yield File(f"{LIBRARY}/set-groups", shipped("set_groups.py"), 0o755)
+    config = template(__file__, "config.toml.j2", runtime=RUNTIME, hosts=_HOSTS)
+    # Containers outlast a restart.
+    yield File("/etc/containerd/config.toml", config, restarts=(UNIT,))
+    for registry, (url, is_the_sites) in _mirrors(cluster).items():
+        trust = f'ca = "{certificate_path(node)}"\n' * is_the_sites
+        yield File(f"{_HOSTS}/{registry}/hosts.toml", f'{HEADER}server = "{url}"\n{trust}')
+    if variables := proxy_variables(cluster):
+        if registry_node := cluster.section(Registry).node:
+            variables["no_proxy"] += f",{registry_node}"
+        lines = "".join(f'Environment="{k}={v}"\n' for k, v in variables.items())
+        text = f"{HEADER}[Service]\n{lines.replace('%', '%%')}"
+        yield File(f"/etc/systemd/system/{UNIT}.service.d/rackwright.conf", text, restarts=(UNIT,))
+    yield Service(UNIT, needs_drain=True)
+    yield from network.declare(cluster, node)
+
+
+@per_cluster
+def _mirrors(cluster: Cluster) -> dict[str, tuple[str, bool]]:
+    """By registry: where to pull, and whether that has the certificate of the site's registry."""
+    mirrors, registry = {}, cluster.section(Registry)
+    if address := registry_address(cluster):
+        mirrors[address] = f"https://{address}", True
+        if cache := registry.cache:
+            upstream = cache.upstream.split("/")[2].removeprefix("registry-1.")
+            mirrors[upstream] = f"https://{registry.node}:{cache.port}", True
+    listed = cluster.section(Kubernetes).image_mirrors
+    return mirrors | {name: (url, False) for name, url in listed.items()}

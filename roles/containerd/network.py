@@ -1,0 +1,42 @@
+"""Each node has a subnet for its pods, and a plain route to every other node's."""
+
+import json
+from collections.abc import Iterator
+
+from rackwright import daemons
+from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.kubernetes import FOLDER, Kubernetes, members, pod_subnet
+from rackwright.resources import File, Resource
+from rackwright.templates import HEADER, LIBRARY, shipped, template
+
+UNIT = "rackwright-pod-network"
+_PROGRAM = f"{LIBRARY}/pod-network"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    addresses = {"type": "host-local", "subnet": str(pod_subnet(cluster, node))}
+    # Not a bridge: all traffic is routed, and so meets the rules below.
+    link = {"type": "ptp", "ipam": addresses | {"routes": [{"dst": "0.0.0.0/0"}]}}
+    plugins = {"cniVersion": "0.4.0", "name": "pods", "plugins": [link]}
+    yield File("/etc/cni/net.d/10-rackwright.conflist", json.dumps(plugins, indent=1) + "\n")
+    routes = "".join(line for other, line in _routes(cluster).items() if other is not node)
+    yield File(f"{FOLDER}/routes", HEADER + routes, restarts=(UNIT,))
+    yield File(f"{FOLDER}/pods.nft", _rules(cluster), restarts=(UNIT,))
+    yield File(_PROGRAM, shipped("pod-network.sh"), 0o755, restarts=(UNIT,))
+    first = f"ExecStartPre=nft -f {FOLDER}/pods.nft"
+    yield from daemons.own(UNIT, "Keep the pods' routes and rules", f"{_PROGRAM} {FOLDER}", first)
+
+
+@per_cluster
+def _routes(cluster: Cluster) -> dict[Node, str]:
+    return {
+        node: f"route replace {pod_subnet(cluster, node)} via {node.address}\n"
+        for node in members(cluster)
+    }
+
+
+@per_cluster
+def _rules(cluster: Cluster) -> str:
+    nodes = [node.address for node in members(cluster)]
+    pods = cluster.section(Kubernetes).pod_network
+    return template(__file__, "pods.nft.j2", pods=pods, nodes=nodes)

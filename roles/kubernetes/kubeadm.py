@@ -1,0 +1,70 @@
+"""kubeadm's two steps. Each runs once; the certificate authority comes from the secrets."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from rackwright.kubernetes import derived, kubeconfig
+from rackwright.model import Cluster, Node
+from rackwright.model.kubernetes import FOLDER, TOOL, Kubernetes
+from rackwright.observed import Blocker, Observed
+from rackwright.resources import Action, Command, File, Phase, Probe, Resource, unless
+from rackwright.templates import shipped, template
+
+_AUTHORITY = "/etc/kubernetes/pki/ca"
+# Written when kubeadm has finished, with the settings that cannot change from then on.
+DONE = "/var/lib/rackwright/kubeadm"
+_HINT = "`journalctl -u kubelet -u containerd` there says more; mend that, and deploy again"
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    is_head, kubernetes = node is cluster.head, cluster.section(Kubernetes)
+    yield File(f"{_AUTHORITY}.crt", (derived("root"),))
+    if is_head:
+        yield File(f"{_AUTHORITY}.key", (derived("private_key"),), 0o600)
+        admin = (derived("client", "rackwright", "system:masters"),)
+        yield File(f"{FOLDER}/admin.pem", (*admin, derived("private_key", "rackwright")), 0o600)
+    else:
+        # Unlike a token, it lets a node in only under its own name.
+        own = kubeconfig(cluster, f"system:node:{node.name}", "system:nodes")
+        yield File(f"{FOLDER}/join.conf", own, 0o600)
+
+    values = {"cluster": cluster, "node": node, "kubernetes": kubernetes, "folder": FOLDER}
+    config = template(__file__, "kubeadm.yaml.j2", **values)
+    verb, fixed = "init" if is_head else "join", json.dumps(_fixed(cluster, node))
+    run = Command(("sh", "-c", shipped("run-kubeadm.sh"), "-", verb, DONE, fixed), config, 3000)
+    action = Action(f"run kubeadm {verb}", (run,), _HINT)
+    phase = Phase.CONTROLLER if is_head else Phase.SLURMD
+    yield unless("kubeadm", phase, ("cat", DONE), action)
+    version = "grep -hs 'image: .*kube-apiserver' /etc/kubernetes/manifests/*; true"
+    yield Probe("control plane", ("sh", "-c", version))
+    yield Probe("kubelet's login", ("test", "-e", "/etc/kubernetes/kubelet.conf"))
+    # After the head's own task, which makes the object of each node.
+    wait = Action("wait for Kubernetes to take the node", (Command((TOOL, "wait"), timeout=1000),))
+    yield unless("ready", Phase.SLURMD, ("test", "-e", f"{DONE}.ready"), wait)
+
+
+def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    afresh = f"end the pods; on each node run `kubeadm reset` and `rm {DONE}*`; and deploy"
+    is_ours = f"path:{_AUTHORITY}.crt" in observed.manifest.get("managed", ())
+    done = observed.probes["task kubeadm"]
+    if observed.probes["kubelet's login"] is not None and not is_ours and not done:
+        yield Blocker("this machine is in a Kubernetes that rackwright did not set up", afresh)
+    wanted = _fixed(cluster, node)
+    for key, value in json.loads(done or "{}").items():
+        if wanted.get(key, value) != value:
+            cause = f"Kubernetes was set up with {value} as {key}, which cannot change"
+            yield Blocker(cause, f"put it back; or {afresh}")
+    version = cluster.section(Kubernetes).version
+    running = re.search(r":v(\d+\.\d+)", observed.probes["control plane"] or "")
+    if running and running[1] != version:
+        yield Blocker(
+            f"Kubernetes {running[1]} runs here, and the inventory means {version}",
+            f"set kubernetes.version: {running[1]}; or upgrade as docs/kubernetes.md says",
+        )
+
+
+def _fixed(cluster: Cluster, node: Node) -> dict[str, str | None]:
+    networks = cluster.section(Kubernetes).model_dump(include={"pod_network", "service_network"})
+    addresses = {"the head's address": cluster.head.address, "this node's address": node.address}
+    return networks | addresses | {"this node's name": node.name}

@@ -1,0 +1,98 @@
+"""What the head keeps in the API: the nodes with their labels, the device plugin, and the rest."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from rackwright import daemons, drains
+from rackwright.kubernetes import manifests
+from rackwright.model import Cluster, Node
+from rackwright.model.kubernetes import (
+    FOLDER,
+    GPU_TYPE_LABEL,
+    MIXED,
+    TOOL,
+    Kubernetes,
+    gpu_type,
+    members,
+    namespace_of,
+)
+from rackwright.model.policy import Policy
+from rackwright.observed import Blocker, Observed
+from rackwright.resources import (
+    Action,
+    Command,
+    File,
+    KubernetesObjects,
+    Phase,
+    Probe,
+    Resource,
+    Task,
+)
+
+LEDGER = "rackwright-kube-ledger"
+_APPLY = (Command((TOOL, "apply"), timeout=3600),)
+_JOBS = "pods"
+
+
+def contribute(cluster: Cluster) -> Iterator[KubernetesObjects]:
+    if cluster.pod_nodes:
+        yield KubernetesObjects([_node(node) for node in members(cluster)])
+        values = {"image": cluster.section(Kubernetes).device_plugin, "label": GPU_TYPE_LABEL}
+        yield KubernetesObjects(manifests(__file__, "device-plugin.yaml.j2", **values))
+
+
+def declare(cluster: Cluster) -> Iterator[Resource]:
+    objects = [m for _, part in cluster.contributions(KubernetesObjects) for m in part.manifests]
+    lines = ",\n".join(map(json.dumps, objects))
+    yield File(f"{FOLDER}/objects.json", f"[\n{lines}\n]\n")
+    yield File(f"{FOLDER}/site.json", json.dumps(_site(cluster), indent=1) + "\n")
+    # The nodes' objects are there before the nodes join, so none takes a pod unlabelled.
+    yield Task("objects", Phase.GPUS, (TOOL, "plan"), _reconcile)
+    yield Probe(_JOBS, (TOOL, "jobs"))
+    state = "StateDirectory=rackwright-kube"
+    yield from daemons.own(LEDGER, "Record the GPU time of pods", f"{TOOL} record", state)
+
+
+def blockers(cluster: Cluster, observed: Observed) -> Iterator[Blocker]:
+    kept = {node.name for node in cluster.pod_nodes}
+    for line in (observed.probes[_JOBS] or "").splitlines():
+        job, _, node = line.partition(" ")
+        if node not in kept:
+            fix = "put the node back, run `rackwright drain --wait` on it, and then take it out"
+            yield Blocker(f"taking {node} out of Kubernetes would end the job {job}", fix)
+
+
+def _reconcile(plan: str | None) -> Iterator[Action]:
+    if plan is None:
+        yield Action("make Kubernetes's objects match the inventory", _APPLY)
+    elif lines := plan.splitlines():
+        more = f", and {len(lines) - 1} more" if lines[1:] else ""
+        yield Action(f"{lines[0]}{more}", _APPLY)
+
+
+def _node(node: Node) -> dict[str, Any]:
+    labels = {GPU_TYPE_LABEL: gpu_type(node)} if node.runs_pods and node.gpus else {}
+    if labels and labels[GPU_TYPE_LABEL] != MIXED:
+        labels["rackwright/gpu-model"] = node.gpus[0].model
+    if node.has_role("head"):
+        labels["node-role.kubernetes.io/control-plane"] = ""
+    metadata = {"name": node.name, "labels": labels}
+    return {"apiVersion": "v1", "kind": "Node", "metadata": metadata}
+
+
+def _site(cluster: Cluster) -> dict[str, Any]:
+    """For files/kube."""
+    policy = cluster.section(Policy)
+    return {
+        "nodes": {node.name: [gpu_type(node), node.gpu_count] for node in cluster.pod_nodes},
+        "head": cluster.head.name,
+        "out_of_service": {
+            name: drains.BY_INVENTORY + reason for name, reason in cluster.out_of_service.items()
+        },
+        "users": {
+            namespace_of(cluster, name): [name, policy.account_of(person.groups) * policy.is_used]
+            for name, person in cluster.people.items()
+        },
+        "shares": policy.accounts if policy.is_used else {},
+    }

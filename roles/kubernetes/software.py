@@ -1,0 +1,51 @@
+"""kubeadm, kubelet and kubectl: as the project's packages, or as files that the site supplies."""
+
+from collections.abc import Iterator
+
+from rackwright import installing
+from rackwright.model import Cluster, Node
+from rackwright.model.kubernetes import Kubernetes
+from rackwright.model.sources import Program, Repository
+from rackwright.resources import Action, Command, Package, Phase, Resource, Task
+
+_PROJECT = "https://pkgs.k8s.io/core:/stable:"
+_SUPPLIED = "/usr/local/bin"
+# The checksum is noted, because to read 200 MB would slow every deploy.
+_INSTALL = 'chmod 755 "$0" && mv "$0" "$1" && printf %s "$3" >"$2"'
+
+
+def folder(cluster: Cluster) -> str:
+    return _SUPPLIED if cluster.section(Kubernetes).binaries else "/usr/bin"
+
+
+def declare(cluster: Cluster, node: Node, programs: list[str]) -> Iterator[Resource]:
+    kubernetes = cluster.section(Kubernetes)
+    if kubernetes.binaries:
+        for name in programs:
+            yield _supplied(cluster, name, getattr(kubernetes.binaries, name))
+        return
+    kind, key = (
+        ("deb", "Release.key") if node.system.uses_apt else ("rpm", "repodata/repomd.xml.key")
+    )
+    url = f"{_PROJECT}/v{kubernetes.version}/{kind}/"
+    mirror = kubernetes.mirror
+    source = Repository.model_construct(**mirror.model_dump() if mirror else {"url": url})
+    yield from installing.repository(
+        cluster, node, "kubernetes", source, None if mirror else url + key
+    )
+    yield from map(Package, programs)
+
+
+def _supplied(cluster: Cluster, name: str, source: Program) -> Task:
+    target, receipt = f"{_SUPPLIED}/{name}", f"{installing.DOWNLOADS}/{name}.installed"
+    new = f"{installing.DOWNLOADS}/{name}"
+    commands = [
+        installing.bring(cluster, source, new),
+        Command(("sh", "-c", _INSTALL, new, target, receipt, source.sha256)),
+    ]
+    if name == "kubelet":
+        # Pods outlast it. At first there is no such unit.
+        commands.append(Command(("sh", "-c", "systemctl try-restart kubelet || true")))
+    install = Action(f"install {name} from {source.url or source.file}", tuple(commands))
+    probe = ("sh", "-c", f"test -x {target} && cat {receipt}")
+    return Task(name, Phase.PACKAGES, probe, lambda found: [install] * (found != source.sha256))

@@ -1,0 +1,54 @@
+"""For each user: a namespace, a kubeconfig, a quota, volumes, and the command `kjob`."""
+
+import json
+from collections.abc import Iterator
+
+from rackwright.kubernetes import kubeconfig, manifests
+from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.access import is_for_people
+from rackwright.model.kubernetes import FOLDER, identity_of, namespace_of
+from rackwright.model.policy import Policy
+from rackwright.resources import File, KubernetesObjects, Package, Resource
+from rackwright.roles.kubernetes_users import offer
+from rackwright.templates import LIBRARY, launcher, shipped, template
+
+_KUBECONFIGS = f"{FOLDER}/users"
+_MODULES = ("__init__", "command", "jobfile", "kubectl", "manifest", "progress", "values")
+
+
+def contribute(cluster: Cluster) -> Iterator[KubernetesObjects]:
+    if not cluster.pod_nodes:
+        return
+    policy = cluster.section(Policy)
+    grace = offer.grace(cluster)
+    yield KubernetesObjects(manifests(__file__, "limits.yaml.j2", policy=policy, grace=grace))
+    for name, person in cluster.people.items():
+        values = {
+            "namespace": namespace_of(cluster, name),
+            "identity": identity_of(cluster, name),
+            "uid": str(person.uid),
+            "volumes": offer.volumes(cluster, name),
+        }
+        yield KubernetesObjects(manifests(__file__, "user.yaml.j2", policy=policy, **values))
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    if cluster.pod_nodes and is_for_people(cluster, node):
+        yield from _on_a_login_node(cluster)
+
+
+@per_cluster
+def _on_a_login_node(cluster: Cluster) -> list[Resource]:
+    profile = template(__file__, "profile.sh.j2", folder=_KUBECONFIGS)
+    resources: list[Resource] = [
+        Package("python3-yaml"),
+        *(File(f"{LIBRARY}/kjob/{name}.py", shipped(f"kjob/{name}.py")) for name in _MODULES),
+        File("/usr/local/bin/kjob", launcher("kjob.command", "main", needs_site=True), 0o755),
+        File("/etc/profile.d/rackwright-kubernetes.sh", profile),
+        File(f"{FOLDER}/offer.json", json.dumps(offer.for_kjob(cluster), indent=1) + "\n"),
+    ]
+    for name, person in cluster.people.items():
+        who, where = identity_of(cluster, name), namespace_of(cluster, name)
+        config = kubeconfig(cluster, who, "rackwright:users", where, person.expires)
+        resources.append(File(f"{_KUBECONFIGS}/{name}", config, 0o400, name, name))
+    return resources
