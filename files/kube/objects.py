@@ -1,4 +1,4 @@
-"""Makes the API's objects match objects.json. A namespace is never deleted: it holds users' work."""
+"""Makes the API's objects match objects.json. A namespace, with its work, is never deleted."""
 
 from __future__ import annotations
 

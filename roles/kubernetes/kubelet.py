@@ -36,7 +36,7 @@ def blockers(node: Node, observed: Observed) -> Iterator[Blocker]:
         yield Blocker("the kubelet needs cgroup v2 alone", fix)
     if node.runs_pods and (observed.cpus < node.cpu_count or observed.memory < node.real_memory):
         yield Blocker(
-            f"the node has {observed.cpus} CPUs and {observed.memory} MiB, less than users are told",
+            f"the node has {observed.cpus} CPUs and {observed.memory} MiB, less than is listed",
             f"copy cpus: and memory: from `rackwright discover {node.name}`",
         )
 

@@ -48,4 +48,6 @@ def _supplied(cluster: Cluster, name: str, source: Program) -> Task:
         commands.append(Command(("sh", "-c", "systemctl try-restart kubelet || true")))
     install = Action(f"install {name} from {source.url or source.file}", tuple(commands))
     probe = ("sh", "-c", f"test -x {target} && cat {receipt}")
-    return Task(name, Phase.PACKAGES, probe, lambda found: [install] * (found != source.sha256))
+    return Task(
+        f"{name} program", Phase.PACKAGES, probe, lambda found: [install] * (found != source.sha256)
+    )
