@@ -2,6 +2,7 @@
 
 sacct would hold every job in memory at once. The arguments are the cluster's name, then the
 window's start and end: each a date and time in the head's zone, or minus a number of seconds.
+Then come the schedulers.
 """
 
 from __future__ import annotations
@@ -14,10 +15,13 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 CLIENT = ("mariadb", "--defaults-extra-file=/etc/slurm/database.cnf", "slurm_acct_db")
+KUBE_TOOL = "/usr/local/sbin/rackwright-kube"
+# User, account, GPUs by type, and the times of submission, start and end (0 while it runs).
+Run = tuple[str, str, tuple[tuple[str, int], ...], int, int, int]
 
 
 def select(statement: str) -> Iterator[list[str]]:
@@ -43,6 +47,7 @@ def day_starts(start: int, end: int) -> list[int]:
     return starts
 
 
+@functools.cache
 def user_name(uid: str) -> str:
     try:
         return pwd.getpwuid(int(uid)).pw_name
@@ -50,11 +55,15 @@ def user_name(uid: str) -> str:
         return uid
 
 
-def total(cluster: str, start: int, end: int) -> dict[str, object]:
+def slurm_runs(cluster: str, start: int, end: int) -> Iterator[Run]:
     kinds = {
         tres: name[4:]
         for tres, name in select("SELECT id, name FROM tres_table WHERE type = 'gres'")
         if name.partition(":")[0] == "gpu"
+    }
+    # Accounting still has the name of a user who is gone.
+    names = {
+        row[0]: row[1] for row in select(f"SELECT id_assoc, user FROM `{cluster}_assoc_table`")
     }
 
     @functools.lru_cache(maxsize=4096)
@@ -64,11 +73,6 @@ def total(cluster: str, start: int, end: int) -> dict[str, object]:
         counts["unknown"] = counts.pop("", 0) - sum(counts.values())
         return tuple((kind, count) for kind, count in counts.items() if count > 0)
 
-    days = day_starts(start, end)
-    edges, by_day = [*days, end], [0] * len(days)
-    # GPU-seconds, runs that started, and the seconds that those waited.
-    sums: dict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
-    by_type: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
     # A requeued job has a row for each run. A suspended one keeps its GPUs.
     for association, uid, account, allocation, eligible, began, ended in select(
         "SELECT id_assoc, id_user, IFNULL(account, ''), tres_alloc, time_eligible, "
@@ -76,33 +80,41 @@ def total(cluster: str, start: int, end: int) -> dict[str, object]:
         f"WHERE time_eligible AND time_start AND time_start < {end} "
         f"AND (time_end > {start} OR NOT time_end)"
     ):
-        if not (held := gpus_in(allocation)):
-            continue
-        first, count = int(began), sum(number for _, number in held)
-        since, until = max(first, start), min(int(ended) or end, end)
+        if held := gpus_in(allocation):
+            user = names.get(association) or user_name(uid)
+            yield user, account, held, int(eligible), int(began), int(ended)
+
+
+def pod_runs(cluster: str, start: int, end: int) -> Iterator[Run]:
+    listed = subprocess.check_output([KUBE_TOOL, "runs", str(start), str(end)])
+    for user, account, kind, count, submitted, began, ended in json.loads(listed):
+        yield user, account, ((kind, count),), submitted, began, ended
+
+
+def total(runs: Iterable[Run], start: int, end: int) -> dict[str, object]:
+    days = day_starts(start, end)
+    edges, by_day = [*days, end], [0] * len(days)
+    # GPU-seconds, runs that started, and the seconds that those waited.
+    sums: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
+    by_type: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
+    for user, account, held, eligible, first, ended in runs:
+        count = sum(number for _, number in held)
+        since, until = max(first, start), min(ended or end, end)
         seconds, day = max(0, until - since), bisect.bisect(days, since) - 1
         while since < until:
             day += 1
             by_day[day - 1] += (min(until, edges[day]) - since) * count
             since = edges[day]
         targets = [(by_type[kind], number) for kind, number in held]
-        for target, number in [(sums[association, uid, account], count), *targets]:
+        for target, number in [(sums[user, account], count), *targets]:
             target[0] += seconds * number
             if first >= start:
                 target[1] += 1
-                target[2] += max(0, first - int(eligible))
-
-    # Accounting still has the name of a user who is gone.
-    names = {
-        row[0]: row[1] for row in select(f"SELECT id_assoc, user FROM `{cluster}_assoc_table`")
-    }
+                target[2] += max(0, first - eligible)
     return {
         "since": datetime.fromtimestamp(start).astimezone().isoformat(),
         "until": datetime.fromtimestamp(end).astimezone().isoformat(),
-        "users": [
-            [names.get(association) or user_name(uid), account, *figures]
-            for (association, uid, account), figures in sums.items()
-        ],
+        "users": [[*who, *figures] for who, figures in sums.items()],
         "types": by_type,
         "days": {datetime.fromtimestamp(day).date().isoformat(): n for day, n in zip(days, by_day)},
     }
@@ -111,4 +123,6 @@ def total(cluster: str, start: int, end: int) -> dict[str, object]:
 if __name__ == "__main__":
     now = int(time.time())
     start, end = (moment(text, now) for text in sys.argv[2:4])
-    print(json.dumps(total(sys.argv[1], start, end) if start < end else None))
+    sources = [{"slurm": slurm_runs, "kubernetes": pod_runs}[s] for s in sys.argv[4:] or ["slurm"]]
+    runs = (run for source in sources for run in source(sys.argv[1], start, end))
+    print(json.dumps(total(runs, start, end) if start < end else None))

@@ -7,6 +7,7 @@ from datetime import date, datetime, time
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from rackwright.passwords import bytes_for
 
@@ -33,7 +34,7 @@ def root(seed: bytes) -> bytes:
 
 
 def client(seed: bytes, name: str, group: str, last_day: date | None = None) -> bytes:
-    usage = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.CLIENT_AUTH])
+    usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
     builder = _builder(seed, name, [group], last_day or _LAST_DAY)
     return _signed(seed, builder.add_extension(usage, critical=False))
 

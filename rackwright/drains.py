@@ -7,6 +7,8 @@ FOR_REBOOT = "rackwright: reboot"
 FOR_HEALTH = "rackwright health:"
 
 PROBE = "drains"
+# The same lines, for Kubernetes's nodes.
+CORDONS = "cordons"
 QUERY = ("sinfo", "-ahN", "-O", "NodeList:0|,StateComplete:0|,Reason:0")
 
 

@@ -110,5 +110,14 @@ class Observed:
         typed["hardware"] = Hardware(**reply["hardware"])
         return cls(**(reply | typed))
 
+    @property
+    def pods(self) -> list[str]:
+        """Among the jobs, they are NAMESPACE/NAME."""
+        return [job for job in self.job_ids if "/" in job]
+
+    @property
+    def slurm_jobs(self) -> list[str]:
+        return [job for job in self.job_ids if "/" not in job]
+
     def runs(self, system: System) -> bool:
         return self.os_id == system.id and f"{self.os_version}.".startswith(f"{system.version}.")

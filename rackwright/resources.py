@@ -27,6 +27,9 @@ class Phase(enum.IntEnum):
     REBOOT = enum.auto()
     GPUS = enum.auto()
     SLURMD = enum.auto()
+    # Kubernetes comes after Slurm, which its failure must not hold up.
+    CONTROL_PLANE = enum.auto()
+    KUBELET = enum.auto()
     NOTICES = enum.auto()
 
 

@@ -54,16 +54,19 @@ def _one(parse: Callable[[str], object]) -> Callable[[yaml.Node], object]:
 
 
 def _many(parse: Callable[[str], object]) -> Callable[[yaml.Node], object]:
-    return lambda node: [
-        parse(_text(item)) for item in (node.value if node.id == "sequence" else [node])
-    ]
+    def read_all(node: yaml.Node) -> list[object]:
+        items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+        return [parse(_text(item)) for item in items]
+
+    return read_all
 
 
 def _command(node: yaml.Node) -> list[str]:
-    words = list(map(_text, node.value)) if node.id == "sequence" else ["sh", "-c", _text(node)]
-    if not words:
+    if not isinstance(node, yaml.SequenceNode):
+        return ["sh", "-c", _text(node)]
+    if not node.value:
         raise MistakeError("the list is empty", "delete command: to run the image's own")
-    return words
+    return list(map(_text, node.value))
 
 
 def _env(node: yaml.Node) -> dict[str, str]:

@@ -46,10 +46,10 @@ def drains(arguments: argparse.Namespace) -> None:
         )
 
 
-def jobs(_: argparse.Namespace) -> None:
+def jobs(arguments: argparse.Namespace) -> None:
     """Prints each user's pod that has a node, and that node."""
     for pod in pods.unfinished():
-        if node := pod["spec"].get("nodeName"):
+        if (node := pod["spec"].get("nodeName")) and node in (arguments.nodes or [node]):
             print(f"{pod['metadata']['namespace']}/{pod['metadata']['name']}", node)
 
 
@@ -61,16 +61,18 @@ def main() -> None:
     verbs.choices["drain"].add_argument("--gently", action="store_true")
     verbs.choices["drain"].add_argument("reason")
     verbs.choices["resume"].add_argument("--only", default="", metavar="REASON")
-    for name in ("drain", "resume", "drains"):
+    for name in ("drain", "resume", "drains", "jobs"):
         verbs.choices[name].add_argument("nodes", nargs="*")
     for name, run in {
         "state": lambda _: print(json.dumps(state.now())),
         "metrics": lambda _: print(*state.metrics(), sep="\n"),
         "holders": lambda _: print(*pods.holders(), sep="\n"),
+        "runs": lambda arguments: print(json.dumps(ledger.runs(*arguments.window))),
         "record": lambda _: ledger.record(),
         "wait": lambda _: cordons.wait_until_ready(),
     }.items():
         verbs.add_parser(name).set_defaults(run=run)
+    verbs.choices["runs"].add_argument("window", type=int, nargs=2)
     arguments = parser.parse_args()
     try:
         arguments.run(arguments)

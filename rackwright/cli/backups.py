@@ -53,9 +53,7 @@ def rotate(arguments: Namespace) -> int:
         steps.require_sound(session)
         if adoption.SECRET not in session.vault.names:
             raise RackwrightError("rackwright does not hold the munge key yet", "deploy first")
-        seen = [run.observed for run in session.runs.values() if run.observed]
-        jobs = sorted({job for observed in seen for job in observed.job_ids})
-        if jobs and not arguments.under_jobs:
+        if (jobs := session.slurm_jobs) and not arguments.under_jobs:
             raise RackwrightError(
                 f"a step that starts while the key changes would fail; running: {some(jobs)}",
                 "drain the nodes first, or add --under-jobs",

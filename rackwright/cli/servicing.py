@@ -14,6 +14,7 @@ from rackwright.errors import BadValueError, RackwrightError, quoted
 from rackwright.model.units import UNLIMITED, parse_duration
 from rackwright.model.values import parse_line
 from rackwright.servicing import holding, maintenance
+from rackwright.servicing.schedulers import reached
 from rackwright.servicing.upgrade import Upgrade
 from rackwright.storage import some
 
@@ -21,9 +22,9 @@ from rackwright.storage import some
 def drain(arguments: Namespace) -> int:
     reason, site = parse_line(arguments.reason), site_of(arguments)
     names = _compute_nodes(site, arguments.hosts)
-    with site.controller() as controller:
-        holding.drain(controller, names, drains.BY_HAND + reason)
-        jobs = holding.jobs_on(controller, names)
+    with reached(site) as schedulers:
+        schedulers.drain(names, drains.BY_HAND + reason)
+        jobs = schedulers.jobs_on(names)
     if jobs and arguments.wait:
         holding.wait_for_jobs(site, names)
         jobs = []
@@ -34,12 +35,12 @@ def drain(arguments: Namespace) -> int:
 def resume(arguments: Namespace) -> int:
     site = site_of(arguments)
     names = _compute_nodes(site, arguments.hosts)
-    with site.controller() as controller:
-        rows = (row.split("|") for row in controller.run("ask Slurm", *drains.QUERY).splitlines())
+    with reached(site) as schedulers:
+        rows = (row.split("|") for row in schedulers.states(names).splitlines())
         # Slurm refuses to resume a node that is in service.
         out = {row[0] for row in rows if row[1:] and any(s in row[1] for s in ("drain", "down"))}
         resumed = [name for name in names if name in out]
-        holding.resume(controller, resumed)
+        schedulers.resume(resumed)
     text = f"resumed {hostlist.compress(resumed)}" if resumed else "none of them was drained"
     return _report(arguments, text, nodes=resumed)
 

@@ -17,6 +17,7 @@ from rackwright.cli.remote import on_the_head
 from rackwright.engine.text import printable
 from rackwright.errors import BadValueError, RackwrightError, quoted
 from rackwright.model import Cluster
+from rackwright.model.kubernetes import TOOL
 from rackwright.model.monitoring import ASK_PROGRAM, monitoring_of
 from rackwright.model.units import UNLIMITED, parse_duration
 from rackwright.templates import shipped
@@ -28,7 +29,7 @@ _SHOWN = 8
 
 def status(arguments: Namespace) -> int:
     with on_the_head(arguments) as (cluster, head):
-        state = _answer(head, "Slurm", "slurm_state.py")
+        state = _state(cluster, head)
         problems = _node_problems(cluster, state["nodes"]) + _alerts(cluster, head)
     if arguments.json:
         print_json({"ok": not problems, **state, "problems": problems})
@@ -40,7 +41,8 @@ def status(arguments: Namespace) -> int:
 def usage(arguments: Namespace) -> int:
     window = (_moment(arguments.since), _moment(arguments.until) if arguments.until else "-0")
     with on_the_head(arguments) as (cluster, head):
-        sums = _answer(head, "the accounting database", "sum_usage.py", cluster.name, *window)
+        summing = (*_python("sum_usage.py"), cluster.name, *window, *cluster.schedulers)
+        sums = _answer(head, "the accounting database", *summing)
     if sums is None:
         raise RackwrightError(
             "the window is empty", "give a --since before --until, and before now"
@@ -66,9 +68,25 @@ def _moment(text: str) -> str:
     raise RackwrightError(f"{quoted(text)} is not a time", fix)
 
 
-def _answer(head: Host, source: str, program: str, *words: str) -> Any:
-    command = "python3 -I -c" + " %s" * (1 + len(words))
-    done = head.run(command, shipped(program), *words, seconds=900)
+def _state(cluster: Cluster, head: Host) -> dict[str, Any]:
+    programs = {"slurm": _python("slurm_state.py"), "kubernetes": (TOOL, "state")}
+    states = [_answer(head, name.title(), *programs[name]) for name in cluster.schedulers]
+    queue: dict[tuple[str, str], Counter[str]] = {}
+    for row in (row for state in states for row in state["queue"]):
+        sums = queue.setdefault((row["user"], row["state"]), Counter())
+        sums.update(jobs=row["jobs"], gpus=row["gpus"])
+    return {
+        "nodes": [node for state in states for node in state["nodes"]],
+        "queue": [{"user": k[0], "state": k[1], **queue[k]} for k in sorted(queue)],
+    }
+
+
+def _python(program: str) -> tuple[str, ...]:
+    return ("python3", "-I", "-c", shipped(program))
+
+
+def _answer(head: Host, source: str, *argv: str) -> Any:
+    done = head.run(" ".join(["%s"] * len(argv)), *argv, seconds=900)
     if not done.succeeded:
         said = printable(done.stderr.strip().rpartition("\n")[2])
         raise RackwrightError(f"{source} does not answer: {said}", "run `rackwright verify`")
@@ -89,7 +107,7 @@ def _node_problems(cluster: Cluster, nodes: list[dict[str, Any]]) -> list[dict[s
 def _alerts(cluster: Cluster, head: Host) -> list[dict[str, Any]]:
     if not monitoring_of(cluster):
         return []
-    # Slurm has just told of drained nodes, and more exactly.
+    # The scheduler has just told of drained nodes, and more exactly.
     query = 'ALERTS{alertstate="firing", alertname!~"Heartbeat|NodeDrained"}'
     done = head.run(f"{ASK_PROGRAM} %s", query)
     if not done.succeeded:

@@ -32,8 +32,18 @@ def lost_queue(cluster: Cluster, head: Observed, others: list[Observed]) -> Iter
     may_move = config is not None and (config.text is not None or PREVIOUS in head.paths)
     if may_move or mount_point_of(cluster, folder) or "job_state" in head.listings.get(folder, ()):
         return
-    if jobs := sorted({job for observed in others for job in observed.job_ids}):
+    if jobs := sorted({job for observed in others for job in observed.slurm_jobs}):
         yield Blocker(
             f"a new, empty controller would end the running jobs: {', '.join(jobs[:10])}",
             "bring the old queue back with `rackwright restore`, or end the jobs first",
+        )
+
+
+def lost_pods(cluster: Cluster, head: Observed, others: list[Observed]) -> Iterator[Blocker]:
+    """A kubelet ends every pod that the API server does not know."""
+    pods = sorted({pod for observed in others for pod in observed.pods})
+    if pods and cluster.pod_nodes and head.probes.get("task kubeadm") is None:
+        yield Blocker(
+            f"a new, empty control plane would end the running pods: {', '.join(pods[:10])}",
+            "wait until they have finished, or reboot their nodes to end them",
         )

@@ -64,7 +64,7 @@ class Driver:
         unread = {self.host(name) for name, run in self.session.runs.items() if not run.observed}
         self.state.fail_hosts(unread)
         self.state.add_callback_handler(_PhaseProgress(self.session, self.progress))
-        for phase in (phase for phase in Phase if phase <= self.session.last_phase):
+        for phase in self.session.phases:
             add_op(self.state, apply_phase, self.session, phase, name=phase.name)
         try:
             run_ops(self.state)

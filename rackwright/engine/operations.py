@@ -43,7 +43,7 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
         # A head that only waits for its reboot has started the controller.
         is_waiting = head in session.runs and session.runs[head].was_held_for_reboot
         is_head_down = head in {failed.name for failed in state.failed_hosts} and not is_waiting
-        if phase is Phase.SLURMD and is_head_down:
+        if is_head_down and phase in (Phase.SLURMD, Phase.KUBELET):
             if not changes[0].bookkeeping:
                 yield Refusal(run, f"did not {changes[0].summary}, because {head} is not ready")
         elif phase in (Phase.TRIAL, Phase.CONTROLLER, Phase.SLURMD):
@@ -66,7 +66,7 @@ def deploy(only: Iterable[str] | None = None) -> None:
     read_state(session, host)
     for blocker in session.run_for(host.name).blockers:
         host.log(f"Blocked: {blocker.cause}; fix: {blocker.fix}")
-    for phase in Phase:
+    for phase in session.phases:
         apply_phase(session=session, phase=phase, name=f"rackwright: {phase.name.lower()}")
 
 

@@ -90,6 +90,16 @@ class Session:
         return self.runs[name]
 
     @property
+    def phases(self) -> list[Phase]:
+        unused = () if self.cluster.pod_nodes else (Phase.CONTROL_PLANE, Phase.KUBELET)
+        return [phase for phase in Phase if phase <= self.last_phase and phase not in unused]
+
+    @property
+    def slurm_jobs(self) -> list[str]:
+        seen = (run.observed for run in self.runs.values() if run.observed)
+        return sorted({job for observed in seen for job in observed.slurm_jobs})
+
+    @property
     def is_blocked(self) -> bool:
         return any(run.blockers for run in self.runs.values())
 
@@ -122,12 +132,14 @@ class Session:
                 if head.unreachable and fallback.is_at_stake(run.planned):
                     run.blockers.append(Blocker(cause, "bring the head back first"))
             return
-        for name, reason in drains.parse(head.observed.probes.get(drains.PROBE)).items():
+        states = (head.observed.probes.get(probe) or "" for probe in (drains.PROBE, drains.CORDONS))
+        for name, reason in drains.parse("".join(states)).items():
             silent = self.runs.get(name)
             if silent and silent.unreachable and reason.startswith(drains.BY_HAND):
                 silent.unreachable, silent.out_of_service = None, reason[len(drains.BY_HAND) :]
-        if not self.is_restoring:
-            others = [run.observed for run in self.runs.values() if run.observed]
+        others = [run.observed for run in self.runs.values() if run.observed]
+        head.blockers += adoption.lost_pods(self.cluster, head.observed, others)
+        if self.cluster.has_slurm and not self.is_restoring:
             head.blockers += adoption.lost_queue(self.cluster, head.observed, others)
 
     def begin_applying(self) -> bool:

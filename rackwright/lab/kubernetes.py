@@ -88,7 +88,7 @@ def _publish_all(folder: Path, conda: Path, root: Path, plugin: str) -> None:
     }
     version = tools.run(conda / "kubeadm", "version", "-o", "short").strip()
     listing = ("config", "images", "list", "--kubernetes-version", version)
-    for name in [*tools.run(conda / "kubeadm", *listing).split(), "registry.k8s.io/pause:3.10"]:
+    for name in tools.run(conda / "kubeadm", *listing).split():
         program = name.rpartition("/")[2].partition(":")[0]
         files = extras.get(program, {})
         if (conda / program).exists():

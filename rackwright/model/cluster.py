@@ -134,6 +134,10 @@ class Cluster:
     def has_slurm(self) -> bool:
         return bool(self.compute_nodes or not self.pod_nodes)
 
+    @property
+    def schedulers(self) -> list[str]:
+        return ["slurm"] * self.has_slurm + ["kubernetes"] * bool(self.pod_nodes)
+
     def require_slurm(self, command: str) -> None:
         if not self.has_slurm:
             cause = f"`rackwright {command}` is for Slurm, and {self.name} has only Kubernetes"

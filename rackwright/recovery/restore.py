@@ -72,7 +72,7 @@ def _prepare_head(site: Site) -> set[str]:
         steps.require_sound(session)
         driver.apply()
     steps.require_sound(session)
-    return {job for observed in seen for job in observed.job_ids}
+    return {job for observed in seen for job in observed.slurm_jobs}
 
 
 def _refuse_unknown(running: set[str], archive: Archive) -> None:

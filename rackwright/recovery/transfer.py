@@ -58,7 +58,7 @@ def fetch_newest(site: Site, work: Path) -> Path:
     if not folder:
         raise RackwrightError("the inventory has no backup.to", "name a backup with --from FILE")
     others = [node for node in cluster.nodes if node is not cluster.head]
-    usable = [n for n in others if not n.is_only_gateway and n.name not in cluster.out_of_service]
+    usable = [n for n in others if n.has_slurm and n.name not in cluster.out_of_service]
     causes = []
     for node in [*usable[:3], cluster.head]:
         try:

@@ -19,7 +19,9 @@ class Upgrade:
         self.rebooted = [node for node in chosen if limit or rolling.only_runs_jobs(cluster, node)]
         if self.kinds == ["driver"]:
             self.rebooted = [node for node in self.rebooted if driver_for(cluster, node)]
-        with_slurm = [node for node in chosen if not node.is_only_gateway]
+        if "slurm" in kinds:
+            cluster.require_slurm("upgrade --slurm")
+        with_slurm = [node for node in chosen if node.has_slurm]
         self.nodes = with_slurm if "slurm" in kinds else self.rebooted
         self.done: list[str] = []
         if not self.nodes:
@@ -32,7 +34,7 @@ class Upgrade:
         left = [node for node in self.nodes if node.name not in self.done]
         is_slurm = "slurm" in self.kinds
         is_head_due = is_slurm and cluster.head.name not in self.done
-        everyone = [node for node in cluster.nodes if not node.is_only_gateway]
+        everyone = [node for node in cluster.nodes if node.has_slurm]
         session = rolling.survey(site, everyone if is_head_due else left, self.kinds)
         if is_slurm:
             left = [node for node in left if node not in cluster.controllers]

@@ -26,7 +26,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File("/etc/containerd/config.toml", config, restarts=(UNIT,))
     for registry, (url, is_the_sites) in _mirrors(cluster).items():
         trust = f'ca = "{certificate_path(node)}"\n' * is_the_sites
-        yield File(f"{_HOSTS}/{registry}/hosts.toml", f'{HEADER}server = "{url}"\n{trust}')
+        # As the server too, so that nothing falls back to the registry itself.
+        text = f'{HEADER}server = "{url}"\n{trust}[host."{url}"]\n{trust}'
+        yield File(f"{_HOSTS}/{registry}/hosts.toml", text)
     if variables := proxy_variables(cluster):
         if registry_node := cluster.section(Registry).node:
             variables["no_proxy"] += f",{registry_node}"

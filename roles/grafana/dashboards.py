@@ -43,16 +43,19 @@ def _panels(cluster: Cluster, rows: list[list[dict[str, Any]]]) -> list[dict[str
         width, height = _COLUMNS // len(row), 4 if row[0].get("type") == "stat" else 9
         for column, panel in enumerate(row):
             place = {"x": column * width, "y": top, "w": width, "h": height}
-            queries = {key: for_schedulers(cluster, q) for key, q in panel["queries"].items()}
-            made = _panel(**panel | {"queries": queries})
-            panels.append({"id": len(panels) + 1, "gridPos": place, **made})
+            panels.append({"id": len(panels) + 1, "gridPos": place, **_panel(cluster, **panel)})
         top += height
     return panels
 
 
 def _panel(
-    title: str, queries: dict[str, str], type: str = "timeseries", unit: str = "short"
+    cluster: Cluster,
+    title: str,
+    queries: dict[str, str],
+    type: str = "timeseries",
+    unit: str = "short",
 ) -> dict[str, Any]:
+    queries = {legend: for_schedulers(cluster, query) for legend, query in queries.items()}
     target = {
         "instant": type != "timeseries",
         "format": "table" if type == "table" else "time_series",

@@ -7,9 +7,10 @@ from typing import Any
 
 from rackwright.model import Cluster, per_cluster
 from rackwright.model.access import Access, first_with_role, ssh_config
-from rackwright.model.containers import Containers
+from rackwright.model.containers import Containers, Registry
 from rackwright.model.gpus import gres_name
 from rackwright.model.guide import GUIDE_FOLDER, Guide, Mail
+from rackwright.model.kubernetes import gpu_type, room_for_pods
 from rackwright.model.nodes import raw_value
 from rackwright.model.policy import Policy
 from rackwright.model.scratch import Scratch
@@ -18,23 +19,27 @@ from rackwright.model.units import HOUR, MINUTE, slurm_time
 from rackwright.roles.guide import rules
 from rackwright.templates import template
 
-_CHAPTERS = ("start", "cluster", "jobs", "trouble")
+_CHAPTERS = {"slurm": "jobs", "kubernetes": "pods"}
 # A code block whose first comment names a file is an example.
-_EXAMPLE = re.compile(r"(?ms)^```\w+\n((?:#![^\n]*\n)?# ([\w-]+\.(?:sh|py|pbs))\b.*?)^```$")
+_EXAMPLE = re.compile(r"(?ms)^```\w+\n((?:#![^\n]*\n)?# ([\w-]+\.(?:sh|py|pbs|yaml))\b.*?)^```$")
 
 
 @per_cluster
 def pages(cluster: Cluster) -> dict[str, str]:
     facts = _facts(cluster)
-    chapters = {name: template(__file__, f"{name}.md.j2", **facts) for name in _CHAPTERS}
+    jobs = [_CHAPTERS[scheduler] for scheduler in cluster.schedulers]
+    chapters = {
+        n: template(__file__, f"{n}.md.j2", **facts) for n in ("start", "cluster", *jobs, "trouble")
+    }
     markdown = "\n".join(chapters.values())
+    examples = _EXAMPLE.findall("\n".join(chapters[name] for name in jobs))
     sentences = [sentence for listed in facts["rules"].values() for sentence in listed]
     sentences += [f"Terms of use: {line}" for line in facts["guide"].terms.splitlines() if line]
     return {
         "guide.md": markdown,
         "index.html": _as_html(cluster.name, markdown),
         "rules.txt": "".join(f"{sentence.replace('`', '')}\n" for sentence in sentences),
-        **{f"examples/{name}": text for text, name in _EXAMPLE.findall(chapters["jobs"])},
+        **{f"examples/{name}": text for text, name in examples},
     }
 
 
@@ -58,6 +63,7 @@ def _facts(cluster: Cluster) -> dict[str, Any]:
     with_gpus = [node for node in members if node.gpus]
     policy, seconds = cluster.section(Policy), min(HOUR, partition.max_time if partition else HOUR)
     lane_seconds = min(seconds, policy.interactive.max_time) if policy.interactive else seconds
+    pod_groups = [node for node in cluster.group_leaders if node.runs_pods]
     can_hold_two = policy.lends or (policy.guaranteed_gpus or 2) > 1
     return {
         "cluster": cluster,
@@ -66,6 +72,10 @@ def _facts(cluster: Cluster) -> dict[str, Any]:
         "ssh_config": ssh_config(cluster, "YOUR-NAME"),
         "has_gateway": bool(first_with_role(cluster, "gateway")),
         "groups": [node for node in cluster.group_leaders if node.runs_slurm_jobs],
+        "pod_groups": pod_groups,
+        "pod_gpu_type": next(filter(None, (gpu_type(node) for node in pod_groups)), None),
+        "gpu_type_of": gpu_type,
+        "room_for_pods": room_for_pods,
         "gres": where + ("--gres=gpu:1" if with_gpus else "--ntasks=1"),
         "has_gpus": bool(with_gpus),
         "gres_name": gres_name,
@@ -78,12 +88,13 @@ def _facts(cluster: Cluster) -> dict[str, Any]:
         "span": rules.span,
         "rules": {
             "Jobs": list(rules.for_jobs(cluster)),
+            "Jobs on Kubernetes": list(rules.for_pods(cluster)),
             "Logins": list(rules.for_logins(cluster)),
             "Storage": list(rules.for_storage(cluster)),
         },
         **{
             kind.__name__.lower(): cluster.section(kind)
-            for kind in (Access, Containers, Guide, Mail, Policy, Scratch, Software)
+            for kind in (Access, Containers, Guide, Mail, Policy, Registry, Scratch, Software)
         },
     }
 

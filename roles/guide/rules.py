@@ -27,7 +27,7 @@ def for_jobs(cluster: Cluster) -> Iterator[str]:
         usual = f", and gets {span(default)} unless it asks with `--time`" if default else ""
         yield f"A job in the partition `{name}` may run for {span(partition.max_time)}{usual}."
     policy = cluster.section(Policy)
-    if not policy.is_used:
+    if not policy.is_used or not cluster.has_slurm:
         return
     if policy.lends and policy.guaranteed_gpus:
         gpus, grace = _count(policy.guaranteed_gpus, "GPU"), span(policy.grace)
@@ -52,6 +52,22 @@ def for_jobs(cluster: Cluster) -> Iterator[str]:
         yield f"An hour on a GPU of type `{kind}` counts as {weight:g}."
     for group, nodes in policy.owners.items():
         yield f"The group `{group}` paid for `{nodes}`: there, its jobs go first of their kind."
+
+
+def for_pods(cluster: Cluster) -> Iterator[str]:
+    policy = cluster.section(Policy)
+    if not cluster.pod_nodes:
+        return
+    yield "On Kubernetes, a job runs under your own uid, never as root."
+    if policy.guaranteed_gpus:
+        gpus = _count(policy.guaranteed_gpus, "GPU")
+        yield f"Your quota on Kubernetes is {gpus}: no job within that is preempted."
+        yield (
+            f"A job beyond that quota borrows idle GPUs, and has {span(policy.grace)} to end when "
+            "somebody's quota needs them."
+            if policy.lends
+            else "A job beyond that quota waits for your others."
+        )
 
 
 def for_logins(cluster: Cluster) -> Iterator[str]:
@@ -83,6 +99,8 @@ def for_storage(cluster: Cluster) -> Iterator[str]:
             yield f"`{path}` holds up to {size(folder.quota)}."
     scratch = cluster.section(Scratch)
     yield "A job's `$SCRATCH` is deleted when the job ends."
+    if not cluster.has_slurm:
+        return
     if scratch.purge_after and scratch.purge_after != UNLIMITED:
         yield f"A file in `$USER_SCRATCH` is deleted when unused for {span(scratch.purge_after)}."
     if scratch.purge_above:

@@ -48,7 +48,8 @@ def declare(cluster: Cluster) -> Iterator[Resource]:
     yield File(f"{FOLDER}/objects.json", f"[\n{lines}\n]\n")
     yield File(f"{FOLDER}/site.json", json.dumps(_site(cluster), indent=1) + "\n")
     # The nodes' objects are there before the nodes join, so none takes a pod unlabelled.
-    yield Task("objects", Phase.GPUS, (TOOL, "plan"), _reconcile)
+    yield Task("objects", Phase.CONTROL_PLANE, (TOOL, "plan"), _reconcile)
+    yield Probe(drains.CORDONS, (TOOL, "drains"))
     yield Probe(_JOBS, (TOOL, "jobs"))
     state = "StateDirectory=rackwright-kube"
     yield from daemons.own(LEDGER, "Record the GPU time of pods", f"{TOOL} record", state)

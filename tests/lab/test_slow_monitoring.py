@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from rackwright.inventory.load import load
 from rackwright.roles.grafana.dashboards import dashboards
 from tests.lab.driver import OPENABLE, own_lab, statuses
 from tests.support import eventually, example, rackwright, rackwright_json
@@ -86,7 +87,7 @@ def test_metrics_know_the_job_and_every_panel_has_data(lab):
         return [(row["metric"]["job_id"], row["metric"]["user"]) for row in found]
 
     eventually("the join", lambda: idle() == [(jobs[1], "grace")])
-    panels = [panel for board in dashboards().values() for panel in board["panels"]]
+    panels = [panel for board in dashboards(load(lab.folder)).values() for panel in board["panels"]]
     queries = [t["expr"].replace("$node", "gpu01") for panel in panels for t in panel["targets"]]
     eventually("the queue", lambda: ask(lab, 'slurm_jobs{state="pending"}')[0])
     assert [q for q, found in zip(queries, ask(lab, *queries), strict=True) if not found] == []
