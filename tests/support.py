@@ -41,6 +41,17 @@ def example(name="lab"):
     return yaml.safe_load((ROOT / "inventories" / name / "cluster.yaml").read_text())
 
 
+def slurm_example(name):
+    """Kubernetes's nodes go to Slurm, and the last group gets cards of a second type."""
+    inventory = example(name)
+    if inventory.pop("kubernetes", None):
+        for group in inventory["nodes"]:
+            group.pop("scheduler", None)
+        group["gpus"] = [group["gpus"], {"model": "rtx-4090", "count": 2}]
+        del inventory["policy"]
+    return inventory
+
+
 def save(folder, inventory, name="cluster.yaml"):
     folder.mkdir(parents=True, exist_ok=True)
     text = inventory if isinstance(inventory, str) else yaml.safe_dump(inventory, sort_keys=False)

@@ -1,5 +1,5 @@
-# Workstation GPUs of several types, and a large NAS on a private network. A site like this
-# often runs Kubernetes; rackwright schedules the same machines with Slurm.
+# Workstation GPUs of several types under Kubernetes, and a large NAS on a private network.
+# Researchers run `kjob submit job.yaml` on master. A group without `scheduler:` would be Slurm's.
 version: 1
 name: prism
 os: debian-13
@@ -9,22 +9,23 @@ nodes:
     roles: [head, login]
     address: 10.40.0.1
   - names: render[1-6]
-    roles: [compute]
+    scheduler: kubernetes
     address: 10.40.0.[11-16]
     cpus: {sockets: 2, cores_per_socket: 16, threads_per_core: 2}
     memory: 256 GiB
     gpus: {model: rtx-3090, count: 4}
   - names: train[1-2]
-    roles: [compute]
+    scheduler: kubernetes
     address: 10.40.0.[21-22]
     cpus: {sockets: 2, cores_per_socket: 32, threads_per_core: 2}
     memory: 512 GiB
-    gpus:
-      - {model: rtx-a6000, count: 4}
-      - {model: rtx-4090, count: 2}
+    gpus: {model: rtx-a6000, count: 6}
 
-partitions:
-  gpu: {default: true, default_time: 12h, max_time: 7d}
+kubernetes:
+  version: "1.34"
+
+policy:
+  guaranteed_gpus: 4            # each user's quota; beyond it, a job borrows idle GPUs
 
 mounts:
   /home: {type: nfs, server: master}
@@ -36,7 +37,9 @@ registry:
 
 containers:
   build: true
-  docker: true
+
+shared_folders:
+  /nas/datasets: {group: graphics, public: true}
 
 users:
   ada: {uid: 2001, groups: [graphics]}

@@ -16,6 +16,7 @@ _VERSION = "1.34"
 _FROM_CONDA = (f"kubernetes={_VERSION}", "coredns")
 _FROM_DEBIAN = ("busybox-static", "etcd-server", "nftables", "python3-grpcio", "netbase")
 _REGISTRIES = ("registry.k8s.io", "nvcr.io", "docker.io")
+_HOST = f"http://{places.HOST_ADDRESS}"
 _PLUGIN = Kubernetes().device_plugin
 # kubeadm writes the flags of etcd 3.6, and Debian has 3.5.
 _ETCD = """#!/bin/sh
@@ -30,20 +31,26 @@ exec /usr/bin/etcd "$@"
 def scale(cluster: Cluster, inventory: dict[str, Any]) -> Iterator[str]:
     """Edits the inventory, and yields a line for each stand-in."""
     if not cluster.pod_nodes:
+        inventory.pop("kubernetes", None)
         return
-    host, programs = f"http://{places.HOST_ADDRESS}", ensure(lambda _: None) / "programs"
     inventory["kubernetes"] = {
         "version": _VERSION,
-        "binaries": {
-            name: {"url": f"{host}/programs/{name}", "sha256": sha256_of(programs / name)}
-            for name in Binaries.model_fields
-        },
-        "image_mirrors": dict.fromkeys(_REGISTRIES, host),
+        "image_mirrors": dict.fromkeys(_REGISTRIES, _HOST),
         "reissued": cluster.section(Kubernetes).reissued,
     }
     inventory["containers"] = (inventory.get("containers") or {}) | {"toolkit": "external"}
     yield f"Kubernetes {_VERSION} is conda-forge's; of public images, there is only busybox"
     yield "NVIDIA's device plugin and runtime are simulated"
+
+
+def supply(inventory: dict[str, Any], progress: Callable[[str], None]) -> None:
+    """Adds the programs to a scaled-down inventory. They have to exist, for their checksums."""
+    if any("scheduler" in group for group in inventory["nodes"]):
+        programs = ensure(progress) / "programs"
+        inventory["kubernetes"]["binaries"] = {
+            name: {"url": f"{_HOST}/programs/{name}", "sha256": sha256_of(programs / name)}
+            for name in Binaries.model_fields
+        }
 
 
 def serve(folder: Path) -> None:
@@ -59,13 +66,13 @@ def ensure(progress: Callable[[str], None]) -> Path:
     plugin = (places.GUEST_FILES / "device-plugin").read_text()
 
     def build(folder: Path) -> None:
-        if not shutil.which("micromamba"):
-            cause = "a lab takes Kubernetes from conda-forge, and micromamba is not installed"
+        if not (installer := next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)):
+            cause = "a lab takes Kubernetes from conda-forge, and has nothing to fetch it with"
             raise RackwrightError(cause, "install micromamba, and put it on root's PATH")
         progress(f"building Kubernetes's images, once, in {folder.parent}")
         conda, root = folder / "conda", folder / "root"
         channel = ("--override-channels", "--channel", "conda-forge")
-        tools.run("micromamba", "create", "--yes", "--prefix", conda, *channel, *_FROM_CONDA)
+        tools.run(installer, "create", "--yes", "--prefix", conda, *channel, *_FROM_CONDA)
         image.bootstrap("trixie", root, _FROM_DEBIAN)
         (folder / "programs").mkdir()
         for name in Binaries.model_fields:
@@ -74,13 +81,14 @@ def ensure(progress: Callable[[str], None]) -> Path:
         for used in (conda, root):
             shutil.rmtree(used)
 
-    return image.cached("kubernetes", (_FROM_CONDA, _FROM_DEBIAN, _PLUGIN, _ETCD, plugin), build)
+    return image.cached("kubernetes", (Path(__file__).read_text(), _PLUGIN, plugin), build)
 
 
 def _publish_all(folder: Path, conda: Path, root: Path, plugin: str) -> None:
     applets = tools.run("chroot", root, "busybox", "--list").split()
     links = {f"bin/{name}": "busybox" for name in applets if name != "busybox"}
     shell = oci.layer({"bin/busybox": root / "usr/bin/busybox"}, links)
+    loader = oci.layer(_with_libraries(root, "/usr/bin/true"))
     python = [f"/{path.relative_to(root)}" for path in root.glob("usr/lib/python3*")]
     extras = {
         "etcd": _with_libraries(root, "/usr/bin/etcd") | {"usr/local/bin/etcd": _ETCD},
@@ -94,7 +102,7 @@ def _publish_all(folder: Path, conda: Path, root: Path, plugin: str) -> None:
         if (conda / program).exists():
             files[f"usr/local/bin/{program}"] = conda / program
         entry = {"pause": ["sleep", "inf"], "coredns": ["coredns"]}.get(program, [])
-        oci.publish(folder, name, [shell, oci.layer(files)], entry)
+        oci.publish(folder, name, [shell, loader, oci.layer(files)], entry)
     files = _with_libraries(root, "/usr/bin/python3", *python) | {"plugin": plugin}
     oci.publish(folder, _PLUGIN, [oci.layer(files)], ["/plugin"])
     oci.publish(folder, "docker.io/library/busybox:latest", [shell])

@@ -103,8 +103,6 @@ def prepare(cluster: Cluster, progress: Progress) -> image.Image:
 def up(loaded: Loaded, per_group: int | None, bare: list[str], progress: Progress) -> Lab:
     """Does nothing to a lab that already runs these guests."""
     tools.require()
-    if loaded.cluster.pod_nodes:
-        kubernetes.ensure(progress)
     rehearsal = scale_down(loaded, per_group)
     names = [guest.name for guest in rehearsal.guests]
     if unknown := [name for name in bare if name not in names]:
@@ -137,6 +135,7 @@ def rehearse(loaded: Loaded, progress: Progress) -> Cluster:
         guest = guests[group["names"]]
         group["address"] = guest.address
         group["storage_address"] = group["storage_address"] and guest.storage_address
+    kubernetes.supply(rehearsal.inventory, progress)
     cluster = write_inventory(rehearsal, lab.folder)
     ceph.provide(cluster, progress)
     _supply_secrets(cluster)
@@ -180,6 +179,7 @@ def _supply_secrets(cluster: Cluster) -> None:
 def _boot(rehearsal: Rehearsal, per_group: int | None, bare: list[str], progress: Progress) -> Lab:
     folder = places.lab_folder()
     folder.mkdir(mode=0o700, parents=True)
+    kubernetes.supply(rehearsal.inventory, progress)
     cluster = write_inventory(rehearsal, folder)
     disks = prepare(cluster, progress)
     for name in ("guests", "repositories"):

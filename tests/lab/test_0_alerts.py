@@ -44,8 +44,8 @@ def inside(request):
     return ["unshare", "--mount", "sh", "-c", enter, root]
 
 
-def write_files(folder, url="http://127.0.0.1:1", mail_port=1, **monitoring):
-    inventory = example()
+def write_files(folder, url="http://127.0.0.1:1", mail_port=1, site="lab", **monitoring):
+    inventory = example(site)
     matrix = {"server": url, "room": "!room:example.org"}
     told = dict.fromkeys(("discord", "slack", "heartbeat"), True) | {"delay": "1s"}
     told |= {"matrix": matrix, "email": "ops@example.org"}
@@ -69,6 +69,15 @@ def test_the_rules(inside, tmp_path):
     shutil.copy(Path(__file__).with_name("rule_tests.yml"), tmp_path)
     run(*inside, tmp_path, "promtool", "check", "config", f"{FOLDER}/prometheus.yml")
     run(*inside, tmp_path, "amtool", "check-config", f"{FOLDER}/alertmanager.yml")
+    run(*inside, tmp_path, "promtool", "test", "rules", f"{FOLDER}/rule_tests.yml")
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "kubernetes"])
+def test_the_same_rules_hold_for_the_nodes_of_either_scheduler(inside, tmp_path, scheduler):
+    write_files(tmp_path, site="kubernetes-nas", alerts={})
+    cases = Path(__file__).with_name("rule_tests.yml").read_text()
+    cases = cases.replace("slurm_", f"{scheduler}_").replace("the Slurm or", "the scheduler's or")
+    save(tmp_path, cases.replace("slurmd", "kubelet"), "rule_tests.yml")
     run(*inside, tmp_path, "promtool", "test", "rules", f"{FOLDER}/rule_tests.yml")
 
 

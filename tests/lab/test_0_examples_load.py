@@ -12,7 +12,7 @@ from rackwright.lab.machine import gpu_files
 from rackwright.lab.scale import Guest
 from rackwright.model.systems import SYSTEMS
 from rackwright.render import render
-from tests.support import EXAMPLES, example, run, save
+from tests.support import EXAMPLES, run, save, slurm_example
 
 pytestmark = pytest.mark.lab
 # Example, user, options, and a pattern for the job's QOS and partition, then what sbatch said.
@@ -49,7 +49,7 @@ def loaded(request, tmp_path_factory):
     system, work = SYSTEMS[request.param], tmp_path_factory.mktemp("load")
     clusters = {}
     for name in EXAMPLES:
-        inventory = example(name) | {"os": system.name, "nvidia": {"driver": "external"}}
+        inventory = slurm_example(name) | {"os": system.name, "nvidia": {"driver": "external"}}
         # These name packages of the example's own system, and leave Slurm's files as they are.
         inventory.pop("containers", None)
         inventory.get("access", {}).pop("file_browser_port", None)

@@ -7,7 +7,7 @@ import pytest
 from rackwright.api import load
 from rackwright.engine import fallback
 from tests.lab.chroot import chroot
-from tests.support import EXAMPLES, example, save
+from tests.support import EXAMPLES, example, save, slurm_example
 
 pytestmark = pytest.mark.lab
 
@@ -31,7 +31,7 @@ def trial(request, tmp_path_factory):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_passes(trial, name):
-    assert trial(example(name), 0) == ""
+    assert trial(slurm_example(name), 0) == ""
 
 
 def test_nodes_that_only_dns_knows_pass(trial):

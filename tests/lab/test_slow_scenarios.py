@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.lab.driver import LabDriver, statuses
-from tests.support import ROOT, example, new_key, rackwright, run, save
+from tests.support import ROOT, example, new_key, rackwright, run, save, slurm_example
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
@@ -45,11 +45,23 @@ def test_one_bare_debian_12_machine_holds_every_role(tmp_path):
 
 
 def test_a_site_with_mixed_cards_and_an_outside_nas_is_rehearsed(tmp_path):
-    lab = rehearse(tmp_path, example("kubernetes-nas"))
+    lab = rehearse(tmp_path, slurm_example("kubernetes-nas"))
     job = "srun --gres=gpu:rtx4090:1 sh -c 'nvidia-smi -L; findmnt -no SOURCE /nas'"
     gpu, source = lab.user("ada", job, "master").stdout.splitlines()
     assert "RTX 4090" in gpu
     assert source == "192.0.2.1:/srv/stand-in/nas"
+
+
+def test_a_site_with_only_kubernetes_has_no_slurm(tmp_path):
+    site = example("kubernetes-nas")
+    del site["nodes"][2]
+    lab = rehearse(tmp_path, site, "--per-group", "1")
+    job = "{image: busybox, gpus: 1, mounts: /nas/datasets, command: nvidia-smi >/nas/datasets/a}"
+    lab.user("ada", f"echo '{job}' >job.yaml && kjob submit job.yaml", "master")
+    assert "RTX 3090" in lab.user("grace", "cat /nas/datasets/a", "master").stdout
+    assert [row["name"] for row in lab.command("usage")["users"]] == ["ada"]
+    assert lab.command("status", status=None)["nodes"][0]["in_service"]
+    assert lab.root("master", "pgrep 'slurm|munge|maria'", status=1).stdout == ""
 
 
 def test_the_demo_runs_when_installed_from_a_git_url(tmp_path):

@@ -16,7 +16,9 @@ from tests.support import EXAMPLES, ROOT, example, free_port, run
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_every_site_gets_a_guide_whose_examples_parse(cluster_from, name):
     files = pages(cluster_from(example(name)))
-    assert ("examples/two-nodes.sh" in files) == (name != "small-fair-share")
+    assert ("examples/two-nodes.sh" in files) == (
+        name not in ("small-fair-share", "kubernetes-nas")
+    )
     assert not re.search(r"\bNone\b|\{\{|\{%", files["guide.md"])
     for script in [text for path, text in files.items() if path.endswith((".sh", ".pbs"))]:
         run("bash", "-n", stdin=script)

@@ -80,8 +80,11 @@ def test_mount_units_are_named_as_systemd_demands():
 def test_examples_render_with_no_secret_and_valid_scripts(cli, tmp_path, name):
     assert cli("check", ROOT / "inventories" / name)[::2] == (0, "")
     assert cli("render", ROOT / "inventories" / name, "--out", tmp_path)[0] == 0
-    assert {key.read_text() for key in tmp_path.glob("*/etc/munge/*")} == {"<secret munge_key>"}
-    assert len({conf.read_text() for conf in tmp_path.glob("*/etc/slurm/slurm.conf")}) == 1
+    keys = [*tmp_path.glob("*/etc/munge/*"), *tmp_path.glob("*/etc/kubernetes/pki/*")]
+    has_slurm = name != "kubernetes-nas"
+    secret = "munge_key" if has_slurm else "kubernetes_seed"
+    assert {key.read_text() for key in keys} == {f"<secret {secret}>"}
+    assert len({conf.read_text() for conf in tmp_path.glob("*/etc/slurm/slurm.conf")}) == has_slurm
     for script in {path.read_text() for path in tmp_path.glob("*/etc/slurm/*.d/*")}:
         assert subprocess.run(["sh", "-n"], input=script, text=True).returncode == 0
 

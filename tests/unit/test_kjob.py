@@ -1,0 +1,115 @@
+"""Job files, as researchers write them."""
+
+import pwd
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rackwright.api import load
+from rackwright.files.kjob import command, jobfile, manifest
+from rackwright.roles.guide.pages import pages
+from rackwright.roles.kubernetes_users.offer import for_kjob
+from tests.support import ROOT
+
+CLUSTER = load(ROOT / "inventories/kubernetes-nas")
+OFFER = for_kjob(CLUSTER)
+ADA = pwd.struct_passwd(("ada", "x", 2001, 2001, "", "/home/ada", "/bin/bash"))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8"):
+        (tmp_path / "My Run.yaml").write_bytes(text.encode(encoding))
+        return jobfile.read(tmp_path / "My Run.yaml", OFFER, "ada")
+
+    return read
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_example_in_the_help_is_read(read, encoding):
+    job = read(command.__doc__.split("\n\n")[1].replace("\n", "\r\n"), encoding)
+    (container,) = manifest.build(job, OFFER, ADA, False)["spec"]["template"]["spec"]["containers"]
+    assert container["resources"]["limits"] == {
+        "cpu": "8000m",
+        "memory": "32768Mi",
+        "nvidia.com/gpu": "1",
+    }
+    assert container["command"] == ["sh", "-c", "cd ~/code && python train.py"]
+    mounted = [mount["mountPath"] for mount in container["volumeMounts"]]
+    assert mounted == ["/home/ada", "/nas", "/scratch", "/dev/shm"]
+    assert (job.name, job.gpu_type, job.ports) == ("my-run", "a6000", [8888])
+
+
+def test_the_guides_example_is_read(read):
+    assert read(pages(CLUSTER)["examples/job.yaml"]).gpu_type == "rtx3090"
+
+
+def test_jobs_that_name_no_cpus_or_memory_can_fill_a_node(read):
+    job = read("image: a\ngpu_type: RTX3090")
+    _, gpus, cpus, memory = next(node for node in OFFER["nodes"] if node[0] == "rtx3090")
+    assert (job.gpus, job.gpu_type) == (1, "rtx3090")
+    assert 0.99 * cpus < job.cpus * gpus <= cpus and 0.99 * memory < job.memory * gpus <= memory
+    assert read("image: a").cpus == 1
+
+
+def test_text_stays_text(read):
+    job = read("image: a\ncommand: [echo, $(HOME), $$, 010, no, '']\nenv: {A: 1.10, B: $(A)}")
+    (container,) = manifest.build(job, OFFER, ADA, False)["spec"]["template"]["spec"]["containers"]
+    assert container["command"] == ["echo", "$$(HOME)", "$$$$", "010", "no", ""]
+    assert [variable["value"] for variable in container["env"][-2:]] == ["1.10", "$$(A)"]
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("gpu: 1", "did you mean gpus?"),
+        ("image: b", "repeated"),
+        ("gpus: two", "not a whole number"),
+        ("gpus: 7", "at most 6"),
+        ("gpus: 5\ngpu_type: rtx3090", "at most 4"),
+        ("gpus: 5\nborrow: no", "over your quota of 4"),
+        ("gpu_type: a600", "did you mean a6000?"),
+        ("gpu_type: a6000\ngpus: 0", "asks for no GPU"),
+        ("cpus: 128", "at most 127.75"),
+        ("cpus: 0", "not a number of CPUs"),
+        ("memory: 32", "like 32G"),
+        ("memory: 1T", "has room for 1048576 MiB"),
+        ("mounts: [/nas/x]", "mount /nas, which holds it"),
+        ("mounts: [/nas/../etc]", "not a mount"),
+        ("mounts: ['/nas:/dev']", "is taken"),
+        ("mounts: ['/nas:/a', '/home:/a']", "is taken"),
+        ("ports: [80]", "cannot listen"),
+        ("time: 90", "like 90m"),
+        ("env: [A=1]", "names and values"),
+        ("command:", "missing"),
+        ("command: {a: b}", "in quotes"),
+        ("command: echo a: b", "not valid YAML"),
+        ("name: My Job", "lower-case"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(read, line, said):
+    with pytest.raises(jobfile.JobFileError, match=r"My Run\.yaml:2: .*\n  fix: ") as caught:
+        read(f"image: a\n{line}")
+    assert said in str(caught.value) and str(caught.value).count("fix:") == 1
+
+
+def test_every_mistake_is_named_at_once(read):
+    with pytest.raises(jobfile.JobFileError, match=r"(?s):1: gpus.*:1: image.*:2: ports"):
+        read("gpus: -1\nports: http")
+
+
+KEYS = st.sampled_from([*jobfile._READERS, "<<", "[a]"])
+VALUES = st.text("01.a/~:G[]{},&*!'- \n\x00é", max_size=8)
+
+
+@given(st.lists(st.tuples(KEYS, VALUES), max_size=3))
+def test_any_file_is_a_job_or_a_named_mistake(tmp_path_factory, pairs):
+    file = tmp_path_factory.getbasetemp() / "any.yaml"
+    file.write_text("image: a\n" + "".join(f"{key}: {value}\n" for key, value in pairs))
+    try:
+        job = jobfile.read(file, OFFER, "ada")
+    except jobfile.JobFileError as error:
+        assert "fix:" in str(error)
+    else:
+        assert manifest.build(job, OFFER, ADA, False) and job.cpus > 0 and job.memory > 0

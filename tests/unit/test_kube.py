@@ -1,0 +1,100 @@
+"""The programs on Kubernetes's head and nodes, against made-up objects."""
+
+import json
+import os
+
+import pytest
+
+from rackwright.files import set_groups
+from rackwright.files.kube import ledger, objects, pods, state
+from tests.support import save
+
+SITE = {"users": {"user-ada": ["ada", "vision"]}, "nodes": {"gpu1": ["a30", 2]}}
+NOON = 1_798_200_000  # 2026-12-25T12:00:00Z
+
+
+def pod(uid="a", gpus=2, namespace="user-ada", **status):
+    container = {"resources": {"limits": {"nvidia.com/gpu": str(gpus)}}}
+    return {
+        "metadata": {
+            "uid": uid,
+            "namespace": namespace,
+            "creationTimestamp": "2026-12-25T11:59:00Z",
+        },
+        "spec": {"nodeName": "gpu1", "containers": [container]},
+        "status": {"phase": "Running", "startTime": "2026-12-25T12:00:00Z"} | status,
+    }
+
+
+def test_the_ledger_ends_each_run_once_and_at_its_time(tmp_path):
+    database = ledger.opened(tmp_path / "ledger")
+    uncounted = [pod("cpu", 0), pod("system", namespace="kube-system")]
+    ledger.catch_up(database, SITE, [*map(pod, "abcd"), *uncounted], NOON + 10)
+    ended = {"state": {"terminated": {"finishedAt": "2026-12-25T12:00:20Z"}}}
+    ledger.note(
+        database, SITE, pod("a", phase="Failed", containerStatuses=[ended]), False, NOON + 25
+    )
+    ledger.note(database, SITE, pod("b"), True, NOON + 30)
+    ledger.note(database, SITE, pod("a"), True, NOON + 900)
+    ledger.catch_up(database, SITE, [pod("d")], NOON + 1000)  # c went while nobody watched
+
+    runs = ledger.runs(NOON, NOON + 2000, tmp_path / "ledger")
+    assert {run[:6] for run in runs} == {("ada", "vision", "a30", 2, NOON - 60, NOON)}
+    assert [run[6] for run in runs] == [NOON + 20, NOON + 30, NOON + 10, 0]
+    assert len(ledger.runs(NOON + 25, NOON + 2000, tmp_path / "ledger")) == 2
+
+
+def test_gpus_are_counted_as_the_scheduler_counts_them():
+    one, three = (pod(gpus=count)["spec"]["containers"][0] for count in (1, 3))
+    assert pods.gpus_of({"containers": [one, one, {}], "initContainers": [three]}) == 3
+    sidecar = three | {"restartPolicy": "Always"}
+    assert pods.gpus_of({"containers": [one], "initContainers": [sidecar]}) == 4
+
+
+def node(ready="True", gpus=2, pressure="False", **spec):
+    conditions = [
+        {"type": "Ready", "status": ready, "message": "the kubelet is silent"},
+        {"type": "DiskPressure", "status": pressure, "message": "the disk is full"},
+    ]
+    status = {"conditions": conditions, "allocatable": {"nvidia.com/gpu": str(gpus)}}
+    return {"metadata": {"name": "gpu1"}, "spec": spec, "status": status}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "wanted"),
+    [
+        ([node()], ("ready", True, True, "")),
+        ([], ("unknown", False, False, "it has not joined")),
+        ([node("Unknown")], ("unknown", False, False, "the kubelet is silent")),
+        ([node(unschedulable=True)], ("cordoned", True, False, "kubectl cordon")),
+        ([node(pressure="True")], ("down", True, False, "the disk is full")),
+        ([node(gpus=1)], ("down", True, False, "the device plugin offers 1 of 2 GPUs")),
+    ],
+)
+def test_a_nodes_state(nodes, wanted):
+    (found,) = state.summary(SITE, nodes, [pod()], [])["nodes"]
+    assert tuple(found[key] for key in ("state", "responds", "in_service", "reason")) == wanted
+    assert found["gpus_used"] == {"a30": 2}
+
+
+def test_an_object_may_have_more_than_is_wanted_but_nothing_else():
+    wanted = {"rules": [{"verbs": ["get"], "names": []}], "value": 0}
+    assert objects.holds(wanted, {"rules": [{"verbs": ["get"], "extra": 1}]})
+    assert not objects.holds(wanted, {"rules": [{"verbs": ["get", "delete"]}]})
+    assert not objects.holds(wanted, {"rules": [{"verbs": ["get"]}], "value": 1})
+    assert not objects.holds(wanted, {})
+
+
+@pytest.mark.parametrize(
+    ("namespace", "uid", "groups"),
+    [("user-ada", 0, os.getgrouplist("root", 0)), ("user-ada", 987_654, []), ("other", 0, [3001])],
+)
+def test_a_users_process_gets_the_accounts_groups(tmp_path, namespace, uid, groups):
+    process = {"user": {"uid": uid, "gid": uid, "additionalGids": [3001]}}
+    container = {"annotations": {"io.kubernetes.cri.sandbox-namespace": namespace}}
+    config = save(tmp_path / "id", json.dumps(container | {"process": process}), "config.json")
+    other = save(tmp_path, json.dumps(process), "process.json")
+    set_groups.set_groups(["create", "id"], tmp_path)
+    set_groups.set_groups(["exec", "--process", str(other), "id"], tmp_path)
+    assert json.loads(config.read_text())["process"]["user"]["additionalGids"] == groups
+    assert json.loads(other.read_text())["user"]["additionalGids"] == groups
