@@ -83,8 +83,10 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
     if has_kvm():
         processor, options = ["-accel", "kvm", "-cpu", "host"], _KERNEL_OPTIONS
     else:
+        # Kubernetes's programs overflow the smaller one, and are then translated again and again.
+        cache = 2000 if guest.has_kubelet else 512
         # With a thread for each CPU, QEMU 7.2 can crash a kernel that is patching its own code.
-        processor = ["-accel", "tcg,tb-size=512,thread=single", "-cpu", "qemu64"]
+        processor = ["-accel", f"tcg,tb-size={cache},thread=single", "-cpu", "qemu64"]
         options = f"{_KERNEL_OPTIONS} {_EMULATION_OPTIONS}"
     mac = f"52:54:00:00:00:{int(guest.address.rpartition('.')[2]):02x}"
     disks = []

@@ -10,6 +10,7 @@ import pytest
 from rackwright.model.systems import SYSTEMS
 from rackwright.render import render
 from rackwright.roles.burn_in import scores
+from rackwright.passwords import registry_password
 from rackwright.roles.registry import credentials
 from tests.support import ROOT, run
 
@@ -91,8 +92,8 @@ def test_registry_credentials_are_stable_and_separate(tmp_path):
     seed = b"seed"
     name, hashed = credentials.htpasswd(seed, ("ada",)).strip().split(b":")
     assert name == b"ada"
-    assert bcrypt.checkpw(credentials.password(seed, "ada"), hashed)
-    assert not bcrypt.checkpw(credentials.password(seed, "grace"), hashed)
+    assert bcrypt.checkpw(registry_password(seed, "ada"), hashed)
+    assert not bcrypt.checkpw(registry_password(seed, "grace"), hashed)
     certificate = credentials.certificate(seed, "head", None)
     assert certificate == credentials.certificate.__wrapped__(seed, "head", None)
     (tmp_path / "pem").write_bytes(certificate + credentials.private_key(seed))
