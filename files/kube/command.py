@@ -5,8 +5,11 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+import time
 
 from . import api, cordons, ledger, objects, pods, state
+
+_TRIES = 18
 
 
 def plan(_: argparse.Namespace) -> None:
@@ -17,8 +20,16 @@ def plan(_: argparse.Namespace) -> None:
 
 def apply(_: argparse.Namespace) -> None:
     """Makes them match."""
-    for _summary, step in objects.steps():
-        step()
+    for tries_left in range(_TRIES, -1, -1):
+        try:
+            for _summary, step in objects.steps():
+                step()
+            return
+        except api.ApiError as error:
+            # A control plane that has just started is slow, and may restart.
+            if not tries_left or 400 <= error.status < 429:
+                raise
+            time.sleep(10)
 
 
 def drain(arguments: argparse.Namespace) -> None:

@@ -65,6 +65,8 @@ def serve(folder: Path) -> None:
 def ensure(progress: Callable[[str], None]) -> Path:
     plugin = (places.GUEST_FILES / "device-plugin").read_text()
 
+    recipe = [Path(file).read_text() for file in (__file__, oci.__file__)]
+
     def build(folder: Path) -> None:
         if not (installer := next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)):
             cause = "a lab takes Kubernetes from conda-forge, and has nothing to fetch it with"
@@ -81,7 +83,7 @@ def ensure(progress: Callable[[str], None]) -> Path:
         for used in (conda, root):
             shutil.rmtree(used)
 
-    return image.cached("kubernetes", (Path(__file__).read_text(), _PLUGIN, plugin), build)
+    return image.cached("kubernetes", (recipe, _PLUGIN, plugin), build)
 
 
 def _publish_all(folder: Path, conda: Path, root: Path, plugin: str) -> None:

@@ -22,6 +22,8 @@ _KERNEL_OPTIONS = "root=/dev/nvme0n1 rw console=ttyS0 quiet net.ifnames=0 panic=
 # norandmaps matters most: with fixed addresses QEMU translates a library once, not per process.
 _EMULATION_OPTIONS = "norandmaps nokaslr mitigations=off init_on_alloc=0 tsc=reliable audit=0"
 _EMULATION_OPTIONS += " cryptomgr.notests no_timer_check nosoftlockup"
+# Go's runtime naps for microseconds, and under emulation each switch of process is dear.
+_FOR_GO = " highres=off systemd.setenv=GOGC=400"
 
 
 def has_kvm() -> bool:
@@ -87,7 +89,7 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
         cache = 2000 if guest.has_kubelet else 512
         # With a thread for each CPU, QEMU 7.2 can crash a kernel that is patching its own code.
         processor = ["-accel", f"tcg,tb-size={cache},thread=single", "-cpu", "qemu64"]
-        options = f"{_KERNEL_OPTIONS} {_EMULATION_OPTIONS}"
+        options = f"{_KERNEL_OPTIONS} {_EMULATION_OPTIONS}{_FOR_GO * guest.has_kubelet}"
     mac = f"52:54:00:00:00:{int(guest.address.rpartition('.')[2]):02x}"
     disks = []
     for name in _extra_disks(guest):

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
-_PATH = "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin"
+# The second spares an emulated guest most of Go's garbage collection.
+_VARIABLES = ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin", "GOGC=400"]
 
 
 def layer(files: Mapping[str, Path | str], links: Mapping[str, str] | None = None) -> bytes:
@@ -44,7 +45,7 @@ def publish(served: Path, image: str, layers: Iterable[bytes], entry: Iterable[s
     config = {
         "architecture": "amd64",
         "os": "linux",
-        "config": {"Env": [_PATH], "Entrypoint": list(entry)},
+        "config": {"Env": _VARIABLES, "Entrypoint": list(entry)},
         "rootfs": {"type": "layers", "diff_ids": [part["digest"] for part in parts]},
     }
     stored = store("blobs", json.dumps(config).encode(), "application/vnd.oci.image.config.v1+json")

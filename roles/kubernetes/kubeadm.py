@@ -8,7 +8,7 @@ from rackwright.kubernetes import derived, kubeconfig
 from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import FOLDER, TOOL, Kubernetes
 from rackwright.observed import Blocker, Observed
-from rackwright.resources import Action, Command, File, Phase, Probe, Resource, Service, unless
+from rackwright.resources import Action, Command, File, Phase, Probe, Resource, unless
 from rackwright.templates import shipped, template
 
 _AUTHORITY = "/etc/kubernetes/pki/ca"
@@ -36,12 +36,11 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     action = Action(f"run kubeadm {verb}", (run,), _HINT)
     phase = Phase.CONTROL_PLANE if is_head else Phase.KUBELET
     yield unless("kubeadm", phase, ("cat", DONE), action)
-    yield Service("kubelet", phase, needs_drain=True)
     version = "grep -hs 'image: .*kube-apiserver' /etc/kubernetes/manifests/*; true"
     yield Probe("control plane", ("sh", "-c", version))
     yield Probe("kubelet's login", ("test", "-e", "/etc/kubernetes/kubelet.conf"))
     wait = Action("wait for Kubernetes to take the node", (Command((TOOL, "wait"), timeout=1000),))
-    yield unless("ready", Phase.NOTICES, ("test", "-e", f"{DONE}.ready"), wait)
+    yield unless("ready", Phase.KUBELET, ("test", "-e", f"{DONE}.ready"), wait)
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:

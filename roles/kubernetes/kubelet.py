@@ -7,7 +7,7 @@ from rackwright.model.containers import NODES_LOGIN, Containers, registry_addres
 from rackwright.model.kubernetes import FOLDER, server
 from rackwright.observed import Blocker, Observed
 from rackwright.passwords import as_json, registry_login
-from rackwright.resources import File, Resource, Secret
+from rackwright.resources import File, Phase, Resource, Secret, Service
 from rackwright.roles.kubernetes import software
 from rackwright.templates import HEADER, template
 
@@ -26,6 +26,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File(f"{FOLDER}/server", server(cluster))
     if logins := _logins(cluster):
         yield File("/var/lib/kubelet/config.json", as_json({"auths": logins}), 0o600)
+    yield Service(UNIT, Phase.GPUS, needs_drain=True)
 
 
 def blockers(node: Node, observed: Observed) -> Iterator[Blocker]:
