@@ -26,6 +26,10 @@ for flag; do
 done
 exec /usr/bin/etcd "$@"
 """
+# Likewise, conda-forge's CoreDNS is older than one line of kubeadm's configuration.
+_COREDNS = """#!/bin/sh
+grep -v '^ *disable ' "$2" >/dev/shm/Corefile && exec coredns -conf /dev/shm/Corefile
+"""
 
 
 def scale(cluster: Cluster, inventory: dict[str, Any]) -> Iterator[str]:
@@ -94,6 +98,7 @@ def _publish_all(folder: Path, conda: Path, root: Path, plugin: str) -> None:
     python = [f"/{path.relative_to(root)}" for path in root.glob("usr/lib/python3*")]
     extras = {
         "etcd": _with_libraries(root, "/usr/bin/etcd") | {"usr/local/bin/etcd": _ETCD},
+        "coredns": {"start": _COREDNS},
         "kube-proxy": _with_libraries(root, "/usr/sbin/nft", "/etc/protocols"),
     }
     version = tools.run(conda / "kubeadm", "version", "-o", "short").strip()
@@ -103,7 +108,7 @@ def _publish_all(folder: Path, conda: Path, root: Path, plugin: str) -> None:
         files = extras.get(program, {})
         if (conda / program).exists():
             files[f"usr/local/bin/{program}"] = conda / program
-        entry = {"pause": ["sleep", "inf"], "coredns": ["coredns"]}.get(program, [])
+        entry = {"pause": ["sleep", "inf"], "coredns": ["/start"]}.get(program, [])
         oci.publish(folder, name, [shell, loader, oci.layer(files)], entry)
     files = _with_libraries(root, "/usr/bin/python3", *python) | {"plugin": plugin}
     oci.publish(folder, _PLUGIN, [oci.layer(files)], ["/plugin"])

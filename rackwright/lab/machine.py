@@ -18,6 +18,7 @@ from rackwright.model.units import parse_size
 
 MONITOR = "monitor"
 _RUNTIME = '#!/bin/sh\nexec runc "$@"\n'
+_YIELDS = "[Slice]\nCPUWeight=25\n"
 _KERNEL_OPTIONS = "root=/dev/nvme0n1 rw console=ttyS0 quiet net.ifnames=0 panic=10"
 # norandmaps matters most: with fixed addresses QEMU translates a library once, not per process.
 _EMULATION_OPTIONS = "norandmaps nokaslr mitigations=off init_on_alloc=0 tsc=reliable audit=0"
@@ -68,6 +69,8 @@ def create(
             _add(archive, path, text, 0o755)
         if guest.has_kubelet:
             _add(archive, "usr/local/bin/nvidia-container-runtime", _RUNTIME, 0o755)
+            # Pods weigh by the number of CPUs, so here the node's own daemons would starve them.
+            _add(archive, "etc/systemd/system/system.slice.d/lab.conf", _YIELDS, 0o644)
             # CoreDNS does not start without one. Nothing answers there.
             _add(archive, "etc/resolv.conf", f"nameserver {places.HOST_ADDRESS}\n", 0o644)
         _add(archive, f"etc/ssh/{host_key.name}", host_key.read_text(), 0o600)

@@ -24,6 +24,10 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         yield File(f"{_AUTHORITY}.key", (derived("private_key"),), 0o600)
         admin = (derived("client", "rackwright", "system:masters"),)
         yield File(f"{FOLDER}/admin.pem", (*admin, derived("private_key", "rackwright")), 0o600)
+        for name in ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"):
+            yield File(
+                f"{FOLDER}/patches/{name}.yaml", template(__file__, "patch.yaml.j2", name=name)
+            )
     else:
         # Unlike a token, it lets a node in only under its own name.
         own = kubeconfig(cluster, f"system:node:{node.name}", "system:nodes")
