@@ -53,15 +53,19 @@ def pyinfra_hosts(
         "ssh_config_file": config and str(config.resolve()),
         "ssh_known_hosts_file": str(cluster.local_path(KNOWN_HOSTS).resolve()),
         "ssh_strict_host_key_checking": "accept-new" if ssh.host_keys == "enrol" else "yes",
-        "ssh_paramiko_connect_kwargs": {
-            "banner_timeout": 45,
-            "auth_timeout": 45,
-            "transport_factory": _transport,
-        },
     }
     shared = {name: value for name, value in shared.items() if value}
     routes = get_ssh_config(shared.get("ssh_config_file"))
-    return [(node.name, {**shared, "ssh_hostname": _target(node, routes)}) for node in nodes]
+    return [(node.name, shared | _own_settings(node, routes)) for node in nodes]
+
+
+def _own_settings(node: Node, routes: Any) -> dict[str, Any]:
+    target = _target(node, routes)
+    options = {"banner_timeout": 45, "auth_timeout": 45, "transport_factory": _transport}
+    # pyinfra's own timeout would override the file's.
+    if routes and (seconds := routes.lookup(target).get("connecttimeout", "")).isdigit():
+        options["timeout"] = int(seconds) or None
+    return {"ssh_hostname": target, "ssh_paramiko_connect_kwargs": options}
 
 
 def tune(host: Host) -> None:

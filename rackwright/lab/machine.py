@@ -18,7 +18,7 @@ from rackwright.model.units import parse_size
 
 MONITOR = "monitor"
 _RUNTIME = '#!/bin/sh\nexec runc "$@"\n'
-_YIELDS = "[Slice]\nCPUWeight=25\n"
+_YIELDS = "[Slice]\nCPUWeight=30\n"
 _KERNEL_OPTIONS = "root=/dev/nvme0n1 rw console=ttyS0 quiet net.ifnames=0 panic=10"
 # norandmaps matters most: with fixed addresses QEMU translates a library once, not per process.
 _EMULATION_OPTIONS = "norandmaps nokaslr mitigations=off init_on_alloc=0 tsc=reliable audit=0"
