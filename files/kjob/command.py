@@ -17,38 +17,19 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import subprocess
-import sys
-import time
 import zlib
 from pathlib import Path
 from typing import Any
 
-from . import jobfile, kubectl, manifest, progress
+from . import jobfile, kubectl, manifest
+from .following import among, follow, jobs, say
 from .kubectl import KubectlError
 from .progress import Progress
-from .values import MistakeError, suggest
-
-_POLL_SECONDS = 3
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+from .values import MistakeError
 
 
 def _offer() -> Any:
     return json.loads((kubectl.FOLDER / "offer.json").read_text())
-
-
-def _jobs() -> list[Progress]:
-    return progress.of_all(kubectl.listed("jobs,pods,events"))
-
-
-def _find(name: str) -> Progress:
-    jobs = {job.name: job for job in _jobs()}
-    if name not in jobs:
-        raise MistakeError(f"you have no job {name[:60]!r}", suggest(name, jobs))
-    return jobs[name]
 
 
 def _read(file: Path) -> jobfile.Job:
@@ -66,7 +47,7 @@ def submit(arguments: argparse.Namespace) -> int:
     """submit a job file, print the job's name, and follow its log"""
     job, offer, borrows = _read(arguments.file), _offer(), False
     if job.gpus and offer["lends"] and job.borrow:
-        held = sum(other.gpus for other in _jobs() if not other.is_over and not other.borrows)
+        held = sum(other.gpus for other in jobs() if not other.is_over and not other.borrows)
         borrows = held + job.gpus > offer["quota"]
     made = manifest.build(job, offer, kubectl.account(), borrows)
     words = ("create", "--validate=false", "--output=json", "--filename=-")
@@ -76,52 +57,23 @@ def submit(arguments: argparse.Namespace) -> int:
         say(f"Beyond your {offer['quota']} GPU(s), it borrows: it may be ended and started again.")
     if job.ports:
         say(_way_to(name, job.ports))
-    return 0 if arguments.detach else _follow(name)
+    return 0 if arguments.detach else follow(name)
 
 
 def logs(arguments: argparse.Namespace) -> int:
     """print a job's log, and follow it until the job ends"""
-    return _follow(arguments.job)
-
-
-def _follow(name: str) -> int:
-    told, shown = None, None
-    try:
-        while True:
-            job = _find(name)
-            if job.has_log and job.pod != shown:
-                say(f"{name} is on {job.node}")
-                command = kubectl.argv("logs", "--follow", job.pod)
-                if not subprocess.run(command, check=False).returncode or job.is_over:
-                    shown = job.pod
-                    continue
-            elif job.is_over or job.state == "stuck":
-                say(
-                    f"{name} is {job.state}: {job.detail}"
-                    if job.detail
-                    else f"{name} is {job.state}"
-                )
-                if job.state == "stuck":
-                    say(f"It keeps trying, and keeps its GPUs, until `kjob cancel {name}`.")
-                return int(job.state != "done")
-            elif job.state == "waiting" and job.detail and job.detail != told:
-                say(f"{name} waits: {job.detail}")
-                told = job.detail
-            time.sleep(_POLL_SECONDS)
-    except KeyboardInterrupt:
-        say(f"\n{name} goes on. `kjob logs {name}` follows it, and `kjob cancel {name}` ends it.")
-        return 130
+    return follow(arguments.job)
 
 
 def list_jobs(arguments: argparse.Namespace) -> int:
     """list your jobs, and say why they wait"""
-    jobs = _jobs()
+    listed = jobs()
     if arguments.json:
-        print(json.dumps([job._asdict() for job in jobs], indent=1))
+        print(json.dumps([job._asdict() for job in listed], indent=1))
         return 0
     rows = [("JOB", "STATE", "GPUS", "NODE", "")]
     rows += [
-        (j.name, j.state, f"{j.gpus}{' borrowed' * j.borrows}", j.node, j.detail) for j in jobs
+        (j.name, j.state, f"{j.gpus}{' borrowed' * j.borrows}", j.node, j.detail) for j in listed
     ]
     widths = [max(map(len, column)) for column in zip(*rows)]
     for row in rows:
@@ -131,23 +83,22 @@ def list_jobs(arguments: argparse.Namespace) -> int:
 
 def cancel(arguments: argparse.Namespace) -> int:
     """end jobs, and delete them with their logs"""
-    names = [job.name for job in _jobs()]
-    for name in set(arguments.jobs) - set(names):
-        raise MistakeError(f"you have no job {name[:60]!r}", suggest(name, names))
-    kubectl.run("delete", "jobs", "--wait=false", "--", *arguments.jobs)
-    print(f"cancelled {', '.join(arguments.jobs)}")
+    listed = jobs()
+    names = [among(listed, name).name for name in dict.fromkeys(arguments.jobs)]
+    kubectl.run("delete", "jobs", "--wait=false", *names)
+    print(f"cancelled {', '.join(names)}")
     return 0
 
 
 def ports(arguments: argparse.Namespace) -> int:
     """say how to reach a job's ports from your own computer"""
-    print(_way_to(arguments.job, _ports_of(_find(arguments.job))))
+    print(_way_to(arguments.job, _ports_of(among(jobs(), arguments.job))))
     return 0
 
 
 def forward(arguments: argparse.Namespace) -> int:
     """connect a job's ports to this machine, until Ctrl-C"""
-    job = _find(arguments.job)
+    job = among(jobs(), arguments.job)
     pairs = [f"{_relay(job.name, port)}:{port}" for port in _ports_of(job)]
     if job.state != "running":
         raise MistakeError(f"{job.name} is not running", "see `kjob list`")

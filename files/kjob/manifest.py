@@ -53,7 +53,7 @@ def build(job: Job, offer: dict[str, Any], account: pwd.struct_passwd, borrows: 
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
     }
-    # A job that is preempted, or loses its node, starts again. One that fails does not.
+    # A job that is preempted or evicted starts again. One that fails does not.
     again = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
     return {
         "apiVersion": "batch/v1",

@@ -12,7 +12,8 @@ from rackwright.model.units import MINUTE, UNLIMITED, parse_duration
 def extend(arguments: Namespace) -> int:
     job, seconds = arguments.job, parse_duration(arguments.time)
     limit = "UNLIMITED" if seconds == UNLIMITED else f"+{-(-seconds // MINUTE)}"
-    with on_the_head(arguments) as (_, head):
+    with on_the_head(arguments) as (cluster, head):
+        cluster.require_slurm("extend")
 
         def show(fields: str) -> list[str]:
             return head.run("squeue -ah -j %s -o %s", job, fields).stdout.split()

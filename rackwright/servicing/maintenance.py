@@ -57,8 +57,9 @@ def book(site: Site, nodes: Sequence[Node], start: str, seconds: int, why: str) 
     _silence(site, {"nodes": [node.name for node in nodes], "start": begin, "end": begin + seconds})
     text = (
         f"Maintenance of {window['nodes']} from {window['from']} until {window['until']}: {why}\n"
-        "A job starts there before then only if its time limit (--time) ends before then.\n"
     )
+    if cluster.has_slurm:
+        text += "A job starts there before then only if its time limit (--time) ends before then.\n"
     _tell(site, f"{cluster.name}: maintenance from {window['from']}", text, _POST)
     return window | {"late_jobs": late}
 
@@ -103,8 +104,9 @@ def _booked(site: Site) -> dict[str, Any]:
 
 
 def _reopen(site: Site, window: dict[str, Any], outcome: str) -> None:
-    with site.shell(site.cluster.head) as head:
-        head.run("end the reservation", "sh", "-c", _UNRESERVE, RESERVATION)
+    if site.cluster.has_slurm:
+        with site.shell(site.cluster.head) as head:
+            head.run("end the reservation", "sh", "-c", _UNRESERVE, RESERVATION)
     _silence(site, {})
     text = f"The maintenance of {window['nodes']} from {window['from']} {outcome}.\n"
     _tell(site, f"{site.cluster.name}: the maintenance {outcome}", text, f"rm -f {_NOTICE}")

@@ -7,13 +7,13 @@ from rackwright.model import Cluster, Node
 from rackwright.model.access import is_for_people
 from rackwright.model.kubernetes import TOOL, Kubernetes, is_member
 from rackwright.observed import Blocker, Observed
-from rackwright.resources import AroundReboot, Command, File, Resource
+from rackwright.resources import Action, AroundReboot, Command, File, Phase, Resource, Task
 from rackwright.roles.kubernetes import kubeadm, kubelet, objects, software
 from rackwright.roles.kubernetes.objects import contribute
 from rackwright.roles.kubernetes.rules import validate
 from rackwright.templates import LIBRARY, launcher, shipped
 
-__all__ = ["SECTIONS", "blockers", "contribute", "declare", "validate"]
+__all__ = ["SECTIONS", "adapt", "blockers", "contribute", "declare", "validate"]
 
 SECTIONS = {"kubernetes": Kubernetes}
 _MODULES = ("__init__", "api", "command", "cordons", "ledger", "objects", "pods", "state")
@@ -38,6 +38,15 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         drain = Command((TOOL, "drain", "--gently", drains.FOR_REBOOT, node.name))
         resume = Command((TOOL, "resume", "--only", drains.FOR_REBOOT, node.name))
         yield AroundReboot(drain, resume, "kubernetes")
+
+
+def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
+    was_member = f"path:{TOOL}" in observed.manifest.get("managed", ())
+    if was_member and not is_member(cluster, node):
+        # They outlast the kubelet, whose stop has waited for the users' pods.
+        command = Command(("sh", "-c", "systemctl stop kubepods.slice || true"))
+        end = Action("end Kubernetes's own pods", (command,), needs_drain=True)
+        yield Task("last pods", Phase.FILES, (), lambda _: [end])
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:

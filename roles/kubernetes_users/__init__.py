@@ -13,7 +13,7 @@ from rackwright.roles.kubernetes_users import offer
 from rackwright.templates import LIBRARY, launcher, shipped, template
 
 _KUBECONFIGS = f"{FOLDER}/users"
-_MODULES = ("__init__", "command", "jobfile", "kubectl", "manifest", "progress", "values")
+_MODULES = ("command", "following", "jobfile", "kubectl", "manifest", "progress", "values")
 
 
 def contribute(cluster: Cluster) -> Iterator[KubernetesObjects]:
@@ -42,7 +42,7 @@ def _on_a_login_node(cluster: Cluster) -> list[Resource]:
     profile = template(__file__, "profile.sh.j2", folder=_KUBECONFIGS)
     resources: list[Resource] = [
         Package("python3-yaml"),
-        *(File(f"{LIBRARY}/kjob/{name}.py", shipped(f"kjob/{name}.py")) for name in _MODULES),
+        *(File(f"{LIBRARY}/kjob/{n}.py", shipped(f"kjob/{n}.py")) for n in ("__init__", *_MODULES)),
         File("/usr/local/bin/kjob", launcher("kjob.command", "main", needs_site=True), 0o755),
         File("/etc/profile.d/rackwright-kubernetes.sh", profile),
         File(f"{FOLDER}/offer.json", json.dumps(offer.for_kjob(cluster), indent=1) + "\n"),

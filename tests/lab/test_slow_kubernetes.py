@@ -287,3 +287,15 @@ def test_a_rolling_reboot_returns_a_node_with_its_gpus(lab):
     lab.hang_up("render")
     lab.command("upgrade", "--limit", "render", "--yes")
     assert "RTX 3090" in submit(lab, "ada", gpu_type="rtx3090", command="nvidia-smi").stdout
+
+
+def test_an_idle_node_moves_to_slurm_and_back(lab):
+    lab.inventory["nodes"][1]["scheduler"] = "slurm"
+    lab.deploy()
+    assert "node/render" not in lab.root("head", f"{KUBECTL} get nodes -o name").stdout
+    assert not lab.root("render", "pgrep 'kubelet|kube-proxy|plugin'", status=1).stdout
+    assert "RTX 3090" in as_user(lab, "ada", "srun --gres=gpu:rtx3090:1 nvidia-smi -L").stdout
+    lab.inventory["nodes"][1]["scheduler"] = "kubernetes"
+    lab.deploy()
+    assert lab.root("head", "sinfo -hN -o %N").stdout.split() == ["batch"]
+    assert "RTX 3090" in submit(lab, "ada", gpu_type="rtx3090", command="nvidia-smi").stdout

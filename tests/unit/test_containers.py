@@ -8,9 +8,9 @@ import bcrypt
 import pytest
 
 from rackwright.model.systems import SYSTEMS
+from rackwright.passwords import registry_password
 from rackwright.render import render
 from rackwright.roles.burn_in import scores
-from rackwright.passwords import registry_password
 from rackwright.roles.registry import credentials
 from tests.support import ROOT, run
 
