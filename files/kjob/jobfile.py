@@ -17,6 +17,8 @@ from .values import MistakeError, suggest
 
 _MAX_BYTES = 100_000
 _TAKEN = ("/scratch", "/dev", "/proc", "/sys")
+_USUAL_FIX = "indent with spaces, and quote a command that holds `: ` or starts with a sign"
+_PASTED = {"```": "delete the ``` lines", "\xa0": "retype the spaces: one is a no-break space"}
 
 
 class JobFileError(Exception):
@@ -152,9 +154,7 @@ def _document(file: Path) -> yaml.MappingNode:
         raise JobFileError(f"{file}: it is not plain text\n  fix: save it as UTF-8") from None
     except (yaml.MarkedYAMLError, RecursionError) as error:
         mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", "too deep")
-        fix = (
-            "indent with spaces, and put a command that holds `: ` or starts with a sign in quotes"
-        )
+        fix = next((fix for sign, fix in _PASTED.items() if sign in text), _USUAL_FIX)
         line = mark.line + 1 if mark else 1
         raise JobFileError(f"{file}:{line}: not valid YAML: {cause}\n  fix: {fix}") from None
     if not isinstance(node, yaml.MappingNode):

@@ -96,7 +96,7 @@ def _publish_all(folder: Path, conda: Path, root: Path, plugin: str) -> None:
     shell = oci.layer({"bin/busybox": root / "usr/bin/busybox"}, links)
     loader = oci.layer(_with_libraries(root, "/usr/bin/true"))
     python = [f"/{path.relative_to(root)}" for path in root.glob("usr/lib/python3*")]
-    extras = {
+    extras: dict[str, dict[str, Path | str]] = {
         "etcd": _with_libraries(root, "/usr/bin/etcd") | {"usr/local/bin/etcd": _ETCD},
         "coredns": {"start": _COREDNS},
         "kube-proxy": _with_libraries(root, "/usr/sbin/nft", "/etc/protocols"),

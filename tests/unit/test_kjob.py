@@ -85,11 +85,13 @@ def test_text_stays_text(read):
         ("command:", "missing"),
         ("command: {a: b}", "in quotes"),
         ("command: echo a: b", "not valid YAML"),
+        ("```", "delete the ``` lines"),
+        ("gpus:\xa01\n", "no-break space"),
         ("name: My Job", "lower-case"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(read, line, said):
-    with pytest.raises(jobfile.JobFileError, match=r"My Run\.yaml:2: .*\n  fix: ") as caught:
+    with pytest.raises(jobfile.JobFileError, match=r"My Run\.yaml:[23]: .*\n  fix: ") as caught:
         read(f"image: a\n{line}")
     assert said in str(caught.value) and str(caught.value).count("fix:") == 1
 
