@@ -256,7 +256,7 @@ def test_a_jobs_port_is_reached_as_printed_and_pods_reach_each_other_but_not_nfs
     as_user(lab, "ada", f"kubectl expose pod {pod} --name web")
     script = (
         "until wget -qO- http://web:8888; do sleep 2; done;"
-        "for port in 22 2049; do nc -zw20 192.0.2.1 $port && echo open $port; done; true"
+        "for port in 22 2049; do nc -w20 192.0.2.1 $port -e true && echo open $port; done; true"
     )
     said = submit(lab, "ada", gpu_type="rtx3090", command=script).stdout
     assert "hello\nopen 22\n" in said and "open 2049" not in said
