@@ -11,6 +11,7 @@ from .api import Object
 
 REASON = "rackwright/reason"
 BY_INVENTORY = "rackwright out of service: "
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _READY = Path("/var/lib/rackwright/kubeadm.ready")
 
 
@@ -42,7 +43,7 @@ def offered_gpus(node: Object) -> int:
 
 
 def wait_until_ready(seconds: int = 900) -> None:
-    """For a node that has just joined: its kubelet is ready, and its GPUs are on offer."""
+    """After a join or a boot: its kubelet is ready, and its GPUs are on offer."""
     deadline = time.monotonic() + seconds
     while True:
         try:
@@ -50,6 +51,8 @@ def wait_until_ready(seconds: int = 900) -> None:
             ready = conditions(node).get("Ready", {"message": "the kubelet has not reported"})
             if ready.get("status") != "True":
                 raise api.ApiError(ready["message"])
+            if node["status"]["nodeInfo"]["bootID"] != _BOOT_ID.read_text().strip():
+                raise api.ApiError("the kubelet has not reported since the boot")
             if "rackwright/gpu-type" in node["metadata"]["labels"] and not offered_gpus(node):
                 raise api.ApiError("no GPU is on offer: see the pods of nvidia-device-plugin")
         except api.ApiError:

@@ -17,6 +17,7 @@ _FROM_CONDA = (f"kubernetes={_VERSION}", "coredns")
 _FROM_DEBIAN = ("busybox-static", "etcd-server", "nftables", "python3-grpcio", "netbase")
 _REGISTRIES = ("registry.k8s.io", "nvcr.io", "docker.io")
 _HOST = f"http://{places.HOST_ADDRESS}"
+_PAUSE = ["sh", "-c", "trap exit TERM; sleep inf & wait"]
 _PLUGIN = Kubernetes().device_plugin
 # kubeadm writes the flags of etcd 3.6, and Debian has 3.5.
 _ETCD = """#!/bin/sh
@@ -108,7 +109,7 @@ def _publish_all(folder: Path, conda: Path, root: Path, plugin: str) -> None:
         files = extras.get(program, {})
         if (conda / program).exists():
             files[f"usr/local/bin/{program}"] = conda / program
-        entry = {"pause": ["sleep", "inf"], "coredns": ["/start"]}.get(program, [])
+        entry = {"pause": _PAUSE, "coredns": ["/start"]}.get(program, [])
         oci.publish(folder, name, [shell, loader, oci.layer(files)], entry)
     files = _with_libraries(root, "/usr/bin/python3", *python) | {"plugin": plugin}
     oci.publish(folder, _PLUGIN, [oci.layer(files)], ["/plugin"])

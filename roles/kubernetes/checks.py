@@ -5,7 +5,7 @@ from testinfra.host import Host
 
 from rackwright.engine.session import HostRun
 from rackwright.model import Node
-from rackwright.model.kubernetes import GPU_TYPE_LABEL, gpu_type, is_member
+from rackwright.model.kubernetes import GPU_TYPE_LABEL, TOOL, gpu_type, is_member
 from rackwright.verify.asking import ask
 from rackwright.verify.scope import on
 
@@ -17,6 +17,8 @@ def _get(host: Host, login: str, path: str) -> Any:
 
 @on(is_member)
 def test_node_is_ready_with_its_gpus(host: Host, node: Node, run: HostRun) -> None:
+    if run.is_held:  # it may have just booted
+        host.run(f"{TOOL} wait", seconds=1000)
     found = _get(host, "kubelet", f"/api/v1/nodes/{node.name}")
     for condition in found["status"]["conditions"]:
         is_well = (condition["type"] == "Ready") == (condition["status"] == "True")

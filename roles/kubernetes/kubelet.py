@@ -7,7 +7,7 @@ from rackwright.model.containers import NODES_LOGIN, Containers, registry_addres
 from rackwright.model.kubernetes import FOLDER, server
 from rackwright.observed import Blocker, Observed
 from rackwright.passwords import as_json, registry_login
-from rackwright.resources import File, Phase, Resource, Secret, Service
+from rackwright.resources import Directory, File, Phase, Resource, Secret, Service
 from rackwright.roles.kubernetes import software
 from rackwright.templates import HEADER, template
 
@@ -23,6 +23,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     settings = template(__file__, "kubelet.conf.j2", node=node)
     # A kubelet that restarts with less to give evicts what no longer fits.
     yield File(f"{FOLDER}/kubelet.d/rackwright.conf", settings, restarts=(UNIT,), needs_drain=True)
+    yield Directory("/etc/kubernetes/manifests", create_only=True)  # or it complains each second
     yield File(f"{FOLDER}/server", server(cluster))
     if logins := _logins(cluster):
         yield File("/var/lib/kubelet/config.json", as_json({"auths": logins}), 0o600)
