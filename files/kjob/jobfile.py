@@ -164,7 +164,11 @@ def _document(file: Path) -> yaml.MappingNode:
 
 def _resolve_mounts(job: Job, volumes: dict[str, str], user: str) -> None:
     home = f"/home/{user}"
-    job.mounts = [(home if a == "~" else a, home if b == "~" else b, ro) for a, b, ro in job.mounts]
+
+    def full(path: str) -> str:
+        return home if path == "~" else path.replace("$USER", user)
+
+    job.mounts = [(full(path), full(target), ro) for path, target, ro in job.mounts]
     if home in volumes and all(home not in mount[:2] for mount in job.mounts):
         job.mounts.insert(0, (home, home, False))
     targets = [target for _, target, _ in job.mounts]

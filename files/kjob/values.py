@@ -79,6 +79,9 @@ def flag(text: str) -> bool:
 
 def mount(text: str) -> tuple[str, str, bool]:
     """The path on the cluster, the path in the container, and whether it is read-only."""
-    path, fix = r"(?:/(?!\.\.?(?:/|:|$))[\w.+-]+)+", "write /nas, /nas:/data or /nas:/data:ro"
+    path, fix = (
+        r"(?:/(?!\.\.?(?:/|:|$))(?:[\w.+-]+|\$USER))+",
+        "write /nas, /nas:/data or /nas:/data:ro",
+    )
     match = _matched(rf"(~|{path})/?(?::({path})/?)?(?::(ro|rw))?", text, "a mount", fix)
     return match[1], match[2] or match[1], match[3] == "ro"

@@ -53,6 +53,11 @@ def test_jobs_that_name_no_cpus_or_memory_can_fill_a_node(read):
     assert read("image: a").cpus == 1
 
 
+@pytest.mark.parametrize("home", ["~", "/home/$USER", "/home/ada/"])
+def test_the_home_can_be_mounted_elsewhere(read, home):
+    assert read(f"image: a\nmounts: ['{home}:/work:ro']").mounts == [("/home/ada", "/work", True)]
+
+
 def test_text_stays_text(read):
     job = read("image: a\ncommand: [echo, $(HOME), $$, 010, no, '']\nenv: {A: 1.10, B: $(A)}")
     (container,) = manifest.build(job, OFFER, ADA, False)["spec"]["template"]["spec"]["containers"]
