@@ -7,7 +7,7 @@ from rackwright.model import Cluster, Node
 from rackwright.model.access import Access
 from rackwright.model.monitoring import monitoring_of
 from rackwright.resources import Directory, File, Package, Resource, Service
-from rackwright.templates import template
+from rackwright.templates import HEADER, template
 
 FOLDER = "/var/log/journal/remote"
 PORT = 19532
@@ -33,6 +33,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     socket = f"{RECEIVER}.socket"
     yield Service(socket)
     yield from daemons.packaged(RECEIVER, f"{command} --output={FOLDER}/nodes.journal")
+    # systemd sets the folder's mode at each start, by default to one that lets everybody in.
+    mode = f"{HEADER}[Service]\nLogsDirectoryMode=2750\n"
+    yield File(f"/etc/systemd/system/{RECEIVER}.service.d/rackwright-mode.conf", mode)
     senders = [other.address for other in cluster.nodes if other is not head]
     if all(senders):
         firewall = cluster.section(Access).firewall
