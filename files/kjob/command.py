@@ -15,6 +15,7 @@ The other keys are name, env, time and borrow.
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import os
 import zlib
@@ -28,6 +29,7 @@ from .progress import Progress
 from .values import MistakeError
 
 
+@functools.cache
 def _offer() -> Any:
     return json.loads((kubectl.FOLDER / "offer.json").read_text())
 

@@ -47,10 +47,8 @@ def _send(
     return reply
 
 
-def ask(
-    method: str, path: str, body: object = None, kind: str = "application/json", **headers: str
-) -> Any:
-    return json.load(_send(method, path, body, {"Content-Type": kind, **headers}))
+def ask(method: str, path: str, body: object = None, kind: str = "application/json") -> Any:
+    return json.load(_send(method, path, body, {"Content-Type": kind}))
 
 
 def items(path: str) -> list[Object]:

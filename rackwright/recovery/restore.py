@@ -66,13 +66,13 @@ def _prepare_head(site: Site) -> set[str]:
     session = site.session()
     session.last_phase, session.is_restoring = Phase.DATA, True
     with site.surveyed(session, site.cluster.nodes) as driver:
-        seen = [run.observed for run in session.runs.values() if run.observed]
+        running = set(session.slurm_jobs)
         # The others were only asked about their jobs.
         driver.narrow_to(site.cluster.head.name)
         steps.require_sound(session)
         driver.apply()
     steps.require_sound(session)
-    return {job for observed in seen for job in observed.slurm_jobs}
+    return running
 
 
 def _refuse_unknown(running: set[str], archive: Archive) -> None:

@@ -96,7 +96,9 @@ def test_text_stays_text(read):
     ],
 )
 def test_a_mistake_is_named_with_its_line(read, line, said):
-    with pytest.raises(jobfile.JobFileError, match=r"My Run\.yaml:[23]: .*\n  fix: ") as caught:
+    number = 3 if "\xa0" in line else 2  # YAML misses the colon only on the next line
+    place = rf"My Run\.yaml:{number}: .*\n  fix: "
+    with pytest.raises(jobfile.JobFileError, match=place) as caught:
         read(f"image: a\n{line}")
     assert said in str(caught.value) and str(caught.value).count("fix:") == 1
 
