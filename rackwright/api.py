@@ -11,6 +11,7 @@ from rackwright.model import Cluster, Node, Section, per_cluster
 from rackwright.model.units import Duration, Size
 from rackwright.model.values import AbsolutePath, Count, Flag, Line
 from rackwright.observed import Blocker, Observed
+from rackwright.readings import Refused
 from rackwright.resources import (
     Action,
     Block,
@@ -36,9 +37,9 @@ from rackwright.verify.scope import on
 __all__ = [
     "AbsolutePath", "Action", "BadValueError", "Block", "Blocker", "Cluster", "Command", "Count",
     "Directory", "Duration", "File", "Flag", "Group", "InventoryError", "Line", "Listing", "Node",
-    "Observed", "Package", "Phase", "Probe", "Problem", "RackwrightError", "Reboot", "Resource",
-    "Secret", "Section", "Service", "Size", "SlurmSetting", "Task", "User", "deploy", "load",
-    "on", "per_cluster", "pyinfra_hosts", "template",
+    "Observed", "Package", "Phase", "Probe", "Problem", "RackwrightError", "Reboot", "Refused",
+    "Resource", "Secret", "Section", "Service", "Size", "SlurmSetting", "Task", "User", "deploy",
+    "load", "on", "per_cluster", "pyinfra_hosts", "template",
 ]  # fmt: skip
 
 

@@ -70,12 +70,8 @@ def location(url: str, suite: str, machine: str = "") -> str:
 
 def entries(observed: Observed) -> Iterator[Entry]:
     """Every entry that is switched on, rackwright's own too."""
-    output = observed.probes[PROBE.name]
-    if output is None:
-        raise RackwrightError(
-            "apt's lists of sources cannot be read",
-            "see that root can read /etc/apt/sources.list and the files in /etc/apt/sources.list.d",
-        )
+    fix = "see that root can read /etc/apt/sources.list and the files in /etc/apt/sources.list.d"
+    output = observed.output(PROBE.name, "apt's lists of sources", fix)
     _, *parts = re.split(r"(?m)^==> (.*) <==$", output.replace("\r", ""))
     for file, text in zip(parts[::2], parts[1::2], strict=True):
         yield from _stanzas(file, text) if file.endswith(".sources") else _lines(file, text)

@@ -10,6 +10,7 @@ from rackwright.errors import Problem, RackwrightError
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import Registry
 from rackwright.observed import Observed
+from rackwright.readings import UnreadError
 from rackwright.resources import (
     Block,
     Directory,
@@ -17,6 +18,7 @@ from rackwright.resources import (
     Listing,
     Package,
     Probe,
+    ProbedTask,
     Provisional,
     Resource,
     Secret,
@@ -33,6 +35,8 @@ class Blueprint:
 
     node: Node
     entries: dict[str, tuple[str, Resource]] = field(default_factory=dict)
+    # The roles that could not say what they want, because a reading failed.
+    unread: dict[str, UnreadError] = field(default_factory=dict)
 
     def of_type(self, kind: type[R]) -> Iterator[tuple[str, R]]:
         return ((role, item) for role, item in self.entries.values() if isinstance(item, kind))
@@ -59,7 +63,10 @@ class Blueprint:
             if key in assumed:
                 continue
             if isinstance(resource, Provisional):
-                copy.add(role, _settle(resource, observed))
+                try:
+                    copy.add(role, _settle(resource, observed))
+                except UnreadError as error:
+                    copy.unread.setdefault(role, error)
             else:
                 copy.entries[key] = role, resource
         return copy
@@ -83,6 +90,8 @@ def key_of(resource: Resource) -> str:
         return _path_key(resource.path)
     if isinstance(resource, Listing):
         return f"listing:{resource.path}"
+    if isinstance(resource, ProbedTask):
+        return f"task:{resource.name}"
     name = resource.unit if isinstance(resource, Service) else resource.name
     return f"{type(resource).__name__.lower()}:{name}"
 

@@ -12,7 +12,7 @@ CORDONS = "cordons"
 QUERY = ("sinfo", "-ahN", "-O", "NodeList:0|,StateComplete:0|,Reason:0")
 
 
-def parse(output: str | None) -> dict[str, str]:
+def parse(output: str) -> dict[str, str]:
     """The reasons of the drained nodes."""
-    rows = (line.split("|", 2) for line in (output or "").splitlines())
+    rows = (line.split("|", 2) for line in output.splitlines())
     return {row[0]: row[2].strip() for row in rows if len(row) == 3 and "drain" in row[1]}

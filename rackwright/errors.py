@@ -1,6 +1,7 @@
 """The ways in which rackwright tells its user that something is wrong."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -45,6 +46,11 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if match := closest(word, names):
         return f"did you mean '{match}'?"
     return "use one of: " + ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
+
+
+def printable(text: str) -> str:
+    """Keeps text from a node from steering the admin's terminal."""
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
 def quoted(value: object) -> str:

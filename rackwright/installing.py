@@ -10,7 +10,8 @@ from rackwright.errors import KeyPath, Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.sources import Packages, PackageSource, Program
 from rackwright.model.systems import System
-from rackwright.resources import Action, Command, Phase, Task, Upload
+from rackwright.readings import Answer
+from rackwright.resources import Action, Command, Phase, ProbedTask, Upload
 from rackwright.templates import shipped
 
 INSTALL_SECONDS = 3000
@@ -86,13 +87,13 @@ def sources_for(node: Node, sources: Sequence[PackageSource]) -> list[PackageSou
 
 def supplied_packages(
     cluster: Cluster, node: Node, label: str, sources: Sequence[PackageSource], program: str
-) -> Task:
+) -> ProbedTask:
     """Installs the site's packages when they change, or when ``program`` (a glob) has gone."""
     sources = sources_for(node, sources)
     receipt = f"{DOWNLOADS}/{label}.installed"
     identity = " ".join(source.sha256 or source.origin for source in sources)
 
-    def actions(found: str | None) -> Iterator[Action]:
+    def actions(found: Answer) -> Iterator[Action]:
         if found == identity:
             return
         commands, packages = [], []
@@ -110,7 +111,7 @@ def supplied_packages(
         yield Action(f"install {label} from {names}", tuple(commands))
 
     probe = ("sh", "-c", f"ls {program} >/dev/null && cat {receipt}")
-    return Task(f"{label} packages", Phase.PACKAGES, probe, actions)
+    return ProbedTask(f"{label} packages", Phase.PACKAGES, probe, actions)
 
 
 def check_files(

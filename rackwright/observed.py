@@ -1,10 +1,19 @@
 """What was read from one host, and the reasons not to deploy to it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rackwright.model.systems import System
+from rackwright.readings import (
+    Answer,
+    Failure,
+    Reading,
+    Refused,
+    Unanswered,
+    UnreadError,
+    failure_from,
+)
 
 
 @dataclass(frozen=True)
@@ -95,7 +104,9 @@ class Observed:
     units: dict[str, Unit]
     mounts: dict[str, Mounted]
     listings: dict[str, list[str]]
+    # For a site's roles: None if the probe failed. Ours use `reading`, `answer` and `output`.
     probes: dict[str, str | None]
+    failures: dict[str, Refused | Unanswered] = field(default_factory=dict)
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> "Observed":
@@ -110,6 +121,7 @@ class Observed:
             key: {k: row(*v) for k, v in reply[key].items()} for key, row in rows.items()
         }
         typed["hardware"] = Hardware(**reply["hardware"])
+        typed["failures"] = {name: failure_from(*how) for name, how in reply["failures"].items()}
         return cls(**(reply | typed))
 
     @property
@@ -121,11 +133,28 @@ class Observed:
     def slurm_jobs(self) -> list[str]:
         return [job for job in self.job_ids if "/" not in job]
 
+    def reading(self, probe: str) -> Reading:
+        if (output := self.probes.get(probe)) is not None:
+            return output
+        return self.failures.get(probe, Refused("the command failed"))
+
+    def answer(self, probe: str, subject: str) -> Answer:
+        """For a probe that says no by failing. If it did not answer, the deploy is blocked."""
+        if isinstance(reading := self.reading(probe), Unanswered):
+            raise UnreadError(subject, reading)
+        return reading
+
+    def output(self, probe: str, subject: str, fix: str = "") -> str:
+        """For a probe that should always succeed. If it did not, the deploy is blocked."""
+        if isinstance(reading := self.reading(probe), Failure):
+            raise UnreadError(subject, reading, fix)
+        return reading
+
     def unread(self, probe: str, subject: str) -> Iterator[Blocker]:
         """A blocker if a probe that should always succeed has failed."""
-        if self.probes.get(probe, "") is None:
-            fix = "see whether the node is overloaded or a disk hangs, and try again"
-            yield Blocker(f"{subject} cannot be read", fix)
+        if probe in self.probes and isinstance(reading := self.reading(probe), Failure):
+            error = UnreadError(subject, reading)
+            yield Blocker(error.cause, error.fix)
 
     def runs(self, system: System) -> bool:
         return self.os_id == system.id and f"{self.os_version}.".startswith(f"{system.version}.")

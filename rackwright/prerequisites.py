@@ -6,6 +6,7 @@ from rackwright.errors import KeyPath, Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.sources import Packages
 from rackwright.observed import Observed
+from rackwright.readings import Failure
 from rackwright.resources import Probe
 
 # Each prints "installed NAME" for those of the names that are, and succeeds even if none is.
@@ -45,5 +46,7 @@ def look_for(node: Node, label: str, names: list[str]) -> Iterator[Probe]:
 
 def found(observed: Observed, label: str) -> list[str]:
     """After a failed reading, the installer still refuses a clash: it removes none of these."""
-    rows = (line.partition(" ") for line in (observed.probes.get(label) or "").splitlines())
+    if isinstance(listed := observed.reading(label), Failure):
+        return []
+    rows = (line.partition(" ") for line in listed.splitlines())
     return [name for status, _, name in rows if status == "installed"]

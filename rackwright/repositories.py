@@ -9,7 +9,18 @@ from rackwright.installing import proxy_variables, sha256_of
 from rackwright.model import Cluster, Node
 from rackwright.model.sources import Packages, Repository
 from rackwright.observed import Observed
-from rackwright.resources import Action, Command, File, Phase, Provisional, Resource, Task, Upload
+from rackwright.readings import Answer, Refused
+from rackwright.resources import (
+    Action,
+    Command,
+    File,
+    Phase,
+    ProbedTask,
+    Provisional,
+    Resource,
+    Task,
+    Upload,
+)
 from rackwright.templates import HEADER, shipped
 
 _KEYS = "/etc/rackwright/keys"
@@ -134,14 +145,14 @@ def _key(
     return path, [Provisional(path, (file,), settle)]
 
 
-def _published_key(cluster: Cluster, name: str, path: str, url: str) -> Task:
+def _published_key(cluster: Cluster, name: str, path: str, url: str) -> ProbedTask:
     """Keeps the node's copy the same as the key that the repository publishes."""
     proxy = proxy_variables(cluster)
     fetch = Command(_key_program("fetch", path, url), env=proxy)
 
-    def actions(verdict: str | None) -> Iterator[Action]:
+    def actions(verdict: Answer) -> Iterator[Action]:
         # A key that could not be judged is fetched anew, like one that is missing.
-        state = (verdict or "missing").strip()
+        state = "missing" if isinstance(verdict, Refused) else verdict.strip()
         if state != "usable":
             summary = f"fetch {url}" if state == "missing" else f"renew the {state} key from {url}"
             hint = "if the node cannot reach that address, set packages.proxy, or name a mirror"
@@ -149,7 +160,7 @@ def _published_key(cluster: Cluster, name: str, path: str, url: str) -> Task:
 
     settings = [f"{variable}={value}" for variable, value in proxy.items()]
     probe = ("env", *settings, *_key_program("judge", path, url))
-    return Task(f"{name} key", Phase.SOURCES, probe, actions)
+    return ProbedTask(f"{name} key", Phase.SOURCES, probe, actions)
 
 
 def _key_program(*arguments: str) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rackwright.observed import Observed
+from rackwright.readings import Answer
 
 
 class Phase(enum.IntEnum):
@@ -187,12 +188,23 @@ class Task:
     """State that no other resource covers.
 
     ``actions`` gets the output of ``probe`` (None if it failed) and yields what is left to do.
+    If the probe timed out or could not run, those actions are withheld and the deploy stops.
     """
 
     name: str
     phase: Phase
     probe: tuple[str, ...]
     actions: Callable[[str | None], Iterable[Action]]
+
+
+@dataclass(frozen=True)
+class ProbedTask:
+    """A task of a built-in role that has a probe. ``decide`` is called only with an answer."""
+
+    name: str
+    phase: Phase
+    probe: tuple[str, ...]
+    decide: Callable[[Answer], Iterable[Action]]
 
 
 @dataclass(frozen=True)
@@ -272,15 +284,16 @@ Resource = (
     | Probe
     | Listing
     | Task
+    | ProbedTask
     | Reboot
     | AroundReboot
     | Provisional
 )
 
 
-def unless(name: str, phase: Phase, probe: tuple[str, ...], action: Action) -> Task:
-    """A task with one action, which is due for as long as its probe fails."""
-    return Task(name, phase, probe, lambda output: [action] if output is None else [])
+def unless(name: str, phase: Phase, probe: tuple[str, ...], action: Action) -> ProbedTask:
+    """A task with one action, which is due for as long as its probe says no."""
+    return ProbedTask(name, phase, probe, lambda said: [] if isinstance(said, str) else [action])
 
 
 def unit_name(name: str) -> str:

@@ -17,6 +17,7 @@ from rackwright.errors import Problem, RackwrightError
 from rackwright.model import Cluster, Node, Section
 from rackwright.model.inventory import Inventory
 from rackwright.observed import Blocker, Observed
+from rackwright.readings import UnreadError
 from rackwright.resources import Resource
 
 # Sites may have had roles and sections with these names first. Theirs keep working.
@@ -39,6 +40,11 @@ class Role:
     @property
     def sections(self) -> dict[str, type[Section]]:
         return getattr(self.module, "SECTIONS", {})
+
+    @property
+    def guards(self) -> tuple[str, ...]:
+        """The roles whose deploy this role's blockers can stop."""
+        return (self.name, *(() if self.from_site else getattr(self.module, "GUARDS", ())))
 
     def applies_to(self, node: Node) -> bool:
         if self.from_site or self.name in ON_A_GATEWAY:
@@ -65,7 +71,7 @@ class Role:
         try:
             return list(function(*arguments) or ()) if function else []
         except Exception as error:
-            if not self.from_site:
+            if not self.from_site or isinstance(error, UnreadError):
                 raise
             raise _site_role_error(self.folder, error) from None
 

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from rackwright.model import Cluster, Node
 from rackwright.model.mounts import Mount
-from rackwright.resources import Action, Command, Phase, Task, unless
+from rackwright.resources import Action, Command, Phase, ProbedTask, unless
 from rackwright.templates import shipped
 
 
@@ -67,7 +67,7 @@ def change_folders(keeper: Node, place: Place, steps: Sequence[Sequence[object]]
     return Command(keep_folders("apply"), json.dumps(request), timeout=3600)
 
 
-def slurms_folder(cluster: Cluster, node: Node, path: str) -> Iterator[Task]:
+def slurms_folder(cluster: Cluster, node: Node, path: str) -> Iterator[ProbedTask]:
     """On shared storage, where root is squashed, daemons keep their files as slurm."""
     place = place_of(cluster, path)
     if place.is_kept_by(node):

@@ -10,14 +10,15 @@ from rackwright.blueprint import Blueprint
 from rackwright.engine import packages
 from rackwright.engine.changes import resolve
 from rackwright.model import Cluster
+from rackwright.readings import Refused
 from rackwright.resources import (
     Block,
     Directory,
     File,
     Group,
     Phase,
+    ProbedTask,
     Service,
-    Task,
     User,
     unit_name,
 )
@@ -86,9 +87,9 @@ def _service(service: Service) -> dict[str, Any]:
 
 
 def _database(wanted: Blueprint, vault: Vault) -> dict[str, str] | None:
-    for _, task in wanted.of_type(Task):
+    for _, task in wanted.of_type(ProbedTask):
         if task.name == "database":
-            (action,) = task.actions(None)
+            (action,) = task.decide(Refused("no such database"))
             sql = resolve(action.commands[0].stdin, vault) or b""
             return {"probe": shlex.join(task.probe), "sql": sql.decode()}
     return None

@@ -14,9 +14,18 @@ from pathlib import Path
 from typing import Any
 
 from rackwright.agent.hardware import read_hardware
-from rackwright.agent.system import AgentError, finish, locked, read_manifest, start
+from rackwright.agent.system import (
+    COULD_NOT_RUN,
+    NOT_INSTALLED,
+    TIMED_OUT,
+    AgentError,
+    finish,
+    locked,
+    read_manifest,
+    start,
+)
 
-PROBE_SECONDS = 30
+SHADOW = Path("/etc/shadow")
 NETWORK_TYPES = ("nfs", "ceph", "fuse", "autofs", "cifs", "smb", "lustre", "beegfs", "gpfs")
 CONTAINERS = "/run/containerd/io.containerd.runtime.v2.task/k8s.io"
 PACKAGE_QUERIES = {
@@ -40,7 +49,8 @@ def _read(request: dict[str, Any]) -> dict[str, Any]:
     unit_query = start(["systemctl", "show", "-p", "ActiveState,UnitFileState", "--", *units])
     boot_query = start(["systemctl", "is-system-running"])
     package_query = start(PACKAGE_QUERIES[request["package_manager"]] + request["packages"])
-    deadline = time.monotonic() + PROBE_SECONDS
+    seconds = request["seconds"]
+    deadline = time.monotonic() + seconds
 
     release = dict(re.findall(r'(?m)^(\w+)="?([^"\n]*)', _text("/etc/os-release")))
     has_systemd = Path("/run/systemd/system").is_dir()
@@ -48,7 +58,7 @@ def _read(request: dict[str, Any]) -> dict[str, Any]:
     remote = [path for path, (_, kind) in mounts.items() if kind.startswith(NETWORK_TYPES)]
     state = {
         "boot_id": _text("/proc/sys/kernel/random/boot_id").strip(),
-        "is_booting": finish(boot_query, 60)[1].strip() in ("initializing", "starting"),
+        "is_booting": _is_booting(finish(boot_query, 2 * seconds)),
         "kernel_modules": re.findall(r"(?m)^\S+", _text("/proc/modules")),
         "hardware": read_hardware(),
         "os_id": release.get("ID", "unknown"),
@@ -73,20 +83,44 @@ def _read(request: dict[str, Any]) -> dict[str, Any]:
             for path in request["listings"]
             if not _is_under(Path(path), remote) and Path(path).is_dir()
         },
-        "units": _units(units, finish(unit_query, 120)) if has_systemd and units else {},
-        "packages": dict(re.findall(r"(?m)^installed (\S+) (\S+)", finish(package_query, 120)[1])),
+        "units": _units(units, finish(unit_query, 4 * seconds)) if has_systemd and units else {},
+        "packages": _packages(finish(package_query, 4 * seconds)),
     }
-    results = {
-        name: finish(child, max(1, deadline - time.monotonic())) for name, child in probes.items()
-    }
-    state["probes"] = {name: None if status else out for name, (status, out, _) in results.items()}
-    return state
+    outputs, failures = {}, {}
+    for name, child in probes.items():
+        status, output, errors = finish(child, max(1, deadline - time.monotonic()))
+        outputs[name] = None if status else output
+        if status:
+            failures[name] = [
+                status,
+                f"no answer in {seconds} s" if status == TIMED_OUT else errors,
+            ]
+    return state | {"probes": outputs, "failures": failures}
+
+
+def _is_booting(result: tuple[int, str, str]) -> bool:
+    status, output, errors = result
+    if status < 0 or status in (TIMED_OUT, COULD_NOT_RUN):
+        raise AgentError(f"the state of systemd cannot be read: {errors or status}")
+    return output.strip() in ("initializing", "starting")
+
+
+def _packages(result: tuple[int, str, str]) -> dict[str, str]:
+    """Both tools also exit with an error for a package that is merely not installed."""
+    status, output, errors = result
+    # A node with the other package manager runs another system, which is a blocker of its own.
+    is_broken = status not in (0, NOT_INSTALLED) and re.search(r"(?m)^(dpkg-query: )?error", errors)
+    if is_broken or status < 0 or status in (TIMED_OUT, COULD_NOT_RUN):
+        said = errors.strip() or f"exit status {status}"
+        raise AgentError(f"the list of installed packages cannot be read: {said}")
+    return dict(re.findall(r"(?m)^installed (\S+) (\S+)", output))
 
 
 def _text(path: str | Path) -> str:
+    """Empty if the file is missing, or its process has ended. Any other error ends the reading."""
     try:
         return Path(path).read_bytes().decode(errors="surrogateescape")
-    except OSError:
+    except (FileNotFoundError, ProcessLookupError):
         return ""
 
 
@@ -113,7 +147,7 @@ def _job_ids() -> list[str]:
 
 
 def _accounts() -> dict[str, list[Any]]:
-    shadow = [line.split(":") for line in _text("/etc/shadow").split("\n")]
+    shadow = [line.split(":") for line in SHADOW.read_text(errors="replace").split("\n")]
     days = {row[0]: int(row[7]) for row in shadow if row[7:] and row[7].isdigit()}
     return {
         entry.pw_name: [*entry[2:], days.get(entry.pw_name) == 1, days.get(entry.pw_name)]

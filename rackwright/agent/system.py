@@ -16,7 +16,8 @@ from typing import Any
 
 STATE = Path("/var/lib/rackwright")
 MANIFEST = STATE / "manifest.json"
-TIMED_OUT = 124
+# The exit statuses that timeout(1) and the shell use.
+TIMED_OUT, COULD_NOT_RUN, NOT_INSTALLED = 124, 126, 127
 SELINUX = Path("/sys/fs/selinux/enforce")
 
 
@@ -133,7 +134,7 @@ def finish(
 ) -> tuple[int, str, str]:
     """Exit status, output and errors. A child stuck on dead storage is left, not waited for."""
     if isinstance(child, OSError):
-        return 127, "", str(child)
+        return NOT_INSTALLED if child.errno == errno.ENOENT else COULD_NOT_RUN, "", str(child)
     try:
         output, errors = child.communicate(stdin, timeout)
     except subprocess.TimeoutExpired:

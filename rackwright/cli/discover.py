@@ -67,7 +67,7 @@ def _from_hosts(arguments: Namespace) -> tuple[list[Description], dict[str, str]
             is_address = re.fullmatch(r"[0-9.]+", name)
             short = (seen.hardware.host_name if is_address else name).partition(".")[0]
             address = name if is_address else run.node.address
-            descriptions.append(describe.from_host(short, address, seen, seen.probes["gpus"]))
+            descriptions.append(describe.from_host(short, address, seen, seen.reading("gpus")))
         else:
             blocked = [f"{blocker.cause}\n  fix: {blocker.fix}" for blocker in run.blockers]
             failures[name] = blocked[0] if blocked else f"unreachable: {run.unreachable}"

@@ -13,6 +13,7 @@ from rackwright.model.cluster import safe_share
 from rackwright.model.systems import SYSTEMS
 from rackwright.model.units import GIB
 from rackwright.observed import Observed
+from rackwright.readings import Reading
 
 
 @dataclass
@@ -31,7 +32,7 @@ def from_gpus(name: str, gpus: list[FoundGpu], remarks: list[str]) -> Descriptio
     return Description(name, None, {"gpus": entries} if entries else {}, [*dict.fromkeys(remarks)])
 
 
-def from_host(name: str, address: str | None, observed: Observed, query: str | None) -> Description:
+def from_host(name: str, address: str | None, observed: Observed, query: Reading) -> Description:
     hardware, gpus = observed.hardware, gpus_of(observed, query)
     remarks = [f"GPU at {gpu.bus}: CPUs {gpu.cpus}" for gpu in gpus if gpu.cpus]
     remarks += ["no NVIDIA driver answers yet"] if gpus and query is None else []

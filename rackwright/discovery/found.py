@@ -7,6 +7,7 @@ from rackwright.model import catalogue
 from rackwright.model.catalogue import CATALOGUE, Card
 from rackwright.model.units import parse_size
 from rackwright.observed import Observed
+from rackwright.readings import Reading
 
 QUERY = (
     "nvidia-smi",
@@ -47,10 +48,11 @@ class FoundGpu:
         return catalogue.fold(self.name.rstrip(".")) or f"pci-{self.pci_id}"
 
 
-def gpus_of(observed: Observed, query_output: str | None) -> list[FoundGpu]:
+def gpus_of(observed: Observed, query: Reading) -> list[FoundGpu]:
     """From the PCI bus, which needs no driver, with what the driver adds if there is one."""
     from_driver = {}
-    for row in csv.reader((query_output or "").splitlines(), skipinitialspace=True):
+    rows = query.splitlines() if isinstance(query, str) else []
+    for row in csv.reader(rows, skipinitialspace=True):
         if len(row) == 4:
             bus, device, memory, name = row
             size = int(memory) if memory.isdigit() else 0

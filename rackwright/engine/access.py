@@ -56,16 +56,26 @@ def pyinfra_hosts(
     }
     shared = {name: value for name, value in shared.items() if value}
     routes = get_ssh_config(shared.get("ssh_config_file"))
-    return [(node.name, shared | _own_settings(node, routes)) for node in nodes]
+    return [(node.name, shared | _own_settings(node, routes, ssh.timeout)) for node in nodes]
 
 
-def _own_settings(node: Node, routes: Any) -> dict[str, Any]:
+def _own_settings(node: Node, routes: Any, timeout: int | None) -> dict[str, Any]:
     target = _target(node, routes)
-    options = {"banner_timeout": 45, "auth_timeout": 45, "transport_factory": NodeTransport}
     # pyinfra's own timeout would override the file's.
-    if routes and (seconds := routes.lookup(target).get("connecttimeout", "")).isdigit():
-        options["timeout"] = int(seconds) or None
+    in_file = routes.lookup(target).get("connecttimeout", "") if routes else ""
+    seconds = timeout or (in_file.isdigit() and int(in_file)) or CONNECT_SECONDS
+    options = {
+        "timeout": seconds,
+        "banner_timeout": max(45, seconds),
+        "auth_timeout": max(45, seconds),
+        "transport_factory": NodeTransport,
+    }
     return {"ssh_hostname": target, "ssh_paramiko_connect_kwargs": options}
+
+
+def patience(host: Host) -> int:
+    """The seconds that this host may take to answer."""
+    return int(host.data.ssh_paramiko_connect_kwargs["timeout"])
 
 
 def tune(host: Host) -> None:

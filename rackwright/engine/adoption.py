@@ -6,6 +6,7 @@ from rackwright.engine.changes import Comparison
 from rackwright.engine.fallback import PREVIOUS, SLURM_CONF
 from rackwright.model import Cluster
 from rackwright.observed import Blocker, Observed
+from rackwright.readings import Refused
 from rackwright.storage import mount_point_of
 
 SECRET = "munge_key"
@@ -42,7 +43,7 @@ def lost_queue(cluster: Cluster, head: Observed, others: list[Observed]) -> Iter
 def lost_pods(cluster: Cluster, head: Observed, others: list[Observed]) -> Iterator[Blocker]:
     """A kubelet ends every pod that the API server does not know."""
     pods = sorted({pod for observed in others for pod in observed.pods})
-    if pods and cluster.pod_nodes and head.probes.get("task kubeadm") is None:
+    if pods and cluster.pod_nodes and isinstance(head.reading("task kubeadm"), Refused):
         yield Blocker(
             f"a new, empty control plane would end the running pods: {', '.join(pods[:10])}",
             "wait until they have finished, or reboot their nodes to end them",

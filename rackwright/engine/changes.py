@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from rackwright.blueprint import Blueprint
 from rackwright.observed import Observed
+from rackwright.readings import UnreadError
 from rackwright.resources import Command, Content, Phase, Secret, Upload, secrets_in
 from rackwright.vault import Vault
 
@@ -34,6 +35,8 @@ class Change:
     path: str = ""
     # The packages that it installs by name.
     packages: tuple[str, ...] = ()
+    # Not a change, but a task whose probe has to answer before its phase can run.
+    unread: UnreadError | None = None
 
     def __repr__(self) -> str:
         return f"Change({self.summary!r})"  # the steps may hold secrets
@@ -48,8 +51,12 @@ class Comparison:
     # A role whose changes the admin wants even under running jobs.
     may_disturb: str | None = None
 
-    def covers(self, role: str) -> bool:
+    def was_asked_for(self, role: str) -> bool:
         return self.only is None or role in self.only
+
+    def covers(self, role: str) -> bool:
+        """A role that lacks a reading is not compared, so that a guess is never shown as drift."""
+        return self.was_asked_for(role) and role not in self.blueprint.unread
 
     def wanted(self, kind: type[R]) -> Iterator[tuple[str, R]]:
         return ((role, item) for role, item in self.blueprint.of_type(kind) if self.covers(role))

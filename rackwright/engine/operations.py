@@ -8,12 +8,13 @@ from pyinfra import context
 from pyinfra.api.command import PyinfraCommand
 from pyinfra.api.operation import operation
 
-from rackwright.engine import fallback
+from rackwright.engine import fallback, tasks
 from rackwright.engine.batches import Batch, Decisive, Guarded, Rebooting, Refusal, Undo
 from rackwright.engine.reading import read_state
 from rackwright.engine.session import HostRun, Session
 from rackwright.inventory.load import load
-from rackwright.resources import Phase, Task
+from rackwright.observed import Blocker
+from rackwright.resources import Phase
 
 _SESSIONS: WeakKeyDictionary[Any, dict[frozenset[str] | None, Session]] = WeakKeyDictionary()
 
@@ -35,9 +36,12 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
             return
         if run.is_stale and _depends_on_earlier_phases(run, phase):
             read_state(session, host, look_for_blockers=phase is Phase.RETIRE)
-            if run.blockers:
-                yield Refusal(run, None)
-                return
+        if not run.blockers:
+            unread = (change.unread for change in run.planned if change.phase is phase)
+            run.blockers = [Blocker(error.cause, error.fix) for error in unread if error]
+        if run.blockers:
+            yield Refusal(run, None)
+            return
     if changes := [change for change in run.planned if change.phase is phase]:
         head = session.cluster.head.name
         # A head that only waits for its reboot has started the controller.
@@ -71,10 +75,12 @@ def deploy(only: Iterable[str] | None = None) -> None:
 
 
 def _depends_on_earlier_phases(run: HostRun, phase: Phase) -> bool:
+    if any(change.unread and change.phase is phase for change in run.planned):
+        return True
     if phase is Phase.RETIRE:
         # Packages bring users, files and units that the first reading could not see.
         return any(change.phase is Phase.PACKAGES for change in run.applied)
     if phase is Phase.FILES:
         # A disk that came or went took its folders with it.
         return any(change.phase is Phase.RETIRE for change in run.applied)
-    return phase > Phase.FILES and any(t.phase is phase for _, t in run.blueprint.of_type(Task))
+    return phase > Phase.FILES and any(t.phase is phase for _, t in tasks.declared(run.blueprint))

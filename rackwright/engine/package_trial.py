@@ -18,7 +18,6 @@ from rackwright.model.systems import System
 from rackwright.observed import Blocker, Observed
 from rackwright.resources import File, Phase
 
-PROBE = "package trial"
 _COPIED = ("/etc/apt/", "/etc/yum.repos.d/", "/etc/rackwright/dnf.sh")
 
 
@@ -50,8 +49,8 @@ def findings(status: int, output: str, errors: str) -> str:
     return f"{output}\nfailed {reason}"
 
 
-def blockers(system: System, observed: Observed, planned: list[Change]) -> Iterator[Blocker]:
-    trial = _Trial(printable(observed.probes.get(PROBE) or ""), planned)
+def blockers(system: System, found: str, planned: list[Change]) -> Iterator[Blocker]:
+    trial = _Trial(printable(found), planned)
     if failure := trial.found("failed"):
         refresh = "apt-get update" if system.uses_apt else "dnf makecache"
         yield Blocker(

@@ -11,19 +11,20 @@ from rackwright.engine import (
     files,
     lockout,
     manifest,
-    package_trial,
     packages,
     services,
+    tasks,
 )
 from rackwright.engine.changes import Change, Comparison, note, run
 from rackwright.model import Cluster
 from rackwright.observed import Blocker, Busy
-from rackwright.resources import AroundReboot, Listing, Phase, Probe, Reboot, Service, Task
+from rackwright.readings import UnreadError
+from rackwright.resources import AroundReboot, Listing, Phase, Probe, Reboot, Service
 
 
-def read_request(blueprint: Blueprint) -> dict[str, Any]:
+def read_request(blueprint: Blueprint, seconds: int) -> dict[str, Any]:
     probes = {probe.name: probe.argv for _, probe in blueprint.of_type(Probe)}
-    probes |= {_probe_name(task): task.probe for _, task in blueprint.of_type(Task) if task.probe}
+    probes |= tasks.probes(blueprint)
     return {
         "paths": files.wanted_hashes(blueprint) | dict.fromkeys((lockout.UNDO, fallback.PREVIOUS)),
         "units": [service.unit for _, service in blueprint.of_type(Service)],
@@ -31,6 +32,7 @@ def read_request(blueprint: Blueprint) -> dict[str, Any]:
         "packages": packages.names(blueprint),
         "listings": [listing.path for _, listing in blueprint.of_type(Listing)],
         "probes": probes,
+        "seconds": seconds,
     }
 
 
@@ -39,7 +41,7 @@ def changes(comparison: Comparison, cluster: Cluster) -> list[Change]:
     pending = services.pending_after(comparison, file_changes)
     everything = [
         *manifest.opening(comparison, cluster, pending),
-        *_tasks(comparison),
+        *tasks.changes(comparison),
         *accounts.changes(comparison),
         *packages.changes(comparison),
         *file_changes,
@@ -67,7 +69,7 @@ def blockers(comparison: Comparison, cluster: Cluster, planned: list[Change]) ->
     yield from adoption.blockers(comparison)
     yield from accounts.blockers(comparison)
     yield from files.blockers(comparison)
-    yield from package_trial.blockers(system, observed, planned)
+    yield from tasks.blockers(planned)
     for secret in sorted(comparison.blueprint.secrets(), key=lambda secret: secret.name):
         if not secret.generated and secret.name not in comparison.vault.names:
             yield Blocker(
@@ -82,21 +84,17 @@ def blockers(comparison: Comparison, cluster: Cluster, planned: list[Change]) ->
                 f"run `rackwright drain {cluster.file} {node.name} --wait`, and deploy again",
             )
     for role in cluster.roles:
-        if comparison.covers(role.name):
-            yield from role.blockers(cluster, node, observed)
+        if any(map(comparison.covers, role.guards)):
+            try:
+                yield from role.blockers(cluster, node, observed)
+            except UnreadError as error:
+                yield Blocker(error.cause, error.fix)
 
 
-def _probe_name(task: Task) -> str:
-    return f"task {task.name}"
-
-
-def _tasks(comparison: Comparison) -> Iterator[Change]:
-    for role, task in comparison.wanted(Task):
-        for action in task.actions(comparison.observed.probes.get(_probe_name(task))):
-            steps = [comparison.run(command) for command in action.commands]
-            reason = f"still to do: {action.summary}"
-            options: dict[str, Any] = {"hint": action.hint, "needs_drain": action.needs_drain}
-            yield Change(task.phase, role, action.summary, reason, steps, **options)
+def unread_roles(comparison: Comparison) -> Iterator[Blocker]:
+    for role, error in comparison.blueprint.unread.items():
+        if comparison.was_asked_for(role):
+            yield Blocker(error.cause, error.fix)
 
 
 def _reboot(comparison: Comparison) -> Iterator[Change]:

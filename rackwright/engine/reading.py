@@ -8,7 +8,7 @@ from pyinfra.api.command import StringCommand
 from pyinfra.api.facts import FactBase
 from pyinfra.api.host import Host
 
-from rackwright.engine import package_trial, planning, wire
+from rackwright.engine import access, package_trial, planning, wire
 from rackwright.engine.session import Session
 from rackwright.errors import RackwrightError
 from rackwright.installing import INSTALL_SECONDS
@@ -16,6 +16,7 @@ from rackwright.observed import Blocker, Observed
 
 # Long enough to wait for the last batch of a deploy that was killed.
 COMMAND_SECONDS = 7200
+PROBE_SECONDS = 30
 
 
 class AgentOutput(FactBase[list[str]]):
@@ -30,15 +31,16 @@ class AgentOutput(FactBase[list[str]]):
 
 def read_state(session: Session, host: Host, look_for_blockers: bool = True) -> None:
     run = session.run_for(host.name)
+    run.package_findings = ""
     try:
-        reply = _ask(session, host, "read", planning.read_request(run.blueprint))
-        observed = Observed.from_reply(reply)
+        request = planning.read_request(run.blueprint, max(PROBE_SECONDS, access.patience(host)))
+        observed = Observed.from_reply(_ask(session, host, "read", request))
         session.observe(run, observed, look_for_blockers)
         # Only the plan tells whether anything is to be installed, and from where.
         script = look_for_blockers and package_trial.script(run.blueprint, observed, run.planned)
         if script:
             ending = _ask(session, host, "shell", {"command": script, "timeout": INSTALL_SECONDS})
-            observed.probes[package_trial.PROBE] = package_trial.findings(*ending)
+            run.package_findings = package_trial.findings(*ending)
             session.observe(run, observed, look_for_blockers)
     except RackwrightError as error:
         run.planned, run.blockers = [], [Blocker(error.cause, error.fix)]

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 from rackwright import blueprint, drains
 from rackwright.blueprint import Blueprint
-from rackwright.engine import adoption, fallback, manifest, planning
+from rackwright.engine import adoption, fallback, manifest, package_trial, planning
 from rackwright.engine.access import stored_text
 from rackwright.engine.changes import Change, Comparison
 from rackwright.errors import RackwrightError, suggest
 from rackwright.model import Cluster, Node
 from rackwright.observed import Blocker, Lockout, Observed
+from rackwright.readings import UnreadError
 from rackwright.resources import Phase
 from rackwright.vault import Vault
 
@@ -22,6 +23,8 @@ class HostRun:
     observed: Observed | None = None
     # Something was applied after the state was read.
     is_stale: bool = False
+    # What the trial of the planned installation printed.
+    package_findings: str = ""
     planned: list[Change] = field(default_factory=list)
     applied: list[Change] = field(default_factory=list)
     blockers: list[Blocker] = field(default_factory=list)
@@ -108,12 +111,15 @@ class Session:
             raise RackwrightError("a newer rackwright deployed this node", "upgrade rackwright")
         run.observed, run.is_stale = observed, False
         comparison = self._plan(run, observed)
+        found = list(planning.unread_roles(comparison))
         if look_for_blockers:
-            run.blockers = [
-                blocker
-                for blocker in planning.blockers(comparison, self.cluster, run.planned)
-                if not (isinstance(blocker, Lockout) and blocker.people <= self.may_lock)
-            ]
+            found += planning.blockers(comparison, self.cluster, run.planned)
+            found += package_trial.blockers(run.node.system, run.package_findings, run.planned)
+        run.blockers = [
+            blocker
+            for blocker in dict.fromkeys(found)
+            if not (isinstance(blocker, Lockout) and blocker.people <= self.may_lock)
+        ]
 
     def compare_again(self) -> None:
         """After a change to the secrets."""
@@ -132,8 +138,9 @@ class Session:
                 if head.unreachable and fallback.is_at_stake(run.planned):
                     run.blockers.append(Blocker(cause, "bring the head back first"))
             return
-        states = (head.observed.probes.get(probe) or "" for probe in (drains.PROBE, drains.CORDONS))
-        for name, reason in drains.parse("".join(states)).items():
+        # If the drains cannot be read, a silent node stays unreachable, and so is a failure.
+        states = map(head.observed.reading, (drains.PROBE, drains.CORDONS))
+        for name, reason in drains.parse("".join(s for s in states if isinstance(s, str))).items():
             silent = self.runs.get(name)
             if silent and silent.unreachable and reason.startswith(drains.BY_HAND):
                 silent.unreachable, silent.out_of_service = None, reason[len(drains.BY_HAND) :]
@@ -158,7 +165,10 @@ class Session:
     def _plan(self, run: HostRun, observed: Observed) -> Comparison:
         adapted = run.blueprint.settled(observed)
         for role in self.cluster.roles:
-            adapted.add(role.name, role.adapt(self.cluster, run.node, observed))
+            try:
+                adapted.add(role.name, role.adapt(self.cluster, run.node, observed))
+            except UnreadError as error:
+                adapted.unread.setdefault(role.name, error)
         comparison = Comparison(adapted, observed, self.vault, self.only, self.may_disturb)
         run.planned = planning.changes(comparison, self.cluster)
         return comparison

@@ -3,6 +3,7 @@
 import difflib
 import re
 
+from rackwright.errors import printable as printable
 from rackwright.resources import Block
 
 _BEGIN = "# BEGIN rackwright: edits up to END are overwritten\n"
@@ -27,11 +28,6 @@ def unified_diff(old: str, new: str) -> str:
     """A file that we are about to replace may hold someone else's password, so those are masked."""
     lines = list(difflib.unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm=""))[2:]
     return "\n".join(printable(_CREDENTIAL.sub(r"\1<hidden>", line)) for line in lines)
-
-
-def printable(text: str) -> str:
-    """Keeps text from a node from steering the admin's terminal."""
-    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
 def differs_beyond_comments(old: str, new: str) -> bool:

@@ -17,6 +17,11 @@ class SshSection(Section):
     """A private key file. Defaults to your SSH agent and the keys in ~/.ssh."""
     config: Line | None = None
     """An ssh_config file. Defaults to ~/.ssh/config."""
+    timeout: Count | None = None
+    """Seconds that a node may take to answer. Defaults to SSH's ConnectTimeout, or else 10.
+
+    Each reading on a node may take as long, and always 30 seconds.
+    """
     host_keys: Annotated[str, one_of("host key policy", ("enrol", "strict"))] = "enrol"
     """`strict` refuses a node that is not yet in known_hosts beside the inventory."""
 

@@ -41,7 +41,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     yield from removals.blockers(cluster, observed)
-    lines = [line.split() for line in (observed.probes["sshd settings"] or "").splitlines()]
+    settings = observed.output("sshd settings", "sshd's configuration")
+    lines = [line.split() for line in settings.splitlines()]
     if not any(line[0].lower() == "include" and "sshd_config.d" in line[-1] for line in lines):
         yield Blocker(
             "sshd does not read /etc/ssh/sshd_config.d",

@@ -7,7 +7,8 @@ from rackwright.model import Cluster, Node
 from rackwright.model.mounts import HOME
 from rackwright.model.people import LOCAL_HOMES
 from rackwright.observed import Observed
-from rackwright.resources import Action, Command, Phase, Resource, Task
+from rackwright.readings import Answer, Refused, lines_in
+from rackwright.resources import Action, Command, Phase, ProbedTask, Resource, Task
 from rackwright.storage import change_folders, place_of, some
 from rackwright.templates import shipped
 
@@ -18,15 +19,16 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not users or not place.is_kept_by(node):
         return
 
-    def make_missing(listing: str | None) -> Iterator[Action]:
-        present = set((listing or "").split("\n"))
+    def make_missing(listing: Answer) -> Iterator[Action]:
+        present = set(lines_in(listing))
         if missing := [name for name in users if name not in present]:
             steps = [("private", f"{place.path}/{name}", users[name].uid, True) for name in missing]
             summary = f"make the homes of {some(missing)}"
-            summary += f", if need be ({HOME} could not be read)" if listing is None else ""
+            if isinstance(listing, Refused):
+                summary += f", if need be ({HOME} could not be read)"
             yield Action(summary, (change_folders(node, place, steps),))
 
-    yield Task("homes", Phase.DATA, ("ls", "-A", place.path), make_missing)
+    yield ProbedTask("homes", Phase.DATA, ("ls", "-A", place.path), make_missing)
 
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:

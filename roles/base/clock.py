@@ -68,30 +68,24 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
     def with_earlier_servers(observed: Observed) -> Iterator[Resource]:
         """Many campuses let NTP reach only their own servers, so the head keeps those it had."""
-        yield _config_file(cluster, node, _site_servers(observed.probes.get(_SERVERS) or ""))
+        earlier = observed.output(_SERVERS, "the list of this node's earlier time servers")
+        yield _config_file(cluster, node, _site_servers(earlier))
 
     yield Probe(_SERVERS, ("sh", "-c", _EARLIER_SERVERS, node.system.chrony_config))
     yield Provisional("chrony.conf", (_config_file(cluster, node),), with_earlier_servers)
 
 
 def adapt(observed: Observed) -> Iterator[Resource]:
-    actions = list(_retire_other_daemons(observed.probes.get(_DAEMONS.name) or ""))
-    yield Task(_DAEMONS.name, Phase.RETIRE, (), lambda _: actions)
+    if observed.has_systemd:
+        shown = observed.output(_DAEMONS.name, "the state of this node's time daemons")
+        yield Task(_DAEMONS.name, Phase.RETIRE, (), lambda _: _retire_other_daemons(shown))
 
 
 def blockers(node: Node, observed: Observed) -> Iterator[Blocker]:
-    yield from observed.unread(_SERVERS, "the list of this node's earlier time servers")
-    if observed.has_systemd:
-        yield from observed.unread(_DAEMONS.name, "the state of this node's time daemons")
-    yield from _wrong_date(node, observed)
-
-
-def _wrong_date(node: Node, observed: Observed) -> Iterator[Blocker]:
     """chrony sets the clock, but on the wrong date neither apt nor HTTPS can fetch chrony."""
-    reading = observed.probes.get(_NOW.name)
-    if not reading or node.system.package_names("chrony")[0] in observed.packages:
+    if node.system.package_names("chrony")[0] in observed.packages:
         return
-    hours = (int(reading) - time.time()) / 3600
+    hours = (int(observed.output(_NOW.name, "this node's clock")) - time.time()) / 3600
     if abs(hours) * 3600 > _TOLERATED_SECONDS:
         yield Blocker(
             f"this node's clock is {abs(hours):.0f} h {'ahead of' if hours > 0 else 'behind'} "

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.observed import Blocker, Observed
+from rackwright.readings import Answer, Refused
 from rackwright.resources import (
     Action,
     Block,
@@ -14,9 +15,9 @@ from rackwright.resources import (
     Listing,
     Phase,
     Probe,
+    ProbedTask,
     Provisional,
     Resource,
-    Task,
 )
 from rackwright.templates import HEADER
 
@@ -32,12 +33,12 @@ resolvectl query -4 --protocol=dns --synthesize=no --legend=no "$0" 2>/dev/null 
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    def rename(current: str | None) -> Iterator[Action]:
-        if (current or "").strip() != node.name:
+    def rename(current: Answer) -> Iterator[Action]:
+        if current != f"{node.name}\n":
             yield Action(f"set the host name to {node.name}", (Command(("hostname", node.name)),))
 
     yield File("/etc/hostname", f"{node.name}\n")
-    yield Task("host name", Phase.FILES, ("uname", "-n"), rename)
+    yield ProbedTask("host name", Phase.FILES, ("uname", "-n"), rename)
     yield Listing(CLOUD_INIT)
     assumed = _with_localhost(cluster) if node.address else _addresses_alone(cluster)
     yield Provisional("hosts file", (assumed,), lambda seen: [_hosts_block(cluster, node, seen)])
@@ -59,7 +60,9 @@ def adapt(observed: Observed) -> Iterator[Resource]:
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     head = cluster.head
-    if head.address is None and node is not head and not observed.probes["head's address"]:
+    if head.address or node is head:
+        return
+    if isinstance(observed.answer("head's address", f"the address of {head.name}"), Refused):
         yield Blocker(
             f"the name {head.name} does not resolve here", "give it an address: in the inventory"
         )
@@ -76,7 +79,8 @@ def _hosts_block(cluster: Cluster, node: Node, observed: Observed) -> Block:
 
 def _is_known_elsewhere(node: Node, observed: Observed) -> bool:
     """Whether DNS, or a line of the site's, gives the node's real address."""
-    if re.search(r"(?<!\S)(?!127\.)(\d+\.){3}\d+", observed.probes[_IN_DNS] or ""):
+    in_dns = observed.reading(_IN_DNS)
+    if isinstance(in_dns, str) and re.search(r"(?<!\S)(?!127\.)(\d+\.){3}\d+", in_dns):
         return True
     hosts = observed.paths[HOSTS].text or "" if HOSTS in observed.paths else ""
     site_line = rf"(?m)^(?!{_LOOPBACK})[ \t]*[\d.]+{_naming(node)}"

@@ -11,6 +11,7 @@ from rackwright.model.kubernetes import is_member
 from rackwright.model.mounts import HOME
 from rackwright.model.sources import Repository
 from rackwright.observed import Blocker, Observed
+from rackwright.readings import Answer
 from rackwright.resources import (
     Action,
     Command,
@@ -18,8 +19,8 @@ from rackwright.resources import (
     File,
     Package,
     Phase,
+    ProbedTask,
     Resource,
-    Task,
 )
 from rackwright.roles.containers import kernel_modules
 from rackwright.templates import HEADER, shipped, template
@@ -44,7 +45,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Package("procps")  # for sysctl
     yield File(_SYSCTL, HEADER + _USER_NAMESPACES)
     probe = ("cat", "/proc/sys/user/max_user_namespaces")
-    yield Task("user namespaces", Phase.SERVICES, probe, _allow_user_namespaces)
+    yield ProbedTask("user namespaces", Phase.SERVICES, probe, _allow_user_namespaces)
     if containers.build and node.has_role("login"):
         yield Package("buildah")
         for name in ("storage.conf", "containers.conf"):
@@ -140,8 +141,8 @@ def _folders(cluster: Cluster) -> list[Resource]:
     ]
 
 
-def _allow_user_namespaces(limit: str | None) -> Iterator[Action]:
-    if (limit or "").strip() != "65536":
+def _allow_user_namespaces(limit: Answer) -> Iterator[Action]:
+    if limit != "65536\n":
         yield Action("allow user namespaces", (Command(("sysctl", "--load", _SYSCTL)),))
 
 

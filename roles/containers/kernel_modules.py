@@ -4,18 +4,21 @@ from collections.abc import Iterator
 
 from rackwright.installing import install
 from rackwright.model import Node
-from rackwright.resources import Action, Phase, Task
+from rackwright.readings import Answer, Refused, UnreadError
+from rackwright.resources import Action, Phase, ProbedTask
 from rackwright.templates import beside
 
 
-def declare(node: Node) -> Iterator[Task]:
+def declare(node: Node) -> Iterator[ProbedTask]:
     if not (part := node.system.docker_kernel_part):
         return
 
-    def actions(missing: str | None) -> Iterator[Action]:
-        if names := (missing or "").split():
+    def actions(missing: Answer) -> Iterator[Action]:
+        if isinstance(missing, Refused):
+            raise UnreadError("the list of kernel modules", missing)
+        if names := missing.split():
             hint = "if no repository has it any more, upgrade the kernel, reboot, and deploy again"
             yield Action(f"install {', '.join(names)}", (install(node.system, *names),), hint)
 
     probe = ("sh", "-c", beside(__file__, "missing-modules.sh"), "-", part)
-    yield Task("kernel modules for Docker", Phase.PACKAGES, probe, actions)
+    yield ProbedTask("kernel modules for Docker", Phase.PACKAGES, probe, actions)

@@ -7,6 +7,7 @@ from rackwright.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import LOGINS, Containers, serves_users
 from rackwright.model.software import Software
+from rackwright.readings import Answer, Refused
 from rackwright.resources import (
     Action,
     Command,
@@ -14,8 +15,8 @@ from rackwright.resources import (
     JobPath,
     Package,
     Phase,
+    ProbedTask,
     Resource,
-    Task,
     unless,
 )
 from rackwright.templates import HEADER, LIBRARY, shipped, template
@@ -98,8 +99,8 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 def _pyxis(cluster: Cluster, node: Node, containers: Containers) -> Iterator[Resource]:
     yield Package("diffutils")
 
-    def enable(is_current: str | None) -> Iterator[Action]:
-        if is_current is None:
+    def enable(compared: Answer) -> Iterator[Action]:
+        if isinstance(compared, Refused):
             script = f'set -- "{_PACKAGED_PLUGIN}" {PLUGIN}\n{shipped("prove-pyxis.sh")}'
             hint = f"supply a pyxis that was built for Slurm {node.slurm_release}"
             yield Action("prove that pyxis loads", (Command(("sh", "-c", script)),), hint)
@@ -107,7 +108,9 @@ def _pyxis(cluster: Cluster, node: Node, containers: Containers) -> Iterator[Res
     yield installing.supplied_packages(
         cluster, node, "pyxis", containers.pyxis, f'"{_PACKAGED_PLUGIN}"'
     )
-    yield Task("pyxis", Phase.FILES, ("sh", "-c", f'cmp "{_PACKAGED_PLUGIN}" {PLUGIN}'), enable)
+    yield ProbedTask(
+        "pyxis", Phase.FILES, ("sh", "-c", f'cmp "{_PACKAGED_PLUGIN}" {PLUGIN}'), enable
+    )
     include = "include /etc/slurm/plugstack.conf.d/*.conf\n"
     yield File("/etc/slurm/plugstack.conf", HEADER + include)
     # `optional` would run a job outside its container if that failed to start.

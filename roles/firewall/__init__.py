@@ -23,7 +23,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
-    found = Survey.parse(observed.probes.get(PROBE) or "")
+    found = _survey(cluster, observed)
     if found.has_firewalld:
         yield from firewalld.resources(_openings(cluster, node, found))
     if found.has_ufw:
@@ -31,17 +31,7 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
-    output = observed.probes.get(PROBE, "")
-    if output is None:
-        # Only the nodes with no address are looked up, and the head may well have one.
-        lookups = [f"`getent ahostsv4 {name}`" for name in _without_address(cluster)[:1]]
-        commands = ", ".join(["`nft list ruleset`", "`ufw status`", *lookups])
-        yield Blocker(
-            "the state of the firewall cannot be read",
-            f"mend whichever of these is installed there, and fails or hangs: {commands}",
-        )
-        return
-    found = Survey.parse(output)
+    found = _survey(cluster, observed)
     firewall = cluster.section(Access).firewall
     unknown = [name for name in _without_address(cluster) if name not in found.addresses]
     if (found.has_firewalld or found.has_ufw) and unknown and not (firewall and firewall.trusted):
@@ -53,6 +43,14 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
         yield from ufw.blockers(_openings(cluster, node, found), found)
     if found.ruleset and len(cluster.nodes) > 1:
         yield from handwritten.blockers(_openings(cluster, node, found), found)
+
+
+def _survey(cluster: Cluster, observed: Observed) -> Survey:
+    # Only the nodes with no address are looked up, and the head may well have one.
+    lookups = [f"`getent ahostsv4 {name}`" for name in _without_address(cluster)[:1]]
+    commands = ", ".join(["`nft list ruleset`", "`ufw status`", *lookups])
+    fix = f"mend whichever of these is installed there, and fails or hangs: {commands}"
+    return Survey.parse(observed.output(PROBE, "the state of the firewall", fix))
 
 
 def _openings(cluster: Cluster, node: Node, found: Survey) -> Openings:

@@ -7,7 +7,8 @@ from typing import Any
 from rackwright.model import Cluster, Node
 from rackwright.model.folders import SharedFolder, UserFolders
 from rackwright.model.mounts import HOME
-from rackwright.resources import Action, File, Package, Phase, Resource, Task
+from rackwright.readings import Answer, Refused
+from rackwright.resources import Action, File, Package, Phase, ProbedTask, Resource
 from rackwright.roles.folders.rules import validate
 from rackwright.storage import Place, change_folders, keep_folders, mount_point_of, place_of, some
 from rackwright.templates import shipped
@@ -65,21 +66,21 @@ def acl_of(cluster: Cluster, folder: SharedFolder) -> list[str]:
     return [*entries, gate, *(f"default:{entry}" for entry in [*entries, "other::r-x"])]
 
 
-def _task(cluster: Cluster, node: Node, point: str, places: dict[str, Place]) -> Task:
-    def actions(output: str | None) -> Iterator[Action]:
-        found: Found = json.loads(output or "{}")
+def _task(cluster: Cluster, node: Node, point: str, places: dict[str, Place]) -> ProbedTask:
+    def actions(output: Answer) -> Iterator[Action]:
+        found: Found = {} if isinstance(output, Refused) else json.loads(output)
         for path, place in places.items():
             is_shared = path in cluster.inventory.shared_folders
             for summary, steps in (_shared if is_shared else _per_user)(
                 cluster, path, place, found
             ):
-                if output is None:
+                if isinstance(output, Refused):
                     summary += f", if need be ({point} could not be read)"
                 yield Action(summary, (change_folders(node, place, steps),))
 
     shared = cluster.inventory.shared_folders
     asked = [place.path + "/" * (path not in shared) for path, place in places.items()]
-    return Task(f"folders in {point}", Phase.DATA, keep_folders("read", *asked), actions)
+    return ProbedTask(f"folders in {point}", Phase.DATA, keep_folders("read", *asked), actions)
 
 
 Work = Iterator[tuple[str, list[list[object]]]]

@@ -11,6 +11,7 @@ from rackwright.model import Cluster, Node, mig
 from rackwright.model.drivers import Nvidia, nvlink_switch, would_accept
 from rackwright.model.gpus import UNKNOWN
 from rackwright.observed import Blocker, Observed
+from rackwright.readings import Refused
 from rackwright.resources import File, Phase, Probe, Resource, Service
 from rackwright.templates import LIBRARY, shipped, template
 
@@ -83,9 +84,8 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     if not node.gpus:
         return
-    found = [
-        g for g in gpus_of(observed, observed.probes["gpus"]) if g.bus not in node.retired_gpus
-    ]
+    query = observed.reading("gpus")
+    found = [gpu for gpu in gpus_of(observed, query) if gpu.bus not in node.retired_gpus]
     unmatched = list(found)
     # Cards outside the catalogue go last, and match whatever is left.
     for gpus in sorted(node.gpus, key=lambda gpus: gpus.card is None):
@@ -105,7 +105,7 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
         )
     is_external = cluster.section(Nvidia).driver == "external"
     # A driver that is loaded but does not answer is the nvidia role's to explain.
-    if is_external and observed.probes["gpus"] is None and "nvidia" not in observed.kernel_modules:
+    if is_external and isinstance(query, Refused) and "nvidia" not in observed.kernel_modules:
         fix = "install the driver"
         is_known = all(gpus.model != UNKNOWN for other in cluster.nodes for gpus in other.gpus)
         if is_known and would_accept(cluster, driver="auto"):

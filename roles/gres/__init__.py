@@ -9,6 +9,7 @@ from rackwright.model import Cluster, Node
 from rackwright.model.gpus import RETIRED_GRES
 from rackwright.model.systems import systems_with
 from rackwright.observed import Blocker, Observed
+from rackwright.readings import Answer, Refused
 from rackwright.resources import (
     Action,
     Command,
@@ -16,6 +17,7 @@ from rackwright.resources import (
     Package,
     Phase,
     Probe,
+    ProbedTask,
     Resource,
     SlurmSetting,
     Task,
@@ -104,7 +106,9 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     system = node.system
-    if not _has_mig(node) or system.package_names("slurm-nvml") or observed.probes["NVML plugin"]:
+    if not _has_mig(node) or system.package_names("slurm-nvml"):
+        return
+    if observed.output("NVML plugin", "the list of Slurm's plugins"):
         return
     # The site's own Slurm may bring the plugin, which shows only once it is installed.
     is_stock = node.slurm_release == system.slurm
@@ -117,14 +121,15 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
         )
 
 
-def _stop_before_retiring(node: Node) -> Task:
+def _stop_before_retiring(node: Node) -> ProbedTask:
     """The controller restarts first, and would drain a slurmd that still offers the old cards."""
 
-    def actions(count: str | None) -> Iterator[Action]:
-        if int(count or 0) != len(node.retired_gpus):
+    def actions(count: Answer) -> Iterator[Action]:
+        # grep fails if it counts none.
+        if (0 if isinstance(count, Refused) else int(count)) != len(node.retired_gpus):
             yield _STOP
 
-    return Task("retired GPUs", Phase.DATA, ("grep", "-c", "Type=retired", _AT_BOOT), actions)
+    return ProbedTask("retired GPUs", Phase.DATA, ("grep", "-c", "Type=retired", _AT_BOOT), actions)
 
 
 def _has_mig(node: Node) -> bool:

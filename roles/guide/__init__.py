@@ -5,7 +5,17 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node
 from rackwright.model.access import is_for_people
 from rackwright.model.guide import GUIDE_FOLDER, Guide
-from rackwright.resources import Action, Command, File, Package, Phase, Resource, Service, Task
+from rackwright.readings import Answer, lines_in
+from rackwright.resources import (
+    Action,
+    Command,
+    File,
+    Package,
+    Phase,
+    ProbedTask,
+    Resource,
+    Service,
+)
 from rackwright.roles.guide.pages import pages
 from rackwright.templates import shipped, template
 
@@ -32,9 +42,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         yield File(f"/etc/systemd/system/{UNIT}.service", unit, restarts=(UNIT,))
         yield Service(UNIT)
 
-    def record(recorded: str | None) -> Iterator[Action]:
-        if sorted((recorded or "").splitlines()) != sorted(files["rules.txt"].splitlines()):
+    def record(recorded: Answer) -> Iterator[Action]:
+        if sorted(lines_in(recorded)) != sorted(files["rules.txt"].splitlines()):
             command = Command(("sh", "-c", shipped("record-rules.sh"), "-", GUIDE_FOLDER))
             yield Action("record the change of rules for users", (command,))
 
-    yield Task("rules", Phase.NOTICES, ("cat", f"{GUIDE_FOLDER}/.recorded"), record)
+    yield ProbedTask("rules", Phase.NOTICES, ("cat", f"{GUIDE_FOLDER}/.recorded"), record)

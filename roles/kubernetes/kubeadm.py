@@ -8,12 +8,15 @@ from rackwright.kubernetes import derived, kubeconfig
 from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import FOLDER, TOOL, Kubernetes
 from rackwright.observed import Blocker, Observed
+from rackwright.readings import Refused
 from rackwright.resources import Action, Command, File, Phase, Probe, Resource, unless
 from rackwright.templates import shipped, template
 
 _AUTHORITY = "/etc/kubernetes/pki/ca"
 # Written when kubeadm has finished, with the settings that cannot change from then on.
 DONE = "/var/lib/rackwright/kubeadm"
+# Only a missing file means "not yet". Status 126 says that nothing is known.
+_PRINT_IF_DONE = 'test -e "$0" || exit 1; cat "$0" || exit 126'
 _HINT = "`journalctl -u kubelet -u containerd` there says more; mend that, and deploy again"
 
 
@@ -39,7 +42,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     run = Command(("sh", "-c", shipped("run-kubeadm.sh"), "-", verb, DONE, fixed), config, 3000)
     action = Action(f"run kubeadm {verb}", (run,), _HINT)
     phase = Phase.CONTROL_PLANE if is_head else Phase.KUBELET
-    yield unless("kubeadm", phase, ("cat", DONE), action)
+    yield unless("kubeadm", phase, ("sh", "-c", _PRINT_IF_DONE, DONE), action)
     version = "grep -hs 'image: .*kube-apiserver' /etc/kubernetes/manifests/*; true"
     yield Probe("control plane", ("sh", "-c", version))
     yield Probe("kubelet's login", ("test", "-e", "/etc/kubernetes/kubelet.conf"))
@@ -50,16 +53,18 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     afresh = f"end the pods; on each node run `kubeadm reset` and `rm {DONE}*`; and deploy"
     is_ours = f"path:{_AUTHORITY}.crt" in observed.manifest.get("managed", ())
-    done = observed.probes["task kubeadm"]
-    if observed.probes["kubelet's login"] is not None and not is_ours and not done:
+    done = observed.answer("task kubeadm", "the state of 'kubeadm'")
+    has_login = isinstance(observed.answer("kubelet's login", "the kubelet's login"), str)
+    if has_login and not is_ours and isinstance(done, Refused):
         yield Blocker("this machine is in a Kubernetes that rackwright did not set up", afresh)
     wanted = _fixed(cluster, node)
-    for key, value in json.loads(done or "{}").items():
+    for key, value in ({} if isinstance(done, Refused) else json.loads(done or "{}")).items():
         if wanted.get(key, value) != value:
             cause = f"Kubernetes was set up with {value} as {key}, which cannot change"
             yield Blocker(cause, f"put it back; or {afresh}")
     version = cluster.section(Kubernetes).version
-    running = re.search(r":v(\d+\.\d+)", observed.probes["control plane"] or "")
+    image = observed.output("control plane", "the version of the control plane")
+    running = re.search(r":v(\d+\.\d+)", image)
     if running and running[1] != version:
         yield Blocker(
             f"Kubernetes {running[1]} runs here, and the inventory means {version}",

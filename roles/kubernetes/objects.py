@@ -19,6 +19,7 @@ from rackwright.model.kubernetes import (
 )
 from rackwright.model.policy import Policy
 from rackwright.observed import Blocker, Observed
+from rackwright.readings import Answer, Failure, Refused
 from rackwright.resources import (
     Action,
     Command,
@@ -26,13 +27,14 @@ from rackwright.resources import (
     KubernetesObjects,
     Phase,
     Probe,
+    ProbedTask,
     Resource,
-    Task,
 )
 
 LEDGER = "rackwright-kube-ledger"
 _APPLY = (Command((TOOL, "apply"), timeout=3600),)
 _JOBS = "pods"
+_SITE = f"{FOLDER}/site.json"
 
 
 def contribute(cluster: Cluster) -> Iterator[KubernetesObjects]:
@@ -46,9 +48,9 @@ def declare(cluster: Cluster) -> Iterator[Resource]:
     objects = [m for _, part in cluster.contributions(KubernetesObjects) for m in part.manifests]
     lines = ",\n".join(map(json.dumps, objects))
     yield File(f"{FOLDER}/objects.json", f"[\n{lines}\n]\n")
-    yield File(f"{FOLDER}/site.json", json.dumps(_site(cluster), indent=1) + "\n")
+    yield File(_SITE, json.dumps(_site(cluster), indent=1) + "\n")
     # The nodes' objects are there before the nodes join, so none takes a pod unlabelled.
-    yield Task("objects", Phase.CONTROL_PLANE, (TOOL, "plan"), _reconcile)
+    yield ProbedTask("objects", Phase.CONTROL_PLANE, (TOOL, "plan"), _reconcile)
     yield Probe(drains.CORDONS, (TOOL, "drains"))
     yield Probe(_JOBS, (TOOL, "jobs"))
     state = "StateDirectory=rackwright-kube"
@@ -57,15 +59,33 @@ def declare(cluster: Cluster) -> Iterator[Resource]:
 
 def blockers(cluster: Cluster, observed: Observed) -> Iterator[Blocker]:
     kept = {node.name for node in cluster.pod_nodes}
-    for line in (observed.probes[_JOBS] or "").splitlines():
+    if isinstance(jobs := observed.reading(_JOBS), Failure):
+        # The file's text is read only if it differs.
+        site = observed.paths.get(_SITE)
+        if site and site.text and (leaving := sorted(_nodes_in(site.text) - kept)):
+            yield Blocker(
+                f"taking {leaving[0]} out of Kubernetes may end jobs, and the list of pods "
+                f"cannot be read: {jobs.said}",
+                f"put the node back, deploy until `{TOOL} jobs` answers, and then take it out",
+            )
+        return
+    for line in jobs.splitlines():
         job, _, node = line.partition(" ")
         if node not in kept:
             fix = "put the node back, run `rackwright drain --wait` on it, and then take it out"
             yield Blocker(f"taking {node} out of Kubernetes would end the job {job}", fix)
 
 
-def _reconcile(plan: str | None) -> Iterator[Action]:
-    if plan is None:
+def _nodes_in(site: str) -> set[str]:
+    """A damaged file names none, and must not block the deploy that repairs it."""
+    try:
+        return set(json.loads(site)["nodes"])
+    except (ValueError, LookupError, TypeError):
+        return set()
+
+
+def _reconcile(plan: Answer) -> Iterator[Action]:
+    if isinstance(plan, Refused):
         yield Action("make Kubernetes's objects match the inventory", _APPLY)
     elif lines := plan.splitlines():
         more = f", and {len(lines) - 1} more" if lines[1:] else ""

@@ -6,7 +6,7 @@ from rackwright import installing, repositories
 from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import Kubernetes
 from rackwright.model.sources import Program, Repository
-from rackwright.resources import Action, Command, Package, Phase, Resource, Task
+from rackwright.resources import Action, Command, Package, Phase, ProbedTask, Resource
 
 _PROJECT = "https://pkgs.k8s.io/core:/stable:"
 _KEY_FILES = {"deb": "Release.key", "rpm": "repodata/repomd.xml.key"}
@@ -35,7 +35,7 @@ def declare(cluster: Cluster, node: Node, programs: list[str]) -> Iterator[Resou
     yield from map(Package, programs)
 
 
-def _supplied(cluster: Cluster, name: str, source: Program) -> Task:
+def _supplied(cluster: Cluster, name: str, source: Program) -> ProbedTask:
     target, receipt = f"{_SUPPLIED}/{name}", f"{installing.DOWNLOADS}/{name}.installed"
     new = f"{installing.DOWNLOADS}/{name}"
     commands = [
@@ -47,6 +47,6 @@ def _supplied(cluster: Cluster, name: str, source: Program) -> Task:
         commands.append(Command(("sh", "-c", "systemctl try-restart kubelet || true")))
     install = Action(f"install {name} from {source.url or source.file}", tuple(commands))
     probe = ("sh", "-c", f"test -x {target} && cat {receipt}")
-    return Task(
+    return ProbedTask(
         f"{name} program", Phase.PACKAGES, probe, lambda found: [install] * (found != source.sha256)
     )

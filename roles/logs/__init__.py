@@ -8,10 +8,10 @@ from rackwright.model.access import Access
 from rackwright.model.monitoring import monitoring_of
 from rackwright.resources import Directory, File, Package, Resource, Service
 from rackwright.roles.logs import rotation
-from rackwright.roles.logs.rotation import adapt, blockers
+from rackwright.roles.logs.rotation import adapt
 from rackwright.templates import HEADER, template
 
-__all__ = ["adapt", "blockers", "declare"]
+__all__ = ["adapt", "declare"]
 
 FOLDER = "/var/log/journal/remote"
 PORT = 19532

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from rackwright.model import Cluster, Node
 from rackwright.model.nodes import raw_value
-from rackwright.observed import Blocker, Observed
+from rackwright.observed import Observed
 from rackwright.resources import Action, Command, File, Package, Phase, Probe, Resource, unless
 from rackwright.templates import template
 
@@ -34,7 +34,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
     """logrotate fails on a log that two rules name, so ours takes only what is left."""
-    patterns = re.findall(r'/[^\s"{]+', observed.probes.get(_PROBE) or "")
+    if not _logs(cluster, node):
+        return
+    patterns = re.findall(r'/[^\s"{]+', observed.output(_PROBE, "logrotate's configuration"))
     left = {
         daemon: path
         for daemon, path in _logs(cluster, node).items()
@@ -42,10 +44,6 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
     }
     if left:
         yield File(RULES, template(__file__, "logrotate.j2", logs=left))
-
-
-def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
-    return observed.unread(_PROBE, "logrotate's configuration")
 
 
 def _logs(cluster: Cluster, node: Node) -> dict[str, str]:

@@ -7,7 +7,17 @@ from rackwright.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ssh_config
 from rackwright.model.guide import GUIDE_FOLDER, MAIL_PROGRAM, Guide, Mail
-from rackwright.resources import Action, Command, File, Package, Phase, Resource, Secret, Task
+from rackwright.readings import Answer, lines_in
+from rackwright.resources import (
+    Action,
+    Command,
+    File,
+    Package,
+    Phase,
+    ProbedTask,
+    Resource,
+    Secret,
+)
 from rackwright.storage import some
 from rackwright.templates import shipped, template
 
@@ -37,15 +47,15 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         password = (Secret("mail_password", generated=False),)
         yield File("/etc/rackwright/mail-password", password, 0o640, group=sender)
 
-    def welcome(record: str | None) -> Iterator[Action]:
-        done = set((record or "").split())
+    def welcome(record: Answer) -> Iterator[Action]:
+        done = set(lines_in(record))
         if new := [name for name in addresses if name not in done]:
             command = Command((MAIL_PROGRAM, "welcome"), timeout=3600)
             yield Action(f"mail a welcome to {some(new)}", (command,))
 
     if node is cluster.head:
         # Last, when the account works.
-        yield Task("welcome", Phase.NOTICES, ("cat", "/var/lib/rackwright/welcomed"), welcome)
+        yield ProbedTask("welcome", Phase.NOTICES, ("cat", "/var/lib/rackwright/welcomed"), welcome)
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:

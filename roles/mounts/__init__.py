@@ -54,7 +54,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     address = node.storage_address
-    if address and f" {address}/" not in (observed.probes["addresses"] or ""):
+    if address and f" {address}/" not in observed.output("addresses", "this node's addresses"):
         yield Blocker(
             f"no interface has the storage address {address}",
             "set it up with the system's own network tools, or correct storage_address:",

@@ -79,9 +79,6 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     if not node.gpus:
         return
-    if observed.probes[PROBE.name] is None:
-        yield Blocker("the state of the driver cannot be read", "see whether modinfo hangs")
-        return
     state, driver = DriverState.of(observed), driver_for(cluster, node)
     managed = observed.manifest.get("managed", {})
     is_deployed = "service:slurmd.service" in managed or "service:kubelet.service" in managed

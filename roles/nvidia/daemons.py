@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rackwright.model import Node
 from rackwright.model.drivers import nvlink_switch
 from rackwright.observed import Observed
+from rackwright.readings import Failure
 from rackwright.resources import Action, Command, File, Phase, Probe, Resource, Service, Task
 from rackwright.roles.nvidia.state import DriverState
 from rackwright.templates import HEADER, template
@@ -52,9 +53,9 @@ def persistence() -> Iterator[Resource]:
 
 def restore_persistence(node: Node, observed: Observed) -> Iterator[Resource]:
     """For a mode that somebody has turned off since the unit ran."""
-    answer, unit = observed.probes[PERSISTENCE.name], observed.units.get(_UNIT.unit)
+    answer, unit = observed.reading(PERSISTENCE.name), observed.units.get(_UNIT.unit)
     # If nvidia-smi fails, there is no mode to restore, and `verify` reports the failure.
-    if answer is None or not (unit and unit.active):
+    if isinstance(answer, Failure) or not (unit and unit.active):
         return
     if off := [bus for bus, mode in persistence_modes(node, answer).items() if mode == "Disabled"]:
         commands = tuple(Command(("nvidia-smi", "-i", bus, "-pm", "1")) for bus in off)

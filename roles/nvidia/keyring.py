@@ -24,7 +24,7 @@ def settle(
     cluster: Cluster, node: Node, observed: Observed, url: str, is_needed: bool
 ) -> Iterator[Resource]:
     """Installs it unless the repository is listed already, as it is on DGX OS."""
-    present = (observed.probes[PROBE.name] or "").split()
+    present = observed.output(PROBE.name, "the state of cuda-keyring").split()
     listed = apt_sources.others_for(observed, url, "./")
     has_rival = repositories.is_in_inventory(cluster, node, url, "./") or any(
         entry.key != _KEY for entry in listed

@@ -46,13 +46,13 @@ class DriverState:
 
     @classmethod
     def of(cls, observed: Observed) -> "DriverState":
-        """An empty state if the probe failed, which is a blocker of its own."""
-        return cls.parse(observed.probes[PROBE.name])
+        fix = "see whether modinfo hangs"
+        return cls.parse(observed.output(PROBE.name, "the state of the driver", fix))
 
     @classmethod
-    def parse(cls, output: str | None) -> "DriverState":
+    def parse(cls, output: str) -> "DriverState":
         state = cls()
-        for line in (output or "").splitlines():
+        for line in output.splitlines():
             version = _VERSION.search(line)
             match line.split():
                 case ["kernel", name]:
@@ -81,7 +81,7 @@ class DriverState:
                     state.enrolled_keys.add(path)
                 case ["dkms-certificate", path]:
                     state.configured_key = path
-        flags = (output or "").splitlines()
+        flags = output.splitlines()
         state.has_nouveau, state.has_runfile = "nouveau" in flags, "runfile" in flags
         state.has_nvidia_smi, state.is_known_to_dkms = "nvidia-smi" in flags, "dkms" in flags
         state.was_begun_by_us = "begun-by-rackwright" in flags

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.model.policy import Policy
+from rackwright.readings import Answer, Refused
 from rackwright.resources import (
     Action,
     Command,
     File,
     PartitionSetting,
     Phase,
+    ProbedTask,
     Resource,
     Service,
     SlurmSetting,
-    Task,
 )
 from rackwright.roles.policy import accounting, submission
 from rackwright.roles.policy.rules import validate
@@ -27,8 +28,18 @@ PROGRAM = "/usr/local/sbin/slurm-policy"
 TENDER = f"{LIBRARY}/tend-borrowers"
 UNIT = "rackwright-borrowers"
 _APPLY = Command((PROGRAM, "apply"), timeout=3600)
-# Succeeds only while a controller runs that has yet to enforce accounts.
-_IS_LAX = "systemctl -q is-active slurmctld && scontrol show config | grep 'StorageEnforce *= none'"
+# Succeeds only while a controller runs that has yet to enforce accounts. If the controller does not
+# answer, the file on which it was started tells.
+_IS_LAX = """
+systemctl -q is-active slurmctld || exit
+if live=$(scontrol show config); then
+    printf %s "$live" | grep -q 'StorageEnforce *= none'
+    exit
+fi
+file=/var/lib/rackwright/previous/etc/slurm/slurm.conf
+[ -e $file ] || file=/etc/slurm/slurm.conf
+[ -e $file ] && ! grep -qi '^ *AccountingStorageEnforce' $file
+"""
 
 
 def contribute(cluster: Cluster) -> Iterator[SlurmSetting | PartitionSetting]:
@@ -64,9 +75,12 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File(PROGRAM, shipped("slurm_policy.py"), 0o755)
     introduce = Command((PROGRAM, "introduce"), timeout=3600)
     early = Action("make Slurm's accounts before they are enforced", (introduce,))
-    yield Task("first accounts", Phase.DATA, ("sh", "-c", _IS_LAX), lambda out: [early] * bool(out))
+    probe = ("sh", "-c", _IS_LAX)
+    yield ProbedTask(
+        "first accounts", Phase.DATA, probe, lambda said: [early] if said == "" else []
+    )
     # After the controller, which tells accounting what a GPU is.
-    yield Task("accounts", Phase.GPUS, (PROGRAM, "plan"), _reconcile)
+    yield ProbedTask("accounts", Phase.GPUS, (PROGRAM, "plan"), _reconcile)
     if (policy := cluster.section(Policy)).lends:
         grace = f" {policy.grace}" if accounting.requeues_on_exit(cluster) else ""
         command = f"{TENDER} {policy.guaranteed_gpus}{grace}"
@@ -89,8 +103,8 @@ def _preemption(cluster: Cluster) -> Iterator[SlurmSetting]:
         yield SlurmSetting("SlurmctldParameters", "preempt_send_user_signal", add=True)
 
 
-def _reconcile(commands: str | None) -> Iterator[Action]:
-    if commands is None:
+def _reconcile(commands: Answer) -> Iterator[Action]:
+    if isinstance(commands, Refused):
         yield Action("make Slurm's QOS and accounts match the policy", (_APPLY,))
     elif lines := commands.splitlines():
         more = f", and {len(lines) - 1} more" if lines[1:] else ""

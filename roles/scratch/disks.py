@@ -23,6 +23,7 @@ from rackwright.templates import HEADER, shipped, template
 
 PROBE = "scratch disks"
 LABEL = "rw-scratch"
+_LOOK_AT_DISKS = "look at `dmesg` and `lsblk` there"
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -61,7 +62,7 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
         return
     found = _found(observed)
     if not found:
-        yield Blocker("the scratch disks cannot be read", "look at `dmesg` and `lsblk` there")
+        yield Blocker("the scratch disks cannot be read", _LOOK_AT_DISKS)
     for disk, _ in found.get("missing", ()):
         yield Blocker(f"there is no disk {disk}", "correct scratch_disks: to what `lsblk` shows")
     if "twice" in found:
@@ -100,7 +101,7 @@ def _script(cluster: Cluster, node: Node, verb: str) -> tuple[str, ...]:
 
 def _found(observed: Observed) -> dict[str, list[tuple[str, str]]]:
     found: dict[str, list[tuple[str, str]]] = {}
-    for line in (observed.probes[PROBE] or "").splitlines():
+    for line in observed.output(PROBE, "the scratch disks", _LOOK_AT_DISKS).splitlines():
         state, subject, detail = [*line.split(" ", 2), "", ""][:3]
         found.setdefault(state, []).append((subject, detail))
         if state == "hides":

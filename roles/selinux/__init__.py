@@ -34,10 +34,4 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     if not is_enabled(observed):
         return
-    for probe in (module.PROBE, booleans.PROBE):
-        if observed.probes.get(probe.name) is None:
-            yield Blocker(
-                f"SELinux is enabled, but `{' '.join(probe.argv)}` fails",
-                "run it on the node to see why; if it is missing, install policycoreutils",
-            )
     yield from ports.blockers(cluster, node, observed)

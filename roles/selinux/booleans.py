@@ -10,7 +10,7 @@ from rackwright.model.mounts import HOME
 from rackwright.observed import Observed
 from rackwright.resources import Action, Command, Phase, Probe, Task
 from rackwright.roles.selinux.homes import mounted_home_type
-from rackwright.roles.selinux.state import COMPILE_SECONDS, forget, record, recorded
+from rackwright.roles.selinux.state import COMPILE_SECONDS, forget, output_of, record, recorded
 
 PROBE = Probe("selinux: booleans", ("getsebool", "-a"))
 # By how the type of the homes' file system starts. An automounter nearly always mounts NFS.
@@ -24,7 +24,7 @@ _USUAL_LDAP_PORTS = (None, 389, 636, 3268, 3269)
 
 
 def tasks(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Task]:
-    values = dict(re.findall(r"(?m)^(\w+) --> (on|off)", observed.probes.get(PROBE.name) or ""))
+    values = dict(re.findall(r"(?m)^(\w+) --> (on|off)", output_of(observed, PROBE)))
     wanted = _wanted(cluster, node, observed)
     # A boolean that this policy does not have guards nothing.
     switch_on = [

@@ -32,7 +32,8 @@ def task(cluster: Cluster, node: Node, observed: Observed) -> Task:
     version = module.version(module.source(cluster, node))
     # The root of a new file system has no label.
     gets_scratch = node.group.scratch_disks and cluster.section(Scratch).path not in observed.mounts
-    is_labelled = observed.probes.get(_PROBE) == "" and recorded(observed, "labels") == [version]
+    wrong_labels = observed.answer(_PROBE, "the SELinux labels of our folders")
+    is_labelled = wrong_labels == "" and recorded(observed, "labels") == [version]
     actions = []
     if gets_scratch or not is_labelled:
         homes = other_home_folders(cluster, node)

@@ -15,7 +15,14 @@ from rackwright.observed import Observed
 from rackwright.resources import Action, Command, Phase, Probe, Task
 from rackwright.roles.logins import needs_a_job
 from rackwright.roles.selinux.homes import mounted_home_type, other_home_folders
-from rackwright.roles.selinux.state import COMPILE_SECONDS, RECORDS, forget, record, recorded
+from rackwright.roles.selinux.state import (
+    COMPILE_SECONDS,
+    RECORDS,
+    forget,
+    output_of,
+    record,
+    recorded,
+)
 from rackwright.roles.slurmd import SPOOL
 from rackwright.templates import LIBRARY, template
 
@@ -32,7 +39,7 @@ _LOAD = 'mkdir -p "${0%/*}" && cat >"$0" && semodule --install "$0"'
 def task(cluster: Cluster, node: Node, observed: Observed) -> Task:
     """It runs in the first phase, because that is when the admins' homes are made."""
     text = source(cluster, node)
-    is_listed = NAME in (observed.probes.get(PROBE.name) or "").split()
+    is_listed = NAME in output_of(observed, PROBE).split()
     actions = []
     if not is_listed or recorded(observed, "module") != [version(text)]:
         commands = (

@@ -6,6 +6,7 @@ from rackwright.installing import install
 from rackwright.model import Cluster, Node
 from rackwright.model.access import Access
 from rackwright.observed import Blocker, Observed
+from rackwright.readings import Answer, Refused, lines_in
 from rackwright.resources import Action, Command, Phase, Probe, Task
 from rackwright.roles.selinux.state import COMPILE_SECONDS, RECORDS, recorded
 from rackwright.templates import beside
@@ -24,13 +25,13 @@ def tasks(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Task]:
     # A port that was given another label is listed under both, and the local one holds.
     present = _labels(observed, _ALL) | local
     adding = []
-    if wanted and observed.probes.get(_ALL.name) is None:
+    if wanted and isinstance(_listed(observed, _ALL), Refused):
         command = install(node.system, *node.system.package_names(_SEMANAGE_PACKAGE))
         adding.append(Action(f"install {_SEMANAGE_PACKAGE}, for semanage", (command,)))
     adding += [
         Action(f"label port {port} as {label} for SELinux", (_script("add", port, label),))
         for port, label in wanted.items()
-        if present.get(port) != label or observed.probes.get(_LOCAL.name) is None
+        if present.get(port) != label or isinstance(_listed(observed, _LOCAL), Refused)
     ]
     removing = [
         Action(f"take the SELinux label {label} off port {port}", (_script("drop", port, label),))
@@ -64,9 +65,13 @@ def _wanted(cluster: Cluster, node: Node) -> dict[str, str]:
 
 def _labels(observed: Observed, probe: Probe) -> dict[str, str]:
     """By TCP port or range, from lines such as `http_port_t  tcp  80, 443, 8008-8009`."""
-    lines = (observed.probes.get(probe.name) or "").replace(",", " ").splitlines()
-    rows = [line.split() for line in lines]
+    rows = [line.replace(",", " ").split() for line in lines_in(_listed(observed, probe))]
     return {port: row[0] for row in rows if row[1:2] == ["tcp"] for port in row[2:]}
+
+
+def _listed(observed: Observed, probe: Probe) -> Answer:
+    """The probe is refused until semanage is installed."""
+    return observed.answer(probe.name, "the SELinux labels of ports")
 
 
 def _ours(observed: Observed) -> list[tuple[str, str]]:

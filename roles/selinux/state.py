@@ -1,13 +1,18 @@
 """Whether a node has SELinux, and the records of what deploys have set there."""
 
 from rackwright.observed import Observed
-from rackwright.resources import Command
+from rackwright.resources import Command, Probe
 
 KERNEL = "/sys/fs/selinux"
 # An empty file named KIND-NAME for each setting that is ours. Any other setting is the site's.
 RECORDS = "/var/lib/rackwright/selinux"
 # Most changes have the whole policy compiled anew.
 COMPILE_SECONDS = 900
+
+
+def output_of(observed: Observed, probe: Probe) -> str:
+    fix = f"run `{' '.join(probe.argv)}` there; if it is missing, install policycoreutils"
+    return observed.output(probe.name, "the state of SELinux", fix)
 
 
 def is_enabled(observed: Observed) -> bool:

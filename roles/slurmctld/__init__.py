@@ -13,11 +13,13 @@ from rackwright.roles.slurmctld.rules import validate
 from rackwright.storage import mount_point_of
 from rackwright.templates import shipped, template
 
-__all__ = ["adapt", "blockers", "contribute", "declare", "validate"]
+__all__ = ["GUARDS", "adapt", "blockers", "contribute", "declare", "validate"]
 
+# The role slurm writes slurm.conf, so `--only slurm` restarts the controller too.
+GUARDS = ("slurm",)
 MAIL = "/etc/slurm/job-mail"
 # Asking a controller that is not running would take its whole timeout.
-_IF_RUNNING = "systemctl -q is-active slurmctld || exit 0; exec "
+_IF_RUNNING = "systemctl -q is-active slurmctld || { echo slurmctld is not running >&2; exit 1; }; "
 
 
 def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
@@ -48,12 +50,13 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if is_head:
         queries = guards.QUERIES | {drains.PROBE: shlex.join(drains.QUERY)}
         yield from (Probe(name, ("sh", "-c", _IF_RUNNING + ask)) for name, ask in queries.items())
+        yield guards.LAST_CONFIG
 
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
     if node is cluster.head:
         yield state.move(cluster, guards.live_settings(observed), observed)
-        yield from out_of_service.tasks(cluster, drains.parse(observed.probes[drains.PROBE]))
+        yield from out_of_service.tasks(cluster, observed)
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:

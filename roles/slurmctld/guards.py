@@ -7,13 +7,32 @@ from rackwright import hostlist
 from rackwright.model import Cluster
 from rackwright.model.slurm import parse_gpus
 from rackwright.observed import Blocker, Observed
-from rackwright.resources import SlurmSetting
+from rackwright.readings import Failure
+from rackwright.resources import Probe, SlurmSetting
+from rackwright.roles.slurm.conf import slurm_conf
+from rackwright.roles.slurmctld.layout import Layout
 
 QUERIES = {
     "jobs": "squeue -ah -o '%i|%P|%N'",
     "nodes": "sinfo -ahN -o '%N|%c|%G'",
     "settings": "scontrol show config",
 }
+# Prints the slurm.conf on which the controller last ran, unless it has never had a queue. During a
+# deploy, that is the previous file. The queue may lie on storage that hangs or squashes root.
+_PRINT_LAST_CONFIG = r"""
+file=/var/lib/rackwright/previous/etc/slurm/slurm.conf
+[ -e $file ] || file=/etc/slurm/slurm.conf
+[ -e $file ] || exit 0
+if ! systemctl -q is-active slurmctld; then
+    folder=$(sed -n 's/^\s*StateSaveLocation\s*=\s*\([^ #]*\).*/\1/Ip' $file | head -n1)
+    timeout -s KILL 10 runuser -u slurm -- test -e "${folder:-/var/spool}/job_state"
+    [ $? != 1 ] || exit 0
+fi
+cat $file
+"""
+LAST_CONFIG = Probe("last slurm.conf", ("sh", "-c", _PRINT_LAST_CONFIG))
+# What a node offers. A job that was given some of it does not survive a change.
+_SHAPE = ("cpus", "sockets", "corespersocket", "threadspercore")
 # A running job holds on to these. With Slurm's defaults, where no role sets one.
 _HELD_BY_JOBS = {
     "AuthType": "",
@@ -22,53 +41,95 @@ _HELD_BY_JOBS = {
     "SlurmctldPort": "6817",
     "SlurmdPort": "6818",
 }
+_IF_EDITED = "if a bad edit of /etc/slurm/slurm.conf on this node is the cause, delete that file"
 
 
 def live_settings(observed: Observed) -> dict[str, str]:
-    return dict(re.findall(r"(?m)^(\w+) *= (.*)", observed.probes["settings"] or ""))
+    """Those of the running controller, or none if it does not answer."""
+    if isinstance(shown := observed.reading("settings"), Failure):
+        return {}
+    return dict(re.findall(r"(?m)^(\w+) *= (.*)", shown))
 
 
 def blockers(cluster: Cluster, observed: Observed) -> Iterator[Blocker]:
     live, head = live_settings(observed), cluster.head
-    if live.get("ClusterName", cluster.name) != cluster.name:
+    last = Layout.parse(observed.output(LAST_CONFIG.name, "the controller's slurm.conf"))
+    in_force = {key.lower(): value for key, value in live.items()} or last.settings
+    if (name := in_force.get("clustername", cluster.name)).lower() != cluster.name.lower():
         yield Blocker(
-            f"the queue and the history here belong to the cluster {live['ClusterName']}",
-            f"set name: {live['ClusterName']}",
+            f"the queue and the history here belong to the cluster {name}",
+            f"set name: {name}" + ("" if live else f"; or, {_IF_EDITED}"),
         )
-    keeper = live.get("AccountingStorageHost", head.name)
+    keeper = in_force.get("accountingstoragehost", head.name)
     is_here = keeper in (head.address, "127.0.0.1") or keeper.partition(".")[0] in (
         head.name,
         "localhost",
     )
-    if not is_here and "slurmdbd" in live.get("AccountingStorageType", ""):
+    if not is_here and "slurmdbd" in in_force.get("accountingstoragetype", ""):
         yield Blocker(
             f"accounting is kept on {keeper}, and would start afresh on {head.name}",
-            f"move slurmdbd and its database to {head.name} first",
+            f"move slurmdbd and its database to {head.name} first"
+            + ("" if live else f"; or, {_IF_EDITED}"),
         )
     if live and head.system.package_names("slurmctld")[0] not in observed.packages:
         yield Blocker(
             "the running controller is not from the package that rackwright would install over it",
             "name its packages under slurm.packages; if it was built from source, package it",
         )
-    for change, jobs in _hurt_jobs(cluster, observed, live).items():
+    setting = next(_changed_settings(cluster, in_force), None)
+    wanted = Layout.parse(slurm_conf(cluster))
+    queue, nodes = observed.reading("jobs"), observed.reading("nodes")
+    if isinstance(queue, Failure):
+        if change := next(_risky_changes(last, wanted, setting), None):
+            yield Blocker(
+                f"{change} may end jobs, and the queue cannot be read: {queue.said}",
+                "undo that change in the inventory, deploy until `squeue` answers on this node, "
+                f"and then make it again; or, {_IF_EDITED}",
+            )
+        return
+    # The files stand in for a list of nodes that could not be read.
+    reshaped = (
+        _reshaped_nodes(cluster, nodes) if isinstance(nodes, str) else _reshaped(last, wanted)
+    )
+    for change, jobs in _hurt_jobs(cluster, queue, reshaped, setting).items():
         yield Blocker(
             f"{change} would end {len(jobs)} job(s): {', '.join(jobs[:10])}",
             "run `rackwright drain` on their nodes, and deploy when they have finished",
         )
 
 
-def _hurt_jobs(cluster: Cluster, observed: Observed, live: dict[str, str]) -> dict[str, list[str]]:
+def _risky_changes(last: Layout, wanted: Layout, setting: str | None) -> Iterator[str]:
+    """What would end a job if there were one. A deploy without any of these needs no queue."""
+    for name in last.partitions:
+        if name not in wanted.partitions:
+            yield f"removing partition {name}"
+        elif left := last.members(name) - wanted.members(name):
+            yield f"taking {min(left)} out of partition {name}"
+    if reshaped := _reshaped(last, wanted):
+        yield f"changing the CPUs or GPUs of {min(reshaped)}"
+    if setting:
+        yield f"changing {setting}"
+
+
+def _reshaped(last: Layout, wanted: Layout) -> set[str]:
+    def shape(layout: Layout, name: str) -> list[object]:
+        fields = layout.nodes[name]
+        return [*map(fields.get, _SHAPE), parse_gpus(fields.get("gres", ""))]
+
+    common = last.nodes.keys() & wanted.nodes.keys()
+    return {name for name in common if shape(last, name) != shape(wanted, name)}
+
+
+def _hurt_jobs(
+    cluster: Cluster, queue: str, reshaped: set[str], setting: str | None
+) -> dict[str, list[str]]:
     """A controller that restarts kills the jobs whose partition, node or GPUs have changed."""
-    if not observed.probes["jobs"]:
-        return {}
     members = {
         name: {member.name for member in cluster.members(partition)}
         for name, partition in cluster.partitions.items()
     }
-    reshaped = _reshaped_nodes(cluster, observed.probes["nodes"] or "")
-    setting = next(_changed_settings(cluster, live), None)
     hurt: dict[str, list[str]] = {}
-    for row in observed.probes["jobs"].splitlines():
+    for row in queue.splitlines():
         job, partitions, hosts = row.split("|")
         used = set(hostlist.expand(hosts)) if hosts else set()
         if gone := [name for name in partitions.split(",") if name not in members]:
@@ -82,11 +143,13 @@ def _hurt_jobs(cluster: Cluster, observed: Observed, live: dict[str, str]) -> di
     return hurt
 
 
-def _changed_settings(cluster: Cluster, live: dict[str, str]) -> Iterator[str]:
+def _changed_settings(cluster: Cluster, in_force: dict[str, str]) -> Iterator[str]:
     wanted = {item.key.lower(): item.value for _, item in cluster.contributions(SlurmSetting)}
     wanted |= {key.lower(): value for key, value in cluster.inventory.slurm.settings.items()}
     for key, default in _HELD_BY_JOBS.items():
-        if key in live and live[key] != wanted.get(key.lower(), default):
+        # A file that names the cluster is whole enough for a missing port to mean the default.
+        old = in_force.get(key.lower(), default if "clustername" in in_force else "")
+        if old and old != wanted.get(key.lower(), default):
             yield key
 
 

@@ -4,10 +4,15 @@ from collections.abc import Iterator
 
 from rackwright import drains, hostlist
 from rackwright.model import Cluster
+from rackwright.observed import Observed
+from rackwright.readings import Unanswered, UnreadError
 from rackwright.resources import Action, Command, Phase, Task
 
 
-def tasks(cluster: Cluster, drained: dict[str, str]) -> Iterator[Task]:
+def tasks(cluster: Cluster, observed: Observed) -> Iterator[Task]:
+    # The head is read again before both phases, when its controller has been started.
+    states = observed.reading(drains.PROBE)
+    drained = drains.parse(states) if isinstance(states, str) else {}
     ours = [name for name, reason in drained.items() if reason.startswith(drains.BY_INVENTORY)]
     leaving = []
     if new := cluster.out_of_service.keys() - set(ours):
@@ -18,7 +23,13 @@ def tasks(cluster: Cluster, drained: dict[str, str]) -> Iterator[Task]:
     back = [name for name in ours if name in cluster.by_name and name not in cluster.out_of_service]
     names = hostlist.compress(back)
     returning = [_update(f"return {names} to service", names, "State=RESUME")] * bool(back)
-    yield Task("leaving service", Phase.GPUS, (), lambda _: leaving)
+
+    def leave(_: object) -> list[Action]:
+        if leaving and isinstance(states, Unanswered):
+            raise UnreadError("the list of drained nodes", states)
+        return leaving
+
+    yield Task("leaving service", Phase.GPUS, (), leave)
     # After their slurmd has registered.
     yield Task("returning to service", Phase.NOTICES, (), lambda _: returning)
 

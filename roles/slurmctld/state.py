@@ -33,6 +33,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 def move(cluster: Cluster, live: dict[str, str], observed: Observed) -> Task:
     new = cluster.inventory.slurm.state_folder
-    old = live.get("StateSaveLocation") or (observed.probes[_PROBE] or "").strip() or new
+    named = live.get("StateSaveLocation") or observed.output(_PROBE, "the queue's last place")
+    old = named.strip() or new
     copy = Action(f"copy the queue from {old} to {new}", (Command(("sh", "-c", _COPY, old, new)),))
     return Task("queue", Phase.CONTROLLER, (), lambda _: [copy] * (old.rstrip("/") != new))

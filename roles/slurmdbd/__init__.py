@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.observed import Blocker, Observed
+from rackwright.readings import Answer
 from rackwright.resources import (
     Action,
     Command,
@@ -12,11 +13,11 @@ from rackwright.resources import (
     Package,
     Phase,
     Probe,
+    ProbedTask,
     Resource,
     Secret,
     Service,
     SlurmSetting,
-    Task,
 )
 from rackwright.templates import HEADER, template
 
@@ -43,7 +44,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Service("mariadb")
     yield File(LOGIN_FILE, (f"{HEADER}[client]\nuser=slurm\npassword=", PASSWORD, "\n"), 0o600)
     login = ("mariadb", f"--defaults-extra-file={LOGIN_FILE}", "--execute=DO 1", DATABASE)
-    yield Task("database", Phase.DATA, login, _create_database)
+    yield ProbedTask("database", Phase.DATA, login, _create_database)
 
     yield Package("slurmdbd")
     raw = {key.lower(): value for key, value in cluster.inventory.slurm.settings.items()}
@@ -81,9 +82,8 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
     if node is not cluster.head:
         return
     ours = (DATABASE, "localhost", "127.0.0.1", node.name, node.address)
-    for key, value in re.findall(
-        r"(\w+)\s*=\s*([^\s#]+)", observed.probes["database in use"] or ""
-    ):
+    in_use = observed.output("database in use", "slurmdbd.conf")
+    for key, value in re.findall(r"(\w+)\s*=\s*([^\s#]+)", in_use):
         if value not in ours:
             yield Blocker(
                 f"slurmdbd.conf has {key}={value}, and the history there would be left behind",
@@ -97,8 +97,8 @@ def _buffer_pool(head: Node) -> int:
     return min(4096, head.group.memory // 4) if is_known else 4096
 
 
-def _create_database(login_output: str | None) -> Iterator[Action]:
-    if login_output is not None:
+def _create_database(login: Answer) -> Iterator[Action]:
+    if isinstance(login, str):
         return
     statements = (
         f"CREATE DATABASE IF NOT EXISTS {DATABASE};\n"

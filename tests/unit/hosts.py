@@ -1,9 +1,11 @@
 """Made-up readings of a host."""
 
 import dataclasses
+import time
 
 from rackwright.engine.session import visible
 from rackwright.observed import Account, Hardware, Observed
+from rackwright.roles.firewall.survey import PROBE as FIREWALL
 
 
 def hardware(*pci_ids, **differences):
@@ -36,7 +38,9 @@ def fresh_host(**differences):
         probes={"sshd settings": "Include /etc/ssh/sshd_config.d/*.conf\n", "jobs": ""}
         | dict.fromkeys(("settings", "drains", "state folder", "database in use"), "")
         | {"driver": "kernel 6.12.1-amd64\n", "gpus": "", "apt sources": "", "NVML plugin": ""}
-        | {"nvidia: persistence": "", "cuda-keyring": ""},
+        | dict.fromkeys(("nvidia: persistence", "cuda-keyring", "last slurm.conf", "addresses"), "")
+        | dict.fromkeys(("base: time servers", "base: time daemons", "logs: other rules"), "")
+        | {"base: time": str(int(time.time())), FIREWALL: "", "task kernel modules for Docker": ""},
     )
     probes = host.probes | differences.pop("probes", {})
     return dataclasses.replace(host, probes=probes, **differences)

@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from rackwright.agent import applying, reading, system
+from rackwright.observed import Observed
+from rackwright.readings import Refused, Unanswered
 from tests.support import eventually
 
 ME = {"owner": str(os.getuid()), "group": str(os.getgid())}
@@ -26,6 +28,8 @@ def state(tmp_path, monkeypatch):
     monkeypatch.setattr(applying, "MANIFEST", folder / "manifest.json")
     monkeypatch.setattr(applying, "ORIGINALS", folder / "originals")
     monkeypatch.setattr(applying, "PREVIOUS", folder / "previous")
+    (tmp_path / "shadow").touch()
+    monkeypatch.setattr(reading, "SHADOW", tmp_path / "shadow")
     return folder
 
 
@@ -54,9 +58,9 @@ def succeed(*steps):
     assert apply(*steps) == {"done": len(steps), "failure": None}
 
 
-def read(paths=None, probes=None):
+def read(paths=None, probes=None, seconds=30):
     request = {"paths": paths or {}, "probes": probes or {}, "units": [], "listings": []}
-    return reading.read(request | {"package_manager": "apt", "packages": []})
+    return reading.read(request | {"package_manager": "apt", "packages": [], "seconds": seconds})
 
 
 def mode_of(path):
@@ -214,17 +218,47 @@ def test_a_files_text_leaves_the_node_only_for_a_public_diff_or_a_merge(
     assert found == {str(config): ["file", mode, *owners, digest, text]}
 
 
-def test_a_probe_that_fails_is_told_from_one_that_prints_nothing(monkeypatch):
-    monkeypatch.setattr(reading, "PROBE_SECONDS", 1)
+def test_a_probe_that_says_no_is_told_from_one_that_gives_no_answer(config):
     probes = {
         "quiet": ["true"],
-        "fails": ["sh", "-c", "echo half an answer; exit 1"],
+        "fails": ["sh", "-c", "echo half an answer; echo why >&2; exit 1"],
         "absent": ["no-such-program"],
         "hangs": ["sleep", "600"],
+        "killed": ["sh", "-c", "kill -9 $$"],
+        "child killed": ["sh", "-c", "sh -c 'kill -9 $$'; exit"],
+        "cannot start": [str(config)],
     }
-    assert read(probes=probes)["probes"] == {
-        "quiet": "",
-        "fails": None,
-        "absent": None,
-        "hangs": None,
-    }
+    observed = Observed.from_reply(read(probes=probes, seconds=2))
+    assert observed.probes == dict.fromkeys(probes) | {"quiet": ""}
+    kinds = [type(observed.reading(name)) for name in probes]
+    assert kinds == [str, Refused, Refused, *[Unanswered] * 4]
+    assert observed.reading("fails").said == "why"
+    assert observed.reading("hangs").said == "no answer in 2 s"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "kill -9 $$",
+        "echo 'dpkg-query: error: parsing file /var/lib/dpkg/status' >&2; exit 2",
+        "echo 'error: cannot open Packages database in /var/lib/rpm' >&2; exit 1",
+    ],
+)
+def test_a_failed_package_query_does_not_mean_that_nothing_is_installed(monkeypatch, query):
+    monkeypatch.setitem(reading.PACKAGE_QUERIES, "apt", ["sh", "-c", query])
+    with pytest.raises(system.AgentError, match="installed packages cannot be read"):
+        read()
+
+
+def test_an_unreadable_shadow_file_does_not_mean_that_nobody_is_locked():
+    reading.SHADOW.unlink()
+    reading.SHADOW.mkdir()
+    with pytest.raises(OSError, match="shadow"):
+        read()
+
+
+def test_an_unreadable_list_of_pods_does_not_mean_that_none_runs(monkeypatch, tmp_path):
+    (tmp_path / "containers" / "one" / "config.json").mkdir(parents=True)
+    monkeypatch.setattr(reading, "CONTAINERS", str(tmp_path / "containers"))
+    with pytest.raises(OSError, match=r"config\.json"):
+        read()

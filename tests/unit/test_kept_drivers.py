@@ -261,9 +261,11 @@ def test_the_64k_kernel_has_headers_of_its_own(gpu_node):
     assert wanted in summaries(run)
 
 
-@pytest.mark.parametrize("sources", [None, DGX_SOURCES + "\n" + DGX_SOURCES.replace("prod", "old")])
-def test_sources_that_are_unreadable_or_clash_stop_the_plan(gpu_node, sources):
-    with pytest.raises(RackwrightError, match=r"cannot be read|under different keys"):
+def test_sources_that_are_unreadable_or_clash_stop_the_plan(gpu_node):
+    (blocker,) = gpu_node(prebuilt(), cuda="12.4", probes={"apt sources": None}).blockers
+    assert "sources cannot be read" in blocker.cause
+    sources = DGX_SOURCES + "\n" + DGX_SOURCES.replace("prod", "old")
+    with pytest.raises(RackwrightError, match="under different keys"):
         gpu_node(prebuilt(), cuda="12.4", probes={"apt sources": sources})
 
 

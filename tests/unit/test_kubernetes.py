@@ -19,7 +19,8 @@ from rackwright.vault import Vault
 from tests.support import EXAMPLES, ROOT, example, save
 from tests.unit.hosts import fresh_host, summaries
 
-PROBES = dict.fromkeys(("task kubeadm", "control plane", "kubelet's login", "pods", "cordons"))
+PROBES = dict.fromkeys(("task kubeadm", "kubelet's login", "pods", "cordons"))
+PROBES["control plane"] = ""
 
 
 @pytest.fixture

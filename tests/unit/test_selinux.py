@@ -58,7 +58,7 @@ def test_a_node_without_selinux_is_left_alone(site):
 @pytest.mark.parametrize("probe", ["selinux: modules", "selinux: booleans"])
 def test_a_reading_that_failed_blocks_the_deploy(site, probe):
     (blocker,) = planned(site(), "gpu01", probes={probe: None}).blockers
-    assert "SELinux is enabled, but" in blocker.cause
+    assert "the state of SELinux cannot be read" in blocker.cause
 
 
 def test_the_module_is_loaded_before_the_installers_home_is_moved(site):

@@ -12,7 +12,7 @@ from rackwright.engine import packages
 from rackwright.engine.session import Session
 from rackwright.inventory.load import check
 from rackwright.model.systems import SYSTEMS
-from rackwright.resources import File, Task
+from rackwright.resources import File, ProbedTask
 from tests.support import ROOT, example, save
 from tests.unit.hosts import fresh_host
 
@@ -136,7 +136,7 @@ def test_a_package_that_would_do_harm_is_not_asked_for(name, package):
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_only_rocky_10_keeps_dockers_modules_apart(name, cluster_from):
     cluster = cluster_from(with_all_that_it_has(name))
-    tasks = blueprint.build(cluster, cluster.by_name["gpu01"]).of_type(Task)
+    tasks = blueprint.build(cluster, cluster.by_name["gpu01"]).of_type(ProbedTask)
     assert ("kernel modules for Docker" in {task.name for _, task in tasks}) == (name == "rocky-10")
 
 
