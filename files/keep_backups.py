@@ -1,19 +1,23 @@
 #!/usr/bin/python3 -IS
 """Managed by rackwright. Makes a backup, or loads one. The request is JSON on standard input.
 
-A backup is a tar file of about.json, secrets.json (as encrypted as ever) and payload: a gzipped
-tar file, encrypted by openssl. about.json has its HMAC.
+A backup is a tar file. Its `payload.age` is a gzipped tar file of the head's state, encrypted by
+age. Anybody who knows the recipient can make such a file, so about.json lists the SHA-256 of the
+other members, and about.hmac proves that about.json is ours.
 """
 
 from __future__ import annotations
 
 import contextlib
+import fcntl
+import hashlib
 import hmac
 import json
 import os
 import pwd
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tarfile
@@ -21,119 +25,364 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-STATE = Path("/var/lib/rackwright")
+Request = dict[str, Any]
+
+FORMAT = 2
+ROOT = Path("/")
+STATE = ROOT / "var/lib/rackwright"
+SLURM_USER = "slurm"
 DATABASE = "slurm_acct_db"
-CIPHER = "openssl enc -aes-256-ctr -pbkdf2 -iter 10000 -md sha256 -pass env:KEY"
-AS_SLURM = "runuser -u slurm --"
+# The controller writes its state within five seconds of any change.
+SETTLE_SECONDS = 6
+WELCOMED = "var/lib/rackwright/welcomed"
+# What else no deploy can make again, each with the unit that has it open.
+RECORDS = {
+    "var/lib/rackwright/maintenance.json": "",
+    "var/lib/rackwright/quotas.json": "",
+    "usr/local/share/cluster-guide/changes.txt": "",
+    "usr/local/share/cluster-guide/.recorded": "",
+    "var/lib/rackwright-kube/ledger.sqlite": "rackwright-kube-ledger",
+    "var/lib/grafana/grafana.db": "grafana-server",
+    "var/lib/prometheus/alertmanager/silences": "prometheus-alertmanager",
+}
+_NO_SUCH_UNIT = 5
 
 
-def shell(script: str, folder: Path, request: dict[str, Any]) -> str:
-    variables = {"KEY": request.get("key", ""), "QUEUE": request["state"]}
-    argv = ["bash", "-eo", "pipefail", "-c", script]
-    done = subprocess.run(
-        argv, cwd=folder, env=os.environ | variables, stdout=subprocess.PIPE, text=True, check=False
-    )
-    if done.returncode:
-        sys.exit(f"this failed: {script.strip().splitlines()[-1]}")
-    return done.stdout
+class FailedError(Exception):
+    """A step cannot go on. The message is for the admin."""
+
+
+def run(
+    *argv: str | Path,
+    stdin: IO[bytes] | None = None,
+    stdout: IO[bytes] | None = None,
+    seconds: int | None = None,
+    accept: tuple[int, ...] = (0,),
+) -> str:
+    if not shutil.which(argv[0]):
+        raise FailedError(f"{argv[0]} is not installed: deploy first")
+    try:
+        done = subprocess.run(
+            argv,
+            stdin=stdin or subprocess.DEVNULL,
+            stdout=stdout or subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            timeout=seconds,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise FailedError(f"{argv[0]} gave no answer in {seconds} s") from None
+    if done.returncode not in accept:
+        raise FailedError(f"{argv[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+    return (done.stdout or b"").decode(errors="replace")
 
 
 @contextlib.contextmanager
 def as_slurm() -> Iterator[None]:
     """Shared storage squashes root."""
-    account = pwd.getpwnam("slurm")
+    account, uid, gid = pwd.getpwnam(SLURM_USER), os.geteuid(), os.getegid()
     os.setegid(account.pw_gid)
     os.seteuid(account.pw_uid)
     try:
         yield
     finally:
-        os.seteuid(0)
-        os.setegid(0)
+        os.seteuid(uid)
+        os.setegid(gid)
 
 
-def pack(work: Path, request: dict[str, Any]) -> Path:
-    # Asked first: the controller writes its state within five seconds of any change.
-    jobs = shell("timeout 20 squeue -ah -t R,S,CG -o %A || true; sleep 6", work, request).split()
-    # tar's status 1 means that a file changed; the controller replaces each in one step.
-    queue = f'{AS_SLURM} tar -C "$QUEUE" --ignore-failed-read -c . >queue.tar || [ $? = 1 ]'
-    shell(f"{queue}\ntar -tf queue.tar ./job_state >/dev/null", work, request)
-    shell(f"mariadb-dump --single-transaction {DATABASE} >accounting.sql", work, request)
-    shell(f"cat {STATE}/welcomed >welcomed 2>&- || true", work, request)
-    shell(f"tar -cz queue.tar accounting.sql welcomed | {CIPHER} >payload", work, request)
+def digest(file: Path) -> str:
+    found = hashlib.sha256()
+    with file.open("rb") as stream:
+        while chunk := stream.read(2**20):
+            found.update(chunk)
+    return found.hexdigest()
 
-    signature = hmac.new(request["key"].encode(), digestmod="sha256")
-    with (work / "payload").open("rb") as payload:
-        while chunk := payload.read(2**20):
-            signature.update(chunk)
-    made = time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime())
-    release = re.search(r"\d\d\.\d\d", shell("sinfo --version", work, request))
-    about = {"format": 1, "cluster": request["cluster"], "made": made, "running_jobs": jobs}
-    about |= {"slurm": release and release[0], "hmac": signature.hexdigest()}
-    (work / "about.json").write_text(json.dumps(about))
-    (work / "secrets.json").write_text(request["secrets"])
-    packed = work / f"{request['cluster']}-{made}.backup"
-    with tarfile.open(packed, "w") as archive:
-        for name in ("about.json", "secrets.json", "payload"):
+
+def save_queue(folder: Path, file: Path) -> list[str]:
+    """Writes a tar file of the controller's folder, and returns the names in it."""
+
+    def add(path: Path) -> None:
+        name = f"./{path.relative_to(folder)}"
+        # The running controller deletes the files of a job that ends. No other error is excused.
+        with contextlib.suppress(FileNotFoundError):
+            if path.is_file():
+                # Opened first: the controller replaces a file in one step, and never rewrites it.
+                with path.open("rb") as source:
+                    archive.addfile(archive.gettarinfo(arcname=name, fileobj=source), source)
+                return
+            archive.add(path, name, recursive=False)
+            if not path.is_symlink():
+                add_children(path)
+
+    def add_children(parent: Path) -> None:
+        for child in sorted(parent.iterdir()):
+            if child.name != "lost+found":
+                add(child)
+
+    with tarfile.open(file, "w") as archive, as_slurm():
+        add_children(folder)
+        return archive.getnames()
+
+
+def save_accounting(file: Path) -> None:
+    with file.open("wb") as dump:
+        run("mariadb-dump", "--single-transaction", DATABASE, stdout=dump)
+
+
+def job_ids(states: str) -> list[str] | None:
+    """None if the controller does not answer, which is no reason to go without a backup."""
+    try:
+        return run("squeue", "-ah", "-t", states, "-o", "%A", seconds=20).split()
+    except FailedError:
+        return None
+
+
+def add_record(archive: tarfile.TarFile, name: str, work: Path) -> None:
+    source = copy = ROOT / name
+    if source.suffix in (".db", ".sqlite"):
+        # A plain copy of a database that is being written may not open.
+        copy = work / source.name
+        with contextlib.ExitStack() as stack:
+            live = stack.enter_context(contextlib.closing(sqlite3.connect(source, timeout=60)))
+            live.backup(stack.enter_context(contextlib.closing(sqlite3.connect(copy))))
+    entry = archive.gettarinfo(source.resolve(), f"files/{name}")
+    with copy.open("rb") as stream:
+        entry.size = os.fstat(stream.fileno()).st_size
+        archive.addfile(entry, stream)
+
+
+def gather(work: Path, request: Request) -> dict[str, Any]:
+    """Writes payload.tar.gz, and returns what about.json says of it."""
+    if (STATE / "restoring").exists():
+        raise FailedError("a restore was cut short here: run `rackwright restore` again first")
+    # Asked first, so that the saved queue has every job which this lists.
+    running, has_jobs = job_ids("R,S,CG"), job_ids("all") != []
+    for _ in range(3):
+        time.sleep(SETTLE_SECONDS)
+        # A controller that has never had a job may not have written job_state yet.
+        if "./job_state" in save_queue(Path(request["state"]), work / "queue.tar") or not has_jobs:
+            break
+    else:
+        raise FailedError(f"{request['state']} has no job_state, so the queue cannot be saved")
+    save_accounting(work / "accounting.sql")
+    if not (release := re.search(r"\d\d\.\d\d", run("sinfo", "--version", seconds=20))):
+        raise FailedError("`sinfo --version` names no release of Slurm")
+
+    records = [name for name in (WELCOMED, *RECORDS) if (ROOT / name).exists()]
+    with tarfile.open(work / "payload.tar.gz", "w:gz", compresslevel=6) as archive:
+        for name in ("queue.tar", "accounting.sql"):
             archive.add(work / name, name)
-    return packed
+            (work / name).unlink()
+        for name in records:
+            add_record(archive, name, work)
+        for key in sorted(ROOT.glob("etc/ssh/ssh_host_*_key*")):
+            archive.add(key.resolve(), f"ssh-host-keys/{key.name}")
+    return {
+        "cluster": request["cluster"],
+        "made": time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime()),
+        "slurm": release[0],
+        "running_jobs": running,
+        "files": [f"/{name}" for name in records],
+    }
 
 
-def make(work: Path, request: dict[str, Any]) -> None:
-    packed = pack(work, request)
-    if not request["to"]:
-        print(packed.replace(STATE / "outgoing.backup"))
-        return
-    target = Path(request["to"], packed.name)
-    with packed.open("rb") as source, as_slurm():
-        with target.with_name(".unfinished").open("wb") as copy:
+def seal(work: Path, facts: dict[str, Any], request: Request) -> Path:
+    """Makes the backup from payload.age. For `backup --out`, the admin's machine calls this."""
+    (work / "secrets.json").write_bytes(request["secrets"].encode())
+    digests = {name: digest(work / name) for name in ("secrets.json", "payload.age")}
+    about = json.dumps({"format": FORMAT, **facts, "sha256": digests}).encode()
+    (work / "about.json").write_bytes(about)
+    (work / "about.hmac").write_text(hmac.new(request["key"].encode(), about, "sha256").hexdigest())
+    sealed = work / f"{facts['cluster']}-{facts['made']}.backup"
+    with tarfile.open(sealed, "w") as archive:
+        for name in ("about.json", "about.hmac", *digests):
+            archive.add(work / name, name)
+    return sealed
+
+
+class Folder:
+    """Where the backups are kept, on a mount of this machine."""
+
+    def __init__(self, request: Request) -> None:
+        self.path, self.mount = Path(request["to"]), request["mount"]
+        self.as_owner = as_slurm
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def prepare(self) -> None:
+        """Without its mount, the folder would lie on the disk that backups have to outlive."""
+        mounts = Path("/proc/mounts").read_text(errors="replace").splitlines()
+        if self.mount not in (line.split()[1] for line in mounts):
+            raise FailedError(f"nothing is mounted at {self.mount}")
+
+    def names(self) -> list[str]:
+        with self.as_owner():
+            return [path.name for path in self.path.iterdir()]
+
+    def put(self, file: Path) -> None:
+        with file.open("rb") as source, self.as_owner():
+            with (self.path / ".unfinished").open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+                copy.flush()
+                os.fsync(copy.fileno())
+            (self.path / ".unfinished").replace(self.path / file.name)
+
+    def get(self, name: str, file: Path) -> None:
+        with file.open("wb") as copy, self.as_owner(), (self.path / name).open("rb") as source:
             shutil.copyfileobj(source, copy)
-            copy.flush()
-            os.fsync(copy.fileno())
-        target.with_name(".unfinished").replace(target)
-        ours = sorted(target.parent.glob(f"{request['cluster']}-????-??-??T??????Z.backup"))
-        for old in ours[: -request["keep"]]:
-            old.unlink()
-    print(target)
+
+    def remove(self, name: str) -> None:
+        with self.as_owner():
+            (self.path / name).unlink()
 
 
-def load(work: Path, request: dict[str, Any]) -> None:
-    """Whatever it replaces is saved first."""
-    shell(f"{CIPHER} -d <{STATE}/incoming.payload | tar -xz", work, request)
-    aside = Path(time.strftime("/var/backups/rackwright/before-restore-%Y%m%d-%H%M%S"))
-    aside.mkdir(parents=True)
+def backups_in(store: Folder, request: Request) -> list[str]:
+    """This cluster's, the oldest first."""
+    pattern = rf"{re.escape(request['cluster'])}-\d{{4}}-\d\d-\d\dT\d{{6}}Z\.backup"
+    return sorted(name for name in store.names() if re.fullmatch(pattern, name))
+
+
+def make(work: Path, request: Request) -> str:
+    store = Folder(request)
+    store.prepare()
+    facts = gather(work, request)
+    run("age", "-r", request["recipient"], "-o", work / "payload.age", work / "payload.tar.gz")
+    sealed = seal(work, facts, request)
+    store.put(sealed)
+    # The new one stays, even if the clock was once wrong and others seem newer.
+    others = [name for name in backups_in(store, request) if name != sealed.name]
+    for name in others[::-1][request["keep"] - 1 :]:
+        store.remove(name)
+    return f"{store}/{sealed.name}"
+
+
+def hand_over(work: Path, request: Request) -> str:
+    """For `backup --out`. The admin's machine encrypts it, so that the head needs no age."""
+    facts = gather(work, request)
+    (work / "payload.tar.gz").replace(STATE / "outgoing.backup")
+    return json.dumps(facts)
+
+
+def listing(work: Path, request: Request) -> str:
+    return "\n".join(backups_in(Folder(request), request))
+
+
+def newest(work: Path, request: Request) -> str:
+    store = Folder(request)
+    if not (names := backups_in(store, request)):
+        raise FailedError(f"there is none in {store}")
+    store.get(names[-1], STATE / "outgoing.backup")
+    return names[-1]
+
+
+def extract(archive: tarfile.TarFile, folder: Path, members: list[tarfile.TarInfo]) -> None:
+    """The admin's machine has proved the content ours, so owners and modes are taken as saved."""
+    archive.extraction_filter = lambda member, _: member
+    archive.extractall(folder, members)
+
+
+def load_accounting(work: Path, aside: Path) -> None:
+    save_accounting(aside / "accounting.sql")
+    os.sync()
+    run("mariadb", "-e", f"DROP DATABASE {DATABASE}; CREATE DATABASE {DATABASE}")
+    with (work / "accounting.sql").open("rb") as dump:
+        run("mariadb", DATABASE, stdin=dump)
+
+
+def load_queue(work: Path, aside: Path, folder: Path) -> None:
+    save_queue(folder, aside / "queue.tar")
+    os.sync()
+    with tarfile.open(work / "queue.tar") as archive, as_slurm():
+        # The backup of a controller that had no job yet has none to put in their place.
+        for name in ("job_state", "job_state.old"):
+            (folder / name).unlink(missing_ok=True)
+        extract(archive, folder, [member for member in archive if member.name != "."])
+
+
+def load_records(work: Path, aside: Path) -> None:
+    """The deploy that ends a restore starts the units again."""
+    for name, unit in RECORDS.items():
+        saved, live = work / "files" / name, ROOT / name
+        if not saved.exists():
+            continue
+        if unit:
+            run("systemctl", "stop", unit, accept=(0, _NO_SUCH_UNIT))
+        live.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
+        # SQLite would apply the old database's journal to the new one.
+        for ending in ("", "-journal", "-wal", "-shm"):
+            if (old := live.with_name(live.name + ending)).exists():
+                shutil.move(old, aside / old.name)
+        # A copy, unlike a moved file, gets the SELinux label of its new folder.
+        with saved.open("rb") as source, live.open("xb") as copy:
+            shutil.copyfileobj(source, copy)
+            os.fchown(copy.fileno(), saved.stat().st_uid, saved.stat().st_gid)
+            os.fchmod(copy.fileno(), saved.stat().st_mode & 0o777)
+    if (keys := work / "ssh-host-keys").exists():
+        shutil.move(keys, aside / keys.name)
+
+
+def load(work: Path, request: Request) -> str:
+    """Whatever it replaces is saved first, in the folder that it returns."""
+    with tarfile.open(STATE / "incoming.payload", "r:gz") as archive:
+        extract(archive, work, archive.getmembers())
+    (ROOT / "var/backups/rackwright").mkdir(parents=True, exist_ok=True)
+    prefix = time.strftime("before-restore-%Y%m%d-%H%M%S-")
+    aside = Path(tempfile.mkdtemp(prefix=prefix, dir=ROOT / "var/backups/rackwright"))
     # Cleared only at the end, so that a restore which was cut short is done again.
-    (STATE / "restoring").write_text(json.dumps(request["parts"]))
-    shell("systemctl stop slurmctld; systemctl stop slurmdbd", work, request)
+    (work / "restoring").write_text(json.dumps(request["parts"]))
+    os.sync()
+    (work / "restoring").replace(STATE / "restoring")
+    for unit in ("slurmctld", "slurmdbd"):
+        run("systemctl", "stop", unit)
+    # The records lie on the head's own disk, as the database does, and are lost with it.
     if "accounting" in request["parts"]:
-        shell(f"mariadb-dump --single-transaction {DATABASE} >accounting.sql", aside, request)
-        shell(f"mariadb -e 'DROP DATABASE {DATABASE}; CREATE DATABASE {DATABASE}'", work, request)
-        shell(f"mariadb {DATABASE} <accounting.sql", work, request)
+        load_accounting(work, aside)
+        load_records(work, aside)
     if "queue" in request["parts"]:
-        shell(f'{AS_SLURM} tar -C "$QUEUE" -c . >queue.tar', aside, request)
-        shell(f'{AS_SLURM} tar -C "$QUEUE" --no-overwrite-dir -x <queue.tar', work, request)
-    shell(f"cat welcomed >>{STATE}/welcomed", work, request)
+        load_queue(work, aside, Path(request["state"]))
+    # Added to, so that nobody is welcomed twice. Format 1 has the list at its top.
+    for saved in (work / "files" / WELCOMED, work / "welcomed"):
+        if saved.exists():
+            with (ROOT / WELCOMED).open("ab") as welcomed:
+                welcomed.write(saved.read_bytes())
+    os.sync()
     (STATE / "incoming.payload").unlink()
     (STATE / "restoring").unlink()
+    return str(aside)
 
 
-def missing(work: Path, request: dict[str, Any]) -> None:
+def missing(work: Path, request: Request) -> str:
+    """The parts that the head lacks, as JSON."""
     if (STATE / "restoring").exists():
-        print((STATE / "restoring").read_text())
-        return
-    tables = shell(f"mariadb -Ne 'SHOW TABLES' {DATABASE}", work, request)
-    queue = shell(f'{AS_SLURM} find "$QUEUE" -maxdepth 1 -name job_state', Path("/"), request)
-    print(json.dumps(["accounting"] * (not tables) + ["queue"] * (not queue)))
+        return (STATE / "restoring").read_text()
+    lost = [] if run("mariadb", "-Ne", "SHOW TABLES", DATABASE).strip() else ["accounting"]
+    with as_slurm():
+        if "job_state" not in (path.name for path in Path(request["state"]).iterdir()):
+            lost.append("queue")
+    return json.dumps(lost)
+
+
+STEPS = {step.__name__: step for step in (make, hand_over, listing, newest, load, missing)}
 
 
 def main() -> None:
     os.umask(0o077)
-    step = {"make": make, "load": load, "missing": missing}[sys.argv[1]]
+    step, request = STEPS[sys.argv[1]], json.load(sys.stdin)
     try:
-        with tempfile.TemporaryDirectory(prefix="backup.", dir=STATE) as work:
-            step(Path(work), json.load(sys.stdin))
-    except OSError as error:
+        STATE.mkdir(exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            # The timer and an admin take turns. `verify` only lists, and must not wait for them.
+            if step is not listing:
+                fcntl.flock(stack.enter_context((STATE / "backup.lock").open("w")), fcntl.LOCK_EX)
+                for abandoned in STATE.glob("backup-work.*"):
+                    shutil.rmtree(abandoned)
+            prefix = "backup-list." if step is listing else "backup-work."
+            work = stack.enter_context(tempfile.TemporaryDirectory(prefix=prefix, dir=STATE))
+            print(step(Path(work), request))
+    except (FailedError, OSError, sqlite3.Error, tarfile.TarError) as error:
         sys.exit(str(error))
 
 

@@ -34,11 +34,14 @@ def restore(arguments: Namespace) -> int:
     with tempfile.TemporaryDirectory() as name:
         file = arguments.file or transfer.fetch_newest(site, Path(name))
         opened = archive.unpack(file, site.cluster, Path(name))
+        if opened.format == 1:
+            progress("this backup is in format 1, whose date and list of jobs are not signed")
         parts = restoring.restore(site, opened, consent)
+    files = opened.files if "accounting" in parts else []
     if arguments.json:
-        print_json({"ok": True, "made": opened.made, "restored": parts})
+        print_json({"ok": True, "made": opened.made, "restored": parts, "files": files})
     else:
-        print(f"restored from {opened.made}: {', '.join(parts)}")
+        print(f"restored from {opened.made}: {', '.join([*parts, *files])}")
     return 0
 
 

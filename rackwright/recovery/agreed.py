@@ -1,21 +1,21 @@
 """What the backup role and the commands agree on with files/keep_backups.py."""
 
-import hashlib
-import hmac
-
 from rackwright.model import Cluster
 from rackwright.model.backup import Backup
+from rackwright.storage import mount_point_of
 
-FORMAT = 1
-# Every cluster has it, and of the nodes only the head knows it.
+# Every key of a backup comes from this secret. Every cluster with Slurm has it, and of the nodes
+# only the head knows it.
 SECRET = "database_password"
 
 
-def key_from(secret: bytes) -> str:
-    return hmac.new(secret, b"rackwright backup", hashlib.sha256).hexdigest()
-
-
 def request(cluster: Cluster) -> dict[str, object]:
-    """But for `key` and `secrets`."""
-    backup, folder = cluster.section(Backup), cluster.inventory.slurm.state_folder
-    return {"cluster": cluster.name, "state": folder, "to": backup.to, "keep": backup.keep}
+    """The part of a request that holds no secret."""
+    backup = cluster.section(Backup)
+    return {
+        "cluster": cluster.name,
+        "state": cluster.inventory.slurm.state_folder,
+        "to": backup.to,
+        "mount": mount_point_of(cluster, backup.to) if backup.to else None,
+        "keep": backup.keep,
+    }

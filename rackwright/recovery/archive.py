@@ -8,53 +8,87 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pyrage
+
 from rackwright.errors import RackwrightError
+from rackwright.files import keep_backups
 from rackwright.model import Cluster
-from rackwright.recovery import agreed
+from rackwright.recovery import agreed, format_one, keys
 from rackwright.vault import FILE_NAME, Vault
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Archive:
+    format: int
     made: str
     slurm: str
-    running_jobs: list[str]
+    # None if the controller did not answer when the backup was made.
+    running_jobs: list[str] | None
+    # The head's records that it holds besides the queue and the database.
+    files: list[str]
     secrets: Vault
-    key: str
+    # A gzipped tar file, no longer encrypted.
     payload: Path
-
-    def __repr__(self) -> str:
-        return f"Archive({self.made})"
 
 
 def unpack(file: Path, cluster: Cluster, work: Path) -> Archive:
-    damaged = RackwrightError(f"{file} is not a whole backup", "use another backup")
+    """``work`` has to be a private folder."""
+    payload = work / "payload.tar.gz"
     try:
         with tarfile.open(file, "r:") as outer:
             about: dict[str, Any] = json.loads(_extract(outer, "about.json", work).read_bytes())
-            if about["format"] != agreed.FORMAT:
-                raise RackwrightError(f"{file} is in a newer format", "upgrade rackwright")
-            secrets, payload = _extract(outer, FILE_NAME, work), _extract(outer, "payload", work)
-        facts = (str(about["made"]), str(about["slurm"]), list(about["running_jobs"]))
-        owner, signature = about["cluster"], about["hmac"]
-    except (tarfile.TarError, KeyError, TypeError, ValueError):
-        raise damaged from None
-    if owner != cluster.name:
-        cause = f"{file} is a backup of the cluster {owner!r}, not of {cluster.name}"
+            _require_ours(file, about, cluster)
+            vault, secret = _open_secrets(file, _extract(outer, FILE_NAME, work), cluster)
+            if about["format"] == 1:
+                format_one.decrypt(_extract(outer, "payload", work), about["hmac"], secret, payload)
+            else:
+                _authenticate(outer, about, secret, work)
+                identity = pyrage.ssh.Identity.from_buffer(keys.identity(secret))
+                pyrage.decrypt_file(str(work / "payload.age"), str(payload), [identity])
+        running = about["running_jobs"]
+        return Archive(
+            format=about["format"],
+            made=str(about["made"]),
+            slurm=str(about["slurm"]),
+            running_jobs=None if running is None else list(running),
+            files=about["files"] if about["format"] > 1 else [f"/{keep_backups.WELCOMED}"],
+            secrets=vault,
+            payload=payload,
+        )
+    except (tarfile.TarError, KeyError, TypeError, ValueError, pyrage.DecryptError):
+        raise RackwrightError(f"{file} is not a whole backup", "use another backup") from None
+
+
+def _require_ours(file: Path, about: dict[str, Any], cluster: Cluster) -> None:
+    if about["format"] > keep_backups.FORMAT:
+        raise RackwrightError(f"{file} is in a newer format", "upgrade rackwright")
+    if about["cluster"] != cluster.name:
+        cause = f"{file} is a backup of the cluster {about['cluster']!r}, not of {cluster.name}"
         raise RackwrightError(cause, "use that cluster's inventory, or another backup")
+
+
+def _open_secrets(file: Path, secrets: Path, cluster: Cluster) -> tuple[Vault, bytes]:
     try:
         vault = Vault(cluster, secrets)
-        key = agreed.key_from(vault.get(agreed.SECRET) or b"")
+        secret = vault.get(agreed.SECRET)
     except RackwrightError as error:
-        fix = damaged.fix if "damaged" in error.cause else error.fix
+        fix = "use another backup" if "damaged" in error.cause else error.fix
         raise RackwrightError(error.cause.replace(str(secrets), str(file)), fix) from None
-    found = hmac.new(key.encode(), digestmod="sha256")
-    with payload.open("rb") as stream:
-        while chunk := stream.read(2**20):
-            found.update(chunk)
-    if found.hexdigest() != signature:
-        raise damaged
-    return Archive(*facts, vault, key, payload)
+    # Anybody could sign with the keys that come from no secret.
+    if not secret:
+        raise KeyError(agreed.SECRET)
+    return vault, secret
+
+
+def _authenticate(outer: tarfile.TarFile, about: dict[str, Any], secret: bytes, work: Path) -> None:
+    signed = (work / "about.json").read_bytes()
+    expected = hmac.new(keys.hmac_key(secret).encode(), signed, "sha256").hexdigest()
+    if not hmac.compare_digest(_extract(outer, "about.hmac", work).read_bytes(), expected.encode()):
+        raise ValueError("about.json was changed")
+    _extract(outer, "payload.age", work)
+    for name in (FILE_NAME, "payload.age"):
+        if keep_backups.digest(work / name) != about["sha256"][name]:
+            raise ValueError(f"{name} was changed")
 
 
 def _extract(outer: tarfile.TarFile, name: str, work: Path) -> Path:

@@ -40,7 +40,7 @@ def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
 
     with site.locked():
         running = _prepare_head(site)
-        request = agreed.request(cluster) | {"key": archive.key}
+        request = agreed.request(cluster)
         with site.shell(head) as shell:
             lost = json.loads(transfer.on_head(shell, "look at Slurm's state", "missing", request))
             due = ["accounting", "queue"] if consent.replace else lost
@@ -76,8 +76,10 @@ def _prepare_head(site: Site) -> set[str]:
 
 
 def _refuse_unknown(running: set[str], archive: Archive) -> None:
-    if unknown := sorted(running - set(archive.running_jobs)):
-        raise RackwrightError(
-            f"the restored controller would end jobs newer than the backup: {some(unknown)}",
-            "wait until they have finished, or add --end-jobs",
-        )
+    fix = "wait until they have finished, or add --end-jobs"
+    if archive.running_jobs is None and running:
+        cause = "the controller did not say which jobs ran at the backup, so these might be ended"
+        raise RackwrightError(f"{cause}: {some(sorted(running))}", fix)
+    if unknown := sorted(running - set(archive.running_jobs or ())):
+        cause = f"the restored controller would end jobs newer than the backup: {some(unknown)}"
+        raise RackwrightError(cause, fix)

@@ -1,4 +1,4 @@
-"""Backs up the secrets, the queue and the accounting database, on a timer, to shared storage."""
+"""Backs up the secrets, the queue, the accounting database and the head's records, on a timer."""
 
 import json
 from collections.abc import Iterator
@@ -28,15 +28,17 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         return
 
     def request(secret: bytes) -> bytes:
-        secrets = cluster.local_path(FILE_NAME).read_text(encoding="utf-8")
-        private = {"key": agreed.key_from(secret), "secrets": secrets}
-        return json.dumps(agreed.request(cluster) | private).encode()
+        # Imported late: `check` never derives anything, and has to start fast.
+        from rackwright.recovery import keys
 
-    yield from map(Package, ("openssl", "tar", "gzip"))
+        secrets = cluster.local_path(FILE_NAME).read_text(encoding="utf-8")
+        return json.dumps(agreed.request(cluster) | keys.for_making(secret, secrets)).encode()
+
+    yield Package("age")
     yield File(PROGRAM, shipped("keep_backups.py"), 0o755)
     yield File(REQUEST, (Secret(agreed.SECRET, derive=request),), 0o600)
-    values = {"program": PROGRAM, "request": REQUEST, "mount": mount_point_of(cluster, backup.to)}
-    yield File(f"/etc/systemd/system/{UNIT}.service", template(__file__, "service.j2", **values))
+    service = template(__file__, "service.j2", program=PROGRAM, request=REQUEST)
+    yield File(f"/etc/systemd/system/{UNIT}.service", service)
     timer = template(__file__, "timer.j2", seconds=backup.every)
     yield File(f"/etc/systemd/system/{UNIT}.timer", timer, restarts=(f"{UNIT}.timer",))
     yield Service(f"{UNIT}.timer", Phase.NOTICES)

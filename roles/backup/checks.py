@@ -1,10 +1,12 @@
 import time
+from datetime import datetime
 
 import pytest
 from testinfra.host import Host
 
 from rackwright.model import Cluster
 from rackwright.model.backup import Backup
+from rackwright.roles.backup import PROGRAM, REQUEST
 from rackwright.verify.asking import ask
 from rackwright.verify.scope import on
 
@@ -14,9 +16,9 @@ def test_the_last_backup_is_fresh(host: Host, cluster: Cluster) -> None:
     backup = cluster.section(Backup)
     failed = host.run("systemctl is-failed rackwright-backup").succeeded
     assert not failed, "the last backup failed: see `journalctl -u rackwright-backup`"
-    find = "runuser -u slurm -- find %s -maxdepth 1 -name %s -printf %s"
-    times = ask(host, "the backups cannot be read", find, str(backup.to), "*.backup", "%Ts\\n")
-    if not times:
+    names = ask(host, "the backups cannot be read", "%s listing <%s", PROGRAM, REQUEST).split()
+    if not names:
         pytest.skip("the first backup has not run yet; `rackwright backup` makes one now")
-    age = time.time() - max(map(int, times.split()))
+    made = datetime.strptime(names[-1], f"{cluster.name}-%Y-%m-%dT%H%M%S%z.backup")
+    age = time.time() - made.timestamp()
     assert age < 2 * backup.every + 3600, f"the newest backup is {age / 3600:.0f} hours old"

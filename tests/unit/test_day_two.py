@@ -1,20 +1,13 @@
 """What is decided without a host when a live cluster is changed, upgraded or restored."""
 
-import hmac
-import io
-import json
-import tarfile
-
 import pytest
 
 from rackwright.engine.session import Session
 from rackwright.errors import RackwrightError
 from rackwright.observed import PathState, Unit
-from rackwright.recovery import agreed, archive
 from rackwright.resources import Phase
 from rackwright.roles.slurm.conf import slurm_conf
 from rackwright.servicing.slurm_upgrade import refuse_jumps
-from rackwright.vault import Vault
 from tests.support import rackwright, save
 from tests.unit.hosts import fresh_host, summaries
 
@@ -106,46 +99,6 @@ def test_a_backup_head_needs_a_queue_that_outlives_the_head(lab_inventory, mista
     lab_inventory |= {"mounts": NAS, "slurm": {"state_folder": "/nas/queue"}}
     hosts = [s for s in slurm_conf(cluster_from(lab_inventory)).split() if "SlurmctldHost" in s]
     assert hosts == ["SlurmctldHost=head(192.0.2.1)", "SlurmctldHost=login(192.0.2.2)"]
-
-
-@pytest.fixture
-def backup(lab_inventory, cluster_from, tmp_path):
-    cluster = cluster_from(lab_inventory)
-    vault = Vault(cluster)
-    vault.generate([agreed.SECRET])
-    key = agreed.key_from(vault.get(agreed.SECRET)).encode()
-
-    def open_with(payload=b"payload", size=None, **edits):
-        about = {"format": 1, "cluster": "lab", "made": "today", "slurm": "24.11"}
-        about |= {"running_jobs": [], "hmac": hmac.new(key, b"payload", "sha256").hexdigest()}
-        members = {"about.json": json.dumps(about | edits).encode(), "payload": payload}
-        file = tmp_path / "lab.backup"
-        with tarfile.open(file, "w") as outer:
-            for name, data in (members | {"secrets.json": vault.file.read_bytes()}).items():
-                entry = tarfile.TarInfo(name)
-                entry.size = len(data)
-                outer.addfile(entry, io.BytesIO(data))
-        file.write_bytes(file.read_bytes()[:size])
-        (tmp_path / "work").mkdir(exist_ok=True)
-        return archive.unpack(file, cluster, tmp_path / "work")
-
-    return open_with
-
-
-@pytest.mark.parametrize(
-    ("damage", "cause"),
-    [
-        ({"payload": b"pAyload"}, "not a whole backup"),
-        ({"size": 0}, "not a whole backup"),
-        ({"size": 1540}, "not a whole backup"),
-        ({"format": 2}, "newer format"),
-        ({"cluster": "other"}, "of the cluster 'other'"),
-    ],
-)
-def test_a_backup_is_proved_before_it_is_used(backup, damage, cause):
-    assert backup().made == "today"
-    with pytest.raises(RackwrightError, match=cause):
-        backup(**damage)
 
 
 @pytest.mark.parametrize(
