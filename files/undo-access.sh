@@ -26,7 +26,7 @@ END
         --timer-property=AccuracySec=1 sh $folder/undo
     ;;
 keep)
-    mv $folder/undo $folder/kept
+    [ -e $folder/kept ] || mv $folder/undo $folder/kept
     systemctl stop $timer.timer || true
     ;;
 undo)

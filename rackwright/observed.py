@@ -64,6 +64,8 @@ class PathState(NamedTuple):
 class Unit(NamedTuple):
     active: bool
     enabled: bool
+    # systemd has restarted it several times, and last did so within a minute.
+    keeps_crashing: bool = False
 
 
 class Mounted(NamedTuple):

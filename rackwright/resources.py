@@ -34,6 +34,8 @@ class Phase(enum.IntEnum):
     CONTROL_PLANE = enum.auto()
     KUBELET = enum.auto()
     NOTICES = enum.auto()
+    # The engine's own: every daemon that the deploy has started must still be up.
+    WATCH = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,10 @@ class Service:
     needs_drain: bool = False
     # In place of systemd's reload.
     reload: tuple[str, ...] = ()
+    # How long it has to stay up once it is ready, before anything else relies on it.
+    settle_seconds: int = 0
+    # Shown if it does not come up.
+    hint: str = ""
 
     @property
     def unit(self) -> str:

@@ -13,6 +13,7 @@ from typing import Any, Callable
 from rackwright.agent.system import (
     MANIFEST,
     STATE,
+    TIMED_OUT,
     AgentError,
     finish,
     locked,
@@ -27,7 +28,7 @@ PREVIOUS = STATE / "previous"
 
 
 def apply(request: dict[str, Any]) -> dict[str, Any]:
-    with locked(exclusive=True):
+    with locked(exclusive=True, seconds=300):
         for done, steps in enumerate(request["changes"]):
             try:
                 for kind, arguments in steps:
@@ -118,10 +119,31 @@ def run(
             break
         time.sleep(1)
     lines = (output + errors).strip().splitlines()[-12:]
-    if journal:
-        log = finish(start(["journalctl", "-q", "-o", "cat", "-n", "12", "-u", journal]), 30)[1]
-        lines += log.splitlines()
-    raise AgentError("\n".join([f"{argv[0]} exited with status {status}", *lines]))
+    lines += _log_of(journal) if journal else []
+    ending = "timed out" if status == TIMED_OUT else f"exited with status {status}"
+    raise AgentError("\n".join([f"{argv[0]} {ending}", *lines]))
+
+
+def stay_up(unit: str, seconds: int) -> None:
+    """Fails if the unit stops within that time, or has been restarted since its `reset-failed`."""
+    deadline = time.monotonic() + seconds
+    while True:
+        query = ["systemctl", "show", "-p", "ActiveState,NRestarts", "--", unit]
+        status, output, errors = finish(start(query), 60)
+        if status:
+            raise AgentError(f"the state of {unit} cannot be read: {errors.strip()}")
+        shown = dict(line.partition("=")[::2] for line in output.splitlines())
+        is_up = shown.get("ActiveState") in ("active", "reloading", "refreshing")
+        if not is_up or shown.get("NRestarts", "0") != "0":
+            raise AgentError("\n".join(["it answered at first, and then died", *_log_of(unit)]))
+        if time.monotonic() >= deadline:
+            return
+        time.sleep(1)
+
+
+def _log_of(unit: str) -> list[str]:
+    query = ["journalctl", "-q", "-o", "cat", "-n", "12", "-u", unit]
+    return finish(start(query), 30)[1].splitlines()
 
 
 def _own(path: Path, mode: int, owner: str, group: str) -> None:
@@ -140,7 +162,7 @@ def _copy(source: Path, target: Path) -> None:
 STEPS: dict[str, Callable[..., None]] = {
     step.__name__: step
     for step in (
-        *(note, write, directory, run, keep_original, restore_or_remove),
+        *(note, write, directory, run, stay_up, keep_original, restore_or_remove),
         *(keep_previous, restore_previous, forget_previous),
     )
 }

@@ -19,6 +19,7 @@ from rackwright.agent.system import (
     NOT_INSTALLED,
     TIMED_OUT,
     AgentError,
+    BusyError,
     finish,
     locked,
     read_manifest,
@@ -28,15 +29,20 @@ from rackwright.agent.system import (
 SHADOW = Path("/etc/shadow")
 NETWORK_TYPES = ("nfs", "ceph", "fuse", "autofs", "cifs", "smb", "lustre", "beegfs", "gpfs")
 CONTAINERS = "/run/containerd/io.containerd.runtime.v2.task/k8s.io"
+UNIT_PROPERTIES = "ActiveState,UnitFileState,NRestarts,ActiveEnterTimestampMonotonic"
 PACKAGE_QUERIES = {
     "apt": ["dpkg-query", "-W", "-f", "${db:Status-Status} ${Package} ${Version}\n", "--"],
     "dnf": ["rpm", "-q", "--qf", "installed %{NAME} %{VERSION}\n", "--"],
 }
 
 
-def read(request: dict[str, Any]) -> dict[str, Any]:
-    with locked(exclusive=False):
-        return _read(request)
+def read(request: dict[str, Any]) -> dict[str, Any] | None:
+    """None while an earlier deploy's batch is still running."""
+    try:
+        with locked(exclusive=False, seconds=request["seconds"]):
+            return _read(request)
+    except BusyError:
+        return None
 
 
 def _read(request: dict[str, Any]) -> dict[str, Any]:
@@ -46,7 +52,7 @@ def _read(request: dict[str, Any]) -> dict[str, Any]:
     units = sorted({name for kind, name in managed if kind == "service"} | {*request["units"]})
 
     probes = {name: start(argv) for name, argv in request["probes"].items()}
-    unit_query = start(["systemctl", "show", "-p", "ActiveState,UnitFileState", "--", *units])
+    unit_query = start(["systemctl", "show", "-p", UNIT_PROPERTIES, "--", *units])
     boot_query = start(["systemctl", "is-system-running"])
     package_query = start(PACKAGE_QUERIES[request["package_manager"]] + request["packages"])
     seconds = request["seconds"]
@@ -179,6 +185,12 @@ def _path_state(path: Path, wanted_hash: str | None, remote: list[str]) -> list[
     return ["file", mode, owner, group, digest, text]
 
 
+def _keeps_crashing(properties: str) -> bool:
+    numbers = {name: int(value) for name, value in re.findall(r"(?m)^(\w+)=(\d+)$", properties)}
+    up_for = time.monotonic() - numbers.get("ActiveEnterTimestampMonotonic", 0) / 1e6
+    return numbers.get("NRestarts", 0) > 1 and up_for < 60
+
+
 def _units(names: list[str], result: tuple[int, str, str]) -> dict[str, list[bool]]:
     status, output, errors = result
     blocks = output.split("\n\n")
@@ -188,6 +200,7 @@ def _units(names: list[str], result: tuple[int, str, str]) -> dict[str, list[boo
         name: [
             bool(re.search(r"(?m)^ActiveState=(active|reloading)$", block)),
             bool(re.search(r"(?m)^UnitFileState=(enabled|static|alias|indirect)$", block)),
+            _keeps_crashing(block),
         ]
         for name, block in zip(names, blocks)
     }

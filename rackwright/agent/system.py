@@ -10,6 +10,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -35,8 +36,12 @@ def read_manifest() -> dict[str, Any]:
     return manifest
 
 
+class BusyError(AgentError):
+    pass
+
+
 @contextlib.contextmanager
-def locked(exclusive: bool) -> Iterator[None]:
+def locked(exclusive: bool, seconds: float) -> Iterator[None]:
     """A killed deploy's last batch runs on to its end; the next deploy waits for it here."""
     if exclusive:
         STATE.mkdir(mode=0o700, exist_ok=True)
@@ -44,8 +49,16 @@ def locked(exclusive: bool) -> Iterator[None]:
         yield
         return
     descriptor = os.open(STATE, os.O_RDONLY)
+    kind, deadline = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH, time.monotonic() + seconds
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+        while True:
+            try:
+                fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise BusyError("another deploy is still at work on this node") from None
+                time.sleep(0.1)
         yield
     finally:
         os.close(descriptor)

@@ -44,6 +44,9 @@ def build() -> argparse.ArgumentParser:
     deploy = _remote(commands, "deploy", "make the machines match the inventory")
     _yes(deploy)
     deploy.add_argument("--reboot", action="store_true", help="drain and reboot nodes that need it")
+    deploy.add_argument(
+        "--no-lock", action="store_true", help="go on without the deploy lock if the head is down"
+    )
     for narrowed in (plan, deploy):
         narrowed.add_argument(
             "--only", metavar="ROLE", action="extend", type=_words, help="only these roles"

@@ -82,8 +82,7 @@ def verify(arguments: Namespace) -> int:
             started.add(result.host)
             progress(f"checking {result.host}")
         if result.outcome != "passed" and not arguments.json:
-            for line in result.message.splitlines():
-                print(f"{result.outcome.upper()} {result.host}: {line} [{result.check}]")
+            print(reports.check_line(result))
 
     with _surveyed(site_of(arguments), arguments) as driver:
         results = runner.verify(driver, arguments.junit, arguments.burn_in, report)
@@ -114,7 +113,9 @@ def site_of(arguments: Namespace) -> Site:
         from rackwright.lab import lifecycle
 
         cluster = lifecycle.rehearse(loaded, progress)
-    return Site(cluster, credentials_from(arguments), progress)
+    return Site(
+        cluster, credentials_from(arguments), progress, getattr(arguments, "no_lock", False)
+    )
 
 
 def _surveyed(

@@ -2,12 +2,15 @@
 
 import textwrap
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rackwright import hostlist
 from rackwright.cli.output import plural
 from rackwright.engine.changes import Change
 from rackwright.engine.session import HostRun, Session, visible
+
+if TYPE_CHECKING:
+    from rackwright.verify.runner import Result
 
 T = TypeVar("T")
 
@@ -54,6 +57,13 @@ def as_json(session: Session, applied: bool) -> dict[str, Any]:
         "changes": sum(len(host["changes"] or ()) for host in hosts.values()),
         "hosts": hosts,
     }
+
+
+def check_line(result: "Result") -> str:
+    """A check gets one heading, however much it found, so that the headings add up to the sum."""
+    first, *others = result.message.splitlines() or [""]
+    heading = f"{result.outcome.upper()} {result.host}: {first} [{result.check}]"
+    return "\n    ".join([heading, *others])
 
 
 def _change(change: Change) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Turns the inventory's `ssh:` section into pyinfra's host data."""
 
-import socket
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +9,18 @@ from typing import Any
 from pyinfra.api.host import Host
 from pyinfra.connectors.sshuserclient.client import get_ssh_config
 
+from rackwright.engine import host_keys
 from rackwright.engine.transport import NodeTransport
 from rackwright.engine.wire import Hidden
 from rackwright.errors import RackwrightError
 from rackwright.model import Cluster, Node
+from rackwright.model.ssh import SshSection
 from rackwright.vault import Vault
 
 KNOWN_HOSTS = "known_hosts"
 CONNECT_SECONDS = 10
+# How long a node that is logged in to may leave a ping unanswered.
+SILENCE_SECONDS = 120
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,6 +48,8 @@ def pyinfra_hosts(
         if path and not path.is_file():
             raise RackwrightError(f"the SSH {name} {path} does not exist", f"correct ssh.{name}")
     password = credentials.password or stored_text(vault, "ssh_password")
+    known_hosts = cluster.local_path(KNOWN_HOSTS).resolve()
+    host_keys.prepare(known_hosts)
     shared = {
         "rackwright_inventory": str(cluster.file.resolve()),
         "ssh_user": credentials.user or ssh.user,
@@ -51,39 +57,41 @@ def pyinfra_hosts(
         "ssh_key": key and str(key.resolve()),
         "ssh_password": password and Hidden(password),
         "ssh_config_file": config and str(config.resolve()),
-        "ssh_known_hosts_file": str(cluster.local_path(KNOWN_HOSTS).resolve()),
+        "ssh_known_hosts_file": str(known_hosts),
         "ssh_strict_host_key_checking": "accept-new" if ssh.host_keys == "enrol" else "yes",
     }
     shared = {name: value for name, value in shared.items() if value}
     routes = get_ssh_config(shared.get("ssh_config_file"))
-    return [(node.name, shared | _own_settings(node, routes, ssh.timeout)) for node in nodes]
+    return [(node.name, shared | _own_settings(node, routes, ssh, known_hosts)) for node in nodes]
 
 
-def _own_settings(node: Node, routes: Any, timeout: int | None) -> dict[str, Any]:
+def _own_settings(node: Node, routes: Any, ssh: SshSection, known_hosts: Path) -> dict[str, Any]:
     target = _target(node, routes)
+    route = routes.lookup(target) if routes else {}
     # pyinfra's own timeout would override the file's.
-    in_file = routes.lookup(target).get("connecttimeout", "") if routes else ""
-    seconds = timeout or (in_file.isdigit() and int(in_file)) or CONNECT_SECONDS
+    in_file = route.get("connecttimeout", "")
+    seconds = ssh.timeout or (in_file.isdigit() and int(in_file)) or CONNECT_SECONDS
+    address, port = route.get("hostname", target), ssh.port or int(route.get("port", 22))
+    known = host_keys.KnownHost(known_hosts, address, port, ssh.host_keys == "enrol")
     options = {
         "timeout": seconds,
-        "banner_timeout": max(45, seconds),
+        # Longer than the whole handshake may take, so that a silent node is said to time out.
+        "banner_timeout": seconds + 5,
         "auth_timeout": max(45, seconds),
-        "transport_factory": NodeTransport,
+        "transport_factory": functools.partial(
+            NodeTransport, on_key=known.remember, silence=max(SILENCE_SECONDS, seconds)
+        ),
     }
-    return {"ssh_hostname": target, "ssh_paramiko_connect_kwargs": options}
+    return {
+        "ssh_hostname": target,
+        "ssh_paramiko_connect_kwargs": options,
+        "rackwright_known_host": known,
+    }
 
 
 def patience(host: Host) -> int:
     """The seconds that this host may take to answer."""
     return int(host.data.ssh_paramiko_connect_kwargs["timeout"])
-
-
-def tune(host: Host) -> None:
-    """Notices a node that dies in the middle of a command."""
-    transport = client_of(host).get_transport()
-    transport.set_keepalive(15)
-    if isinstance(transport.sock, socket.socket) and hasattr(socket, "TCP_USER_TIMEOUT"):
-        transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 120_000)
 
 
 def client_of(host: Host) -> Any:

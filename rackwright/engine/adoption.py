@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from rackwright import hostlist
 from rackwright.engine.changes import Comparison
 from rackwright.engine.fallback import PREVIOUS, SLURM_CONF
-from rackwright.model import Cluster
+from rackwright.model import Cluster, Node
 from rackwright.observed import Blocker, Observed
 from rackwright.readings import Refused
 from rackwright.storage import mount_point_of
@@ -27,7 +28,9 @@ def blockers(comparison: Comparison) -> Iterator[Blocker]:
         )
 
 
-def lost_queue(cluster: Cluster, head: Observed, others: list[Observed]) -> Iterator[Blocker]:
+def lost_queue(
+    cluster: Cluster, head: Observed, others: list[Observed], unasked: list[Node]
+) -> Iterator[Blocker]:
     folder, config = cluster.inventory.slurm.state_folder, head.paths.get(SLURM_CONF)
     # Under another slurm.conf, the queue may lie in a folder that is about to be copied.
     may_move = config is not None and (config.text is not None or PREVIOUS in head.paths)
@@ -38,13 +41,26 @@ def lost_queue(cluster: Cluster, head: Observed, others: list[Observed]) -> Iter
             f"a new, empty controller would end the running jobs: {', '.join(jobs[:10])}",
             "bring the old queue back with `rackwright restore`, or end the jobs first",
         )
+    yield from _unknown_jobs("controller", [node for node in unasked if node.runs_slurm_jobs])
 
 
-def lost_pods(cluster: Cluster, head: Observed, others: list[Observed]) -> Iterator[Blocker]:
+def lost_pods(
+    cluster: Cluster, head: Observed, others: list[Observed], unasked: list[Node]
+) -> Iterator[Blocker]:
     """A kubelet ends every pod that the API server does not know."""
-    pods = sorted({pod for observed in others for pod in observed.pods})
-    if pods and cluster.pod_nodes and isinstance(head.reading("task kubeadm"), Refused):
+    if not cluster.pod_nodes or not isinstance(head.reading("task kubeadm"), Refused):
+        return
+    if pods := sorted({pod for observed in others for pod in observed.pods}):
         yield Blocker(
             f"a new, empty control plane would end the running pods: {', '.join(pods[:10])}",
             "wait until they have finished, or reboot their nodes to end them",
+        )
+    yield from _unknown_jobs("control plane", [node for node in unasked if node.runs_pods])
+
+
+def _unknown_jobs(what: str, unasked: list[Node]) -> Iterator[Blocker]:
+    if names := hostlist.compress(node.name for node in unasked):
+        yield Blocker(
+            f"a new, empty {what} would end any job on {names}, which could not be asked",
+            "deploy without --limit, and list a node that is down under out_of_service:",
         )

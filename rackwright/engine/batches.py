@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from paramiko import SSHException
 from pyinfra.api.command import PyinfraCommand, StringCommand
 from pyinfra.api.host import Host
 from pyinfra.api.state import State
 
-from rackwright.engine import fallback, lockout, reboot, wire
-from rackwright.engine.changes import Change
+from rackwright.engine import connecting, fallback, lockout, reboot, wire
+from rackwright.engine.changes import Change, seconds_for
 from rackwright.engine.reading import agent_arguments, read_state
-from rackwright.engine.session import HostRun, Session
+from rackwright.engine.session import HostRun, Session, visible
 from rackwright.engine.text import printable
 from rackwright.errors import RackwrightError
 from rackwright.resources import Phase
@@ -32,6 +31,8 @@ class Batch(PyinfraCommand):
     def __init__(self, session: Session, run: HostRun, changes: list[Change]) -> None:
         super().__init__()
         self.session, self.run, self.changes = session, run, changes
+        # The node has answered that one of the changes failed.
+        self.is_refused = False
 
     def __repr__(self) -> str:
         return "; ".join(change.summary for change in self.changes)
@@ -41,18 +42,18 @@ class Batch(PyinfraCommand):
         request = {"changes": [change.steps for change in self.changes]}
         command = StringCommand(wire.command(bool(session.sudo_password)))
         try:
-            _, output = host.run_shell_command(
-                command, **agent_arguments(session, "apply", request)
-            )
-            reply = wire.read_reply(output.stdout_lines)
+            with connecting.limited(host, seconds_for(self.changes)):
+                arguments = agent_arguments(session, "apply", request)
+                _, output = host.run_shell_command(command, **arguments)
+                reply = wire.read_reply(output.stdout_lines)
+        except connecting.UnreachableError as error:
+            run.failure = f"{error.cause}\nit is not known how far it got with: {self._listed}"
         except RackwrightError as error:
             run.failure = error.cause
-        except (OSError, EOFError, SSHException) as error:
-            run.failure = f"the connection was lost: {str(error) or type(error).__name__}"
         else:
             run.applied += self.changes[: reply["done"]]
             if reply["failure"]:
-                failed = self.changes[reply["done"]]
+                self.is_refused, failed = True, self.changes[reply["done"]]
                 run.failure = (
                     f"could not {failed.summary}: {reply['failure']}\n{failed.hint}".strip()
                 )
@@ -61,6 +62,11 @@ class Batch(PyinfraCommand):
             run.failure = printable(session.vault.redact(run.failure))
             host.log(run.failure)
         return run.failure is None
+
+    @property
+    def _listed(self) -> str:
+        shown = [change.summary for change in visible(self.changes)]
+        return "; ".join(shown[:5]) + (f"; and {len(shown) - 5} more" if shown[5:] else "")
 
 
 class Decisive(Batch):
@@ -71,17 +77,22 @@ class Decisive(Batch):
 
     def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
         session, run, phase = self.session, self.run, self.changes[0].phase
-        if super().execute(state, host, connector_arguments):
-            return True
-        if not fallback.can_undo(run.planned):
-            return False
-        if run.node is session.cluster.head and phase is not Phase.SLURMD:
-            session.rejected_in = phase
-        if phase is not Phase.TRIAL:
+        is_head = run.node is session.cluster.head
+        is_applied = super().execute(state, host, connector_arguments)
+        if phase is Phase.TRIAL:
+            if is_head and is_applied:
+                session.is_trial_due = False
+            elif is_head and self.is_refused:
+                session.rejected_in = phase
+        elif not is_applied and fallback.can_undo(run.planned):
+            if is_head and phase is Phase.CONTROLLER:
+                session.rejected_in = phase
             cause = run.failure
-            Undo(session, run, [fallback.undo(run.blueprint, phase)]).execute(state, host, {})
-            run.failure = f"{cause}\n{run.failure}"
-        return False
+            # Unless the node said so itself, it may have succeeded and dropped its old files.
+            if self.is_refused:
+                Undo(session, run, [fallback.undo(run.blueprint, phase)]).execute(state, host, {})
+                run.failure = f"{cause}\n{run.failure}"
+        return is_applied
 
 
 class Undo(Batch):

@@ -2,14 +2,14 @@
 
 import base64
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from rackwright.blueprint import Blueprint
 from rackwright.observed import Observed
 from rackwright.readings import UnreadError
-from rackwright.resources import Command, Content, Phase, Secret, Upload, secrets_in
+from rackwright.resources import Command, Content, Phase, Secret, Service, Upload, secrets_in
 from rackwright.vault import Vault
 
 R = TypeVar("R")
@@ -37,6 +37,8 @@ class Change:
     packages: tuple[str, ...] = ()
     # Not a change, but a task whose probe has to answer before its phase can run.
     unread: UnreadError | None = None
+    # The service that it starts, restarts or reloads.
+    starts: Service | None = None
 
     def __repr__(self) -> str:
         return f"Change({self.summary!r})"  # the steps may hold secrets
@@ -97,6 +99,15 @@ def _bytes_of(part: str | Secret | Upload, vault: Vault) -> bytes:
 @functools.lru_cache(maxsize=16)  # hosts share one copy of a large upload
 def encoded(data: bytes) -> str:
     return base64.b64encode(data).decode()
+
+
+def seconds_for(changes: Iterable[Change]) -> int:
+    """Longer than the agent lets these changes take, so it is reached only if the agent hangs."""
+    steps = [arguments for change in changes for _, arguments in change.steps]
+    commands = sum(
+        step.get("timeout", 300) + step.get("patience", 0) for step in steps if "argv" in step
+    )
+    return 600 + commands + 5 * len(steps)
 
 
 def run(*argv: str, **options: Any) -> Step:

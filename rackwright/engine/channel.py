@@ -3,14 +3,14 @@
 import base64
 import contextlib
 import shlex
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from paramiko import SSHException
 from pyinfra.api.host import Host
 
-from rackwright.engine import access, wire
-from rackwright.engine.connecting import UnreachableError
+from rackwright.engine import access, connecting, wire
 from rackwright.engine.text import printable
+from rackwright.engine.transport import BROKEN
 from rackwright.errors import RackwrightError
 
 COMMAND_SECONDS = 90
@@ -19,22 +19,18 @@ _CHUNK = 2**20
 
 class Channel:
     def __init__(self, host: Host, sudo_password: str | None) -> None:
-        self.name = host.name
+        self.name, self._host = host.name, host
+        self._failure: RackwrightError | None = None
         command = f"sh -c {shlex.quote(wire.command(bool(sudo_password)))}"
-        self._input, self._output, _ = access.client_of(host).exec_command(
-            command, timeout=2 * COMMAND_SECONDS
-        )
-        self._input.write(wire.greeting(sudo_password))
+        with self._within(2 * COMMAND_SECONDS):
+            self._input, self._output, _ = access.client_of(host).exec_command(command)
+            self._input.write(wire.greeting(sudo_password))
 
     def ask(self, verb: str, request: dict[str, Any], seconds: int = COMMAND_SECONDS) -> Any:
-        try:
-            self._output.channel.settimeout(seconds + COMMAND_SECONDS)
+        with self._within(seconds + COMMAND_SECONDS):
             self._input.write(wire.request_line(verb, request))
             self._input.flush()
             return wire.read_reply(self._output)
-        except (OSError, EOFError, SSHException) as error:
-            cause = f"the connection to {self.name} was lost: {str(error) or type(error).__name__}"
-            raise UnreachableError(cause, "run the command again") from None
 
     def run(self, purpose: str, *argv: str, stdin: str = "", seconds: int = COMMAND_SECONDS) -> str:
         """The command's output. ``purpose`` completes "could not ..." if it fails."""
@@ -61,6 +57,18 @@ class Channel:
 
     def close(self) -> None:
         """Or paramiko does it while Python exits, when gevent can no longer take its locks."""
-        with contextlib.suppress(OSError, EOFError):
+        with contextlib.suppress(*BROKEN):
             self._input.close()
         del self._input, self._output
+
+    @contextlib.contextmanager
+    def _within(self, seconds: int) -> Iterator[None]:
+        """After a failure the channel is spent: a late reply would answer the next request."""
+        if self._failure:
+            raise self._failure
+        try:
+            with connecting.limited(self._host, seconds):
+                yield
+        except connecting.UnreachableError as error:
+            self._failure = error
+            raise

@@ -1,9 +1,11 @@
 """Logs in to nodes through pyinfra, and says why that failed."""
 
+import contextlib
 import logging
-from collections.abc import Sequence
-from pathlib import Path
+import re
+from collections.abc import Iterator, Sequence
 
+import gevent
 from paramiko import SSHException
 from pyinfra.api.config import Config
 from pyinfra.api.exceptions import ConnectError, PyinfraError
@@ -12,9 +14,15 @@ from pyinfra.api.inventory import Inventory
 from pyinfra.api.state import State
 
 from rackwright.engine import access
+from rackwright.engine.host_keys import KnownHost
+from rackwright.engine.transport import BROKEN
+from rackwright.engine.wire import NoReplyError
 from rackwright.errors import RackwrightError
 from rackwright.model import Cluster, Node
 from rackwright.vault import Vault
+
+# A jump host's handshake that runs out of time ends in "No existing session".
+_TIMED_OUT = re.compile(r"(?i)timed out|timeout|no existing session")
 
 
 class UnreachableError(RackwrightError):
@@ -28,20 +36,69 @@ def new_state(
     for library in ("pyinfra", "paramiko"):
         logging.getLogger(library).setLevel(logging.CRITICAL + 1)
     hosts = access.pyinfra_hosts(cluster, nodes, vault, credentials)
-    config = Config(CONNECT_TIMEOUT=access.CONNECT_SECONDS, PARALLEL=min(len(hosts), 64))
-    return State(Inventory((hosts, {})), config, check_for_changes=False)
+    inventory = Inventory((hosts, {}))
+    config = Config(PARALLEL=min(len(hosts), 64))
+    state = State(inventory, config, check_for_changes=False)
+    # Only jump hosts go by this one.
+    config.CONNECT_TIMEOUT = max(map(access.patience, inventory))
+    return state
 
 
-def connect(host: Host, known_hosts: Path) -> None:
+def connect(host: Host) -> None:
+    """Logs in anew. An earlier connection stays open."""
+    known: KnownHost = host.data.rackwright_known_host
+    host.connected = False
     try:
-        host.connect(show_errors=False, raise_exceptions=True)
+        with known.turn():
+            host.connect(show_errors=False, raise_exceptions=True)
     except (PyinfraError, SSHException) as error:
-        outage = UnreachableError(f"{host.data.ssh_hostname}: {error}", "bring the node up")
-        raise _refusal(error, known_hosts) or outage from None
-    access.tune(host)
+        raise _refusal(error, known) or _outage(error, host) from None
 
 
-def _refusal(error: Exception, known_hosts: Path) -> RackwrightError | None:
+@contextlib.contextmanager
+def limited(host: Host, seconds: int) -> Iterator[None]:
+    """Around every exchange with a node: raises UnreachableError if it breaks off or overruns."""
+    limit = gevent.Timeout(seconds)
+    try:
+        with limit:
+            yield
+    except gevent.Timeout as expired:
+        if expired is not limit:
+            raise
+        raise UnreachableError(
+            f"{host.name} timed out: its command has not finished in {seconds} s",
+            "see whether the node is overloaded or a disk hangs, and run the command again",
+        ) from None
+    except BROKEN as error:
+        raise _lost(host, str(error) or type(error).__name__) from None
+    except NoReplyError:
+        transport = access.client_of(host).get_transport()
+        if transport and transport.is_active():
+            raise
+        raise _lost(host, "it was closed") from None
+
+
+def _lost(host: Host, why: str) -> UnreachableError:
+    transport = access.client_of(host).get_transport()
+    if transport and transport.fell_silent:
+        why = f"no sign of life for {transport.silence} s"
+    cause = f"the connection to {host.name} was lost: {why}"
+    return UnreachableError(cause, "see that the node is up, and run the command again")
+
+
+def _outage(error: Exception, host: Host) -> UnreachableError:
+    address = host.data.ssh_hostname
+    if _TIMED_OUT.search(str(error)):
+        # The summary shows only the cause of an unreachable host.
+        return UnreachableError(
+            f"{address}: SSH timed out after {access.patience(host)} s; "
+            "to allow longer, raise ssh.timeout",
+            "see whether the node is down, or only slow",
+        )
+    return UnreachableError(f"{address}: {error}", "bring the node up")
+
+
+def _refusal(error: Exception, known: KnownHost) -> RackwrightError | None:
     said = str(error)
     if not isinstance(error, ConnectError):
         return RackwrightError(
@@ -49,14 +106,13 @@ def _refusal(error: Exception, known_hosts: Path) -> RackwrightError | None:
             "for a key with a passphrase, ssh-add it and leave ssh.key out",
         )
     if "host key error" in said:
-        name = said.partition("Host key for ")[2].partition(" ")[0]
         return RackwrightError(
-            f"the host key is not the one in {known_hosts}",
-            f"if the node was reinstalled, delete the line for {name} from that file",
+            f"the host key is not the one in {known.file}",
+            f"if the node was reinstalled, run `{known.removal}`",
         )
     if "No host key" in said:
         return RackwrightError(
-            f"the host key is not in {known_hosts}, and ssh.host_keys is strict",
+            f"the host key is not in {known.file}, and ssh.host_keys is strict",
             "add it with ssh-keyscan, and compare its fingerprint at the node's console",
         )
     if "authentication" in said.lower() and "timeout" not in said.lower():

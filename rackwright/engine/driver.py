@@ -90,7 +90,7 @@ class Driver:
         if run.out_of_service is not None:
             return
         try:
-            connecting.connect(host, self.known_hosts)
+            connecting.connect(host)
         except connecting.UnreachableError as error:
             run.unreachable = error.cause
         except RackwrightError as error:
@@ -125,7 +125,15 @@ class _PhaseProgress(BaseStateCallback):
             for run in self.session.runs.values()
             if run.is_sound and any(change.phase is Phase[name] for change in run.planned)
         ]
-        if busy and not self.session.rejected_in:
+        session = self.session
+        if not busy or session.rejected_in or session.halted_by:
+            return
+        try:
+            session.renew_lock()
+        except RackwrightError as error:
+            session.halted_by = error.cause
+            return
+        if not session.is_trial_due or Phase[name] <= Phase.TRIAL:
             self.progress(f"{name.lower()}: {hostlist.compress(busy)}")
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from rackwright import blueprint
 from rackwright.engine import services
-from rackwright.engine.changes import Change, Comparison, Step, run
+from rackwright.engine.changes import Change, Comparison, Step, encoded, run
 from rackwright.model import Cluster
+from rackwright.observed import Observed
 from rackwright.resources import Command, File, Phase, Service
 from rackwright.templates import shipped
 
@@ -26,7 +27,7 @@ def opening(comparison: Comparison, cluster: Cluster, others: list[Change]) -> I
     if not any(change.path in _TRIED for change in others):
         return
     if comparison.blueprint.node is cluster.head:
-        yield _step(Phase.TRIAL, TRY, comparison.run(trial(cluster)))
+        yield trial_change(cluster)
     yield _step(Phase.FILES, _KEEP, ("keep_previous", {"paths": _KEPT}))
 
 
@@ -54,6 +55,18 @@ def trial(cluster: Cluster) -> Command:
     texts["/etc/hosts"] = "".join(f"127.0.0.2 {node.name}\n" for node in cluster.nodes)
     argv = ("python3", "-IS", "-c", shipped("try_controller.py"))
     return Command(argv, json.dumps(texts))
+
+
+def trial_change(cluster: Cluster) -> Change:
+    command = trial(cluster)
+    return _step(Phase.TRIAL, TRY, run(*command.argv, stdin=encoded(str(command.stdin).encode())))
+
+
+def is_in_use(head: Observed, planned: Iterable[Change]) -> bool:
+    """Whether the controller runs, and its files are the wanted ones. That proves them."""
+    unit = head.units.get("slurmctld.service")
+    is_running = unit is not None and unit.active and SLURM_CONF in head.paths
+    return is_running and not any(change.path in _TRIED for change in planned)
 
 
 def undo(declared: blueprint.Blueprint, failed_in: Phase) -> Change:

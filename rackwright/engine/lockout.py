@@ -5,12 +5,11 @@ import shlex
 import time
 from collections.abc import Callable, Iterator
 
-from paramiko import SSHException
-from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.host import Host
 
-from rackwright.engine import access
+from rackwright.engine import access, connecting
 from rackwright.engine.changes import Change, Comparison, encoded, run
+from rackwright.errors import RackwrightError
 from rackwright.resources import Block, File, Phase, Service
 from rackwright.templates import shipped
 
@@ -53,13 +52,12 @@ def logs_in_anew(host: Host, confirm: Callable[[], bool]) -> bool:
     # Few tries: sshd shuts out an address that keeps failing.
     for pause in (0, 3, 10):
         time.sleep(pause)
-        with contextlib.suppress(PyinfraError, SSHException, OSError, EOFError):
-            host.connected = False
-            host.connect(show_errors=False, raise_exceptions=True)
-            access.tune(host)
+        with contextlib.suppress(RackwrightError):
+            connecting.connect(host)
             if confirm():
                 old.close()
                 return True
-        access.client_of(host).close()
+        if (new := access.client_of(host)) is not old:
+            new.close()
     vars(host.connector)["client"], host.connected = old, True
     return False

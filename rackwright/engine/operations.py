@@ -8,8 +8,9 @@ from pyinfra import context
 from pyinfra.api.command import PyinfraCommand
 from pyinfra.api.operation import operation
 
-from rackwright.engine import fallback, tasks
+from rackwright.engine import fallback, services, tasks
 from rackwright.engine.batches import Batch, Decisive, Guarded, Rebooting, Refusal, Undo
+from rackwright.engine.changes import Change
 from rackwright.engine.reading import read_state
 from rackwright.engine.session import HostRun, Session
 from rackwright.inventory.load import load
@@ -24,14 +25,18 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
     """Sends a host all its changes of one phase in one command, and nothing if there are none."""
     host, state = context.host, context.state
     run = session.run_for(host.name)
+    head = session.cluster.head.name
+    has_head_failed = head in {failed.name for failed in state.failed_hosts}
     if state.is_executing:
+        run.phase = phase
         if not session.begin_applying():
             yield Refusal(run, None)
             return
-        if session.rejected_in is Phase.TRIAL and run.planned:
-            yield Refusal(run, "left as it is, because Slurm's new configuration failed its trial")
+        is_work_left = any(change.phase >= phase for change in run.planned)
+        if is_work_left and (why := _why_not(session, phase)):
+            yield Refusal(run, f"left as it is, because {why}")
             return
-        if session.rejected_in and phase > Phase.CONTROLLER and fallback.can_undo(run.planned):
+        if _is_given_up(session, phase, has_head_failed) and fallback.can_undo(run.planned):
             yield Undo(session, run, [fallback.undo(run.blueprint, Phase.CONTROLLER)])
             return
         if run.is_stale and _depends_on_earlier_phases(run, phase):
@@ -42,11 +47,10 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
         if run.blockers:
             yield Refusal(run, None)
             return
-    if changes := [change for change in run.planned if change.phase is phase]:
-        head = session.cluster.head.name
+    if changes := _due(session, run, phase):
         # A head that only waits for its reboot has started the controller.
         is_waiting = head in session.runs and session.runs[head].was_held_for_reboot
-        is_head_down = head in {failed.name for failed in state.failed_hosts} and not is_waiting
+        is_head_down = has_head_failed and not is_waiting
         if is_head_down and phase in (Phase.SLURMD, Phase.KUBELET):
             if not changes[0].bookkeeping:
                 yield Refusal(run, f"did not {changes[0].summary}, because {head} is not ready")
@@ -68,10 +72,46 @@ def deploy(only: Iterable[str] | None = None) -> None:
         sessions[roles] = Session(load(host.data.rackwright_inventory), roles)
     session = sessions[roles]
     read_state(session, host)
-    for blocker in session.run_for(host.name).blockers:
-        host.log(f"Blocked: {blocker.cause}; fix: {blocker.fix}")
+    told = {name: len(run.blockers) for name, run in session.runs.items()} | {host.name: 0}
+    # If only some hosts get here, the survey is concluded when the first phase starts.
+    if all(other.name in session.runs for other in host.state.inventory.get_active_hosts()):
+        session.conclude_survey()
+    for name, run in session.runs.items():
+        for blocker in run.blockers[told[name] :]:
+            host.log(f"Blocked on {name}: {blocker.cause}; fix: {blocker.fix}")
     for phase in session.phases:
         apply_phase(session=session, phase=phase, name=f"rackwright: {phase.name.lower()}")
+
+
+def _why_not(session: Session, phase: Phase) -> str | None:
+    if session.halted_by:
+        return session.halted_by
+    if phase <= Phase.TRIAL or not session.is_trial_due:
+        return None
+    if session.rejected_in is Phase.TRIAL:
+        return "Slurm's new configuration failed its trial"
+    return f"Slurm's new configuration could not be tried on {session.cluster.head.name}"
+
+
+def _is_given_up(session: Session, phase: Phase, has_head_failed: bool) -> bool:
+    """Whether the head has failed before its controller ran on the new configuration."""
+    if not has_head_failed or phase < Phase.CONTROLLER:
+        return False
+    if session.rejected_in is Phase.CONTROLLER:
+        return True
+    head = session.cluster.head.name
+    return session.awaits_controller and session.runs[head].phase <= Phase.CONTROLLER
+
+
+def _due(session: Session, run: HostRun, phase: Phase) -> list[Change]:
+    if phase is Phase.TRIAL and session.is_trial_due and run.node is session.cluster.head:
+        # The head's own plan has no trial if only other nodes have a configuration to lose.
+        planned = [change for change in run.planned if change.phase is phase]
+        trial = fallback.trial_change(session.cluster)
+        return planned if trial in planned else [trial, *planned]
+    if phase is Phase.WATCH:
+        return services.last_look(run.applied)
+    return [change for change in run.planned if change.phase is phase]
 
 
 def _depends_on_earlier_phases(run: HostRun, phase: Phase) -> bool:

@@ -3,19 +3,19 @@
 import contextlib
 from typing import Any
 
-from paramiko import SSHException
 from pyinfra.api.command import StringCommand
 from pyinfra.api.facts import FactBase
 from pyinfra.api.host import Host
 
-from rackwright.engine import access, package_trial, planning, wire
+from rackwright.engine import access, connecting, package_trial, planning, wire
 from rackwright.engine.session import Session
+from rackwright.engine.transport import BROKEN
 from rackwright.errors import RackwrightError
 from rackwright.installing import INSTALL_SECONDS
 from rackwright.observed import Blocker, Observed
 
-# Long enough to wait for the last batch of a deploy that was killed.
-COMMAND_SECONDS = 7200
+# The last batch of a deploy that was killed may be a long installation.
+EARLIER_BATCH_SECONDS = 7200
 PROBE_SECONDS = 30
 
 
@@ -33,33 +33,49 @@ def read_state(session: Session, host: Host, look_for_blockers: bool = True) -> 
     run = session.run_for(host.name)
     run.package_findings = ""
     try:
-        request = planning.read_request(run.blueprint, max(PROBE_SECONDS, access.patience(host)))
-        observed = Observed.from_reply(_ask(session, host, "read", request))
+        observed = _read(session, host)
         session.observe(run, observed, look_for_blockers)
         # Only the plan tells whether anything is to be installed, and from where.
         script = look_for_blockers and package_trial.script(run.blueprint, observed, run.planned)
         if script:
-            ending = _ask(session, host, "shell", {"command": script, "timeout": INSTALL_SECONDS})
+            request = {"command": script, "timeout": INSTALL_SECONDS}
+            ending = _ask(session, host, "shell", request, INSTALL_SECONDS + PROBE_SECONDS)
             run.package_findings = package_trial.findings(*ending)
             session.observe(run, observed, look_for_blockers)
     except RackwrightError as error:
         run.planned, run.blockers = [], [Blocker(error.cause, error.fix)]
 
 
-def _ask(session: Session, host: Host, verb: str, request: dict[str, Any]) -> Any:
-    lines = host.get_fact(
-        AgentOutput,
-        has_password=bool(session.sudo_password),
-        _ignore_errors=True,
-        **agent_arguments(session, verb, request),
+def _read(session: Session, host: Host) -> Observed:
+    seconds = max(PROBE_SECONDS, access.patience(host))
+    request = planning.read_request(session.run_for(host.name).blueprint, seconds)
+    for attempt in range(EARLIER_BATCH_SECONDS // seconds + 1):
+        # The agent's own limits add up to less. This one is for a call that hangs in the kernel.
+        if (reply := _ask(session, host, "read", request, 15 * seconds)) is not None:
+            return Observed.from_reply(reply)
+        if attempt == 0:
+            session.progress(f"{host.name}: waiting for an earlier deploy's last changes")
+    raise RackwrightError(
+        f"an earlier deploy has been at work here for over {EARLIER_BATCH_SECONDS // 60} minutes",
+        "see with `lslocks` which process holds /var/lib/rackwright, and what it waits for",
     )
-    if not lines:
-        # sshd refuses an expired password on standard error, which a fact drops.
-        with contextlib.suppress(OSError, EOFError, SSHException):
-            lines = host.run_shell_command(StringCommand("true"), _timeout=30)[1].stderr_lines
-    return wire.read_reply(lines or ())
+
+
+def _ask(session: Session, host: Host, verb: str, request: dict[str, Any], seconds: int) -> Any:
+    with connecting.limited(host, seconds):
+        lines = host.get_fact(
+            AgentOutput,
+            has_password=bool(session.sudo_password),
+            _ignore_errors=True,
+            **agent_arguments(session, verb, request),
+        )
+        if not lines:
+            # sshd refuses an expired password on standard error, which a fact drops.
+            with contextlib.suppress(*BROKEN):
+                lines = host.run_shell_command(StringCommand("true"), _timeout=30)[1].stderr_lines
+        return wire.read_reply(lines or ())
 
 
 def agent_arguments(session: Session, verb: str, request: dict[str, Any]) -> dict[str, Any]:
     stdin = wire.greeting(session.sudo_password) + wire.request_line(verb, request)
-    return {"_stdin": wire.Hidden(stdin), "_timeout": COMMAND_SECONDS, "_sudo": False}
+    return {"_stdin": wire.Hidden(stdin), "_sudo": False}

@@ -1,15 +1,13 @@
 """Reboots a host, when the admin has asked: drain, wait, reboot, and return to service."""
 
-import contextlib
 import time
 from collections.abc import Callable, Iterator
 
-from paramiko import SSHException
-from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.host import Host
 
-from rackwright.engine import access
+from rackwright.engine import access, connecting
 from rackwright.engine.session import HostRun
+from rackwright.errors import RackwrightError
 
 POLL_SECONDS = 15
 RETURN_SECONDS = 1800
@@ -42,18 +40,24 @@ def reboot(
     if not send(1):
         return False
 
+    refusal = ""
     for waited in _every(POLL_SECONDS):
         run.blockers = []
-        with contextlib.suppress(PyinfraError, SSHException, OSError, EOFError):
-            access.client_of(host).close()
-            host.connected = False
-            host.connect(show_errors=False, raise_exceptions=True)
-            access.tune(host)
+        access.client_of(host).close()
+        try:
+            connecting.connect(host)
+        except connecting.UnreachableError:
+            pass
+        except RackwrightError as error:
+            # While a node boots, it may refuse logins.
+            refusal = f": {error.cause}"
+        else:
             read()
         if run.observed.boot_id != old_boot and not run.observed.is_booting:
             break
         if waited > RETURN_SECONDS:
             run.failure = f"it has not come back {RETURN_SECONDS // 60} minutes after its reboot"
+            run.failure += refusal
             return False
     if run.reboot_reason:
         run.failure = f"after the reboot, still {run.reboot_reason}"

@@ -8,6 +8,7 @@ from rackwright.observed import Unit
 from rackwright.resources import Phase, Service
 
 READY_SECONDS = 90
+LAST_LOOK_SECONDS = 2
 _ABSENT = Unit(active=False, enabled=False)
 
 
@@ -55,13 +56,43 @@ def changes(comparison: Comparison, pending: dict[str, str]) -> Iterator[Change]
     elif DAEMON_RELOAD in pending:
         yield Change(Phase.FILES, "", "reload systemd", "systemd has yet to reload", reload)
     for role, service in comparison.blueprint.of_type(Service):
-        is_active = units.get(service.unit, _ABSENT).active
+        state = units.get(service.unit, _ABSENT)
+        is_active = state.active
         action = pending.get(service.unit)
         # A role outside --only is still restarted when a role inside it changed its files.
         if action and (is_active or service.borrowed):
             yield bring_up(role, service, action, f"is waiting for a {action}")
         elif not is_active and not service.borrowed and comparison.covers(role):
             yield bring_up(role, service, "start", "is not running")
+        elif state.keeps_crashing and service.settle_seconds and comparison.covers(role):
+            yield bring_up(role, service, "start", "keeps crashing")
+
+
+def last_look(applied: list[Change]) -> list[Change]:
+    """The daemons that this deploy has started must not have died since, and must still answer."""
+    started: dict[str, Service] = {}
+    for change in applied:
+        if change.phase is Phase.REBOOT:
+            started.clear()
+        elif change.starts and change.starts.ready and not change.starts.borrowed:
+            started[change.starts.unit] = change.starts
+    if not started:
+        return []
+    looks = []
+    for position, (unit, service) in enumerate(started.items()):
+        # The host notes the restart as due again, so a failure here is not forgotten.
+        steps = [
+            note(pending={unit: "restart"}),
+            # One wait serves all, since systemd counts the restarts of the others meanwhile.
+            _stay_up(unit, 0 if position else LAST_LOOK_SECONDS),
+            _answer(service),
+            note(pending={unit: None}),
+        ]
+        summary = f"keep {_short(unit)} running"
+        looks.append(
+            Change(Phase.WATCH, "", summary, "", steps, bookkeeping=True, hint=service.hint)
+        )
+    return looks
 
 
 def _short(unit: str) -> str:
@@ -79,8 +110,22 @@ def bring_up(role: str, service: Service, action: str, state: str) -> Change:
     steps = [note(pending={unit: "restart"})] if action == "start" else []
     argv = service.reload if action == "reload" else ()
     steps.append(run(*argv or ("systemctl", verb, "--", unit), journal=unit))
-    if service.ready:
-        steps.append(run(*service.ready, timeout=60, patience=READY_SECONDS, journal=unit))
+    if service.ready and service.borrowed:
+        steps.append(_answer(service))
+    elif service.ready:
+        # That sets systemd's count of restarts to zero: from now on, none is excused.
+        steps += [_answer(service), run("systemctl", "reset-failed", "--", unit)]
+        if service.settle_seconds:
+            steps.append(_stay_up(unit, service.settle_seconds))
     steps.append(note(pending={unit: None}))
     name = _short(unit)
-    return Change(service.phase, role, f"{action} {name}", f"{name} {state}", steps)
+    summary, reason = f"{action} {name}", f"{name} {state}"
+    return Change(service.phase, role, summary, reason, steps, hint=service.hint, starts=service)
+
+
+def _answer(service: Service) -> Step:
+    return run(*service.ready, timeout=60, patience=READY_SECONDS, journal=service.unit)
+
+
+def _stay_up(unit: str, seconds: int) -> Step:
+    return "stay_up", {"unit": unit, "seconds": seconds}

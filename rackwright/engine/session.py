@@ -31,6 +31,8 @@ class HostRun:
     unreachable: str | None = None
     failure: str | None = None
     was_held_for_reboot: bool = False
+    # The last phase that the host has begun.
+    phase: Phase = Phase.IDS
     # Why the node is left alone.
     out_of_service: str | None = None
     # It is drained while it is serviced, which is no fault.
@@ -81,7 +83,15 @@ class Session:
         self.last_phase = max(Phase)
         # Where Slurm's new configuration failed: TRIAL or CONTROLLER.
         self.rejected_in: Phase | None = None
+        # Slurm's new configuration has yet to pass its trial.
+        self.is_trial_due = False
+        # The head's controller has yet to run on a new configuration when the deploy begins.
+        self.awaits_controller = False
+        # Why no host may go on.
+        self.halted_by: str | None = None
         self.progress: Callable[[str], None] = lambda _: None
+        self.renew_lock: Callable[[], None] = lambda: None
+        self._is_concluded = False
         # Decided once, when the first phase starts.
         self._may_apply: bool | None = None
 
@@ -126,12 +136,14 @@ class Session:
         for run in self.runs.values():
             if run.observed:
                 self.observe(run, run.observed, look_for_blockers=True)
+        self._is_concluded = False
 
     def conclude_survey(self) -> None:
         """What only the hosts together show."""
         head = self.runs.get(self.cluster.head.name)
-        if head is None:
+        if head is None or self._is_concluded:
             return
+        self._is_concluded = True
         if head.observed is None:
             cause = f"Slurm's new configuration cannot be tried while {head.node.name} is down"
             for run in self.runs.values():
@@ -145,13 +157,15 @@ class Session:
             if silent and silent.unreachable and reason.startswith(drains.BY_HAND):
                 silent.unreachable, silent.out_of_service = None, reason[len(drains.BY_HAND) :]
         others = [run.observed for run in self.runs.values() if run.observed]
-        head.blockers += adoption.lost_pods(self.cluster, head.observed, others)
+        unasked = self._unasked_about_jobs(head, head.observed)
+        head.blockers += adoption.lost_pods(self.cluster, head.observed, others, unasked)
         if self.cluster.has_slurm and not self.is_restoring:
-            head.blockers += adoption.lost_queue(self.cluster, head.observed, others)
+            head.blockers += adoption.lost_queue(self.cluster, head.observed, others, unasked)
 
     def begin_applying(self) -> bool:
         """Makes the missing secrets, unless any host is blocked."""
         if self._may_apply is None:
+            self.conclude_survey()
             self._may_apply = not self.is_blocked
             used = {secret for run in self.runs.values() for secret in run.blueprint.secrets()}
             missing = {secret.name for secret in used if secret.generated} - {*self.vault.names}
@@ -160,7 +174,32 @@ class Session:
                 for run in self.runs.values():
                     if run.observed:
                         self._plan(run, run.observed)
+            self._note_what_is_unproved()
         return self._may_apply
+
+    @property
+    def unread_nodes(self) -> list[Node]:
+        """The nodes in service that run jobs and were not read, so that nobody knows which."""
+        return [
+            node
+            for node in self.cluster.scheduled_nodes
+            if node.name not in self.cluster.out_of_service
+            if not ((run := self.runs.get(node.name)) and (run.observed or run.out_of_service))
+        ]
+
+    def _unasked_about_jobs(self, head: HostRun, observed: Observed) -> list[Node]:
+        """No job can run before the first deploy. A head newer than its secrets is reinstalled."""
+        generated = {secret.name for secret in head.blueprint.secrets() if secret.generated}
+        is_reinstalled = not observed.manifest and generated & {*self.vault.names}
+        return self.unread_nodes if is_reinstalled else []
+
+    def _note_what_is_unproved(self) -> None:
+        """Decided once: later, a package may bring a sample slurm.conf, which needs no care."""
+        head = self.runs.get(self.cluster.head.name)
+        is_proved = head and head.observed and fallback.is_in_use(head.observed, head.planned)
+        is_new = any(fallback.is_at_stake(run.planned) for run in self.runs.values())
+        self.is_trial_due = is_new and not is_proved
+        self.awaits_controller = head is not None and fallback.can_undo(head.planned)
 
     def _plan(self, run: HostRun, observed: Observed) -> Comparison:
         adapted = run.blueprint.settled(observed)

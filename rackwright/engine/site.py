@@ -1,9 +1,7 @@
 """A live cluster, as a command reaches it: shells, the deploy lock, and sessions."""
 
 import contextlib
-import getpass
-import os
-import socket
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,12 +10,11 @@ import gevent
 from rackwright.engine import access, connecting, fallback
 from rackwright.engine.channel import Channel
 from rackwright.engine.driver import Driver, Progress
+from rackwright.engine.lock import DeployLock, NoLockError
 from rackwright.engine.session import Session
-from rackwright.engine.text import printable
 from rackwright.errors import RackwrightError
 from rackwright.model import Cluster, Node
-
-_RENEW_SECONDS = 60
+from rackwright.observed import Blocker
 
 
 @dataclass(frozen=True)
@@ -25,9 +22,17 @@ class Site:
     cluster: Cluster
     credentials: access.Credentials
     progress: Progress
+    # The admin has said that the head is down, so that nobody can hold the lock.
+    may_skip_lock: bool = False
+
+    @functools.cached_property
+    def _lock(self) -> DeployLock:
+        return DeployLock(self.shell, self.progress)
 
     def session(self, only: Sequence[str] | None = None) -> Session:
-        return Session(self.cluster, only, self.credentials.sudo_password)
+        session = Session(self.cluster, only, self.credentials.sudo_password)
+        session.renew_lock = self._lock.renew
+        return session
 
     @contextlib.contextmanager
     def shell(self, node: Node) -> Iterator[Channel]:
@@ -35,7 +40,7 @@ class Site:
         state = connecting.new_state(self.cluster, [node], session.vault, self.credentials)
         (host,) = state.inventory
         try:
-            connecting.connect(host, self.cluster.local_path(access.KNOWN_HOSTS))
+            connecting.connect(host)
         except RackwrightError as error:
             raise type(error)(f"{node.name} cannot be reached: {error.cause}", error.fix) from None
         with (
@@ -63,53 +68,54 @@ class Site:
         driver = Driver(session, nodes, self.credentials, self.progress)
         with contextlib.ExitStack() as stack:
             stack.callback(driver.close)
-            # Side by side, except at first contact: both would enrol the head's key.
-            is_early = lock and driver.known_hosts.exists()
-            locking = gevent.spawn(self._take_lock, stack) if is_early else None
+            locking = gevent.spawn(self._take_lock) if lock else None
+            if locking is not None:
+                stack.callback(self._lock.release)
+                stack.callback(locking.kill)
             driver.survey()
-            if lock and (holder := self._take_lock(stack) if locking is None else locking.get()):
-                raise _busy(holder)
+            refusal = None if locking is None else locking.get()
+            if isinstance(refusal, NoLockError):
+                self._block_unlocked(session, refusal)
+            elif refusal:
+                raise refusal
             yield driver
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            if holder := self._take_lock(stack):
-                raise _busy(holder)
+        try:
+            if refusal := self._take_lock():
+                raise refusal
             yield
+        finally:
+            self._lock.release()
 
     def apply(self, driver: Driver) -> None:
         session, head = driver.session, self.cluster.head
-        is_new = any(fallback.is_at_stake(run.planned) for run in session.runs.values())
-        if is_new and head.name not in session.runs:
+        if head.name not in session.runs and session.begin_applying() and session.is_trial_due:
             self.progress(f"trial: {head.name}")
             with self.shell(head) as channel:
                 trial = fallback.trial(self.cluster)
                 channel.run(fallback.TRY, *trial.argv, stdin=str(trial.stdin), seconds=300)
+            session.is_trial_due = False
         driver.apply()
 
-    def _take_lock(self, stack: contextlib.ExitStack) -> str | None:
-        """Who else holds it. It lasts as long as the connection, so a kill leaves none behind."""
-        request = {"holder": f"{getpass.getuser()}@{socket.gethostname()} (pid {os.getpid()})"}
+    def _block_unlocked(self, session: Session, error: NoLockError) -> None:
+        """It is a blocker, so that the report still says what was found on each host."""
+        head = session.runs.get(self.cluster.head.name)
+        fix = f"{error.fix}; if the head is really down, use `rackwright deploy --no-lock`"
+        # A head that refuses the login has a blocker already, which tells more about the cause.
+        if not (head and head.blockers and not head.observed):
+            for run in [head] if head else session.runs.values():
+                run.blockers.append(Blocker(error.cause, fix))
+
+    def _take_lock(self) -> RackwrightError | None:
+        """Returns what stands in the way: gevent would print an exception of a greenlet."""
+        head, *backups = self.cluster.controllers
+        backups = [node for node in backups if node.name not in self.cluster.out_of_service]
         try:
-            channel = stack.enter_context(self.controller())
-            holder: str | None = channel.ask("lock", request)
+            self._lock.take([head, *backups])
         except RackwrightError as error:
-            self.progress(f"going on without the deploy lock: {error.cause}")
-            return None
-        if not holder:
-            stack.callback(gevent.spawn(self._renew, channel, request).kill)
-        return holder
-
-    def _renew(self, channel: Channel, request: dict[str, str]) -> None:
-        try:
-            while True:
-                gevent.sleep(_RENEW_SECONDS)
-                channel.ask("lock", request)
-        except RackwrightError:
-            self.progress(f"going on without the deploy lock: {channel.name} has dropped it")
-
-
-def _busy(holder: str) -> RackwrightError:
-    cause = f"another admin is changing the cluster: {printable(holder)}"
-    return RackwrightError(cause, "wait until that has ended, update your checkout, and try again")
+            if not (isinstance(error, NoLockError) and self.may_skip_lock):
+                return error
+            self.progress(f"going on, although {error.cause}")
+        return None

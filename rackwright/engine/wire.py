@@ -56,6 +56,10 @@ _REFUSALS = (
 )
 
 
+class NoReplyError(RackwrightError):
+    """The output ended before the agent had replied."""
+
+
 class Hidden(str):
     """Text that pyinfra can send but cannot print, however verbose it is."""
 
@@ -90,7 +94,10 @@ def read_reply(lines: Iterable[str]) -> Any:
     noise = []
     for line in lines:
         if line.startswith(REPLY):
-            reply = json.loads(line.removeprefix(REPLY))
+            try:
+                reply = json.loads(line.removeprefix(REPLY))
+            except ValueError:
+                break  # The connection broke in the middle of the line.
             if "error" in reply:
                 raise RackwrightError(reply["error"], "mend that on the node, and try again")
             return reply["result"]
@@ -99,7 +106,7 @@ def read_reply(lines: Iterable[str]) -> Any:
     for symptom, cause, fix in _REFUSALS:
         if symptom in said:
             raise RackwrightError(cause, fix)
-    raise RackwrightError(
+    raise NoReplyError(
         f"the node gave no answer: {said or 'the connection closed'}",
         "check that the node is up and that this account gets a shell: `ssh NODE echo ok` has to "
         "print ok, so a login script may read input or start another shell only at a terminal",

@@ -20,6 +20,9 @@ GUARDS = ("slurm",)
 MAIL = "/etc/slurm/job-mail"
 # Asking a controller that is not running would take its whole timeout.
 _IF_RUNNING = "systemctl -q is-active slurmctld || { echo slurmctld is not running >&2; exit 1; }; "
+_PING = 'scontrol ping | grep " $0 is UP"'
+# A ping is answered even while the queue is locked up. A backup that stands by has no queue.
+_LIST_JOBS = "squeue -h -u root >/dev/null"
 
 
 def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
@@ -44,8 +47,11 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Service(
         "slurmctld",
         Phase.CONTROLLER,
-        ready=("sh", "-c", 'scontrol ping | grep " $0 is UP"', node.name),
+        ready=("sh", "-c", f"{_PING} && {_LIST_JOBS}" if is_head else _PING, node.name),
         reload=("scontrol", "reconfigure") if is_head else ("systemctl", "restart", "slurmctld"),
+        # It reads a job's script only when it starts the job, a few seconds after its own start.
+        settle_seconds=6,
+        hint="if it dies whenever it starts one job, as it may after a power cut, scancel that job",
     )
     if is_head:
         queries = guards.QUERIES | {drains.PROBE: shlex.join(drains.QUERY)}

@@ -177,14 +177,14 @@ def test_a_command_with_patience_is_tried_again(tmp_path):
 def test_a_command_that_hangs_fails_and_its_children_are_ended(tmp_path):
     argv = ["sh", "-c", 'sleep 600 & echo $! >"$0"; wait', str(tmp_path / "pid")]
     result = apply(("run", {"argv": argv, "timeout": 2}))
-    assert result == {"done": 0, "failure": "sh exited with status 124\nno answer in 2 s"}
+    assert result == {"done": 0, "failure": "sh timed out\nno answer in 2 s"}
     child = Path("/proc", (tmp_path / "pid").read_text().strip())
     # A process that has ended has no program, even before it is reaped.
     eventually("the child to end", lambda: not (child / "exe").exists(), seconds=30)
 
 
 def test_nobody_reads_a_host_in_the_middle_of_a_batch(state):
-    with system.locked(exclusive=True):
+    with system.locked(exclusive=True, seconds=0):
         reader = os.open(state, os.O_RDONLY)
         with pytest.raises(BlockingIOError):
             fcntl.flock(reader, fcntl.LOCK_SH | fcntl.LOCK_NB)

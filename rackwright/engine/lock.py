@@ -1,0 +1,88 @@
+"""The deploy lock. It lasts as long as its connection, so a kill leaves none behind."""
+
+import contextlib
+import getpass
+import os
+import socket
+from collections.abc import Callable, Sequence
+
+import gevent
+from gevent.lock import Semaphore
+
+from rackwright.engine.channel import Channel
+from rackwright.errors import RackwrightError, printable
+from rackwright.model import Node
+
+Shell = Callable[[Node], contextlib.AbstractContextManager[Channel]]
+_RENEW_SECONDS = 60
+
+
+class BusyError(RackwrightError):
+    """Another admin holds the lock."""
+
+
+class NoLockError(RackwrightError):
+    """No controller could be asked, so another admin may hold the lock."""
+
+
+class DeployLock:
+    """Held on every controller in reach, so that an admin who reaches only one still meets it."""
+
+    def __init__(self, shell: Shell, progress: Callable[[str], None]) -> None:
+        self._shell, self._progress = shell, progress
+        self._holder = f"{getpass.getuser()}@{socket.gethostname()} (pid {os.getpid()})"
+        # None stands for a connection that was lost, as in a reboot of the head.
+        self._channels: dict[Node, Channel | None] = {}
+        self._stack, self._turn = contextlib.ExitStack(), Semaphore()
+
+    def take(self, controllers: Sequence[Node]) -> None:
+        failures = []
+        for node in controllers:
+            try:
+                self._ask(node)
+            except BusyError:
+                raise
+            except RackwrightError as error:
+                failures.append(error)
+        if not self._channels:
+            cause = f"the deploy lock cannot be taken: {failures[0].cause}"
+            raise NoLockError(cause, failures[0].fix)
+        self._stack.callback(gevent.spawn(self._keep_renewing).kill)
+
+    def renew(self) -> None:
+        """Takes the lock again where it was lost. Raises BusyError if another admin was faster."""
+        with self._turn:
+            for node, channel in self._channels.items():
+                # The second try is over a new connection.
+                for _ in range(2 if channel else 1):
+                    try:
+                        self._ask(node)
+                        break
+                    except BusyError:
+                        raise
+                    except RackwrightError:
+                        self._channels[node] = None
+                if channel and not self._channels[node]:
+                    self._progress(f"{node.name} has dropped the deploy lock, until it is back")
+
+    def release(self) -> None:
+        self._stack.close()
+        self._channels.clear()
+
+    def _ask(self, node: Node) -> None:
+        channel = self._channels.get(node) or self._stack.enter_context(self._shell(node))
+        holder = channel.ask("lock", {"holder": self._holder})
+        # The agent of a connection that we have lost keeps the lock for a few minutes.
+        if holder and not holder.startswith(self._holder):
+            raise BusyError(
+                f"another admin is changing the cluster: {printable(holder)}",
+                "wait until that has ended, update your checkout, and try again",
+            )
+        self._channels[node] = channel
+
+    def _keep_renewing(self) -> None:
+        while True:
+            gevent.sleep(_RENEW_SECONDS)
+            # The deploy finds that out itself, before its next phase.
+            with contextlib.suppress(BusyError):
+                self.renew()
