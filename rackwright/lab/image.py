@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rackwright.lab import places, repository, tools
+from rackwright.lab import initramfs, places, repository, tools
 from rackwright.model.systems import System
 
 BASE_PACKAGES = (
@@ -41,6 +41,10 @@ class Image:
         return self.folder / "vmlinuz"
 
     @property
+    def initramfs(self) -> Path:
+        return self.folder / "initramfs"
+
+    @property
     def repository(self) -> Path:
         return self.folder / "repository"
 
@@ -57,6 +61,7 @@ def ensure(system: System, extra_packages: set[str], progress: Callable[[str], N
     standard = [system.package_names(name) for name in STANDARD_PACKAGES]
     packages = sorted(extra_packages.union(*standard))
     recipe = [(places.GUEST_FILES / name).read_text(encoding="utf-8") for name in _RECIPE]
+    recipe.append((places.GUEST_FILES / initramfs.INIT).read_text(encoding="utf-8"))
 
     def build(folder: Path) -> None:
         progress(f"building the {system.name} image, once, in {folder.parent}")
@@ -86,7 +91,7 @@ def cached(name: str, ingredients: object, build: Callable[[Path], None]) -> Pat
 
 def bootstrap(codename: str, root: Path, packages: Iterable[str], *options: str) -> None:
     _isolated(
-        # The guest's kernel finds its NVMe disk without an initramfs.
+        # Guests boot with the lab's own initramfs.
         *("env", "INITRD=No", "mmdebstrap", "--mode=root", "--variant=minbase"),
         f"--keyring={tools.KEYRING}",
         f"--include={','.join(packages)}",
@@ -103,6 +108,7 @@ def _build(system: System, packages: list[str], image: Image) -> None:
     bootstrap(system.codename, root, BASE_PACKAGES)
     shutil.copy(max((root / "boot").glob("vmlinuz-*")), image.kernel)
     shutil.copy(root / "var/lib/dpkg/status", image.stock_packages)
+    initramfs.build(system, root, image.initramfs)
     repository.add(image.repository, system, image.stock_packages, packages)
 
     source = f"deb [trusted=yes] http://{places.HOST_ADDRESS}/{system.name} ./"

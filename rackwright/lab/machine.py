@@ -19,7 +19,7 @@ from rackwright.model.units import parse_size
 MONITOR = "monitor"
 _RUNTIME = '#!/bin/sh\nexec runc "$@"\n'
 _YIELDS = "[Slice]\nCPUWeight=30\n"
-_KERNEL_OPTIONS = "root=/dev/nvme0n1 rw console=ttyS0 quiet net.ifnames=0 panic=10"
+_KERNEL_OPTIONS = "console=ttyS0 quiet net.ifnames=0 panic=10"
 # norandmaps matters most: with fixed addresses QEMU translates a library once, not per process.
 _EMULATION_OPTIONS = "norandmaps nokaslr mitigations=off init_on_alloc=0 tsc=reliable audit=0"
 _EMULATION_OPTIONS += " cryptomgr.notests no_timer_check nosoftlockup"
@@ -106,12 +106,13 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
         *("qemu-system-x86_64", "-name", guest.name, "-nodefaults", "-display", "none"),
         *("-machine", "q35,sata=off,smbus=off", *processor, "-m", str(guest.memory)),
         *("-smp", f"{guest.cpus},sockets=1,cores={guest.cpus}"),
-        *("-kernel", str(image.kernel), "-append", options, "-serial", "file:console.log"),
+        *("-kernel", str(image.kernel), "-initrd", str(image.initramfs), "-append", options),
+        *("-serial", "file:console.log"),
         *("-qmp", f"unix:{MONITOR},server=on,wait=off"),
         *("-drive", f"id=root,if=none,file={places.DISK},cache=unsafe"),
         *("-drive", "id=identity,if=none,file=identity.tar,format=raw"),
-        # The only NVMe disk: the kernel numbers several in whatever order they answer.
-        *("-device", "nvme,drive=root,serial=lab", "-device", "virtio-rng-pci"),
+        # The system disk comes first, which makes it /dev/vda.
+        *("-device", "virtio-blk-pci,drive=root,serial=lab", "-device", "virtio-rng-pci"),
         *("-device", "virtio-blk-pci,drive=identity,serial=identity"),
         *("-netdev", f"tap,id=net,ifname={tap},script=no,downscript=no"),
         *("-device", f"virtio-net-pci,netdev=net,mac={mac},romfile=", *disks),

@@ -40,7 +40,7 @@ def test_discover_reads_nodes_with_and_without_a_driver(lab):
     assert first["memory"] == "2 GiB"
     assert second["gpus"] == {"model": "l40s", "count": 1}
     assert "# GPU at 0000:17:00.0: CPUs 0-1" in printed
-    assert "# disk nvme0n1: 8 GiB" in printed
+    assert "# disk vda: 8 GiB" in printed
     assert blocked[0]["cause"] == "the node has 1 x l40s, not 2 x a100-sxm4-80gb"
 
 

@@ -1,7 +1,6 @@
 #!/bin/sh
 # Runs at every boot. One disk is a tar file with this guest's identity.
 set -eu
-modprobe virtio_blk
 
 disk() {
     echo "/dev/$(grep -lx "$1" /sys/block/vd*/serial | cut -d/ -f4)"
