@@ -11,7 +11,7 @@ from rackwright.resources import File, Package, Phase, Probe, Resource, Service,
 from rackwright.roles.slurmctld import guards, out_of_service, state
 from rackwright.roles.slurmctld.rules import validate
 from rackwright.storage import mount_point_of
-from rackwright.templates import shipped, template
+from rackwright.templates import LIBRARY, beside, shipped, template
 
 __all__ = ["GUARDS", "adapt", "blockers", "contribute", "declare", "validate"]
 
@@ -38,10 +38,13 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         return
     yield Package("slurmctld")
     yield File(MAIL, shipped("job-mail.sh"), 0o755)
-    mount = mount_point_of(cluster, cluster.inventory.slurm.state_folder)
+    folder, tidy = cluster.inventory.slurm.state_folder, f"{LIBRARY}/drop-empty-scripts"
+    yield File(tidy, beside(__file__, "drop-empty-scripts.sh"), 0o755)
+    mount = mount_point_of(cluster, folder)
+    mount = mount if mount in cluster.mounts_on(node) else None
     yield File(
         "/etc/systemd/system/slurmctld.service.d/rackwright.conf",
-        template(__file__, "unit.conf.j2", mount=mount in cluster.mounts_on(node) and mount),
+        template(__file__, "unit.conf.j2", mount=mount, tidy=tidy, folder=folder),
     )
     is_head = node is cluster.head
     yield Service(

@@ -19,7 +19,7 @@ from rackwright.resources import (
     Service,
     SlurmSetting,
 )
-from rackwright.templates import HEADER, shipped, template
+from rackwright.templates import HEADER, LIBRARY, beside, shipped, template
 
 SPOOL = "/var/lib/slurm/slurmd"
 # This is no unit, only a name for the reload, so a site's role can still declare systemd-logind.
@@ -73,6 +73,10 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         if programs := getattr(cluster.inventory.slurm, key):
             steps = template(__file__, "site-step.sh.j2", programs=programs)
             yield File(f"/etc/slurm/{hook}.d/90-site", steps, 0o755)
+    program = f"{LIBRARY}/release-lost-jobs"
+    yield File(program, beside(__file__, "release-lost-jobs.sh"), 0o755)
+    unit = template(__file__, "lost-jobs.service.j2", program=program, node=node.name)
+    yield File("/etc/systemd/system/rackwright-lost-jobs.service", unit)
     yield File(
         "/etc/systemd/system/slurmd.service.d/rackwright.conf",
         template(__file__, "unit.conf.j2", mounts=cluster.mounts_on(node)),

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from rackwright.api import InventoryError, load
@@ -26,6 +28,13 @@ def mistakes(cluster_from):
         return caught.value.findings
 
     return find
+
+
+@pytest.fixture
+def program(tmp_path, monkeypatch):
+    """Puts a shell script of that name first on the PATH."""
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    return lambda name, script: save(tmp_path / "bin", f"#!/bin/sh\n{script}\n", name).chmod(0o755)
 
 
 @pytest.fixture

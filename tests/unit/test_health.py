@@ -25,12 +25,6 @@ def declared(cluster, name):
 
 
 @pytest.fixture
-def program(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
-    return lambda name, script: save(tmp_path / "bin", f"#!/bin/sh\n{script}\n", name).chmod(0o755)
-
-
-@pytest.fixture
 def node(tmp_path, monkeypatch, program, lab_inventory, cluster_from, capsys):
     """Checks a node with two A100s, and gives the fault."""
     for name in ("CONFIG", "STATE"):
