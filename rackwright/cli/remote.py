@@ -89,10 +89,14 @@ def verify(arguments: Namespace) -> int:
     counted = Counter(result.outcome for result in results)
     totals = {outcome: counted[outcome] for outcome in ("passed", "failed", "skipped")}
     is_sound = totals["passed"] > 0 and not totals["failed"]
+    left_out = _left_out_by_the_lab(arguments) if arguments.lab else []
     if arguments.json:
-        print_json({"ok": is_sound, **totals, "checks": [vars(result) for result in results]})
+        checks = [vars(result) for result in results]
+        print_json({"ok": is_sound, **totals, "checks": checks, "left_out": left_out})
     else:
         print("checks: " + ", ".join(f"{count} {outcome}" for outcome, count in totals.items()))
+        if left_out:
+            print("What the lab left out:", *left_out, sep="\n  ")
     return 0 if is_sound else 1
 
 
@@ -116,6 +120,12 @@ def site_of(arguments: Namespace) -> Site:
     return Site(
         cluster, credentials_from(arguments), progress, getattr(arguments, "no_lock", False)
     )
+
+
+def _left_out_by_the_lab(arguments: Namespace) -> list[str]:
+    from rackwright.lab import lifecycle, scale
+
+    return scale.left_out(load.check(arguments.inventory), lifecycle.running().per_group)
 
 
 def _surveyed(

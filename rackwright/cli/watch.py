@@ -13,7 +13,7 @@ from testinfra.host import Host
 
 from rackwright import hostlist
 from rackwright.cli.output import plural, print_json
-from rackwright.cli.remote import on_the_head
+from rackwright.cli.remote import on_the_head, site_of
 from rackwright.engine.text import printable
 from rackwright.errors import BadValueError, RackwrightError, quoted
 from rackwright.model import Cluster
@@ -23,14 +23,20 @@ from rackwright.model.units import UNLIMITED, parse_duration
 from rackwright.templates import shipped
 from rackwright.usage import formats
 from rackwright.usage.report import arrange
+from rackwright.verify import backend, readiness
 
 _SHOWN = 8
 
 
 def status(arguments: Namespace) -> int:
-    with on_the_head(arguments) as (cluster, head):
+    site = site_of(arguments)
+    cluster = site.cluster
+    with site.controller() as channel:
+        head, controller = backend.host_on(channel), cluster.by_name[channel.name]
         state = _state(cluster, head)
-        problems = _node_problems(cluster, state["nodes"]) + _alerts(cluster, head)
+        found = readiness.problems(site, controller, head) if cluster.has_slurm else ()
+        problems = [{"node": node, "cause": cause} for node, cause in found]
+        problems += _node_problems(cluster, state["nodes"]) + _alerts(cluster, head)
     if arguments.json:
         print_json({"ok": not problems, **state, "problems": problems})
     else:

@@ -1,6 +1,5 @@
 """Derives the inventory that the lab rehearses: the same site, small, with nothing real in it."""
 
-import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +7,7 @@ from rackwright import hostlist
 from rackwright.errors import RackwrightError
 from rackwright.inventory.document import plain
 from rackwright.inventory.load import Loaded
-from rackwright.lab import kubernetes, offline, storage
+from rackwright.lab import kubernetes, offline, raw_settings, storage
 from rackwright.lab.places import HOST_ADDRESS, STORAGE_SUBNET, SUBNET
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import Registry
@@ -21,12 +20,6 @@ MAX_GUESTS = 16
 CPUS = 2
 MAX_GPUS = 2
 BOOTABLE = ("debian-12", "debian-13")
-# Raw settings that are sized for the site's nodes, or need its files, programs or accounts.
-_OF_THE_SITE = re.compile(
-    r"(?i)(Def|Max)(Mem|Cpu)Per|AcctGather|Topology|JobSubmit|JobComp|JobContainer|Namespace"
-    r"|AccountingStorageEnforce|Suspend|Resume|HealthCheck|.*(Prolog|Epilog)(Slurmctld)?$"
-    r"|.*(Program|Prog|LogFile|Dir|Config)$"
-)
 
 
 @dataclass(frozen=True)
@@ -76,7 +69,7 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
     for group, owned in cluster.section(Policy).owners.items():
         kept = [name for name in hostlist.expand(owned) if cluster.by_name[name] in nodes]
         inventory["policy"]["owners"][group] = hostlist.compress(kept)
-    stand_ins += _without_raw_settings(cluster, inventory)
+    stand_ins += raw_settings.scale(cluster, inventory)
     absent = {
         hostlist.compress(names): reason
         for listed, reason in cluster.inventory.out_of_service.items()
@@ -112,21 +105,16 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
     return Rehearsal(inventory, guests, stand_ins)
 
 
-def _without_raw_settings(cluster: Cluster, inventory: dict[str, Any]) -> list[str]:
-    """What an imported inventory says of the real machines does not hold for small guests."""
-    slurm = inventory.get("slurm", {})
-    left_out = [key for key in ("prolog", "epilog", "task_prolog") if slurm.pop(key, None)]
-    if cluster.inventory.slurm.as_written:
-        left_out += ["as_written", *filter(_OF_THE_SITE.match, slurm.get("settings", {}))]
-        del slurm["as_written"]
-        kept = cluster.inventory.slurm.settings.items()
-        slurm["settings"] = {key: value for key, value in kept if key not in left_out}
-    for name in cluster.inventory.partitions:
-        if inventory["partitions"][name].pop("settings", None):
-            left_out.append("partitions' settings")
-    if any(group.settings or group.gres_conf for group in cluster.inventory.nodes):
-        left_out.append("nodes' settings and gres_conf")
-    return [f"left out of Slurm's setup: {', '.join(dict.fromkeys(left_out))}"] if left_out else []
+def left_out(loaded: Loaded, per_group: int | None) -> list[str]:
+    """What a rehearsal that passes has not shown."""
+    cluster, rehearsal = loaded.cluster, scale_down(loaded, per_group)
+    booted = {guest.name for guest in rehearsal.guests}
+    absent = [node.name for node in cluster.nodes if node.name not in booted]
+    lines = [f"{hostlist.compress(absent)} did not boot"] if absent else []
+    lines.append("small guests stand in for the machines, their disks and their network")
+    if any(node.gpus for node in cluster.nodes):
+        lines.append("the GPUs are simulated, with no driver and no CUDA")
+    return lines + rehearsal.stand_ins
 
 
 def _chosen_nodes(cluster: Cluster, per_group: int | None) -> list[Node]:
@@ -191,6 +179,7 @@ def _group(node: Node, guest: Guest) -> dict[str, Any]:
         "cpus": guest.cpus,
         "memory": f"{guest.memory}M",
         "features": list(node.group.features),
+        "settings": raw_settings.of_node(node, guest.cpus) if node.runs_slurm_jobs else {},
         "gpus": [_card(card, kinds.count(kind)) for kind, card in cards.items()],
     }
 

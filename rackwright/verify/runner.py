@@ -111,10 +111,14 @@ class _Plugin:
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         cluster = self.session.cluster
         roles = {role.folder.resolve(): role for role in cluster.roles}
+        # Later entries win, so this finds each group's first node, and prefers one that was read.
+        runs = sorted(self.session.runs.values(), key=lambda run: run.observed is None)
+        firsts = {run.node.group_index: run.node for run in reversed(runs)}.values()
         items[:] = [
             item
             for item in items
             if scope.applies(item.function, cluster, _node(item), self.burn_in)
+            if _node(item) in firsts or not scope.is_for_a_group(item.function)
             if not (role := roles.get(item.path.resolve().parent)) or role.applies_to(_node(item))
         ]
         order = {name: position for position, name in enumerate(self.session.runs)}

@@ -9,6 +9,7 @@ Check = TypeVar("Check", bound=Callable[..., None])
 Scope = str | Callable[[Cluster, Node], object]
 _ATTRIBUTE = "rackwright_scope"
 _BURN_IN = "rackwright_burn_in"
+_FOR_A_GROUP = "rackwright_for_a_group"
 
 
 def on(scope: Scope) -> Callable[[Check], Check]:
@@ -29,6 +30,16 @@ def burn_in(check: Check) -> Check:
     """Takes whole nodes for minutes, so it runs only with `verify --burn-in`."""
     setattr(check, _BURN_IN, True)
     return check
+
+
+def once_for_each_group(check: Check) -> Check:
+    """Runs on one node of each node group: the first that could be read."""
+    setattr(check, _FOR_A_GROUP, True)
+    return check
+
+
+def is_for_a_group(check: object) -> bool:
+    return hasattr(check, _FOR_A_GROUP)
 
 
 def applies(check: object, cluster: Cluster, node: Node, with_burn_in: bool) -> bool:

@@ -1,11 +1,14 @@
 import re
+import time
 
+import pytest
 from testinfra.host import Host
 
 from rackwright.engine.session import HostRun
-from rackwright.model import Node
+from rackwright.model import Cluster, Node
+from rackwright.roles.slurmd import user_job
 from rackwright.verify.asking import ask
-from rackwright.verify.scope import on, runs_slurm_jobs
+from rackwright.verify.scope import on, once_for_each_group, runs_slurm_jobs
 
 
 def _as_the_controller_sees(host: Host, node: Node) -> dict[str, str]:
@@ -46,3 +49,30 @@ def test_jobs_can_be_confined(host: Host) -> None:
     assert not missing, f"the kernel offers no {' or '.join(sorted(missing))} controller"
     config = ask(host, "the controller does not answer", "scontrol show config")
     assert re.search(r"(?m)^TaskPlugin .*cgroup", config), "TaskPlugin lacks task/cgroup"
+
+
+@once_for_each_group
+@on(runs_slurm_jobs)
+def test_a_users_job_runs(host: Host, cluster: Cluster, node: Node, nodes: list[Node]) -> None:
+    group = [other for other in nodes if other.group_index == node.group_index]
+    job = cluster.memo["job", node] = user_job.run(host, cluster, group)
+    opened = [device for device, state in job.devices.items() if state == "open"]
+    wanted = min(1, job.node.offered_gpus)
+    assert len(opened) == wanted, f"{job} asked for {wanted} GPU(s), and found {job.devices}"
+    assert not any(job.writing), f"in {job}, {' and '.join(filter(None, job.writing))}"
+
+    deadline = time.monotonic() + 60
+    query = "sacct -nPX -j %s -o User"
+    while ask(host, "accounting does not answer", query, job.job) != job.user:
+        assert time.monotonic() < deadline, f"{job} does not appear in sacct"
+        time.sleep(2)
+
+
+@once_for_each_group
+@on(lambda cluster, node: node.runs_slurm_jobs and node.offered_gpus)
+def test_that_job_allocates_cuda_memory(cluster: Cluster, node: Node) -> None:
+    if not (job := cluster.memo.pop(("job", node), None)):
+        pytest.skip("no job ran")
+    if job.cuda is None:
+        pytest.skip(f"{job.node.name} has no libcuda.so.1")
+    assert not job.cuda, f"in {job}, {job.cuda}"

@@ -29,3 +29,14 @@ def test_every_partition_keeps_a_node(tmp_path, lab_inventory):
     lab_inventory["partitions"]["owned"] = {"nodes": "gpu[80-90]"}
     guests = scale_down(check(save(tmp_path, lab_inventory))).guests
     assert [guest.name for guest in guests] == ["head", "login", "gpu01", "gpu02", "gpu80"]
+
+
+def test_raw_settings_are_rehearsed_unless_they_need_the_real_site(tmp_path, lab_inventory):
+    lab_inventory["nodes"][2] |= {"cpus": 64}
+    lab_inventory["nodes"][2]["settings"] = {"Weight": 7, "CpuSpecList": "60-63", "TmpDisk": 9000}
+    lab_inventory["partitions"]["gpu"]["settings"] = {"OverSubscribe": "YES", "QOS": "campus"}
+    rehearsal = scale_down(check(save(tmp_path, lab_inventory)))
+    small = write_inventory(rehearsal, tmp_path)
+    assert small.by_name["gpu01"].group.settings == {"Weight": "7", "CpuSpecList": "1"}
+    assert small.partitions["gpu"].settings == {"OverSubscribe": "YES"}
+    assert "left out of Slurm's setup: partitions' QOS, nodes' TmpDisk" in rehearsal.stand_ins

@@ -1,0 +1,101 @@
+"""For `status`: could a user submit a job now, and will the jobs that wait ever start?"""
+
+import re
+from collections.abc import Iterator
+
+from testinfra.host import Host
+
+from rackwright.engine.site import Site
+from rackwright.errors import RackwrightError
+from rackwright.model import Cluster, Node
+from rackwright.storage import some
+from rackwright.verify import backend, submitting
+
+# The node, if the problem has one, and the cause.
+Problem = tuple[str | None, str]
+
+# A daemon that systemd had to restart counts as unsteady for this long.
+STEADY_SECONDS = 120
+_DAEMONS = """
+cut -d. -f1 /proc/uptime
+exec systemctl show -p Id,ActiveState,NRestarts,ActiveEnterTimestampMonotonic -- "$@"
+"""
+# What the controller does with each job's script.
+_WRITE = """
+file=$(mktemp "$0/.status.XXXXXX") || exit
+trap 'rm -f "$file"' EXIT
+dd if=/dev/zero of="$file" bs=64k count=16 conv=fsync status=none
+"""
+# Slurm's reasons for a wait that no amount of free nodes would end.
+_STRANDED = {
+    "PartitionTimeLimit": "they ask for more time than their partition allows",
+    "PartitionNodeLimit": "they ask for more nodes than their partition allows",
+    "PartitionConfig": "they ask for more than their partition has",
+    "BadConstraints": "no node has the features that they ask for",
+}
+
+
+def problems(site: Site, controller: Node, shell: Host) -> Iterator[Problem]:
+    """``shell`` is on ``controller``, which is the backup while the head is down."""
+    cluster = site.cluster
+    if controller is not cluster.head:
+        yield cluster.head.name, "it cannot be reached, and the backup controller answers"
+    units = ["munge", "slurmctld", *(["mariadb", "slurmdbd"] if controller is cluster.head else [])]
+    yield from ((controller.name, cause) for cause in _unsteady(shell, units))
+    folder = cluster.inventory.slurm.state_folder
+    written = shell.run("runuser -u slurm -- sh -c %s %s", _WRITE, folder, seconds=30)
+    if not written.succeeded:
+        said = submitting.last_words(written.stderr)
+        yield controller.name, f"no job can be saved in {folder}: {said}"
+    yield from ((None, cause) for cause in _stranded_jobs(shell))
+    for node in _places_to_submit(cluster) or [controller]:
+        if cause := _submission_fails(site, node, shell if node is controller else None):
+            yield node.name, cause
+
+
+def _unsteady(shell: Host, units: list[str]) -> Iterator[str]:
+    done = shell.run("sh -c %s -" + " %s" * len(units), _DAEMONS, *units)
+    if not done.succeeded:
+        yield f"the state of its daemons cannot be read: {submitting.last_words(done.stderr)}"
+        return
+    uptime, _, blocks = done.stdout.partition("\n")
+    for name, block in zip(units, blocks.split("\n\n"), strict=True):
+        unit = dict(re.findall(r"(\w+)=(.*)", block))
+        age = int(uptime) - int(unit["ActiveEnterTimestampMonotonic"]) // 10**6
+        if unit["ActiveState"] not in ("active", "reloading"):
+            yield f"{name} is not running; see `journalctl -u {name}`"
+        elif unit["NRestarts"] != "0" and age < STEADY_SECONDS:
+            yield f"{name} failed, and was restarted {age} s ago; see `journalctl -u {name}`"
+
+
+def _stranded_jobs(shell: Host) -> Iterator[str]:
+    done = shell.run("squeue -ah -t PENDING -o %s", "%i|%u|%r")
+    if not done.succeeded:
+        yield f"the waiting jobs cannot be read: {submitting.last_words(done.stderr)}"
+        return
+    rows = [line.split("|", 2) for line in done.stdout.splitlines()]
+    for reason, why in _STRANDED.items():
+        if jobs := [f"{row[0]} of {row[1]}" for row in rows if row[2:] == [reason]]:
+            yield f"jobs that can never start, because {why}: {some(jobs)}"
+
+
+def _places_to_submit(cluster: Cluster) -> list[Node]:
+    logins = (node for node in cluster.nodes if node.has_role("login"))
+    return [node for node in logins if node.name not in cluster.out_of_service]
+
+
+def _submission_fails(site: Site, node: Node, shell: Host | None) -> str | None:
+    if not site.cluster.partitions:
+        return None
+    try:
+        if shell is None:
+            with site.shell(node) as channel:
+                return _submission_fails(site, node, backend.host_on(channel))
+        partition = submitting.open_partition(site.cluster)
+        # With no user to try, root still proves munge, slurm.conf and the controller.
+        for user in (partition and submitting.users(shell, site.cluster)) or ["root"]:
+            if not (said := submitting.refusal(shell, user, partition)):
+                return None
+        return f"sbatch fails {said}"
+    except RackwrightError as error:
+        return error.cause
