@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests import support
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -14,7 +16,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    # Quick tests first; and one lab at a time, so those that boot their own come last.
+    # Quick tests first, so that a failure shows early.
     items.sort(key=lambda item: [item.get_closest_marker(m) is not None for m in ("slow", "lab")])
     for item in items:
         if item.get_closest_marker("slow") and not config.getoption("--slow"):
@@ -30,3 +32,8 @@ def private_folders(tmp_path_factory):
         patch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
         patch.delenv("RACKWRIGHT_KEY_FILE", raising=False)
         yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    support.COMMAND_SECONDS = 2400 if item.get_closest_marker("slow") else 900

@@ -10,16 +10,21 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted(path.name for path in (ROOT / "inventories").iterdir())
+# How long one command may take, so that a hang costs one test. conftest.py raises it for slow ones.
+COMMAND_SECONDS = 900
 
 
-def run(*argv, status=0, stdin="", **options):
-    """Runs a program, and insists on its exit status unless that is None."""
+def run(*argv, status=0, stdin="", share=1, **options):
+    """Runs a program, and insists on its exit status unless that is None.
+
+    `share` is the part of COMMAND_SECONDS that it gets.
+    """
     done = subprocess.run(
         [str(word) for word in argv],
         input=stdin,
         capture_output=True,
         text=True,
-        timeout=2400,
+        timeout=COMMAND_SECONDS * share,
         **options,
     )
     done.output = done.stdout + done.stderr

@@ -1,14 +1,16 @@
 """`rackwright lab`."""
 
 import subprocess
+import sys
 import tempfile
 from argparse import Namespace
 from pathlib import Path
 
 from rackwright import hostlist
 from rackwright.cli.output import print_json, progress
+from rackwright.errors import RackwrightError
 from rackwright.inventory import load
-from rackwright.lab import ceph, lifecycle, tools
+from rackwright.lab import cache, ceph, lifecycle, snapshots, tools
 from rackwright.lab.scale import scale_down
 from rackwright.lab.vagrant import describe
 
@@ -24,8 +26,23 @@ def prepare(arguments: Namespace) -> int:
 
 def up(arguments: Namespace) -> int:
     bare = hostlist.expand(arguments.bare) if arguments.bare else []
+    if arguments.deployed:
+        return _up_and_deployed(arguments, bare)
     lab = lifecycle.up(load.check(arguments.inventory), arguments.per_group, bare, progress)
     print(f"{hostlist.compress(lab.ports)} up; next: rackwright deploy {arguments.inventory} --lab")
+    return 0
+
+
+def snapshot(arguments: Namespace) -> int:
+    snapshots.save(lifecycle.running(), snapshots.named(arguments.name))
+    print(f"saved; `rackwright lab revert {arguments.name}` returns to it")
+    return 0
+
+
+def revert(arguments: Namespace) -> int:
+    saved = snapshots.named(arguments.name) if arguments.name else snapshots.latest()
+    lab = snapshots.revert(saved or snapshots.named("saved"))
+    print(f"{hostlist.compress(lab.ports)} back as saved")
     return 0
 
 
@@ -43,13 +60,16 @@ def status(arguments: Namespace) -> int:
     ]
     if arguments.json:
         where = {"cluster": lab and lab.cluster, "folder": lab and str(lab.folder)}
-        print_json({"ok": True, **where, "guests": guests})
-    elif lab:
+        print_json({"ok": True, **where, "guests": guests, "snapshots": snapshots.names()})
+        return 0
+    if lab:
         print(f"{lab.cluster}, in {lab.folder}")
         for guest in guests:
             print("  {name:16} {address:14} {state}".format(**guest))
     else:
         print("there is no lab")
+    if names := snapshots.names():
+        print(f"snapshots: {', '.join(names)}")
     return 0
 
 
@@ -78,4 +98,21 @@ def run_ceph(arguments: Namespace) -> int:
 
 def vagrant(arguments: Namespace) -> int:
     print_json(describe(load.check(arguments.inventory), arguments.out))
+    return 0
+
+
+def _up_and_deployed(arguments: Namespace, bare: list[str]) -> int:
+    loaded = load.check(arguments.inventory)
+
+    def deploy() -> None:
+        lifecycle.up(loaded, arguments.per_group, bare, progress)
+        command = ("deploy", str(arguments.inventory), "--lab", "--yes")
+        argv = [sys.executable, "-P", "-m", "rackwright", *command]
+        if subprocess.run(argv, check=False).returncode:
+            raise RackwrightError("the deploy failed", "look around with `rackwright lab ssh`")
+
+    lab = cache.provide(cache.place_of(loaded, arguments.per_group, bare), deploy)
+    # The snapshot may come from a copy of this inventory in another folder.
+    lifecycle.rehearse(loaded, progress)
+    print(f"{hostlist.compress(lab.ports)} up and deployed; `rackwright lab revert` returns here")
     return 0

@@ -187,7 +187,16 @@ def _lab(commands: Any) -> None:
         _inventory(action, nargs="?", default=str(EXAMPLES / "lab"))
     up.add_argument("--per-group", metavar="N", type=_positive, help="guests for each node group")
     up.add_argument("--bare", metavar="HOSTLIST", type=_hostlist, help="boot these as stock Debian")
-    _add(actions, "down", "lab.down", "end the guests and remove all that the lab made")
+    up.add_argument(
+        "--deployed",
+        action="store_true",
+        help="deploy too, or return to a cached snapshot of that; replaces the running lab",
+    )
+    snapshot = _add(actions, "snapshot", "lab.snapshot", "save the running lab, memory and all")
+    snapshot.add_argument("name", metavar="NAME", nargs="?", type=_plain_name, default="saved")
+    revert = _add(actions, "revert", "lab.revert", "return to a snapshot; by default, the latest")
+    revert.add_argument("name", metavar="NAME", nargs="?", type=_plain_name)
+    _add(actions, "down", "lab.down", "end the guests and remove their files; snapshots stay")
     _json(_add(actions, "status", "lab.status", "list the guests"))
     ssh = _add(actions, "ssh", "lab.ssh", "open a root shell in a guest, or run a command there")
     ssh.add_argument("--user", help="act as this user, not as root")
@@ -203,6 +212,12 @@ def _lab(commands: Any) -> None:
     vagrant = _add(actions, "vagrant", "lab.vagrant", "describe the guests for the Vagrantfile")
     _inventory(vagrant)
     vagrant.add_argument("--out", metavar="DIR", type=Path, required=True)
+
+
+def _plain_name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", text):
+        raise argparse.ArgumentTypeError("use up to 64 letters, digits, dots and dashes")
+    return text
 
 
 def _add(commands: Any, name: str, function: str, summary: str) -> argparse.ArgumentParser:

@@ -38,8 +38,18 @@ class Lab:
     guests: list[Guest]
     ports: dict[str, int]
 
+    def home_of(self, name: str) -> Path:
+        return self.folder / "guests" / name
+
+    def has_ended(self, name: str) -> bool:
+        return (self.home_of(name) / EXITED).exists() or not processes.find(self.folder)
+
+    def last_words(self, name: str) -> str:
+        logs = [self.folder / "supervisor.log", *self.home_of(name).glob("*.log")]
+        return "".join(log.read_text(errors="replace", encoding="utf-8")[-1000:] for log in logs)
+
     def state_of(self, name: str) -> str:
-        if (self.folder / "guests" / name / EXITED).exists() or not processes.find(self.folder):
+        if self.has_ended(name):
             return "stopped"
         port = ("127.0.0.1", self.ports[name])
         with contextlib.suppress(OSError), socket.create_connection(port, 20) as connection:
@@ -72,11 +82,11 @@ class Lab:
 
     def set_power(self, name: str, is_on: bool) -> None:
         self._require(name)
-        machine.set_power(self.folder / "guests" / name, is_on)
+        machine.set_power(self.home_of(name), is_on)
 
     def reinstall(self, name: str) -> None:
         self._require(name)
-        machine.reinstall(self.folder / "guests" / name)
+        machine.reinstall(self.home_of(name))
         _wait_for_boot(replace(self, guests=[g for g in self.guests if g.name == name]))
 
     def _require(self, name: str) -> None:
@@ -157,6 +167,25 @@ def write_inventory(rehearsal: Rehearsal, folder: Path) -> Cluster:
     return load(folder)
 
 
+def start(lab: Lab, commands: list[list[str]]) -> Lab:
+    """Runs a QEMU command for each guest, and gives each a new port for SSH."""
+    with contextlib.ExitStack() as stack:
+        launches: list[dict[str, Any]] = []
+        ports = {}
+        for number, (guest, command) in enumerate(zip(lab.guests, commands, strict=True)):
+            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            ports[guest.name] = listener.getsockname()[1]
+            launch = {"tap": f"tap{number}", "listener": listener.fileno(), "command": command}
+            launches.append(asdict(guest) | launch)
+        lab = replace(lab, ports=ports)
+        stored = {key: value for key, value in asdict(lab).items() if key != "folder"}
+        write_atomically(lab.folder / "lab.json", json.dumps(stored))
+        (lab.folder / "ssh_config").write_text(_ssh_config(lab), encoding="utf-8")
+        (lab.folder / "supervisor.json").write_text(json.dumps(launches), encoding="utf-8")
+        processes.start(lab.folder, [launch["listener"] for launch in launches])
+    return lab
+
+
 def down() -> bool:
     """Whether there was anything to remove."""
     folder = places.lab_folder()
@@ -212,25 +241,15 @@ def _boot(rehearsal: Rehearsal, per_group: int | None, bare: list[str], progress
     password_hash = tools.run("openssl", "passwd", "-6", "-stdin", stdin=password).strip()
     public_key = (folder / "key.pub").read_text(encoding="utf-8")
 
-    with contextlib.ExitStack() as stack:
-        launches: list[dict[str, Any]] = []
-        ports = {}
-        for number, guest in enumerate(rehearsal.guests):
-            home = folder / "guests" / guest.name
-            machine.create(home, guest, disks, guest.name in bare, public_key, password_hash)
-            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            ports[guest.name] = listener.getsockname()[1]
-            command = machine.qemu_command(guest, disks, f"tap{number}")
-            launch = {"tap": f"tap{number}", "listener": listener.fileno(), "command": command}
-            launches.append(asdict(guest) | launch)
-        lab = Lab(folder, cluster.name, per_group, rehearsal.guests, ports)
-        stored = {key: value for key, value in asdict(lab).items() if key != "folder"}
-        write_atomically(folder / "lab.json", json.dumps(stored))
-        (folder / "ssh_config").write_text(_ssh_config(lab), encoding="utf-8")
-        (folder / "supervisor.json").write_text(json.dumps(launches), encoding="utf-8")
-        progress(f"booting {', '.join(ports)} with {'KVM' if machine.has_kvm() else 'emulation'}")
-        processes.start(folder, [launch["listener"] for launch in launches])
-    return lab
+    lab = Lab(folder, cluster.name, per_group, rehearsal.guests, {})
+    commands = []
+    for number, guest in enumerate(lab.guests):
+        is_bare = guest.name in bare
+        machine.create(lab.home_of(guest.name), guest, disks, is_bare, public_key, password_hash)
+        commands.append(machine.qemu_command(guest, disks, f"tap{number}"))
+    names = ", ".join(guest.name for guest in lab.guests)
+    progress(f"booting {names} with {'KVM' if machine.has_kvm() else 'emulation'}")
+    return start(lab, commands)
 
 
 def _ssh_config(lab: Lab) -> str:
@@ -252,12 +271,8 @@ def _wait_for_boot(lab: Lab) -> None:
     for guest in lab.guests:
         while (state := lab.state_of(guest.name)) != "up":
             if state == "stopped" or time.monotonic() > deadline:
-                logs = [lab.folder / "supervisor.log", *lab.folder.glob(f"*/{guest.name}/*.log")]
-                said = "".join(
-                    log.read_text(errors="replace", encoding="utf-8")[-1000:] for log in logs
-                )
                 raise RackwrightError(
-                    f"the guest {guest.name} did not boot:\n{said}",
+                    f"the guest {guest.name} did not boot:\n{lab.last_words(guest.name)}",
                     f"check free memory and disk; to rebuild images, delete {places.image_cache()}",
                 )
             time.sleep(1)

@@ -5,18 +5,16 @@ import io
 import json
 import os
 import re
-import socket
 import tarfile
 import uuid
 from pathlib import Path
 
-from rackwright.lab import places, tools
+from rackwright.lab import monitor, places, tools
 from rackwright.lab.image import Image
 from rackwright.lab.scale import Guest
 from rackwright.model.catalogue import CATALOGUE
 from rackwright.model.units import parse_size
 
-MONITOR = "monitor"
 _RUNTIME = '#!/bin/sh\nexec runc "$@"\n'
 _YIELDS = "[Slice]\nCPUWeight=30\n"
 _KERNEL_OPTIONS = "console=ttyS0 quiet net.ifnames=0 panic=10"
@@ -108,7 +106,7 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
         *("-smp", f"{guest.cpus},sockets=1,cores={guest.cpus}"),
         *("-kernel", str(image.kernel), "-initrd", str(image.initramfs), "-append", options),
         *("-serial", "file:console.log"),
-        *("-qmp", f"unix:{MONITOR},server=on,wait=off"),
+        *("-qmp", f"unix:{monitor.SOCKET},server=on,wait=off"),
         *("-drive", f"id=root,if=none,file={places.DISK},cache=unsafe"),
         *("-drive", "id=identity,if=none,file=identity.tar,format=raw"),
         # The system disk comes first, which makes it /dev/vda.
@@ -121,29 +119,20 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
 
 def set_power(folder: Path, is_on: bool) -> None:
     """Off halts the machine with no shutdown and resets it, so that on is a fresh boot."""
-    _tell_qemu(folder, ["cont"] if is_on else ["stop", "system_reset"])
+    for command in ["cont"] if is_on else ["stop", "system_reset"]:
+        monitor.ask(folder, command)
 
 
 def reinstall(folder: Path) -> None:
     """Loses the system disk, and boots a new one. The other disks and the host key stay."""
     facts = tools.run("qemu-img", "info", "-U", "--output=json", folder / places.DISK)
     _overlay(Path(json.loads(facts)["backing-filename"]), folder / places.NEXT_DISK)
-    with contextlib.suppress(StopIteration, ConnectionError):
-        _tell_qemu(folder, ["quit"])
+    with contextlib.suppress(ConnectionError):
+        monitor.ask(folder, "quit")
 
 
 def _overlay(base: Path, disk: Path) -> None:
     tools.run("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", base, disk)
-
-
-def _tell_qemu(folder: Path, commands: list[str]) -> None:
-    with socket.socket(socket.AF_UNIX) as monitor:
-        with contextlib.chdir(folder):  # a socket's whole path could be too long
-            monitor.connect(MONITOR)
-        replies = (json.loads(line) for line in monitor.makefile())
-        for command in ("qmp_capabilities", *commands):
-            monitor.sendall(json.dumps({"execute": command}).encode())
-            next(reply for reply in replies if reply.keys() & {"return", "error"})
 
 
 def _extra_disks(guest: Guest) -> list[str]:

@@ -7,6 +7,8 @@ from pathlib import Path
 SUBNET = "192.0.2"
 # In a guest's folder. When QEMU ends and the second is there, the guest boots again from that.
 DISK, NEXT_DISK = "disk.qcow2", "next.qcow2"
+# Also there, while a snapshot is loaded: the memory that the guest starts with.
+MEMORY = "memory"
 HOST_ADDRESS = f"{SUBNET}.254"
 STORAGE_SUBNET = "198.51.100"
 CEPH_MONITORS = tuple(f"{SUBNET}.{number}" for number in (251, 252, 253))
@@ -18,6 +20,14 @@ GUEST_FILES = Path(__file__).with_name("guest")
 def lab_folder() -> Path:
     """Everything that belongs to the running lab. There is one lab at a time."""
     return _user_folder("XDG_STATE_HOME", ".local/state") / "lab"
+
+
+def named_snapshots() -> Path:
+    return lab_folder().with_name("snapshots")
+
+
+def cached_snapshots() -> Path:
+    return image_cache().with_name("snapshots")
 
 
 def image_cache() -> Path:

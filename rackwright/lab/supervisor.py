@@ -18,9 +18,11 @@ from typing import NoReturn
 
 from rackwright.lab import clock
 from rackwright.lab.oci import MANIFEST
-from rackwright.lab.places import DISK, HOST_ADDRESS, NEXT_DISK
+from rackwright.lab.places import DISK, HOST_ADDRESS, MEMORY, NEXT_DISK
 
 EXITED = "exited"
+# Always the same, because a guest that comes back from a snapshot remembers it.
+_HOST_MAC = "52:54:00:00:00:fe"
 
 
 class _Files(SimpleHTTPRequestHandler):
@@ -31,7 +33,7 @@ class _Files(SimpleHTTPRequestHandler):
 
 def main(folder: Path) -> NoReturn:
     guests = json.loads((folder / "supervisor.json").read_text(encoding="utf-8"))
-    network = ["link set lo up", "link add lab type bridge", "link set lab up"]
+    network = ["link set lo up", f"link add lab address {_HOST_MAC} type bridge", "link set lab up"]
     network += [f"address add {HOST_ADDRESS}/24 dev lab"]
     for guest in guests:
         network += [f"tuntap add {guest['tap']} mode tap", f"link set {guest['tap']} master lab up"]
@@ -44,17 +46,19 @@ def main(folder: Path) -> NoReturn:
     for guest in guests:
         listener = socket.socket(fileno=guest["listener"])
         threading.Thread(target=_relay, args=(listener, guest["address"])).start()
-        qemu = subprocess.Popen(guest["command"], cwd=folder / "guests" / guest["name"])
-        running[qemu.pid] = folder / "guests" / guest["name"], qemu
+        home = folder / "guests" / guest["name"]
+        saved = ["-S", "-incoming", f"exec:cat {MEMORY}"] if (home / MEMORY).exists() else []
+        qemu = subprocess.Popen([*guest["command"], *saved], cwd=home)
+        running[qemu.pid] = home, guest["command"], qemu
     while running:
         pid, _ = os.wait()
         if pid not in running:
             continue
-        home, qemu = running.pop(pid)
+        home, command, qemu = running.pop(pid)
         if (home / NEXT_DISK).exists():
             (home / NEXT_DISK).replace(home / DISK)
-            qemu = subprocess.Popen(qemu.args, cwd=home)
-            running[qemu.pid] = home, qemu
+            qemu = subprocess.Popen(command, cwd=home)
+            running[qemu.pid] = home, command, qemu
         else:
             (home / EXITED).touch()
     os._exit(0)

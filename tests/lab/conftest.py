@@ -1,30 +1,33 @@
-import copy
+import json
 
 import pytest
 
+from rackwright.inventory.load import check
+from rackwright.lab import cache
 from tests.lab.driver import LabDriver, molecule
 from tests.support import example, rackwright, save
 
 
-@pytest.fixture(scope="session")
-def shared_lab(tmp_path_factory):
-    """Booted and deployed once, by the Molecule scenario. gpu02 starts as stock Debian."""
+@pytest.fixture
+def lab(tmp_path_factory):
+    """The `lab` example, just as its first deploy left it, whatever other tests did since.
+
+    The Molecule scenario boots and deploys it once, with gpu02 as stock Debian.
+    """
     site = save(tmp_path_factory.mktemp("site"), example()).parent
-    try:
+
+    def build():
         molecule("create", site, RACKWRIGHT_BARE="gpu02")
         driver = LabDriver(site)
-        driver.as_found = {node: driver.as_it_came(node) for node in ("gpu01", "gpu02")}
+        found = {node: driver.as_it_came(node) for node in ("gpu01", "gpu02")}
+        save(driver.folder, json.dumps(found), "as-found.json")
+        driver.hang_up(*found)
         molecule("converge", site)
+
+    try:
+        cache.provide(cache.place_of(check(site), None, ["gpu02"], recipe="molecule"), build)
+        driver = LabDriver(site)
+        driver.as_found = json.loads((driver.folder / "as-found.json").read_text())
         yield driver
     finally:
         rackwright("lab", "down")
-
-
-@pytest.fixture
-def lab(shared_lab):
-    """The shared lab. If a test changes the inventory, the original is deployed again after it."""
-    original = copy.deepcopy(shared_lab.inventory)
-    yield shared_lab
-    if shared_lab.inventory != original:
-        shared_lab.inventory = original
-        shared_lab.deploy("--lock-users", "9")

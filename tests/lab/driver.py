@@ -29,6 +29,8 @@ class LabDriver:
         self.site = site
         self.folder = Path(rackwright_json("lab", "status")["folder"])
         self.inventory = yaml.safe_load((site / "cluster.yaml").read_text())
+        logins = (group for group in self.inventory["nodes"] if "login" in group.get("roles", ()))
+        self.login = next(logins, self.inventory["nodes"][0])["names"]
 
     def save(self):
         save(self.site, self.inventory)
@@ -49,7 +51,16 @@ class LabDriver:
     def ssh(self, node, command, *options, status=0):
         # Without these, a connection to a guest that has just crashed would wait for ever.
         options += ("-o", "ServerAliveInterval=20", "-o", "ConnectTimeout=120")
-        return run("ssh", *options, "-F", self.folder / "ssh_config", node, command, status=status)
+        return run(
+            "ssh",
+            *options,
+            "-F",
+            self.folder / "ssh_config",
+            node,
+            command,
+            status=status,
+            share=0.3,
+        )
 
     def root(self, node, command, status=0):
         # One connection for each node: a login takes seconds under emulation.
@@ -62,16 +73,17 @@ class LabDriver:
         for node in nodes:
             run("ssh", "-F", os.devnull, "-S", self.folder / node, "-O", "exit", node, status=None)
 
+    def boot_id(self, node):
+        """Empty while the machine is down."""
+        command = "cat /proc/sys/kernel/random/boot_id"
+        return self.ssh(node, command, "-l", "root", status=None).stdout
+
     def crash(self, node):
         """Resets the machine, with no shutdown, and waits until it is back."""
-
-        def boot_id():
-            return self.ssh(node, "cat /proc/sys/kernel/random/boot_id", status=None).stdout
-
-        first_boot = boot_id()
+        first_boot = self.boot_id(node)
         self.root(node, "sync; systemd-run --on-active=1 systemctl reboot --force --force")
         self.hang_up(node)
-        eventually("the reboot", lambda: boot_id() not in ("", first_boot), 400)
+        eventually("the reboot", lambda: self.boot_id(node) not in ("", first_boot), 400)
 
     def as_it_came(self, node):
         """What a first deploy would meet on a guest."""
@@ -87,19 +99,26 @@ class LabDriver:
     def drain_reason(self, node):
         return self.root("head", f"sinfo -hN -n {node} -o %E").stdout.strip()
 
-    def user(self, name, command, node="login", status=0):
-        return self.root(node, f"runuser -l {name} -c {shlex.quote(command)}", status=status)
+    def user(self, name, command, node=None, status=0):
+        return self.root(node or self.login, f"runuser -l {name} -c {shlex.quote(command)}", status)
 
-    def start_job(self, name, options, script="sleep 1500", node="login"):
-        submit = f"sbatch --parsable {options} --wrap {shlex.quote(script)}"
-        job = self.user(name, submit, node).stdout.strip()
-        eventually(f"job {job} to start", lambda: self.job_state(job, node) == "RUNNING")
+    def submit(self, name, options, script="sleep 1500", node=None):
+        sbatch = f"sbatch --parsable {options} --wrap {shlex.quote(script)}"
+        return self.user(name, sbatch, node).stdout.strip()
+
+    def start_job(self, name, options, script="sleep 1500", node=None):
+        job = self.submit(name, options, script, node)
+        self.wait_for(job, "RUNNING", node)
         return job
 
-    def job_state(self, job, node="login"):
-        return self.root(node, f"squeue -h -t all -j {job} -o %T").stdout.strip()
+    def job_state(self, job, node=None):
+        return self.root(node or self.login, f"squeue -h -t all -j {job} -o %T").stdout.strip()
 
-    def cancel(self, *jobs, node="login"):
+    def wait_for(self, job, state, node=None, seconds=300):
+        eventually(f"job {job} to be {state}", lambda: self.job_state(job, node) == state, seconds)
+
+    def cancel(self, *jobs, node=None):
+        node = node or self.login
         self.root(node, f"scancel {' '.join(jobs)}")
         eventually("an empty queue", lambda: not self.root(node, "squeue -h").stdout)
 
@@ -119,11 +138,21 @@ def running(lab, until, command, *flags):
 
 
 def own_lab(folder, inventory, *flags):
-    """For the fixture of a slow scenario."""
+    """For the fixture of a scenario that starts before the first deploy."""
     rackwright("lab", "down")
     save(folder, inventory)
     try:
         rackwright("lab", "up", folder, *flags)
+        yield LabDriver(folder)
+    finally:
+        rackwright("lab", "down")
+
+
+def deployed_lab(folder, inventory, *flags):
+    """For the fixture of each test: a fresh return to the snapshot of this inventory's deploy."""
+    save(folder, inventory)
+    try:
+        rackwright("lab", "up", folder, "--deployed", *flags, share=2)
         yield LabDriver(folder)
     finally:
         rackwright("lab", "down")

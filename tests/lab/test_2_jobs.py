@@ -27,7 +27,6 @@ def test_two_one_gpu_jobs_share_a_node_and_cannot_open_each_others_gpu(lab):
         eventually("output", lambda read=read: "looked" in lab.root("head", read, None).stdout)
         seen.append(lab.root("head", read).stdout)
     assert [lab.job_state(job) for job in jobs.values()] == ["RUNNING", "RUNNING"]
-    lab.cancel(*jobs.values())
     assert sorted(map(opened, seen)) == [["/dev/nvidia0"], ["/dev/nvidia1"]]
     assert all(output.count("Operation not permitted") == 1 for output in seen)
 

@@ -86,7 +86,6 @@ def test_a_killed_deploy_completes_with_its_restarts(lab):
     assert summaries(report, "gpu01") == ["restart slurmd"]
     assert time_limit() == "2-00:00:00"
     assert lab.job_state(job) == "RUNNING"
-    lab.cancel(job)
 
 
 def test_a_change_that_would_end_a_job_is_refused(lab):
@@ -100,7 +99,6 @@ def test_a_change_that_would_end_a_job_is_refused(lab):
     assert "changing the CPUs or GPUs of gpu01" in hosts["head"]["blockers"][0]["cause"]
     assert not any(host["changes"] for host in hosts.values())
     assert lab.job_state(job) == "RUNNING"
-    lab.cancel(job)
 
 
 def test_a_node_joins_a_live_cluster(lab):
@@ -117,7 +115,6 @@ def test_a_node_joins_a_live_cluster(lab):
     lab.deploy()
     assert lab.user("ada", "srun -w gpu02 hostname").stdout == "gpu02\n"
     assert lab.job_state(job) == "RUNNING"
-    lab.cancel(job)
 
 
 def test_limit_writes_files_that_describe_the_whole_cluster(lab):

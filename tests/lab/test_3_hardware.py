@@ -29,11 +29,8 @@ ln -s /run/libnvidia-ml.so.525.60.13 /usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1
 
 def test_discover_reads_nodes_with_and_without_a_driver(lab):
     lab.root("gpu02", WITHOUT_A_DRIVER)
-    try:
-        printed = rackwright("discover", "gpu[01-02]", "--inventory", lab.folder).stdout
-        blocked = lab.deploy("--limit", "gpu02", status=1)["hosts"]["gpu02"]["blockers"]
-    finally:
-        lab.root("gpu02", "rm /etc/lab/gpu-fault; umount /sys/bus/pci/devices")
+    printed = rackwright("discover", "gpu[01-02]", "--inventory", lab.folder).stdout
+    blocked = lab.deploy("--limit", "gpu02", status=1)["hosts"]["gpu02"]["blockers"]
     first, second = yaml.safe_load(printed)["nodes"]
     expected = lab.inventory["nodes"][2]
     assert [first[key] for key in ("cpus", "gpus")] == [expected[key] for key in ("cpus", "gpus")]
@@ -53,16 +50,13 @@ def test_discover_needs_no_inventory(lab, tmp_path):
 
 
 def test_a_reboot_happens_only_when_asked_and_after_the_last_job(lab):
-    def boot_id():
-        return lab.root("gpu02", "cat /proc/sys/kernel/random/boot_id").stdout
-
     def state():
         # Asked about one node alone, the controller answers with an old count of busy CPUs.
         rows = lab.root("login", "sinfo -hN -o '%N %T'").stdout.splitlines()
         return dict(row.split() for row in rows)["gpu02"]
 
     job = lab.start_job("ada", "-w gpu02", "until [ -e finish ]; do sleep 2; done")
-    first_boot = boot_id()
+    first_boot = lab.boot_id("gpu02")
     lab.root("gpu02", UPDATED_LIBRARIES)
     reason = "the loaded driver is 520.61.05, but its libraries are 525.60.13"
     assert reason in rackwright("verify", lab.site, "--lab", "--limit", "gpu02", status=1).stdout
@@ -74,10 +68,11 @@ def test_a_reboot_happens_only_when_asked_and_after_the_last_job(lab):
         ["rackwright", *argv, "--reboot"], stderr=subprocess.PIPE, text=True
     ) as deploy:
         assert any(f"waiting for job {job}" in line for line in deploy.stderr)
-        assert (state(), boot_id(), lab.job_state(job)) == ("draining", first_boot, "RUNNING")
+        assert (state(), lab.job_state(job)) == ("draining", "RUNNING")
+        assert lab.boot_id("gpu02") == first_boot
         lab.hang_up("gpu02")
         lab.root("head", "touch /home/ada/finish")
         assert deploy.wait(900) == 0
-    assert boot_id() != first_boot
+    assert lab.boot_id("gpu02") not in ("", first_boot)
     assert lab.root("login", f"sacct -nPX -j {job} -o State").stdout == "COMPLETED\n"
     eventually("gpu02 to be idle", lambda: state() == "idle")

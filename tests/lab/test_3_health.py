@@ -8,14 +8,12 @@ pytestmark = pytest.mark.lab
 
 
 def test_a_node_that_loses_a_gpu_drains_and_returns(lab):
-    lab.root("gpu02", "rm -f /var/lib/rackwright-health/relapses; touch /etc/lab/lost-1")
-    try:
-        lab.root("gpu02", "node-health --watch gpu02")
-        cause = "rackwright health: GPU 0000:02:00.0 is lost; 1 of 2 are left"
-        assert lab.drain_reason("gpu02") == cause
-        assert cause in rackwright("status", lab.site, "--lab", status=1).stdout
-    finally:
-        lab.root("gpu02", "rm /etc/lab/lost-1")
+    lab.root("gpu02", "touch /etc/lab/lost-1")
+    lab.root("gpu02", "node-health --watch gpu02")
+    cause = "rackwright health: GPU 0000:02:00.0 is lost; 1 of 2 are left"
+    assert lab.drain_reason("gpu02") == cause
+    assert cause in rackwright("status", lab.site, "--lab", status=1).stdout
+    lab.root("gpu02", "rm /etc/lab/lost-1")
     eventually("the return", lambda: lab.drain_reason("gpu02") == "none")
 
 
@@ -33,7 +31,6 @@ def test_the_epilog_clears_the_jobs_gpu_and_no_other(lab):
     eventually("the epilog", lambda: lab.job_state(ending) == "CANCELLED")
     states = lab.root("gpu01", "systemctl is-active left next-card next-user").stdout.split()
     assert (states, lab.job_state(other)) == (["inactive", "active", "active"], "RUNNING")
-    lab.root("gpu01", "systemctl stop next-card next-user")
     lab.cancel(other)
     (vision,) = (row for row in lab.command("usage")["groups"] if row["name"] == "vision")
     assert vision["jobs"] >= 2 and vision["gpu_hours"] > 0

@@ -40,14 +40,12 @@ def test_every_slurm_log_has_one_rule_and_a_running_timer(lab):
     assert rotated() == 1
     # SchedMD's and OpenHPC's packages bring no rule.
     lab.root("gpu02", "mv /etc/logrotate.d/slurmd /root/")
-    try:
-        lab.deploy("--limit", "gpu02")
-        assert rotated() == 1
-        daemon = lab.root("gpu02", "pgrep -x slurmd").stdout.strip()
-        lab.root("gpu02", "logrotate --force /etc/logrotate.d/rackwright-slurm")
-        writes_anew = f"ls -l /proc/{daemon}/fd | grep 'slurmd.log$' && ls /var/log/slurm/*.log.1"
-        eventually("a new log", lambda: lab.root("gpu02", writes_anew, None).returncode == 0, 60)
-    finally:
-        lab.root("gpu02", "mv /root/slurmd /etc/logrotate.d/")
-        lab.deploy("--limit", "gpu02")
+    lab.deploy("--limit", "gpu02")
+    assert rotated() == 1
+    daemon = lab.root("gpu02", "pgrep -x slurmd").stdout.strip()
+    lab.root("gpu02", "logrotate --force /etc/logrotate.d/rackwright-slurm")
+    writes_anew = f"ls -l /proc/{daemon}/fd | grep 'slurmd.log$' && ls /var/log/slurm/*.log.1"
+    eventually("a new log", lambda: lab.root("gpu02", writes_anew, None).returncode == 0, 60)
+    lab.root("gpu02", "mv /root/slurmd /etc/logrotate.d/")
+    lab.deploy("--limit", "gpu02")
     assert rotated() == 1

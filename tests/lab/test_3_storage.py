@@ -65,18 +65,14 @@ def test_a_job_that_finds_a_fault_goes_elsewhere_and_an_admins_drain_stays(lab):
     # The service too: a run that is under way would find the fault before the job does.
     lab.root("gpu01", "systemctl stop rackwright-health.timer rackwright-health.service")
     lab.root("gpu01", f"echo 'echo fan; false' >{step}; chmod +x {step}")
-    try:
-        job = lab.user("ada", "sbatch --parsable -w gpu01 --wrap hostname").stdout.strip()
-        eventually("the drain", lambda: lab.drain_reason("gpu01") == "rackwright health: fan")
-        eventually("the requeue", lambda: lab.job_state(job) == "PENDING")
-        lab.root("head", f"scontrol update JobId={job} ReqNodeList= StartTime=now")
-        eventually("the job", lambda: lab.job_state(job) == "COMPLETED")
-        assert lab.user("ada", f"cat slurm-{job}.out").stdout == "gpu02\n"
-        lab.root("head", "scontrol update NodeName=gpu01 State=DRAIN Reason=mine")
-        watch()
-        lab.root("gpu01", f"rm {step}; echo 0 >/var/lib/rackwright-health/drained")
-        watch()
-        assert lab.drain_reason("gpu01") == "mine"
-    finally:
-        lab.root("gpu01", f"rm -f {step}; systemctl start rackwright-health.timer")
-        lab.root("head", "scontrol update NodeName=gpu01 State=RESUME", status=None)
+    job = lab.user("ada", "sbatch --parsable -w gpu01 --wrap hostname").stdout.strip()
+    eventually("the drain", lambda: lab.drain_reason("gpu01") == "rackwright health: fan")
+    eventually("the requeue", lambda: lab.job_state(job) == "PENDING")
+    lab.root("head", f"scontrol update JobId={job} ReqNodeList= StartTime=now")
+    eventually("the job", lambda: lab.job_state(job) == "COMPLETED")
+    assert lab.user("ada", f"cat slurm-{job}.out").stdout == "gpu02\n"
+    lab.root("head", "scontrol update NodeName=gpu01 State=DRAIN Reason=mine")
+    watch()
+    lab.root("gpu01", f"rm {step}; echo 0 >/var/lib/rackwright-health/drained")
+    watch()
+    assert lab.drain_reason("gpu01") == "mine"

@@ -19,11 +19,8 @@ def causes(report, host):
 def test_an_unreachable_node_is_named_and_the_others_finish(lab):
     lab.root("gpu02", "systemctl stop ssh")
     lab.root("login", "chmod 600 /etc/hostname")
-    try:
-        done = rackwright("deploy", lab.site, "--lab", "--yes", status=1)
-        checked = lab.command("verify", "--limit", "gpu02", status=1)
-    finally:
-        lab.root("gpu02", "systemctl start ssh")
+    done = rackwright("deploy", lab.site, "--lab", "--yes", status=1)
+    checked = lab.command("verify", "--limit", "gpu02", status=1)
     assert "gpu02       unreachable" in done.stdout
     assert lab.root("login", "stat -c %a /etc/hostname").stdout == "644\n"
     assert (checked["passed"], checked["failed"]) == (0, 1)
@@ -39,8 +36,6 @@ def test_every_hosts_blockers_are_reported_and_nothing_changes(lab):
     lab.root("login", "touch /opt/results")
     lab.root("gpu01", "useradd --uid 2050 squatter")
     report = rackwright_json("deploy", lab.variant(edit), "--yes", status=1)
-    lab.root("login", "rm /opt/results")
-    lab.root("gpu01", "userdel squatter")
 
     assert "mounting /opt would hide what is in it: 'results'" in causes(report, "login")
     assert "uid 2050, meant for lin, belongs to user squatter" in causes(report, "gpu01")
@@ -100,20 +95,18 @@ def test_a_node_crashes_boots_without_storage_and_recovers_by_itself(lab):
     lab.root("gpu01", "sed -i /make-gpus/d /usr/local/sbin/lab-guest; sync")
     lab.user("grace", "echo before >through-the-outage", "gpu02")
     lab.root("head", "systemctl stop nfs-server")
-    try:
-        lab.root("gpu02", "systemd-run --uid grace sh -c 'echo during >>~/through-the-outage'")
-        lab.crash("gpu01")
-        # login still has the dead mount.
-        assert lab.ssh("login", "pwd").stdout == "/var/home/installer\n"
-        assert statuses(lab.command("plan", "--limit", "login")) == {"login": "unchanged"}
-        restarts = "systemctl show --value -p NRestarts slurmd"
-        eventually("slurmd to try", lambda: int(lab.root("gpu01", restarts).stdout))
-        lab.root("gpu01", "! grep ' /home ' /proc/mounts && ! pgrep -x slurmd")
-        assert "not permitted" in lab.root("gpu01", "mkdir /home/stray", status=1).stderr
-        assert lab.root("gpu01", left).stdout == ""
-        eventually("the drain", lambda: "/home does not answer" in lab.drain_reason("gpu02"))
-    finally:
-        lab.root("head", "systemctl start nfs-server")
+    lab.root("gpu02", "systemd-run --uid grace sh -c 'echo during >>~/through-the-outage'")
+    lab.crash("gpu01")
+    # login still has the dead mount.
+    assert lab.ssh("login", "pwd").stdout == "/var/home/installer\n"
+    assert statuses(lab.command("plan", "--limit", "login")) == {"login": "unchanged"}
+    restarts = "systemctl show --value -p NRestarts slurmd"
+    eventually("slurmd to try", lambda: int(lab.root("gpu01", restarts).stdout))
+    lab.root("gpu01", "! grep ' /home ' /proc/mounts && ! pgrep -x slurmd")
+    assert "not permitted" in lab.root("gpu01", "mkdir /home/stray", status=1).stderr
+    assert lab.root("gpu01", left).stdout == ""
+    eventually("the drain", lambda: "/home does not answer" in lab.drain_reason("gpu02"))
+    lab.root("head", "systemctl start nfs-server")
     # After a short outage, Slurm may not have noticed yet that this node was gone.
     is_up = "systemctl is-active slurmd"
     eventually("slurmd", lambda: lab.root("gpu01", is_up, None).stdout == "active\n", 400)
@@ -160,31 +153,27 @@ def test_a_bad_configuration_never_replaces_the_good_one(lab):
 def test_two_admins_cannot_deploy_at_once(lab):
     lab.root("gpu01", "chmod 600 /etc/hostname")
     lab.root("gpu01", "systemd-run --collect --unit slow flock /var/lib/rackwright sleep 600")
-    try:
-        with running(lab, "reading", "deploy", "--limit", "gpu01"):
-            held = "lslocks --notruncate | grep -q rackwright-deploy"
-            eventually("the lock", lambda: not lab.root("head", held, None).returncode)
-            refusal = lab.deploy("--limit", "login", status=1)["error"]["cause"]
-    finally:
-        lab.root("gpu01", "systemctl stop slow")
+    with running(lab, "reading", "deploy", "--limit", "gpu01"):
+        held = "lslocks --notruncate | grep -q rackwright-deploy"
+        eventually("the lock", lambda: not lab.root("head", held, None).returncode)
+        refusal = lab.deploy("--limit", "login", status=1)["error"]["cause"]
+    lab.root("gpu01", "systemctl stop slow")
     assert "another admin is changing the cluster: root@" in refusal
     assert statuses(lab.deploy("--limit", "gpu01")) == {"gpu01": "changed"}
 
 
 def test_a_node_out_of_service_fails_no_deploy(lab):
     lab.root("gpu02", "systemctl stop ssh")
-    try:
-        lab.command("drain", "gpu02", "--reason", "new fan; $(reboot)")
-        assert lab.drain_reason("gpu02") == "rackwright drain: new fan; $(reboot)"
-        assert statuses(lab.deploy())["gpu02"] == "out-of-service"
-        assert lab.command("resume", "gpu[01-02]")["nodes"] == ["gpu02"]
-        assert statuses(lab.deploy(status=1))["gpu02"] == "unreachable"
-        lab.inventory["out_of_service"] = {"gpu02": "no power supply"}
-        assert summaries(lab.deploy(), "head") == ["take gpu02 out of service"]
-        assert lab.command("plan", "--check")["changes"] == 0
-        assert lab.command("verify", "--limit", "gpu[01-02]")["failed"] == 0
-    finally:
-        lab.root("gpu02", "systemctl start ssh")
+    lab.command("drain", "gpu02", "--reason", "new fan; $(reboot)")
+    assert lab.drain_reason("gpu02") == "rackwright drain: new fan; $(reboot)"
+    assert statuses(lab.deploy())["gpu02"] == "out-of-service"
+    assert lab.command("resume", "gpu[01-02]")["nodes"] == ["gpu02"]
+    assert statuses(lab.deploy(status=1))["gpu02"] == "unreachable"
+    lab.inventory["out_of_service"] = {"gpu02": "no power supply"}
+    assert summaries(lab.deploy(), "head") == ["take gpu02 out of service"]
+    assert lab.command("plan", "--check")["changes"] == 0
+    assert lab.command("verify", "--limit", "gpu[01-02]")["failed"] == 0
+    lab.root("gpu02", "systemctl start ssh")
     del lab.inventory["out_of_service"]
     lab.deploy()
     assert lab.drain_reason("gpu02") == "none"

@@ -111,13 +111,11 @@ def test_a_powered_off_node_is_one_message_and_its_return_another(lab):
     before = len(heard(lab))
     lab.hang_up("gpu02")
     rackwright("lab", "power", "off", "gpu02")
-    try:
-        eventually("Slurm to notice", lambda: lab.drain_reason("gpu02") == "Not responding", 600)
-        time.sleep(100)  # long enough for a second alert
-        (alarm,) = heard(lab)[before:]
-        assert "gpu02 does not answer" in alarm
-    finally:
-        rackwright("lab", "power", "on", "gpu02")
+    eventually("Slurm to notice", lambda: lab.drain_reason("gpu02") == "Not responding", 600)
+    time.sleep(100)  # long enough for a second alert
+    (alarm,) = heard(lab)[before:]
+    assert "gpu02 does not answer" in alarm
+    rackwright("lab", "power", "on", "gpu02")
     eventually("the resume", lambda: lab.drain_reason("gpu02") == "none", 400)
     eventually("the second message", lambda: heard(lab)[before + 1 :], 400)
     assert lab.user("ada", "srun -w gpu02 --gres=gpu:1 hostname", "head").stdout == "gpu02\n"

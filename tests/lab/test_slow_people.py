@@ -306,18 +306,16 @@ def test_people_leave_expire_and_return(lab):
     whole = roster.read_text()
     header, ada, *_ = whole.splitlines()
     lab.user("lin", "srun true")
-    try:
-        roster.write_text(f"{header}\n{ada}\n")
-        (blocker,) = lab.deploy("--limit", "login", status=1)["hosts"]["login"]["blockers"]
-        assert "--lock-users 2" in blocker["fix"]
-        roster.write_text(f"{header};Expires\n{ada};31.01.2020\n")
-        lab.deploy("--limit", "login", "--lock-users", "3")
-        for user in ("ada", "grace"):
-            ssh(lab, user, "lab", "true", status=255)
-        assert "limit" in lab.root("login", "sudo -u lin sbatch --wrap true", status=1).stderr
-        assert "vision" in lab.root("login", "sacct -nX -u lin -S 2020-01-01 -o Account").stdout
-    finally:
-        roster.write_text(whole)
+    roster.write_text(f"{header}\n{ada}\n")
+    (blocker,) = lab.deploy("--limit", "login", status=1)["hosts"]["login"]["blockers"]
+    assert "--lock-users 2" in blocker["fix"]
+    roster.write_text(f"{header};Expires\n{ada};31.01.2020\n")
+    lab.deploy("--limit", "login", "--lock-users", "3")
+    for user in ("ada", "grace"):
+        ssh(lab, user, "lab", "true", status=255)
+    assert "limit" in lab.root("login", "sudo -u lin sbatch --wrap true", status=1).stderr
+    assert "vision" in lab.root("login", "sacct -nX -u lin -S 2020-01-01 -o Account").stdout
+    roster.write_text(whole)
     lab.deploy("--limit", "login")
     ssh(lab, "ada", "lab", "test -e batch.sh")
     lab.user("lin", "srun true")

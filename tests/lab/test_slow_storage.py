@@ -118,16 +118,14 @@ def test_ceph_stops_and_starts_and_nothing_is_lost(lab):
     writer = lab.start_job("ada", "", script)
     waiting = lab.user("ada", "sbatch --parsable --hold --wrap 'cp note copy'").stdout.strip()
     rackwright("lab", "ceph", "stop")
-    try:
-        eventually("the drain", lambda: "does not answer" in lab.drain_reason("gpu01"))
-        lab.root("head", f"scontrol release {waiting}")
-        assert statuses(lab.command("plan"))["gpu01"] == "unchanged"
-        assert "does not answer" in lab.deploy(status=1)["hosts"]["head"]["error"]
-        checks = lab.command("verify", "--limit", "login", status=1)["checks"]
-        assert any("/data does not answer" in check["message"] for check in checks)
-        assert lab.job_state(waiting, "head") == "PENDING"
-    finally:
-        rackwright("lab", "ceph", "start")
+    eventually("the drain", lambda: "does not answer" in lab.drain_reason("gpu01"))
+    lab.root("head", f"scontrol release {waiting}")
+    assert statuses(lab.command("plan"))["gpu01"] == "unchanged"
+    assert "does not answer" in lab.deploy(status=1)["hosts"]["head"]["error"]
+    checks = lab.command("verify", "--limit", "login", status=1)["checks"]
+    assert any("/data does not answer" in check["message"] for check in checks)
+    assert lab.job_state(waiting, "head") == "PENDING"
+    rackwright("lab", "ceph", "start")
     for job in (writer, waiting):
         eventually("the jobs", lambda job=job: lab.job_state(job, "head") == "COMPLETED", 600)
     assert lab.drain_reason("gpu01") == "none"

@@ -5,6 +5,9 @@ cd /mnt
 export CEPH_CONF=/mnt/ceph.conf HOME=/mnt
 
 start() {
+    for monitor in $(sed -n 's/^mon_host = //p' ceph.conf); do
+        ip address replace "$monitor/24" dev lab
+    done
     for data in "$@"; do
         daemon=${data#data/}
         [ ! -d "$data" ] || [ -e "run/$daemon.pid" ] ||
@@ -58,7 +61,6 @@ END
         --cap mon 'allow *' --cap mgr 'allow *' --cap osd 'allow *' --cap mds 'allow *'
     monmaptool --create --fsid "$fsid" monmap
     for address; do
-        ip address replace "$address/24" dev lab
         monmaptool --addv "m${address##*.}" "[v2:$address:3300,v1:$address:6789]" monmap
     done
     for address; do ceph-mon --mkfs --id "m${address##*.}" --monmap monmap --keyring keyring; done
