@@ -48,6 +48,7 @@ containers:                     # srun --container-image ~/x.sqsh /script
 
 access:
   job_logins_only: true
+  firewall: {}                  # other machines reach only sshd
 
 guide:
   help: Ask in the Matrix room `#aurora:example.org`.

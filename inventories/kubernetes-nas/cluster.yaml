@@ -51,6 +51,8 @@ monitoring:
 
 access:
   file_browser_port: 9443       # the NAS on the web, as whoever signs in
+  firewall: {open_ports: [9443]}
+  job_logins_only: true         # users reach the GPUs only through pods
 
 packages:
   repositories:

@@ -9,7 +9,7 @@ ssh:
 nodes:
   - names: head                 # runs the Slurm controller and accounting
     roles: [head]
-    address: 192.0.2.1          # optional where DNS knows the names
+    address: 192.0.2.1          # optional with DNS and access.firewall.trusted
   - names: login                # where people log in and submit jobs
     roles: [login]
     address: 192.0.2.2
@@ -31,6 +31,10 @@ mounts:
 
 scratch:
   path: /scratch                # each job gets $SCRATCH below it, on the node's own disk
+
+access:
+  job_logins_only: true         # users reach a compute node, and its GPUs, only within a job
+  firewall: {}                  # other machines reach only sshd
 
 users:
   ada:

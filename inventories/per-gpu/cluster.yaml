@@ -29,5 +29,9 @@ slurm:
 software:
   cuda: {"12.4": distribution}  # module load cuda
 
+access:
+  job_logins_only: true         # users reach a compute node, and its GPUs, only within a job
+  firewall: {}                  # other machines reach only sshd
+
 users:
   ada: {uid: 2001}

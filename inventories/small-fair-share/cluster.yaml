@@ -23,6 +23,7 @@ policy:
 
 access:
   job_logins_only: true         # a login sees no GPU
+  firewall: {}                  # other machines reach only sshd
 
 guide:
   port: 8600

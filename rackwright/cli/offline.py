@@ -5,8 +5,10 @@ from argparse import Namespace
 from rackwright.cli.output import findings_as_json, plural, print_json, print_warnings
 from rackwright.cli.parser import EXAMPLES
 from rackwright.errors import RackwrightError
-from rackwright.inventory import load
+from rackwright.inventory import document, load
+from rackwright.inventory.findings import Finding
 from rackwright.inventory.schema import schema_text
+from rackwright.model.access import left_open
 from rackwright.render import render as render_files
 from rackwright.templates import shipped
 
@@ -36,7 +38,11 @@ def schema(arguments: Namespace) -> int:
 
 def check(arguments: Namespace) -> int:
     loaded = load.check(arguments.inventory)
-    cluster = loaded.cluster
+    cluster, warnings = loaded.cluster, list(loaded.warnings)
+    # Only `check` says this, so that other commands stay quiet on a site that has always run so.
+    if problem := left_open(cluster):
+        line, key = document.locate(loaded.document, problem.path)
+        warnings.append(Finding(line, problem.cause, problem.fix, key, warning=True))
     counts = {
         "node": len(cluster.nodes),
         "GPU": sum(node.gpu_count for node in cluster.nodes),
@@ -45,10 +51,10 @@ def check(arguments: Namespace) -> int:
     }
     if arguments.json:
         totals = {f"{noun.lower()}s": count for noun, count in counts.items()}
-        problems = findings_as_json(cluster.file, loaded.warnings)
+        problems = findings_as_json(cluster.file, warnings)
         print_json({"ok": True, "name": cluster.name, **totals, "problems": problems})
     else:
-        print_warnings(cluster.file, loaded.warnings)
+        print_warnings(cluster.file, warnings)
         print(
             f"{cluster.name} is valid: {', '.join(plural(n, noun) for noun, n in counts.items())}"
         )

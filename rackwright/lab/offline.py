@@ -72,7 +72,8 @@ def keep_to_itself(cluster: Cluster, inventory: dict[str, Any]) -> Iterator[str]
     if access.address:
         del inventory["access"]["address"]
     if access.firewall:
-        inventory["access"]["firewall"] |= {
+        inventory["access"]["firewall"] = {
+            "open_ports": access.firewall.open_ports,
             "trusted": [],
             "ssh_from": [HOST_ADDRESS] if access.firewall.ssh_from else [],
         }

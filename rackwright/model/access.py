@@ -3,10 +3,22 @@
 import ipaddress
 from typing import Annotated
 
-from rackwright.errors import BadValueError, quoted
+from pydantic import BeforeValidator
+
+from rackwright.errors import BadValueError, Problem, quoted
 from rackwright.model.cluster import Cluster, Node
 from rackwright.model.units import Duration, Size
-from rackwright.model.values import Count, Flag, HostAddress, Label, Many, Port, Scalar, Section
+from rackwright.model.values import (
+    Count,
+    Flag,
+    HostAddress,
+    Label,
+    Many,
+    Port,
+    Scalar,
+    Section,
+    parse_flag,
+)
 
 # Besides root and admins:, the members of these count as admins.
 ADMIN_GROUPS = ("sudo", "wheel")
@@ -43,6 +55,12 @@ class Firewall(Section):
     """TCP ports that are open to everybody."""
 
 
+def _switch(value: object) -> object:
+    if isinstance(value, str):
+        return {} if parse_flag(value.strip()) else None
+    return value
+
+
 class Access(Section):
     address: HostAddress | None = None
     """The name that users connect to: the gateway's, or else the first login node's."""
@@ -53,8 +71,25 @@ class Access(Section):
     file_browser_port: Port | None = None
     """Serves Cockpit's file browser on the login nodes, over HTTPS."""
     login_limits: LoginLimits = LoginLimits()
-    firewall: Firewall | None = None
-    """{} is enough."""
+    firewall: Annotated[
+        Firewall | None, BeforeValidator(_switch, json_schema_input_type=Firewall | bool | None)
+    ] = None
+    """{} is enough. false says that the site does without one."""
+
+
+def left_open(cluster: Cluster) -> Problem | None:
+    """One warning for the safeguards that the inventory neither asks for nor declines."""
+    access = cluster.section(Access)
+    undecided = {}
+    has_compute = bool(cluster.compute_nodes or cluster.pod_nodes)
+    if has_compute and "job_logins_only" not in access.model_fields_set:
+        undecided["job_logins_only: true"] = "any user can log in to a compute node without a job"
+    if "firewall" not in access.model_fields_set:
+        undecided["firewall: {}"] = "rackwright closes no port to other machines"
+    if not undecided:
+        return None
+    fix = f"add access: {{{', '.join(undecided)}}}; write false for what you do not want"
+    return Problem(("access",), ", and ".join(undecided.values()), fix, warning=True)
 
 
 def admin_names(cluster: Cluster) -> list[str]:

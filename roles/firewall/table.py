@@ -26,7 +26,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def validate(cluster: Cluster) -> Iterator[Problem]:
     if (firewall := cluster.section(Access).firewall) is None:
         return
-    unknown = next((node for node in cluster.group_leaders if not node.address), None)
+    unknown = next((node for node in cluster.group_leaders if not node.group.address), None)
     if unknown and not firewall.trusted:
         yield Problem(
             ("access", "firewall"),

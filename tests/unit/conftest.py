@@ -11,7 +11,8 @@ from tests.unit.hosts import fresh_host
 
 @pytest.fixture
 def lab_inventory():
-    return example("lab")
+    """Without `access:`, so that a test turns on only what it is about."""
+    return {key: value for key, value in example("lab").items() if key != "access"}
 
 
 @pytest.fixture
