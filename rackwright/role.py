@@ -66,6 +66,11 @@ class Role:
     def blockers(self, cluster: Cluster, node: Node, observed: Observed) -> Iterable[Blocker]:
         return self._call("blockers", cluster, node, observed) if self.applies_to(node) else []
 
+    def effects(self, cluster: Cluster, node: Node, observed: Observed) -> Iterable[str]:
+        # A site's role may have had a function of this name first.
+        is_asked = self.applies_to(node) and not self.from_site
+        return self._call("effects", cluster, node, observed) if is_asked else []
+
     def _call(self, hook: str, *arguments: object) -> list[Any]:
         function = getattr(self.module, hook, None)
         try:

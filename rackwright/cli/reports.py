@@ -33,6 +33,8 @@ def print_plan(session: Session, diffs: bool) -> None:
 
 def print_summary(session: Session) -> None:
     runs = session.runs.values()
+    for effect in dict.fromkeys(effect for run in runs for effect in run.effects):
+        print(f"note: {effect}")
     for blocker, hosts in _grouped((blocker, run) for run in runs for blocker in run.blockers):
         print(f"blocker on {hosts}: {blocker.cause}\n  fix: {blocker.fix}")
     rows = _grouped((_outcome(run), run) for run in runs)
@@ -47,6 +49,7 @@ def as_json(session: Session, applied: bool) -> dict[str, Any]:
             "status": run.status,
             "changes": [_change(item) for item in visible(run.applied if applied else run.planned)],
             "blockers": [vars(blocker) for blocker in run.blockers],
+            "notes": run.effects,
             "reboot": run.reboot_reason,
             "error": run.unreachable or run.failure,
         }

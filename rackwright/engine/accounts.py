@@ -92,11 +92,13 @@ def _update(role: str, user: User, account: Account, had_expiry: bool) -> Iterat
             ("shell", account.shell != user.shell, f"--shell={user.shell}"),
             ("full name", account.full_name != user.full_name, f"--comment={user.full_name}"),
             ("primary group", account.gid != user.uid, f"--gid={user.uid}"),
-            ("lock", account.locked, expiry),
             ("expiry date", is_other_date and not account.locked, expiry),
         )
         if differs
     }
+    if account.locked:
+        summary, reason = f"unlock user {user.name}", f"user {user.name} is listed but locked"
+        yield Change(Phase.IDS, role, summary, reason, [run("usermod", expiry, user.name)])
     if differences:
         listed = ", ".join(differences)
         yield Change(

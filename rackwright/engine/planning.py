@@ -1,5 +1,6 @@
 """Everything that one host needs, and everything that stands in the way. No host is touched."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -89,6 +90,15 @@ def blockers(comparison: Comparison, cluster: Cluster, planned: list[Change]) ->
                 yield from role.blockers(cluster, node, observed)
             except UnreadError as error:
                 yield Blocker(error.cause, error.fix)
+
+
+def effects(comparison: Comparison, cluster: Cluster) -> Iterator[str]:
+    """What the changes mean for jobs and people, short of ending a job."""
+    for role in cluster.roles:
+        if any(map(comparison.covers, role.guards)):
+            # The role's blockers report a reading that has failed.
+            with contextlib.suppress(UnreadError):
+                yield from role.effects(cluster, comparison.blueprint.node, comparison.observed)
 
 
 def unread_roles(comparison: Comparison) -> Iterator[Blocker]:

@@ -28,6 +28,8 @@ class HostRun:
     planned: list[Change] = field(default_factory=list)
     applied: list[Change] = field(default_factory=list)
     blockers: list[Blocker] = field(default_factory=list)
+    # What the plan means for jobs and people.
+    effects: list[str] = field(default_factory=list)
     unreachable: str | None = None
     failure: str | None = None
     was_held_for_reboot: bool = False
@@ -121,6 +123,8 @@ class Session:
             raise RackwrightError("a newer rackwright deployed this node", "upgrade rackwright")
         run.observed, run.is_stale = observed, False
         comparison = self._plan(run, observed)
+        if self._may_apply is None:
+            run.effects = list(planning.effects(comparison, self.cluster))
         found = list(planning.unread_roles(comparison))
         if look_for_blockers:
             found += planning.blockers(comparison, self.cluster, run.planned)

@@ -18,13 +18,12 @@ from rackwright.resources import (
     Service,
     User,
 )
-from rackwright.roles.accounts import homes, removals
-from rackwright.roles.accounts.homes import adapt
+from rackwright.roles.accounts import homes, jobs, removals
 from rackwright.roles.accounts.rules import validate
 from rackwright.sshd import KEY_FILES, sshd_settings
 from rackwright.templates import HEADER
 
-__all__ = ["adapt", "blockers", "declare", "validate"]
+__all__ = ["adapt", "blockers", "declare", "effects", "validate"]
 
 _SSHD_SETTINGS = "grep -Ehis '^\\s*(Include|AuthorizedKeysFile)\\s' /etc/ssh/sshd_config "
 _SSHD_SETTINGS += "/etc/ssh/sshd_config.d/*.conf; true"
@@ -37,6 +36,17 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Probe("sshd settings", ("sh", "-c", _SSHD_SETTINGS))
     yield Service(sshd, Phase.ACCESS, borrowed=True)
     yield sshd_settings(node, "10-rackwright", f"AuthorizedKeysFile {' '.join(KEY_FILES)}\n")
+
+
+def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
+    yield from homes.adapt(cluster, node, observed)
+    if node is cluster.head and cluster.has_slurm:
+        yield jobs.holding(cluster, observed)
+
+
+def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
+    if node is cluster.head and cluster.has_slurm:
+        yield from jobs.effects(cluster, observed)
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:

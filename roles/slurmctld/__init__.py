@@ -3,17 +3,17 @@
 import shlex
 from collections.abc import Iterator
 
-from rackwright import drains
+from rackwright import drains, job_queue
 from rackwright.model import Cluster, Node
 from rackwright.model.guide import MAIL_PROGRAM, Mail
 from rackwright.observed import Blocker, Observed
 from rackwright.resources import File, Package, Phase, Probe, Resource, Service, SlurmSetting
-from rackwright.roles.slurmctld import guards, out_of_service, state
+from rackwright.roles.slurmctld import guards, out_of_service, reserved_cores, state
 from rackwright.roles.slurmctld.rules import validate
 from rackwright.storage import mount_point_of
 from rackwright.templates import LIBRARY, beside, shipped, template
 
-__all__ = ["GUARDS", "adapt", "blockers", "contribute", "declare", "validate"]
+__all__ = ["GUARDS", "adapt", "blockers", "contribute", "declare", "effects", "validate"]
 
 # The role slurm writes slurm.conf, so `--only slurm` restarts the controller too.
 GUARDS = ("slurm",)
@@ -34,6 +34,7 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield from state.declare(cluster, node)
+    yield from reserved_cores.declare(cluster, node)
     if node not in cluster.controllers:
         return
     yield Package("slurmctld")
@@ -58,11 +59,13 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     )
     if is_head:
         queries = guards.QUERIES | {drains.PROBE: shlex.join(drains.QUERY)}
+        queries[job_queue.PROBE] = job_queue.QUERY
         yield from (Probe(name, ("sh", "-c", _IF_RUNNING + ask)) for name, ask in queries.items())
         yield guards.LAST_CONFIG
 
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
+    yield from reserved_cores.tasks(cluster, node, observed)
     if node is cluster.head:
         yield state.move(cluster, guards.live_settings(observed), observed)
         yield from out_of_service.tasks(cluster, observed)
@@ -71,3 +74,8 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     if node is cluster.head:
         yield from guards.blockers(cluster, observed)
+
+
+def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
+    if node is cluster.head:
+        yield from guards.effects(cluster, observed)

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from rackwright import hostlist
+from rackwright import hostlist, job_queue
 from rackwright.model import Cluster
 from rackwright.model.slurm import parse_gpus
 from rackwright.observed import Blocker, Observed
 from rackwright.readings import Failure
 from rackwright.resources import Probe, SlurmSetting
 from rackwright.roles.slurm.conf import slurm_conf
+from rackwright.roles.slurmctld import time_limits
 from rackwright.roles.slurmctld.layout import Layout
 
 QUERIES = {
@@ -91,11 +92,22 @@ def blockers(cluster: Cluster, observed: Observed) -> Iterator[Blocker]:
     reshaped = (
         _reshaped_nodes(cluster, nodes) if isinstance(nodes, str) else _reshaped(last, wanted)
     )
+    owners = [] if isinstance(known := job_queue.read(observed), Failure) else known
     for change, jobs in _hurt_jobs(cluster, queue, reshaped, setting).items():
+        ids = set(jobs)
+        hurt = [job for job in owners if job.id in ids]
+        fix = "run `rackwright drain` on their nodes, and deploy when they have finished"
+        if any(job.is_waiting for job in hurt):
+            fix += "; move the waiting ones with `scontrol update JobId=JOB Partition=NAME`"
         yield Blocker(
             f"{change} would end {len(jobs)} job(s): {', '.join(jobs[:10])}",
-            "run `rackwright drain` on their nodes, and deploy when they have finished",
+            f"{fix} ({job_queue.listed(hurt)})" if hurt else fix,
         )
+
+
+def effects(cluster: Cluster, observed: Observed) -> Iterator[str]:
+    last = Layout.parse(observed.output(LAST_CONFIG.name, "the controller's slurm.conf"))
+    yield from time_limits.effects(last, Layout.parse(slurm_conf(cluster)), observed)
 
 
 def _risky_changes(last: Layout, wanted: Layout, setting: str | None) -> Iterator[str]:
