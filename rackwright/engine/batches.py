@@ -90,16 +90,27 @@ class Decisive(Batch):
             cause = run.failure
             # Unless the node said so itself, it may have succeeded and dropped its old files.
             if self.is_refused:
-                Undo(session, run, [fallback.undo(run.blueprint, phase)]).execute(state, host, {})
+                why = (
+                    "slurmd failed on the new one"
+                    if phase is Phase.SLURMD
+                    else "the new one did not run"
+                )
+                Undo(session, run, phase, why).execute(state, host, {})
                 run.failure = f"{cause}\n{run.failure}"
         return is_applied
 
 
 class Undo(Batch):
+    """Puts Slurm's previous configuration back. The host counts as failed either way."""
+
+    def __init__(self, session: Session, run: HostRun, failed_in: Phase, why: str) -> None:
+        super().__init__(session, run, [fallback.undo(run.blueprint, failed_in)])
+        self.why = why
+
     def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
         self.run.failure = None
         if super().execute(state, host, connector_arguments):
-            self.run.failure = "Slurm's previous configuration is back: the new one did not run"
+            self.run.failure = f"Slurm's previous configuration is back: {self.why}"
         return False
 
 

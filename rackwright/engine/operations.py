@@ -37,7 +37,7 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
             yield Refusal(run, f"left as it is, because {why}")
             return
         if _is_given_up(session, phase, has_head_failed) and fallback.can_undo(run.planned):
-            yield Undo(session, run, [fallback.undo(run.blueprint, Phase.CONTROLLER)])
+            yield Undo(session, run, Phase.CONTROLLER, f"{head} has not confirmed the new one")
             return
         if run.is_stale and _depends_on_earlier_phases(run, phase):
             read_state(session, host, look_for_blockers=phase is Phase.RETIRE)

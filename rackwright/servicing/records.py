@@ -1,4 +1,4 @@
-"""What an unfinished upgrade or a booked window leaves on the head, for any admin to go on with."""
+"""A note on the head of unfinished work or a booked window, so that any admin can go on with it."""
 
 import json
 from dataclasses import dataclass

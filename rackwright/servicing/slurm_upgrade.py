@@ -58,9 +58,9 @@ def upgrade_controllers(site: Site) -> None:
         for backup in backups:
             with site.shell(backup) as other:
                 other.run("stop the backup controller", "systemctl", "stop", "slurmctld")
-        saved = step(
-            "save the database and the queue", "save", site.cluster.inventory.slurm.state_folder
-        )
+        with steps.controller_at_risk():
+            folder = site.cluster.inventory.slurm.state_folder
+            saved = step("save the database and the queue", "save", folder)
         site.progress(f"{head.name}: the database and the queue are saved in {saved}")
         try:
             steps.on_each(controllers, lambda node: steps.upgrade_packages(site, node, ["slurm"]))
@@ -70,7 +70,8 @@ def upgrade_controllers(site: Site) -> None:
             cause = f"{error.cause}\nthe controller is stopped: jobs run on, but none starts"
             raise RackwrightError(cause, error.fix) from None
         # The deploy starts the controller, on the new release's configuration.
-        steps.deploy(site, controllers)
+        with steps.controller_at_risk():
+            steps.deploy(site, controllers)
         for node in controllers:
             with site.shell(node) as other:
                 restart = "! systemctl -q is-active slurmd || systemctl restart slurmd"

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from gevent.pool import Pool
 
@@ -41,6 +41,16 @@ def on_each(nodes: Sequence[Node], work: Callable[[Node], object]) -> None:
 
     if errors := list(filter(None, Pool(64).map(attempt, nodes))):
         raise RackwrightError("\n".join(error.cause for error in errors[:5]), errors[0].fix)
+
+
+@contextlib.contextmanager
+def controller_at_risk() -> Iterator[None]:
+    """Around a step that stops or starts the controller, whose failure may leave it stopped."""
+    try:
+        yield
+    except RackwrightError as error:
+        cause = f"{error.cause}\nthe controller may be stopped: then jobs run on, but none starts"
+        raise RackwrightError(cause, error.fix) from None
 
 
 def packages(shell: Channel, node: Node, *step: str) -> str:
