@@ -7,6 +7,7 @@ from rackwright.cli.main import main
 from rackwright.engine.session import Session
 from tests.support import example, save
 from tests.unit.hosts import fresh_host
+from tests.unit.simulation.cluster import Simulation
 
 
 @pytest.fixture
@@ -52,3 +53,12 @@ def plan(lab_inventory, cluster_from):
         return session.run_for(name)
 
     return make
+
+
+@pytest.fixture
+def simulation(tmp_path, monkeypatch):
+    """A deployed cluster with no guests. Job 7 runs on n1, in the partition `old`."""
+    deployed = Simulation(tmp_path, monkeypatch)
+    assert deployed.command("deploy")["ok"]
+    deployed.world.submit("7", "n1", "old")
+    return deployed
