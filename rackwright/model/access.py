@@ -97,6 +97,12 @@ def admin_names(cluster: Cluster) -> list[str]:
     return list(dict.fromkeys(filter(None, ["root", inventory.ssh.user, *inventory.admins])))
 
 
+def needs_a_job(cluster: Cluster, node: Node) -> bool:
+    """Whether a user can log in to this node only while having a job on it."""
+    is_for_jobs = node.has_role("compute") and not node.has_role("login")
+    return is_for_jobs and cluster.section(Access).job_logins_only
+
+
 def first_with_role(cluster: Cluster, role: str) -> Node | None:
     return next((node for node in cluster.group_leaders if node.has_role(role)), None)
 

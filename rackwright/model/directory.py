@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import model_validator
 
 from rackwright.errors import BadValueError
+from rackwright.model.cluster import Cluster
 from rackwright.model.people import AccountName
 from rackwright.model.values import Line, Many, Section, matching, one_of
 
@@ -16,6 +17,13 @@ Server = Annotated[
         "write it like ldaps://ldap.example.org",
     ),
 ]
+
+# The `site` line also refuses the name USER@locks, which would evade the list of groups.
+_PAM_LINES = """# SSSD says whether the directory lets a user in. Local accounts never wait for it.
+account [success=2 default=ignore] pam_localuser.so
+account requisite pam_sss.so domains=site
+account requisite pam_sss.so domains=locks
+"""
 
 
 class Ldap(Section):
@@ -30,6 +38,10 @@ class Ldap(Section):
     """Its password is the secret ldap_password. Without it, searches are anonymous."""
     members_by: Annotated[str, one_of("kind of member list", ("name", "dn"))] = "name"
     """`name` for memberUid (RFC 2307), `dn` for member (RFC 2307bis)."""
+    locks_by: Annotated[str, one_of("kind of lock", ("shadow", "389ds", "ad"))] = "shadow"
+    """What ends an account: shadowExpire, nsAccountLock (FreeIPA too), or AD's attributes."""
+    password_policy: Line | None = None
+    """The DN of OpenLDAP's password policy. With it, pwdAccountLockedTime locks an account."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -37,3 +49,8 @@ class Ldap(Section):
         if self.model_fields_set and missing:
             raise BadValueError(f"LDAP needs {' and '.join(missing)}", f"add {missing[0]}:")
         return self
+
+
+def pam_lines(cluster: Cluster) -> str:
+    """For the top of /etc/pam.d/sshd. They keep a locked account out, even if it has a key."""
+    return _PAM_LINES if cluster.section(Ldap).servers else ""

@@ -4,22 +4,25 @@ from collections.abc import Iterator
 
 from rackwright.errors import Problem
 from rackwright.model import Cluster, Node
-from rackwright.model.directory import Ldap
+from rackwright.model.access import needs_a_job
+from rackwright.model.directory import Ldap, pam_lines
 from rackwright.model.mounts import HOME
 from rackwright.model.policy import Policy
 from rackwright.resources import (
     Action,
+    Block,
     Command,
-    Content,
     File,
     Package,
     Phase,
+    Provisional,
     Resource,
     Secret,
     Service,
     Upload,
     unless,
 )
+from rackwright.roles.ldap import local_ids
 from rackwright.sshd import LDAP_KEYS, sshd_settings
 from rackwright.storage import change_folders, place_of
 from rackwright.templates import LIBRARY, shipped, template
@@ -34,20 +37,17 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not ldap.servers:
         return
     yield Package("sssd")
-    trusted = CERTIFICATE if ldap.ca_file else node.system.certificates["bundle"]
     if ldap.ca_file:
         yield File(CERTIFICATE, (Upload(cluster.local_path(ldap.ca_file)),), restarts=("sssd",))
-    text = template(__file__, "sssd.conf.j2", ldap=ldap, trusted=trusted, home=HOME)
-    password = ("ldap_default_authtok = ", Secret("ldap_password", generated=False), "\n")
-    config: Content = (text, *password) if ldap.bind_dn else text
-    yield File(
-        "/etc/sssd/sssd.conf",
-        config,
-        node.system.sssd_config_mode,
-        group=node.system.sssd_config_group,
-        restarts=("sssd",),
-        phase=Phase.ACCESS,
+    ids = local_ids.declared(cluster, node)
+    yield Provisional(
+        "sssd.conf",
+        (_config(ldap, node, ids),),
+        lambda observed: [_config(ldap, node, local_ids.with_observed(ldap, ids, observed))],
     )
+    # Elsewhere the role `logins` has that file, and puts the same lines first.
+    if not needs_a_job(cluster, node):
+        yield Block("/etc/pam.d/sshd", pam_lines(cluster), phase=Phase.ACCESS)
     yield Service("sssd", Phase.ACCESS)
     yield sshd_settings(node, "10-rackwright-ldap", LDAP_KEYS)
     if command := node.system.enable_sssd_in_pam:
@@ -67,6 +67,28 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     if ca_file and not cluster.local_path(ca_file).is_file():
         cause = f"there is no file {cluster.local_path(ca_file)}"
         yield Problem(("ldap", "ca_file"), cause, "name a PEM file beside the inventory")
+
+
+def _config(ldap: Ldap, node: Node, ids: local_ids.LocalIds) -> File:
+    values = {
+        "ldap": ldap,
+        "trusted": CERTIFICATE if ldap.ca_file else node.system.certificates["bundle"],
+        "user_base": local_ids.user_base(ldap, ids),
+        "group_base": local_ids.group_base(ldap, ids),
+    }
+    parts: list[str | Secret] = [template(__file__, "sssd.conf.j2", home=HOME)]
+    for domain in ("site", "locks"):
+        parts.append(template(__file__, "domain.j2", domain=domain, **values))
+        if ldap.bind_dn:
+            parts += ["ldap_default_authtok = ", Secret("ldap_password", generated=False), "\n"]
+    return File(
+        "/etc/sssd/sssd.conf",
+        tuple(parts) if ldap.bind_dn else "".join(map(str, parts)),
+        node.system.sssd_config_mode,
+        group=node.system.sssd_config_group,
+        restarts=("sssd",),
+        phase=Phase.ACCESS,
+    )
 
 
 def _newcomers(cluster: Cluster, node: Node, ldap: Ldap) -> Iterator[Resource]:

@@ -1,7 +1,9 @@
+import pytest
 from testinfra.host import Host
 
 from rackwright.model import Cluster
 from rackwright.model.directory import Ldap
+from rackwright.storage import some
 from rackwright.verify.asking import ask
 from rackwright.verify.scope import on
 
@@ -9,6 +11,30 @@ from rackwright.verify.scope import on
 @on(lambda cluster, node: cluster.section(Ldap).servers)
 def test_the_directorys_groups_resolve(host: Host, cluster: Cluster) -> None:
     for group in cluster.section(Ldap).groups:
-        trouble = f"SSSD does not know the group {group}; see /var/log/sssd"
+        trouble = (
+            f"SSSD does not know the group {group}, or hides it because a local group has its gid; "
+            "see /var/log/sssd"
+        )
         gid = int(ask(host, trouble, "getent -s sss group %s", group).split(":")[2])
         assert cluster.gids.get(group, gid) == gid, f"LDAP gives {group} the gid {gid}"
+
+
+@on(lambda cluster, node: cluster.section(Ldap).servers and node is cluster.head)
+def test_the_groups_members_have_accounts(host: Host, cluster: Cluster) -> None:
+    members: set[str] = set()
+    for group in cluster.section(Ldap).groups:
+        entry = ask(host, f"SSSD does not know the group {group}", "getent -s sss group %s", group)
+        members.update(filter(None, entry.split(":")[3].split(",")))
+    # Each name may cost a search of the directory.
+    sample = sorted(members)[:200]
+    if not sample:
+        pytest.skip("the groups list no members")
+    # getent exits with 2 if a name is unknown.
+    asking = "getent passwd --" + " %s" * len(sample) + " || test $? = 2"
+    entries = ask(host, "SSSD does not answer", asking, *sample).splitlines()
+    known = {entry.partition(":")[0] for entry in entries}
+    missing = [name for name in sample if name not in known]
+    cause = f"no entry, or a uid or gid that is a local account's or the system's: {some(missing)}"
+    assert known, f"no member can log in, for each has {cause}"
+    if missing:
+        pytest.skip(f"some members cannot log in, for they have {cause}")

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.model.access import ADMIN_GROUPS, Access, admin_names
+from rackwright.model.access import ADMIN_GROUPS, Access, admin_names, needs_a_job
+from rackwright.model.directory import pam_lines
 from rackwright.observed import Observed
 from rackwright.resources import Block, File, Package, Phase, Resource, Service, SlurmSetting
+from rackwright.roles.logins import unattended
 from rackwright.sshd import sshd_settings
 from rackwright.templates import HEADER, LIBRARY, shipped, template
 
@@ -13,11 +15,6 @@ SECTIONS = {"access": Access}
 UNITS = "/etc/systemd/system"
 WATCH = "rackwright-login-watch"
 PROGRAM = f"{LIBRARY}/end-heavy-processes"
-
-
-def needs_a_job(cluster: Cluster, node: Node) -> bool:
-    is_for_jobs = node.has_role("compute") and not node.has_role("login")
-    return is_for_jobs and cluster.section(Access).job_logins_only
 
 
 def slice_settings(cluster: Cluster, node: Node) -> list[str]:
@@ -28,8 +25,7 @@ def slice_settings(cluster: Cluster, node: Node) -> list[str]:
     settings = [f"CPUQuota={limits.cpus * 100}%"] if limits.cpus else []
     settings += [f"MemoryMax={limits.memory}M", "MemorySwapMax=0"] if limits.memory else []
     if access.job_logins_only and node.gpus:
-        allowed = ("char-pts", "/dev/ptmx", "/dev/tty", "/dev/fuse", "/dev/net/tun")
-        settings += ["DevicePolicy=closed", *(f"DeviceAllow={device} rw" for device in allowed)]
+        settings += unattended.NO_GPUS
     return settings or ["CPUAccounting=yes"] * bool(limits.cpu_time)
 
 
@@ -48,10 +44,11 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
             yield Package("slurm-pam")
         admins = {"admins": admin_names(cluster), "groups": ADMIN_GROUPS}
         pam = template(__file__, "pam.j2", runs_pods=node.runs_pods, **admins)
-        yield Block("/etc/pam.d/sshd", pam, phase=Phase.ACCESS)
+        yield Block("/etc/pam.d/sshd", pam_lines(cluster) + pam, phase=Phase.ACCESS)
         # That method runs PAM in a helper, which would join the job in place of the login.
         text = "UsePAM yes\nKbdInteractiveAuthentication no\n"
         yield sshd_settings(node, "10-rackwright-jobs", text)
+    yield from unattended.declare(cluster, node)
     if settings := slice_settings(cluster, node):
         yield Package("user-slices")
         yield File(
@@ -67,11 +64,16 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
-    if not slice_settings(cluster, node):
+    """Exempts the admins from what every user's units get."""
+    if slice_settings(cluster, node):
+        folder = "user-{}.slice.d"
+    elif needs_a_job(cluster, node):
+        folder = unattended.MANAGER
+    else:
         return
     groups = [observed.groups[name] for name in ADMIN_GROUPS if name in observed.groups]
     names = {*admin_names(cluster), observed.login, *(n for group in groups for n in group.members)}
     uids = {observed.accounts[name].uid for name in names & observed.accounts.keys()}
+    text = f"{HEADER}# An admin: this file hides the one of the same name in {folder.format('')}.\n"
     for uid in sorted({0, *uids, *(admin.uid for admin in cluster.inventory.admins.values())}):
-        text = f"{HEADER}# An admin: this file hides the one of the same name in user-.slice.d.\n"
-        yield File(f"{UNITS}/user-{uid}.slice.d/rackwright.conf", text)
+        yield File(f"{UNITS}/{folder.format(uid)}/rackwright.conf", text)

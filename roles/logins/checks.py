@@ -1,8 +1,8 @@
 from testinfra.host import Host
 
 from rackwright.model import Cluster
-from rackwright.model.access import Access
-from rackwright.roles.logins import needs_a_job, slice_settings
+from rackwright.model.access import Access, needs_a_job
+from rackwright.roles.logins import slice_settings
 from rackwright.verify.asking import ask
 from rackwright.verify.scope import on
 

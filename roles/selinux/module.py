@@ -8,12 +8,12 @@ import hashlib
 import re
 
 from rackwright.model import Cluster, Node
+from rackwright.model.access import needs_a_job
 from rackwright.model.containers import Containers
 from rackwright.model.people import LOCAL_HOMES
 from rackwright.model.scratch import Scratch
 from rackwright.observed import Observed
 from rackwright.resources import Action, Command, Phase, Probe, Task
-from rackwright.roles.logins import needs_a_job
 from rackwright.roles.selinux.homes import mounted_home_type, other_home_folders
 from rackwright.roles.selinux.state import (
     COMPILE_SECONDS,

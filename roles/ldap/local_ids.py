@@ -1,0 +1,95 @@
+"""Search filters that hide each directory entry whose id would give it a local account's rights."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from rackwright.model import Cluster, Node
+from rackwright.model.directory import Ldap
+from rackwright.observed import Observed
+from rackwright.resources import Group, User
+
+# Packages take their ids from these ranges. Gid 100 is `users`, and systems leave the gids from
+# 500 to 799 free in practice, where older directories have their primary groups.
+_SYSTEM_UIDS = ((0, 999), (65534, 65535))
+_SYSTEM_GIDS = ((0, 99), (101, 499), (800, 999), (65534, 65535))
+# systemd lends these to units while they run, so two readings of a node would differ.
+_TRANSIENT = range(61184, 65520)
+
+Holders = frozenset[tuple[int, str]]
+
+
+@dataclass(frozen=True)
+class LocalIds:
+    """Each id, with the name that holds it on a node."""
+
+    uids: Holders
+    # Nobody else may have these, such as an admin's own group or `docker`.
+    private_gids: Holders
+    # The inventory's groups, which may be the primary group of the directory's users.
+    shared_gids: Holders
+
+
+def declared(cluster: Cluster, node: Node) -> LocalIds:
+    """What a deploy makes, whether or not the node has it yet."""
+    accounts = {(person.uid, name) for name, person in cluster.people.items()}
+    accounts.add((cluster.inventory.slurm.uid, "slurm"))
+    of_the_site = [
+        r for role in cluster.roles if role.from_site for r in role.declare(cluster, node)
+    ]
+    accounts |= {(user.uid, user.name) for user in of_the_site if isinstance(user, User)}
+    groups = {(group.gid, group.name) for group in of_the_site if isinstance(group, Group)}
+    shared = frozenset((gid, name) for name, gid in cluster.gids.items())
+    return LocalIds(frozenset(accounts), frozenset(accounts | groups), shared)
+
+
+def with_observed(ldap: Ldap, ids: LocalIds, observed: Observed) -> LocalIds:
+    """Adds what the node came with, such as the installer's account."""
+    accounts = {(a.uid, name) for name, a in observed.accounts.items() if a.uid not in _TRANSIENT}
+    groups = {(g.gid, name) for name, g in observed.groups.items() if g.gid not in _TRANSIENT}
+    # The installer's own group gives no rights, and many directories give its gid to everybody.
+    groups -= {(account.gid, name) for name, account in observed.accounts.items()}
+    shared = {"users", *ldap.groups, *(name for _, name in ids.shared_gids)}
+    private = {(gid, name) for gid, name in groups if name not in shared}
+    return LocalIds(ids.uids | accounts, ids.private_gids | private, ids.shared_gids)
+
+
+def user_base(ldap: Ldap, ids: LocalIds) -> str:
+    uids = _refusing("uidNumber", _SYSTEM_UIDS, ids.uids, "uid")
+    return _filtered(
+        ldap.base, uids + _refusing("gidNumber", _SYSTEM_GIDS, ids.private_gids, "uid")
+    )
+
+
+def group_base(ldap: Ldap, ids: LocalIds) -> str:
+    # A listed group's gid may be a guess of the inventory's, which `verify` compares.
+    shared = {(gid, name) for gid, name in ids.shared_gids if name not in ldap.groups}
+    return _filtered(
+        ldap.base, _refusing("gidNumber", _SYSTEM_GIDS, ids.private_gids | shared, "cn")
+    )
+
+
+def _refusing(
+    number: str, ranges: tuple[tuple[int, int], ...], holders: Iterable[tuple[int, str]], name: str
+) -> str:
+    """Every clause is a negation, so that a nested group with no gid passes."""
+    clauses = [f"(!(&({number}>={low})({number}<={high})))" for low, high in ranges]
+    for held, holder in sorted(holders):
+        if not any(low <= held <= high for low, high in ranges):
+            # An entry with the same name and the same id is the same person or group.
+            clauses.append(f"(|(!({number}={held}))({name}={_escaped(holder)}))")
+    return "".join(clauses)
+
+
+def _escaped(name: str) -> str:
+    """As RFC 4515 has it. SSSD would also split the setting at a question mark."""
+    return quote(name, safe="", errors="surrogateescape").replace("%", "\\")
+
+
+def _filtered(base: str, clauses: str) -> str:
+    """SSSD takes a DN, or any number of DN?SCOPE?FILTER."""
+    parts = base.split("?") if "?" in base else [base, "subtree", ""]
+    for index in range(2, len(parts), 3):
+        own = parts[index]
+        parts[index] = f"(&{own if own[:1] in ('', '(') else f'({own})'}{clauses})"
+    return "?".join(parts)

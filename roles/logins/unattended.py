@@ -1,0 +1,35 @@
+"""With job_logins_only, closes the ways to start a process with no login: cron, at, lingering."""
+
+from collections.abc import Iterator
+
+from rackwright.model import Cluster, Node
+from rackwright.model.access import ADMIN_GROUPS, Access, admin_names, needs_a_job
+from rackwright.resources import Block, File, Provisional, Resource
+from rackwright.templates import HEADER, template
+
+_HARMLESS_DEVICES = ("char-pts", "/dev/ptmx", "/dev/tty", "/dev/fuse", "/dev/net/tun")
+NO_GPUS = ("DevicePolicy=closed", *(f"DeviceAllow={device} rw" for device in _HARMLESS_DEVICES))
+# The drop-ins of a user's own systemd, by uid. Without a uid, they are everybody's.
+MANAGER = "user@{}.service.d"
+# Debian's name, Red Hat's, and at's.
+_PAM_SERVICES = ("cron", "crond", "atd")
+
+
+def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    if not (cluster.section(Access).job_logins_only and node.has_role("compute")):
+        return
+    if needs_a_job(cluster, node) or node.gpus:
+        # Unlike cron.allow, PAM also stops the crontabs that users already have.
+        text = template(__file__, "cron.pam.j2", admins=admin_names(cluster), groups=ADMIN_GROUPS)
+        blocks = tuple(Block(f"/etc/pam.d/{service}", text) for service in _PAM_SERVICES)
+        # A file that is made here would take the place of the package's own.
+        yield Provisional(
+            "cron and at", blocks, lambda observed: [b for b in blocks if b.path in observed.paths]
+        )
+    # On a login node, the user's slice already keeps a lingering systemd from the GPUs.
+    if needs_a_job(cluster, node):
+        rules = template(__file__, "linger.rules.j2")
+        yield File("/etc/polkit-1/rules.d/10-rackwright-linger.rules", rules)
+        # For those who linger already, and for a polkit that is too old for rules.
+        settings = f"{HEADER}[Service]\n" + "".join(f"{line}\n" for line in NO_GPUS)
+        yield File(f"/etc/systemd/system/{MANAGER.format('')}/rackwright.conf", settings)

@@ -1,0 +1,126 @@
+"""Who gets in from LDAP, with the real slapd, SSSD, PAM and sshd."""
+
+import pytest
+
+from tests.lab.campus import campus_node
+from tests.support import eventually, run, save
+
+pytestmark = pytest.mark.lab
+
+BASE = "dc=example,dc=org"
+POLICY = f"cn=policy,{BASE}"
+SLAPD = f"""include /etc/ldap/schema/core.schema
+include /etc/ldap/schema/cosine.schema
+include /etc/ldap/schema/nis.schema
+attributetype ( 1.3.6.1.4.1.24552.500.1.1.1.13 NAME 'sshPublicKey'
+  SYNTAX 1.3.6.1.4.1.1466.115.121.1.40 )
+attributetype ( 2.16.840.1.113730.3.1.610 NAME 'nsAccountLock'
+  SYNTAX 1.3.6.1.4.1.1466.115.121.1.15 )
+attributetype ( 1.2.840.113556.1.4.8 NAME 'userAccountControl'
+  SYNTAX 1.3.6.1.4.1.1466.115.121.1.27 )
+TLSCertificateFile /srv/certificate.pem
+TLSCertificateKeyFile /srv/key.pem
+moduleload back_mdb
+moduleload ppolicy
+database mdb
+suffix {BASE}
+directory /srv
+"""
+# The uid, the primary gid, and what else the entry says.
+PEOPLE = {
+    "noor": (7001, 7000, ""),
+    "old-hand": (7002, 100, "shadowExpire: 99999"),
+    "expired": (7003, 7000, "shadowExpire: 1"),
+    "locked": (7004, 7000, "pwdAccountLockedTime: 000001010000Z"),
+    "locked-389": (7005, 7000, "nsAccountLock: true"),
+    "locked-ad": (7006, 7000, "userAccountControl: 514"),
+    "outsider": (7007, 7000, ""),
+    "as-installer": (1000, 7000, ""),
+    "as-admin": (1900, 7000, ""),
+    "as-slurm": (64030, 7000, ""),
+    "as-daemon": (101, 7000, ""),
+    "in-admins-group": (7008, 1900, ""),
+    "in-docker": (7009, 1500, ""),
+}
+IMPOSTORS = [name for name in PEOPLE if name.startswith(("as-", "in-"))]
+# Each roster entry lengthens the search filters.
+CLASS = {f"student{number}": {"uid": 20_000 + number} for number in range(500)}
+
+
+def entries(key):
+    yield f"dn: {BASE}\nobjectClass: domain\ndc: example"
+    yield (
+        f"dn: {POLICY}\nobjectClass: device\nobjectClass: pwdPolicy\ncn: policy\n"
+        "pwdAttribute: 2.5.4.35\npwdLockout: TRUE"
+    )
+    for name, (uid, gid, more) in PEOPLE.items():
+        yield (
+            f"dn: uid={name},{BASE}\nobjectClass: account\nobjectClass: posixAccount\n"
+            f"objectClass: extensibleObject\nuid: {name}\ncn: {name}\nuidNumber: {uid}\n"
+            f"gidNumber: {gid}\nhomeDirectory: /\nsshPublicKey: {key}\n{more}"
+        )
+    groups = {"campus": (7000, []), "hpc": (7100, PEOPLE.keys() - {"outsider"})}
+    groups |= {"like-docker": (1500, ["noor"]), "like-slurm": (64030, ["noor"])}
+    for name, (gid, members) in groups.items():
+        head = f"dn: cn={name},{BASE}\nobjectClass: posixGroup\ncn: {name}\ngidNumber: {gid}"
+        yield head + "".join(f"\nmemberUid: {member}" for member in members)
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    with campus_node(tmp_path_factory.mktemp("directory")) as node:
+        node.install("slapd", "sssd-ldap", "libnss-sss", "libpam-sss", "ca-certificates", "openssl")
+        node.run("getent passwd 1000 || useradd -u 1000 installer; groupadd -g 1500 docker-users")
+        node.run(
+            "cd /srv && openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes "
+            "-subj /CN=directory -addext subjectAltName=IP:127.0.0.1 "
+            "-keyout key.pem -out certificate.pem && cat >slapd.conf",
+            stdin=SLAPD,
+        )
+        key = node.run("cat .ssh/authorized_keys").stdout.strip()
+        node.run("slapadd -f /srv/slapd.conf", stdin="\n\n".join(entries(key)) + "\n")
+        node.run("slapd -f /srv/slapd.conf -h ldap://127.0.0.1")
+        save(node.work, node.run("cat /srv/certificate.pem").stdout, "ca.pem")
+        yield node
+
+
+def deploy(node, **settings):
+    ldap = {"servers": "ldap://127.0.0.1", "base": BASE, "groups": "hpc", "ca_file": "ca.pem"}
+    node.describe_pair(ldap=ldap | settings, admins={"ops": {"uid": 1900}}, users=CLASS)
+    node.report("deploy", "--yes", only="ldap")
+    # The chroot has no systemd to restart it.
+    node.run("! pidof sssd || { kill $(pidof sssd); while pidof sssd; do sleep 0.2; done; }")
+    node.run("rm -f /var/lib/sss/db/* /var/lib/sss/mc/*")
+    node.in_background("sssd -i --logger=files")
+    eventually("SSSD", lambda: node.run("getent passwd noor", None).returncode == 0, 60)
+
+
+def gets_in(node, name):
+    ssh = ("ssh", "-F", node.work / "ssh_config", "-o", "BatchMode=yes", "-l", name, "gpu01")
+    return run(*ssh, "true", status=None).returncode == 0
+
+
+def test_only_members_with_ids_of_their_own_and_a_live_account_get_in(node):
+    deploy(node, password_policy=POLICY)
+    admitted = {name for name in PEOPLE if gets_in(node, name)}
+    assert admitted == {"noor", "old-hand", "locked-389", "locked-ad"}
+    assert not any(gets_in(node, name) for name in ("outsider@locks", "expired@site"))
+    assert node.run(f"getent passwd {' '.join(IMPOSTORS)}", status=2).stdout == ""
+    assert sorted(node.run("id -G noor").stdout.split()) == ["7000", "7100"]
+    # Their files and finished jobs keep a name.
+    node.run("getent passwd expired locked")
+    assert node.report("plan", only="ldap")["changes"] == []
+
+
+@pytest.mark.parametrize(("kind", "name"), [("389ds", "locked-389"), ("ad", "locked-ad")])
+def test_other_directories_locks_hold(node, kind, name):
+    deploy(node, locks_by=kind)
+    assert gets_in(node, "noor")
+    assert not gets_in(node, name)
+
+
+def test_local_accounts_get_in_while_sssd_is_down(node):
+    deploy(node)
+    node.run("kill $(pidof sssd); while pidof sssd; do sleep 0.2; done")
+    assert gets_in(node, "root")
+    assert not gets_in(node, "noor")
