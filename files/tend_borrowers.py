@@ -21,6 +21,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 POLL_SECONDS = 10
+ANSWER_SECONDS = 60
 FIELDS = "JobArrayID UserID State QOS tres-alloc OverSubscribe BatchFlag PreemptTime Reason"
 CANNOT_START = ("Dependency", "JobHeld", "JobArrayTaskLimit")
 
@@ -51,17 +52,32 @@ def _gpus(job: dict[str, str]) -> int:
     return int(found[1]) if found else 0
 
 
+def run(command: list[str]) -> str | None:
+    """Its output, or None if it failed. Its errors go to the journal."""
+    try:
+        return subprocess.check_output(command, text=True, timeout=ANSWER_SECONDS)
+    except subprocess.SubprocessError as error:
+        print(error, file=sys.stderr, flush=True)
+        return None
+
+
+def tend(guarantee: int, grace: int | None) -> None:
+    columns = ",".join(f"{field}:0|" for field in FIELDS.split())
+    rows = run(["squeue", "--all", "--noheader", "--array", "--sort=i", "--Format", columns])
+    # A part of the queue would make a full guarantee look as if it had room.
+    if rows is None:
+        return
+    for command in commands(rows, guarantee, grace, time.time()):
+        print(*command, flush=True)
+        # It fails for a job that has just started or ended, which must not hold up the others.
+        run(command)
+
+
 def main() -> None:
     guarantee, grace = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else None
-    columns = ",".join(f"{field}:0|" for field in FIELDS.split())
-    squeue = ["squeue", "--all", "--noheader", "--array", "--sort=i", "--Format", columns]
     os.environ["SLURM_TIME_FORMAT"] = "%s"
     while True:
-        # While the controller is away, there are no rows.
-        rows = subprocess.run(squeue, stdout=subprocess.PIPE, text=True, check=False).stdout
-        for command in commands(rows, guarantee, grace, time.time()):
-            print(*command, flush=True)
-            subprocess.run(command, check=False)
+        tend(guarantee, grace)
         time.sleep(POLL_SECONDS)
 
 

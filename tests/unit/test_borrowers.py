@@ -120,3 +120,32 @@ def test_moves_never_overfill_a_guarantee_and_leave_nothing_for_the_next_round(q
         )
         assert held <= GUARANTEE
     assert commands(*rows(moved)) == []
+
+
+@pytest.fixture
+def round_with(program, tmp_path):
+    """Runs one round against a squeue that prints the rows, and returns what Slurm was told."""
+
+    def tend(*rows, ending="true"):
+        (tmp_path / "rows").write_text("".join(f"{row}\n" for row in rows))
+        (tmp_path / "told").write_text("")
+        program("squeue", f"cat {tmp_path}/rows; {ending}")
+        program("scontrol", f'echo scontrol "$@" >>{tmp_path}/told; exit 1')
+        program("scancel", f'echo scancel "$@" >>{tmp_path}/told')
+        tend_borrowers.tend(GUARANTEE, GRACE)
+        return [line.split() for line in (tmp_path / "told").read_text().splitlines()]
+
+    return tend
+
+
+DUE = (job(1, "PENDING", "borrowed", 1), job(2, "RUNNING", "borrowed", 1, PreemptTime=1))
+
+
+def test_a_move_that_fails_does_not_hold_up_the_rest(round_with):
+    assert round_with(*DUE) == [move(1), ["scancel", "--batch", "--signal=KILL", "2"]]
+
+
+@pytest.mark.parametrize("ending", ["exit 1", "kill -KILL $$", "exec sleep 600"])
+def test_nothing_is_done_on_a_reading_that_failed(round_with, monkeypatch, ending):
+    monkeypatch.setattr(tend_borrowers, "ANSWER_SECONDS", 1)
+    assert round_with(*DUE, ending=ending) == []

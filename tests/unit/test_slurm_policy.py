@@ -1,0 +1,130 @@
+"""What slurm-policy tells sacctmgr. sacctmgr is a script, which lists tables from files."""
+
+import grp
+import json
+import sys
+
+import pytest
+
+from rackwright.files import slurm_policy
+from tests.support import save
+
+POLICY = {
+    "cluster": "lab",
+    "qos": {"borrowed": {"GraceTime": "300", "MaxTRESPerUser": "gres/gpu=4", "MaxWall": ""}},
+    "allowed_qos": ["normal", "borrowed"],
+    "default_qos": "borrowed",
+    "accounts": {"vision": 2, "others": 1},
+    "others": "others",
+    "users": {"ada": ["vision"], "bo": ["unlisted"]},
+    "ldap_groups": [],
+}
+# What sacctmgr lists once that policy holds.
+SETTLED = {
+    "qos": ["borrowed|00:05:00|cpu=8,gres/gpu=4|"],
+    "accounts": ["vision|rackwright", "others|rackwright"],
+    "users": ["ada|vision", "bo|others"],
+    "associations": [
+        "vision||2|borrowed,normal|borrowed|",
+        "others||1|borrowed,normal|borrowed|",
+        "vision|ada|1|borrowed,normal|borrowed|",
+        "others|bo|1|borrowed,normal|borrowed|",
+    ],
+}
+EMPTY = dict.fromkeys(SETTLED, ())
+
+
+@pytest.fixture
+def told(tmp_path):
+    file = save(tmp_path, "", "told")
+    return lambda: file.read_text().splitlines()
+
+
+@pytest.fixture
+def carry_out(program, told, tmp_path, monkeypatch):
+    program(
+        "sacctmgr",
+        f'cd {tmp_path}; if [ "$1" = -nP ]; then cat "$3"; else shift; echo "$@" >>told; fi',
+    )
+    program("squeue", r"printf '1|ada|(null)\n2|ada|vision\n3|stranger|(null)\n'")
+    program("scontrol", f'echo "$@" >>{tmp_path}/told')
+
+    def main(tables, step="apply", **changes):
+        for name, rows in tables.items():
+            save(tmp_path, "".join(f"{row}\n" for row in rows), name)
+        # The program holds a lock on this folder until its process ends.
+        file = save(tmp_path / step, json.dumps(POLICY | changes), "policy.json")
+        monkeypatch.setattr(slurm_policy, "POLICY", file)
+        monkeypatch.setattr(sys, "argv", ["slurm-policy", step])
+        slurm_policy.main()
+        return told()
+
+    return main
+
+
+def test_an_empty_database_gets_what_plan_printed(carry_out, capsys):
+    assert carry_out(EMPTY, "plan") == []
+    planned = capsys.readouterr().out.splitlines()
+    qos = "QOS=borrowed,normal DefaultQOS=borrowed"
+    assert planned == [
+        "add qos borrowed",
+        "modify qos borrowed set GraceTime=300 MaxTRESPerUser=gres/gpu=4",
+        f"add account vision cluster=lab Organization=rackwright Fairshare=2 {qos}",
+        f"add account others cluster=lab Organization=rackwright Fairshare=1 {qos}",
+        "add user name=bo cluster=lab account=others",
+        "add user name=ada cluster=lab account=vision",
+    ]
+    assert carry_out(EMPTY) == planned
+
+
+def test_a_second_run_changes_nothing(carry_out):
+    assert carry_out(SETTLED) == []
+
+
+def test_a_limit_that_left_the_policy_is_cleared(carry_out):
+    limited = SETTLED | {"qos": ["borrowed|00:05:00|gres/gpu=4|1-00:00:00"]}
+    assert carry_out(limited) == ["modify qos borrowed set MaxWall=-1"]
+
+
+def test_who_changes_group_keeps_the_history_and_cannot_submit_to_the_old(carry_out):
+    assert carry_out(SETTLED, users={"ada": [], "bo": []}) == [
+        "add user name=ada cluster=lab account=others",
+        "modify user where name=ada cluster=lab set DefaultAccount=others",
+        "modify user where name=ada cluster=lab account=vision set MaxSubmit=0",
+    ]
+
+
+def test_who_returns_can_submit_again(carry_out):
+    *others, last = SETTLED["associations"]
+    assert carry_out(SETTLED | {"associations": [*others, f"{last}0"]}) == [
+        "modify user where name=bo cluster=lab account=others set MaxSubmit=-1"
+    ]
+
+
+def test_the_sites_own_accounts_are_left_alone(carry_out):
+    own = {"accounts": "guests|campus", "associations": "guests|cy|1|normal|normal|"}
+    assert carry_out(SETTLED | {name: [*SETTLED[name], row] for name, row in own.items()}) == []
+
+
+def test_waiting_jobs_get_an_account_when_the_policy_comes_in(carry_out):
+    assert carry_out(SETTLED, "introduce") == ["update JobId=1 Account=vision"]
+
+
+def test_a_name_in_the_directory_stays_a_name(carry_out, monkeypatch):
+    members = ["Noor", "x,root", "x adminlevel=admin"]
+    monkeypatch.setattr(grp, "getgrnam", lambda name: grp.struct_group((name, "", 7000, members)))
+    added = carry_out(SETTLED, ldap_groups=["vision"])
+    assert added == ["add user name=noor cluster=lab account=vision"]
+
+
+def test_a_silent_directory_locks_nobody_out(carry_out, told):
+    with pytest.raises(SystemExit, match="LDAP does not answer for the group no-such-group"):
+        carry_out(SETTLED | {"qos": []}, users={}, ldap_groups=["no-such-group"])
+    assert told() == []
+
+
+@pytest.mark.parametrize("lost", SETTLED)
+def test_a_table_that_cannot_be_read_is_not_taken_for_empty(carry_out, told, lost):
+    with pytest.raises(SystemExit, match=f"sacctmgr -nP list {lost}"):
+        carry_out({name: rows for name, rows in EMPTY.items() if name != lost})
+    assert told() == []

@@ -1,0 +1,74 @@
+"""The nodes' short shell programs, on a temporary file system."""
+
+from rackwright.templates import shipped
+from tests.support import run, save
+
+
+def script(folder, name, text):
+    save(folder, f"#!/bin/sh\n{text}\n", name).chmod(0o755)
+    return folder / name
+
+
+def test_every_hook_runs_in_order_and_a_failure_is_not_lost(tmp_path):
+    prolog, steps = script(tmp_path, "prolog", shipped("run-hooks.sh")), tmp_path / "prolog.d"
+    assert run(prolog).stdout == ""
+    script(steps, "30-last", "echo last")
+    script(steps, "10-first", "echo first; exit 3")
+    script(steps, "20-off", "echo off").chmod(0o644)
+    assert run(prolog, status=3).stdout.split() == ["first", "last"]
+
+
+def test_metrics_outlast_a_failed_reading(tmp_path, program):
+    """The pause ends the loop, so each call is one round."""
+    program("sleep", "kill $PPID")
+    keep, file = script(tmp_path, "keep", shipped("keep-metrics.sh")), tmp_path / "gpu.prom"
+    for reading, kept in (("echo 1", "1\n"), ("echo half; exit 1", "1\n"), ("echo 2", "2\n")):
+        run(keep, file, "sh", "-c", reading, status=None)
+        assert file.read_text() == kept
+
+
+def move_home(tmp_path, program, status=0):
+    program("usermod", f'echo "$@" >{tmp_path}/usermod')
+    arguments = ("ops", tmp_path / "old", tmp_path / "local/ops")
+    return run("sh", "-c", shipped("move-home.sh"), "-", *arguments, status=status)
+
+
+def test_a_home_moves_with_its_keys_and_the_old_one_stays(tmp_path, program):
+    old = save(tmp_path / "old/.ssh", "key", "authorized_keys")
+    save(tmp_path / "local/.ops.rackwright", "", "from-a-run-that-was-cut-short")
+    for _ in range(2):
+        move_home(tmp_path, program)
+    assert run("ls", "-A", tmp_path / "local", tmp_path / "local/ops").stdout.split()[1::2] == [
+        "ops",
+        ".ssh",
+    ]
+    assert (tmp_path / "local/ops/.ssh/authorized_keys").read_text() == old.read_text() == "key"
+    assert f"--home {tmp_path}/local/ops ops" in (tmp_path / "usermod").read_text()
+
+
+def test_nobody_is_moved_into_a_home_without_their_keys(tmp_path, program):
+    save(tmp_path / "old/.ssh", "key", "authorized_keys")
+    (tmp_path / "local/ops").mkdir(parents=True)
+    assert "lacks .ssh/authorized_keys" in move_home(tmp_path, program, status=1).stderr
+    assert not (tmp_path / "usermod").exists()
+
+
+def hold_slurm(tmp_path, program, release, status):
+    offers = [("24.11.5-4", "Packages"), ("1:23.11.4-1", "Packages"), ("25.05.1-1", "Sources")]
+    rows = "".join(f"slurm-client | {version} | a/main {kind}\n" for version, kind in offers)
+    program("apt-cache", f"printf '{rows}'")
+    program("dpkg-query", "exit 1")
+    arguments = ("true", "apt", "slurm-client", release, tmp_path / "locks")
+    return run("sh", "-c", shipped("hold-slurm.sh"), *arguments, status=status)
+
+
+def test_a_new_hold_on_slurm_replaces_only_slurms(tmp_path, program):
+    locks = save(tmp_path, "kernel-6.1.*\n", "locks")
+    for release in ("23.11", "24.11", "24.11"):
+        hold_slurm(tmp_path, program, release, status=0)
+        assert locks.read_text() == f"kernel-6.1.*\nslurm-client-{release}.*-*.*\n"
+
+
+def test_a_release_that_is_not_on_offer_is_refused(tmp_path, program):
+    assert "on offer: 23.11 24.11" in hold_slurm(tmp_path, program, "25.05", status=1).stderr
+    assert not (tmp_path / "locks").exists()
