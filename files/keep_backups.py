@@ -47,6 +47,8 @@ RECORDS = {
     "var/lib/grafana/grafana.db": "grafana-server",
     "var/lib/prometheus/alertmanager/silences": "prometheus-alertmanager",
 }
+# The alert rules that the site wrote by hand.
+SITE_RULES = "etc/rackwright/monitoring/site-*.yml"
 _NO_SUCH_UNIT = 5
 
 
@@ -139,6 +141,11 @@ def job_ids(states: str) -> list[str] | None:
         return None
 
 
+def records_below(root: Path) -> dict[str, str]:
+    rules = (str(path.relative_to(root)) for path in sorted(root.glob(SITE_RULES)))
+    return {**RECORDS, **dict.fromkeys(rules, "prometheus")}
+
+
 def add_record(archive: tarfile.TarFile, name: str, work: Path) -> None:
     source = copy = ROOT / name
     if source.suffix in (".db", ".sqlite"):
@@ -170,7 +177,7 @@ def gather(work: Path, request: Request) -> dict[str, Any]:
     if not (release := re.search(r"\d\d\.\d\d", run("sinfo", "--version", seconds=20))):
         raise FailedError("`sinfo --version` names no release of Slurm")
 
-    records = [name for name in (WELCOMED, *RECORDS) if (ROOT / name).exists()]
+    records = [name for name in (WELCOMED, *records_below(ROOT)) if (ROOT / name).exists()]
     with tarfile.open(work / "payload.tar.gz", "w:gz", compresslevel=6) as archive:
         for name in ("queue.tar", "accounting.sql"):
             archive.add(work / name, name)
@@ -203,11 +210,13 @@ def seal(work: Path, facts: dict[str, Any], request: Request) -> Path:
 
 
 class Folder:
-    """Where the backups are kept, on a mount of this machine."""
+    """Where the backups are kept, on shared storage."""
 
-    def __init__(self, request: Request) -> None:
-        self.path, self.mount = Path(request["to"]), request["mount"]
-        self.as_owner = as_slurm
+    def __init__(self, path: str, mount: str) -> None:
+        self.path, self.mount = Path(path), mount
+
+    def as_owner(self) -> contextlib.AbstractContextManager[None]:
+        return as_slurm()
 
     def __str__(self) -> str:
         return str(self.path)
@@ -239,14 +248,98 @@ class Folder:
             (self.path / name).unlink()
 
 
-def backups_in(store: Folder, request: Request) -> list[str]:
+class Disk(Folder):
+    """A folder on a separate disk of the head's. It is root's, so a bare head can read it."""
+
+    def as_owner(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def prepare(self) -> None:
+        super().prepare()
+        if Path(self.mount).stat().st_dev == STATE.stat().st_dev:
+            raise FailedError(f"{self.mount} is on the head's own file system")
+        self.path.mkdir(parents=True, exist_ok=True)
+
+    def names(self) -> list[str]:
+        super().prepare()
+        return super().names() if self.path.exists() else []
+
+
+class SshHost:
+    """A folder on another machine. It takes only SFTP, so the account there needs no shell."""
+
+    def __init__(self, work: Path, request: Request) -> None:
+        self.work, self.request = work, request
+        self.account, _, self.folder = request["to"].partition(":")
+        (work / "identity").write_text(request["ssh_identity"])
+        (work / "known_hosts").write_text(f"backups {request['ssh']['host_key']}\n")
+
+    def __str__(self) -> str:
+        return str(self.request["to"])
+
+    def sftp(self, *commands: str, seconds: int | None = None) -> str:
+        # @ keeps a command out of the output, and - lets it fail.
+        batch = (f"-mkdir {self.folder}", f"cd {self.folder}", *commands)
+        (self.work / "batch").write_text("".join(f"@{command}\n" for command in batch))
+        options = {
+            "Port": self.request["ssh"]["port"],
+            "IdentityFile": self.work / "identity",
+            "IdentitiesOnly": "yes",
+            "HostKeyAlias": "backups",
+            "UserKnownHostsFile": self.work / "known_hosts",
+            "GlobalKnownHostsFile": "/dev/null",
+            "StrictHostKeyChecking": "yes",
+            "ConnectTimeout": 30,
+            "ServerAliveInterval": 20,
+            "LogLevel": "ERROR",
+        }
+        flags = [f"-o{name}={value}" for name, value in options.items()]
+        try:
+            return run(
+                "sftp", "-Fnone", *flags, "-b", self.work / "batch", self.account, seconds=seconds
+            )
+        except FailedError as error:
+            if "Permission denied (" in str(error):
+                line = self.request["ssh_login"]
+                fix = f"add this line to its authorized_keys: {line}"
+                raise FailedError(f"{self.account} refuses the head's key; {fix}") from None
+            if "Host key verification failed" in str(error):
+                raise FailedError(f"the key of {self.account} is not backup.host_key") from None
+            raise
+
+    def prepare(self) -> None:
+        self.sftp(seconds=120)
+
+    def names(self) -> list[str]:
+        return self.sftp("ls -1", seconds=120).splitlines()
+
+    def put(self, file: Path) -> None:
+        unfinished = f".{self.request['cluster']}.unfinished"
+        self.sftp(f'put -f "{file}" {unfinished}', f"rename {unfinished} {file.name}")
+
+    def get(self, name: str, file: Path) -> None:
+        self.sftp(f'get {name} "{file}"')
+
+    def remove(self, name: str) -> None:
+        self.sftp(f"rm {name}", seconds=120)
+
+
+def store_for(work: Path, request: Request) -> Folder | SshHost:
+    if request["ssh"]:
+        return SshHost(work, request)
+    if request["disk"]:
+        return Disk(request["to"], request["disk"])
+    return Folder(request["to"], request["mount"])
+
+
+def backups_in(store: Folder | SshHost, request: Request) -> list[str]:
     """This cluster's, the oldest first."""
     pattern = rf"{re.escape(request['cluster'])}-\d{{4}}-\d\d-\d\dT\d{{6}}Z\.backup"
     return sorted(name for name in store.names() if re.fullmatch(pattern, name))
 
 
 def make(work: Path, request: Request) -> str:
-    store = Folder(request)
+    store = store_for(work, request)
     store.prepare()
     facts = gather(work, request)
     run("age", "-r", request["recipient"], "-o", work / "payload.age", work / "payload.tar.gz")
@@ -267,11 +360,11 @@ def hand_over(work: Path, request: Request) -> str:
 
 
 def listing(work: Path, request: Request) -> str:
-    return "\n".join(backups_in(Folder(request), request))
+    return "\n".join(backups_in(store_for(work, request), request))
 
 
 def newest(work: Path, request: Request) -> str:
-    store = Folder(request)
+    store = store_for(work, request)
     if not (names := backups_in(store, request)):
         raise FailedError(f"there is none in {store}")
     store.get(names[-1], STATE / "outgoing.backup")
@@ -304,7 +397,7 @@ def load_queue(work: Path, aside: Path, folder: Path) -> None:
 
 def load_records(work: Path, aside: Path) -> None:
     """The deploy that ends a restore starts the units again."""
-    for name, unit in RECORDS.items():
+    for name, unit in records_below(work / "files").items():
         saved, live = work / "files" / name, ROOT / name
         if not saved.exists():
             continue

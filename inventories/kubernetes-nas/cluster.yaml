@@ -33,7 +33,7 @@ mounts:
 
 registry:
   node: master                  # buildah push master:5000/ada/image
-  cache: {}                     # and Docker Hub, cached, on port 5001
+  cache: {max_size: 200 GiB}    # and Docker Hub, cached, on port 5001
 
 containers:
   build: true

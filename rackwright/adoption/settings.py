@@ -6,9 +6,10 @@ from typing import Any
 
 from rackwright.adoption.ledger import Ledger
 from rackwright.adoption.syntax import Fields, Setting, text_of
-from rackwright.errors import RackwrightError
+from rackwright.errors import BadValueError, RackwrightError
 from rackwright.model import Cluster
 from rackwright.model.slurm import HOOKS, RELEASES, is_taken_by_hook
+from rackwright.model.values import parse_state_folder
 from rackwright.resources import SlurmSetting
 from rackwright.roles.slurm import settings as ours
 
@@ -49,8 +50,6 @@ _ADVICE = {
     "slurmdspooldir": "let running jobs finish before the first deploy",
     "slurmuser": "give the state folder and the logs to the account slurm",
 }
-# The deploy would hand the folder to the slurm account.
-_NOT_ITS_OWN = re.compile(r"(/var)?(/tmp|/run|/spool|/lib)?/*")
 
 
 def section(
@@ -148,8 +147,17 @@ def _current(key: str, setting: Setting, ledger: Ledger) -> str:
     return ",".join(item for item in items if item not in dead)
 
 
+def _can_hold_the_queue(path: str) -> bool:
+    """The deploy would hand the folder to the slurm account."""
+    try:
+        parse_state_folder(path)
+    except BadValueError:
+        return False
+    return True
+
+
 def _state_folder(setting: Setting | None, blank: Cluster, ledger: Ledger) -> dict[str, str]:
-    if setting and not _NOT_ITS_OWN.fullmatch(setting.value):
+    if setting and _can_hold_the_queue(setting.value):
         ledger.model(setting)
         return {"state_folder": setting.value}
     folder = blank.inventory.slurm.state_folder

@@ -23,6 +23,11 @@ _COLUMNS = {
     **dict.fromkeys(("expires", "expiry", "expiry_date"), "expires"),
     "shell": "shell",
 }
+_HINTS = {
+    r"expir|(^|_)(ends?|until|leaving)(_|$)": "expires",
+    r"group": "groups",
+    r"ssh|(^|_)keys?$": "ssh_keys",
+}
 _BETWEEN = {"groups": r"[\s,;]+", "ssh_keys": r"\n|[\s,;]+(?=(?:ssh|ecdsa|sk)-\S+ AAAA)"}
 
 
@@ -89,7 +94,7 @@ def _header(roster: Roster, line: int, cells: list[str]) -> list[str | None]:
     for cell, name, column in zip(cells, names, columns, strict=True):
         if column and columns.count(column) > 1:
             raise UnreadableError(line, f"two columns give {column}", f"rename {quoted(cell)}")
-        meant = None if column else closest(name, _COLUMNS)
+        meant = None if column else closest(name, _COLUMNS) or _hinted(name)
         if meant and _COLUMNS[meant] not in columns:
             cause = f"the column {quoted(cell)} is ignored"
             roster.report(line, cause, f"did you mean '{meant}'?", warning=True)
@@ -98,6 +103,11 @@ def _header(roster: Roster, line: int, cells: list[str]) -> list[str | None]:
             fix = "a row above the users has to name the columns, with user and uid among them"
             raise UnreadableError(line, f"there is no column {needed}", fix)
     return columns
+
+
+def _hinted(name: str) -> str | None:
+    """The column that a title such as "End date" may stand for. Ignoring it changes access."""
+    return next((column for hint, column in _HINTS.items() if re.search(hint, name)), None)
 
 
 def _add(

@@ -6,6 +6,7 @@ from typing import Any
 from rackwright.lab.places import HOST_ADDRESS
 from rackwright.model import Cluster
 from rackwright.model.access import Access
+from rackwright.model.backup import Backup
 from rackwright.model.containers import Containers
 from rackwright.model.directory import Ldap
 from rackwright.model.guide import Mail
@@ -68,6 +69,9 @@ def keep_to_itself(cluster: Cluster, inventory: dict[str, Any]) -> Iterator[str]
         groups = inventory["groups"] = inventory.get("groups") or {}
         groups |= {name: {"gid": default_gid(name)} for name in ldap_groups if name not in groups}
         yield "LDAP is left out: its groups are there, with no members"
+    if (backup := cluster.section(Backup)).to and not backup.is_on_a_mount:
+        del inventory["backup"]
+        yield f"backups to {backup.to} are left out"
     access = cluster.section(Access)
     if access.address:
         del inventory["access"]["address"]

@@ -1,12 +1,58 @@
 """The `backup:` section."""
 
+import re
+from typing import Annotated, Self
+
+from pydantic import model_validator
+
+from rackwright.errors import BadValueError, quoted
+from rackwright.model.people import PublicKey
 from rackwright.model.units import DAY, Duration
-from rackwright.model.values import Count, DataPath, Section
+from rackwright.model.values import Count, DataPath, Scalar, Section, parse_own_folder
+
+_REMOTE = re.compile(r"\w[\w.-]*@[A-Za-z0-9][A-Za-z0-9.-]*:[\w./][\w./+-]*", re.ASCII)
+
+
+def _parse_place(text: str) -> str:
+    if text.startswith("/"):
+        return parse_own_folder(text)
+    if not _REMOTE.fullmatch(text):
+        fix = "write it like /nas/backups or backup@vault.example.org:/srv/backups"
+        raise BadValueError(f"{quoted(text)} is neither a folder nor USER@HOST:FOLDER", fix)
+    return text
 
 
 class Backup(Section):
-    to: DataPath | None = None
-    """A folder on a mount that the head does not serve. There is no schedule without it."""
+    to: Annotated[str, Scalar(_parse_place)] | None = None
+    """A folder on a mount that the head does not serve, or on `disk`, or USER@HOST:FOLDER.
+
+    There is no schedule without it.
+    """
+    disk: DataPath | None = None
+    """Where the site has mounted a separate disk of the head's, which holds `to`."""
+    host_key: PublicKey | None = None
+    """The SSH host's public key, such as the line in its ssh_host_ed25519_key.pub."""
+    port: Count = 22
+    """The SSH host's port."""
     every: Duration = DAY
     keep: Count = 14
     """How many backups stay. The oldest go first."""
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.to and not self.to.startswith("/"))
+
+    @property
+    def is_on_a_mount(self) -> bool:
+        """Whether the backups go to shared storage, which other nodes can read too."""
+        return bool(self.to) and not (self.is_remote or self.disk)
+
+    @model_validator(mode="after")
+    def _keys_fit_the_place(self) -> Self:
+        if self.is_remote and not self.host_key:
+            fix = "add host_key: with the line in that host's /etc/ssh/ssh_host_ed25519_key.pub"
+            raise BadValueError("the head has to know the SSH host's key", fix)
+        misplaced = {"disk"} if self.is_remote else {"host_key", "port"}
+        if self.to and (extra := sorted(misplaced & self.model_fields_set)):
+            raise BadValueError(f"backups to {self.to} take no {extra[0]}", f"delete {extra[0]}:")
+        return self

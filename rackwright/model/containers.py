@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from rackwright.model.cluster import Cluster, Node
+from rackwright.model.folders import Quota
 from rackwright.model.sources import PackageSource, Url
 from rackwright.model.units import DAY, Duration
 from rackwright.model.values import (
@@ -10,6 +11,7 @@ from rackwright.model.values import (
     Flag,
     HostAddress,
     Label,
+    OwnFolder,
     Section,
     matching,
     one_of,
@@ -36,7 +38,7 @@ class Containers(Section):
     """Rootless Buildah on the login nodes."""
     docker: Flag = False
     """Rootless Docker inside jobs."""
-    path: DataPath = "/var/lib/user-containers"
+    path: OwnFolder = "/var/lib/user-containers"
     """On each node's own disk. Each user gets PATH/UID."""
     keep_cache: Duration = 14 * DAY
     """Downloaded layers that nobody has used for this long are deleted."""
@@ -57,6 +59,8 @@ class Containers(Section):
 class RegistryCache(Section):
     upstream: Url = "https://registry-1.docker.io"
     port: Port = 5001
+    max_size: Quota | None = None
+    """Above this, the layers that have been unused longest are deleted."""
 
 
 class Registry(Section):

@@ -12,7 +12,17 @@ from rackwright.model.people import AccountName, Person, PosixGroup
 from rackwright.model.slurm import SlurmSection
 from rackwright.model.ssh import SecretsSection, SshSection
 from rackwright.model.systems import SystemName
-from rackwright.model.values import DataPath, Hostlist, Label, Line, Many, Scalar, Section, matching
+from rackwright.model.values import (
+    DataPath,
+    Hostlist,
+    Label,
+    Line,
+    Many,
+    OwnFolder,
+    Scalar,
+    Section,
+    matching,
+)
 
 FORMAT = 1
 
@@ -51,7 +61,7 @@ class Inventory(Section):
     """By mount point. Unless /home is listed, the head serves it over NFS."""
     user_folders: dict[DataPath, UserFolders] = {}
     """Where each user gets a private folder. List /home to put a quota on homes."""
-    shared_folders: dict[DataPath, SharedFolder] = {}
+    shared_folders: dict[OwnFolder, SharedFolder] = {}
     """Datasets and project folders, by path."""
     users: dict[AccountName, Person] = {}
     roster: Line | None = None

@@ -24,6 +24,7 @@ FOLDER = "/etc/rackwright/monitoring"
 ASK_PROGRAM = "/usr/local/sbin/ask-prometheus"
 PROMETHEUS, ALERTMANAGER = "127.0.0.1:9090", "127.0.0.1:9093"
 NODE_PORT, DCGM_PORT = 9100, 9400
+BRIDGE_PORT, LOGS_PORT = 9095, 19532
 
 
 def _parse_switch(text: str) -> bool:

@@ -11,6 +11,7 @@ from rackwright.model.values import (
     HostAddress,
     Label,
     Many,
+    RemotePath,
     Section,
     matching,
     one_of,
@@ -39,7 +40,7 @@ class Mount(Section):
     """`local` leaves the path alone, for a /home that is shared by other means."""
     server: HostAddress = ""
     """NFS: a node of this cluster, which then exports it, or an outside server."""
-    export: AbsolutePath = ""
+    export: RemotePath = ""
     """NFS: the folder on the server. Defaults to the mount point."""
     nconnect: Annotated[int, whole_number(1, 16)] | None = None
     """NFS: connections to the server."""

@@ -95,12 +95,15 @@ def _parse_full_name(text: str) -> str:
     return parse_line(text)
 
 
+PublicKey = Annotated[str, Scalar(_parse_public_key)]
+
+
 class Person(Section):
     uid: AccountId
     """Also the gid of the person's own group."""
     full_name: Annotated[str, Scalar(_parse_full_name)] = ""
     groups: Many[AccountName] = []
-    ssh_keys: Many[Annotated[str, Scalar(_parse_public_key)]] = []
+    ssh_keys: Many[PublicKey] = []
     shell: AbsolutePath = "/bin/bash"
     email: Email | None = None
     """Gets the welcome and job mail."""

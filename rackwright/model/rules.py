@@ -6,8 +6,10 @@ import re
 from collections.abc import Callable, Iterator
 
 from rackwright import hostlist
-from rackwright.errors import KeyPath, Problem, quoted, suggest
+from rackwright.errors import KeyPath, Problem, closest, quoted, suggest
+from rackwright.model import overlaps, ports
 from rackwright.model.cluster import Cluster, Node
+from rackwright.model.drivers import ARCHITECTURES
 from rackwright.model.nodes import NodeGroup, Partition
 from rackwright.model.units import slurm_time
 
@@ -17,9 +19,13 @@ _RESERVED_NAMES = ("default", "all", "localhost")
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
     yield from _names_and_addresses(cluster)
+    yield from _loopback(cluster)
     yield from _one_head(cluster)
+    yield from overlaps.validate(cluster)
+    yield from ports.validate(cluster)
     for node in cluster.group_leaders:
         yield from _hardware(node)
+        yield from _architectures(node)
     for name, partition in cluster.inventory.partitions.items():
         yield from _partition(cluster, name, partition)
     defaults = [name for name, partition in cluster.partitions.items() if partition.default]
@@ -112,12 +118,21 @@ def _spelling(index: int, nodes: list[Node]) -> Iterator[Problem]:
             break
 
 
+def _loopback(cluster: Cluster) -> Iterator[Problem]:
+    """Several nodes on one machine's loopback can work, as can a cluster of one."""
+    local = [node for node in cluster.group_leaders if (node.address or "").startswith("127.")]
+    if local and len(local) < len(cluster.group_leaders):
+        cause = f"the other nodes cannot reach {local[0].name} at {local[0].address}"
+        place = ("nodes", local[0].group_index, "address")
+        yield Problem(place, cause, "give its address on the cluster's network")
+
+
 def _is_usable_address(text: str) -> bool:
     try:
         address = ipaddress.IPv4Address(text)
     except ValueError:
         return False
-    return not (address.is_unspecified or address.is_multicast)
+    return not (address.is_unspecified or address.is_multicast or address.packed[0] == 255)
 
 
 def _one_head(cluster: Cluster) -> Iterator[Problem]:
@@ -169,6 +184,19 @@ def _hardware(node: Node) -> Iterator[Problem]:
             "give at least 1 GiB of memory, and keep reserved_memory well below it",
             needs_all_nodes=True,
         )
+
+
+def _architectures(node: Node) -> Iterator[Problem]:
+    """A name that is like none of the known ones is a new architecture."""
+    for gpus in node.group.gpus:
+        written = gpus.architecture
+        if written not in ARCHITECTURES and (meant := closest(written, ARCHITECTURES)):
+            yield Problem(
+                ("nodes", node.group_index, "gpus"),
+                f"{quoted(written)} is not a known architecture, so no driver is checked for it",
+                f"did you mean '{meant}'?",
+                warning=written.lower() == meant,
+            )
 
 
 def _partition(cluster: Cluster, name: str, partition: Partition) -> Iterator[Problem]:

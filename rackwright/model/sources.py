@@ -1,22 +1,42 @@
 """Where packages come from: the `packages:` section, and single package files."""
 
+import re
 from typing import Annotated, Self
+from urllib.parse import quote
 
 from pydantic import model_validator
 
-from rackwright.errors import BadValueError
+from rackwright.errors import BadValueError, quoted
 from rackwright.model.slurm import Release
 from rackwright.model.systems import SystemName
 from rackwright.model.values import Flag, Label, Line, Many, Scalar, Section, matching
 
-Url = Annotated[
-    str,
-    matching(
-        r"https?://[A-Za-z0-9.-]+(:[0-9]+)?(/[A-Za-z0-9._~%+/=?&-]*)?",
-        "an http or https URL without a password",
-        "write it like https://mirror.example.org/debian",
-    ),
-]
+_SERVER = r"https?://[A-Za-z0-9.-]+(:[0-9]+)?"
+_PATH_CHARACTER = r"[A-Za-z0-9._~%+/=?&:@,-]"
+_DNF_VARIABLE, _APT_VARIABLE = r"\$[a-z0-9_]+|\$\{[a-z0-9_]+\}", r"\$\(ARCH\)"
+
+
+def _url(path_part: str) -> Scalar:
+    pattern = f"{_SERVER}(/({path_part})*)?"
+    compiled, fix = re.compile(pattern), "write it like https://mirror.example.org/debian"
+
+    def parse(text: str) -> str:
+        # The value stays out of this message, since it may hold a password.
+        if re.match(r"\w+://[^/]*@", text):
+            cause = "this is not a URL without a password"
+            raise BadValueError(cause, "take the login out: every user could read it")
+        if not (start := compiled.match(text)):
+            raise BadValueError(f"{quoted(text)} is not an http or https URL", fix)
+        if rest := text[start.end() :]:
+            encode = f"in a path, write it as {quote(rest[0], safe='', errors='replace')}"
+            raise BadValueError(f"this URL cannot hold {quoted(rest[0])}", encode)
+        return text
+
+    return Scalar(parse, type="string", pattern=f"^(?:{pattern})$")
+
+
+Url = Annotated[str, _url(_PATH_CHARACTER)]
+RepositoryUrl = Annotated[str, _url(f"{_PATH_CHARACTER}|{_DNF_VARIABLE}|{_APT_VARIABLE}")]
 PackageName = Annotated[
     str, matching(r"[A-Za-z0-9][A-Za-z0-9._+-]*", "a package's name", "give the bare name")
 ]
@@ -33,6 +53,8 @@ class Mirror(Section):
 
 
 class Repository(Mirror):
+    url: RepositoryUrl
+    """It may hold dnf's variables, such as $basearch, or apt's $(ARCH)."""
     suite: Annotated[str, matching(r"[\w./-]+", "a suite", "write trixie, or ./")] = "./"
     """apt only. The default is a flat repository."""
     components: Many[Label] = []

@@ -9,6 +9,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from rackwright import hostlist
 from rackwright.errors import BadValueError, quoted, suggest
+from rackwright.model import system_paths
 
 T = TypeVar("T")
 
@@ -106,17 +107,42 @@ def parse_path(text: str) -> str:
     return path
 
 
-_SYSTEM_TREES = {"bin", "boot", "dev", "etc", "lib", "lib64", "proc", "root", "run", "sbin", "sys"}
-_SYSTEM_FOLDERS = {"/", "/tmp", "/usr", "/usr/bin", "/usr/lib", "/usr/sbin", "/var", "/var/lib"}
+def parse_remote_path(text: str) -> str:
+    """A folder that another server names, so it may hold spaces and any script's letters."""
+    path = text.rstrip("/") or text
+    if not re.fullmatch(r"/|(/[\w .+@=~()&-]+)+", path) or {".", ".."} & set(path.split("/")):
+        raise BadValueError(
+            f"{quoted(text)} is not an absolute path that can be mounted",
+            "start with /, leave out . and .., and use letters, digits, spaces and _.+@=~()&-",
+        )
+    return path
 
 
 def parse_data_path(text: str) -> str:
     path = parse_path(text)
-    if path in _SYSTEM_FOLDERS or path.split("/")[1] in _SYSTEM_TREES:
+    if system_paths.is_the_systems(path):
         raise BadValueError(
             f"{path} belongs to the operating system", "use a folder of its own, such as /data"
         )
     return path
+
+
+def parse_own_folder(text: str) -> str:
+    """A folder that a deploy gives to one owner, or that a purge empties."""
+    path = parse_path(text)
+    if system_paths.is_the_systems(path) or system_paths.is_common(path):
+        fix = "use a folder of its own, such as /var/lib/NAME or /srv/NAME"
+        raise BadValueError(f"{path} belongs to the operating system", fix)
+    return path
+
+
+def parse_state_folder(text: str) -> str:
+    path = parse_path(text)
+    if system_paths.is_temporary(path):
+        cause = f"the system empties {path}, so a reboot could lose the queue"
+        raise BadValueError(cause, "use a folder that lasts, such as /var/spool/slurmctld")
+    # Sites keep the queue in such places as /etc/slurm/state, and `import` keeps it there.
+    return path if path.startswith("/etc/slurm/") else parse_own_folder(path)
 
 
 def _as_list(value: object) -> object:
@@ -143,6 +169,8 @@ Flag = Annotated[bool, Scalar(parse_flag, type="boolean")]
 Line = Annotated[str, Scalar(parse_line, type=["string", "number", "boolean"])]
 AbsolutePath = Annotated[str, Scalar(parse_path)]
 DataPath = Annotated[str, Scalar(parse_data_path)]
+OwnFolder = Annotated[str, Scalar(parse_own_folder)]
+RemotePath = Annotated[str, Scalar(parse_remote_path)]
 Label = Annotated[
     str,
     matching(

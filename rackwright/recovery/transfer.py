@@ -15,6 +15,7 @@ from rackwright.recovery import agreed, archive, keys
 from rackwright.templates import shipped
 from rackwright.vault import Vault
 
+_BY_HAND = "copy a backup here, and name it with --from FILE"
 _HOURS = 6 * 3600
 _OUTGOING = "/var/lib/rackwright/outgoing.backup"
 
@@ -57,21 +58,28 @@ def make(site: Site, out: Path | None) -> str:
 
 
 def fetch_newest(site: Site, work: Path) -> Path:
-    """Through any node that mounts the folder, since the head may be gone."""
-    cluster = site.cluster
-    if not cluster.section(Backup).to:
+    """From a mount, through any node that has it, since the head may be gone."""
+    cluster, backup = site.cluster, site.cluster.section(Backup)
+    if not backup.to:
         raise RackwrightError("the inventory has no backup.to", "name a backup with --from FILE")
-    others = [node for node in cluster.nodes if node is not cluster.head]
+    request = agreed.request(cluster)
+    if backup.is_remote:
+        vault = Vault(cluster)
+        if (secret := vault.get(agreed.SECRET)) is None:
+            cause = f"the login to {backup.to} comes from {vault.file}, which is lost"
+            raise RackwrightError(cause, _BY_HAND)
+        request |= keys.for_ssh(secret)
+    others = [n for n in cluster.nodes if n is not cluster.head and backup.is_on_a_mount]
     usable = [n for n in others if n.has_slurm and n.name not in cluster.out_of_service]
     causes = []
     for node in [*usable[:3], cluster.head]:
         try:
             with site.shell(node) as shell:
-                on_head(shell, "read the newest backup", "newest", agreed.request(cluster))
+                on_head(shell, "read the newest backup", "newest", request)
                 return _collect(shell, work)
         except RackwrightError as error:
             causes.append(error.cause)
-    raise RackwrightError(causes[0], "copy a backup here, and name it with --from FILE")
+    raise RackwrightError(causes[0], _BY_HAND)
 
 
 def _collect(shell: Channel, work: Path) -> Path:

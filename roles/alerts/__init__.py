@@ -7,14 +7,20 @@ from rackwright import daemons
 from rackwright.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.guide import Mail
-from rackwright.model.monitoring import ALERTMANAGER, FOLDER, Alerts, Monitoring, monitoring_of
+from rackwright.model.monitoring import (
+    ALERTMANAGER,
+    BRIDGE_PORT,
+    FOLDER,
+    Alerts,
+    Monitoring,
+    monitoring_of,
+)
 from rackwright.passwords import MONITORING, as_json, web_config
 from rackwright.resources import File, Package, Resource, Secret
 from rackwright.templates import LIBRARY, shipped
 
 UNIT = "prometheus-alertmanager"
 BRIDGE = "rackwright-matrix"
-BRIDGE_PORT = 9095
 # Alertmanager cannot be told never to repeat itself.
 _YEAR = "8760h"
 

@@ -23,7 +23,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     backup = cluster.section(Backup)
     if not backup.to:
         return
-    yield from slurms_folder(cluster, node, backup.to)
+    if backup.is_on_a_mount:
+        yield from slurms_folder(cluster, node, backup.to)
     if node is not cluster.head:
         return
 
@@ -35,6 +36,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         return json.dumps(agreed.request(cluster) | keys.for_making(secret, secrets)).encode()
 
     yield Package("age")
+    if backup.is_remote:
+        yield Package("openssh-client")
     yield File(PROGRAM, shipped("keep_backups.py"), 0o755)
     yield File(REQUEST, (Secret(agreed.SECRET, derive=request),), 0o600)
     service = template(__file__, "service.j2", program=PROGRAM, request=REQUEST)
@@ -55,10 +58,23 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         yield Problem(("backup", "every"), "backups cannot run at that pace", "write it like 1d")
     if not backup.to:
         return
-    point = mount_point_of(cluster, backup.to)
-    if not point or server_holding(cluster, backup.to) is cluster.head:
+    point, head = mount_point_of(cluster, backup.to), cluster.head
+    if backup.is_remote:
+        host = backup.to.partition("@")[2].partition(":")[0]
+        if host in (head.name, head.address, "localhost", "127.0.0.1"):
+            cause = f"{host} is the head, so the backups would be lost with it"
+            yield Problem(("backup", "to"), cause, "name another machine")
+    elif backup.disk:
+        if point:
+            cause = f"{backup.to} is on the shared mount {point}"
+            yield Problem(("backup", "disk"), cause, "delete disk:")
+        elif not backup.to.startswith(f"{backup.disk}/"):
+            cause = f"{backup.to} is not a folder on {backup.disk}"
+            yield Problem(("backup", "to"), cause, f"use {backup.disk}/backups")
+    elif not point or server_holding(cluster, backup.to) is head:
         cause = f"{backup.to} is stored on the head, and would be lost with it"
-        yield Problem(("backup", "to"), cause, "use a mount that another machine serves")
+        fix = "use a mount that another machine serves, or USER@HOST:FOLDER, or add disk:"
+        yield Problem(("backup", "to"), cause, fix)
     elif point == backup.to:
         cause = "backups need a folder of their own, which only slurm can read"
         yield Problem(("backup", "to"), cause, f"use {point}/backups")

@@ -6,11 +6,11 @@ from rackwright import daemons
 from rackwright.model import Cluster, Node
 from rackwright.model.drivers import nvlink_switch
 from rackwright.model.kubernetes import TOOL, is_member
-from rackwright.model.monitoring import FOLDER, NODE_PORT, Monitoring, monitoring_of
+from rackwright.model.monitoring import DCGM_PORT, FOLDER, NODE_PORT, Monitoring, monitoring_of
 from rackwright.model.scratch import Scratch
 from rackwright.passwords import EXPORTERS, web_config
 from rackwright.resources import File, Package, Phase, Resource, Service
-from rackwright.templates import HEADER, LIBRARY, launcher, shipped
+from rackwright.templates import HEADER, LIBRARY, launcher, shipped, template
 
 UNIT = "prometheus-node-exporter"
 DCGM = "nvidia-dcgm-exporter"
@@ -63,8 +63,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         yield from daemons.own(unit, f"Collect {name} metrics", command, *folder)
     if node.gpus and monitoring.dcgm_exporter:
         yield Package("datacenter-gpu-manager-exporter")
-        login = f"{HEADER}[Service]\nEnvironment=DCGM_EXPORTER_WEB_CONFIG_FILE={_WEB_CONFIG}\n"
-        yield File(f"/etc/systemd/system/{DCGM}.service.d/rackwright.conf", login, restarts=(DCGM,))
+        address = f"{node.address or ''}:{DCGM_PORT}"
+        text = template(__file__, "dcgm.conf.j2", address=address, web_config=_WEB_CONFIG)
+        yield File(f"/etc/systemd/system/{DCGM}.service.d/rackwright.conf", text, restarts=(DCGM,))
         yield Service(DCGM, Phase.GPUS)
 
 

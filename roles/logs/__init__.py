@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rackwright import daemons
 from rackwright.model import Cluster, Node
 from rackwright.model.access import Access
-from rackwright.model.monitoring import monitoring_of
+from rackwright.model.monitoring import LOGS_PORT, monitoring_of
 from rackwright.resources import Directory, File, Package, Resource, Service
 from rackwright.roles.logs import rotation
 from rackwright.roles.logs.rotation import adapt
@@ -14,7 +14,6 @@ from rackwright.templates import HEADER, template
 __all__ = ["adapt", "declare"]
 
 FOLDER = "/var/log/journal/remote"
-PORT = 19532
 RECEIVER = "systemd-journal-remote"
 TRIMMER = "rackwright-trim-logs"
 
@@ -26,7 +25,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     head = cluster.head
     yield Package(RECEIVER)
     if node is not head:
-        url = f"http://{head.address or head.name}:{PORT}"
+        url = f"http://{head.address or head.name}:{LOGS_PORT}"
         command = f"/lib/systemd/systemd-journal-upload --save-state --url={url}"
         yield from daemons.packaged("systemd-journal-upload", command)
         return

@@ -65,7 +65,7 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
     for path in cluster.mounts_on(node):
         if mounted := observed.mounts.get(path):
             is_ours = f"service:{mount_unit(path)}" in observed.manifest.get("managed", ())
-            if not is_ours and mounted.source != source_of(cluster, node, path).what:
+            if not is_ours and mounted.source != source_of(cluster, node, path).as_listed:
                 yield Blocker(
                     f"{mounted.source} is already mounted at {path}",
                     "unmount it and take it out of /etc/fstab, or correct the inventory",

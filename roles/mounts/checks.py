@@ -11,7 +11,8 @@ def test_shared_storage_is_mounted_and_answers(host: Host, cluster: Cluster, nod
     rows = [line.split() for line in ask(host, "no mount table", "cat /proc/mounts").splitlines()]
     table = {row[1]: row for row in rows}
     for path in cluster.mounts_on(node):
-        what, kind, _ = source_of(cluster, node, path)
+        wanted = source_of(cluster, node, path)
+        what, kind = wanted.as_listed, wanted.type
         assert path in table, f"{path} is not mounted"
         source, _, found = table[path][:3]
         assert kind == "none" or found.startswith(kind), f"{path} is {found}, not {kind}"

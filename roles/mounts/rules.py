@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from rackwright import prerequisites
-from rackwright.errors import Problem, suggest
+from rackwright.errors import BadValueError, Problem, suggest
 from rackwright.model import Cluster
 from rackwright.model.mounts import Mount
 from rackwright.model.people import LOCAL_HOMES
 from rackwright.model.rules import second_addresses
 from rackwright.model.values import parse_data_path
+
+_EACH_NODES_OWN = ("/var/lib/slurm", "/var/log/slurm")
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
@@ -17,6 +19,9 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     for path, mount in cluster.mounts.items():
         if PurePosixPath(path).is_relative_to(LOCAL_HOMES):
             yield Problem(("mounts", path), f"{LOCAL_HOMES} holds admins' homes", "mount elsewhere")
+        if path in _EACH_NODES_OWN:
+            cause = f"each node keeps files of its own in {path}"
+            yield Problem(("mounts", path), cause, "mount elsewhere")
         if mount.type == "nfs":
             yield from _nfs(cluster, path, mount)
         elif mount.type == "cephfs":
@@ -36,9 +41,9 @@ def _nfs(cluster: Cluster, path: str, mount: Mount) -> Iterator[Problem]:
     elif server:
         try:
             parse_data_path(mount.export or path)
-        except ValueError:
-            cause = f"{mount.export} belongs to the operating system"
-            yield Problem(("mounts", path, "export"), cause, "export a folder such as /srv/data")
+        except BadValueError as error:
+            fix = "have a node export a plainly named folder, such as /srv/data"
+            yield Problem(("mounts", path, "export"), error.cause, fix)
     elif "." not in mount.server:
         yield Problem(
             ("mounts", path, "server"),

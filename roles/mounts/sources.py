@@ -13,6 +13,11 @@ class Source(NamedTuple):
     type: str
     options: list[str]
 
+    @property
+    def as_listed(self) -> str:
+        """As /proc/mounts spells it."""
+        return self.what.replace(" ", r"\040")
+
 
 def source_of(cluster: Cluster, node: Node, path: str) -> Source:
     mount = cluster.mounts[path]

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator
 
+from rackwright import daemons
 from rackwright.errors import Problem, suggest
 from rackwright.installing import proxy_variables
 from rackwright.model import Cluster, Node, per_cluster
@@ -20,7 +21,7 @@ from rackwright.resources import (
     Service,
     unless,
 )
-from rackwright.templates import template
+from rackwright.templates import LIBRARY, shipped, template
 
 SECTIONS = {"registry": Registry}
 _OWNER = "docker-registry"
@@ -60,8 +61,10 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     elif not (system := cluster.by_name[registry.node].system).package_names("registry"):
         cause = f"{system.name} has no docker-registry"
         yield Problem(("registry", "node"), cause, "choose a node with Debian or Ubuntu")
-    if registry.cache and registry.cache.port == registry.port:
-        yield Problem(("registry", "cache"), "the cache has the registry's port", "choose another")
+    if registry.cache and registry.cache.max_size is None:
+        cause = "the cache asks for no login, and can fill its disk"
+        fix = "add max_size: with a size such as 200 GiB, or with unlimited"
+        yield Problem(("registry", "cache"), cause, fix, warning=True)
 
 
 def _derived(what: str, *arguments: object) -> Secret:
@@ -101,14 +104,27 @@ def _server(cluster: Cluster, registry: Registry, certificate: Secret) -> Iterat
     logins = (*cluster.people, *[NODES_LOGIN] * bool(cluster.pod_nodes))
     yield private(f"{_CONFIG}/htpasswd", (_derived("htpasswd", logins),))
 
-    instances = [(_OWNER, "config", "images", registry.port, "")]
+    instances = [(_OWNER, "config", "images", "", registry.port, "")]
     if cache := registry.cache:
-        instances.append((_CACHE, "cache", "cache", cache.port, cache.upstream))
+        # The cache asks for no login, so it stays off the node's other networks.
+        address = cluster.by_name[registry.node or ""].address or ""
+        instances.append((_CACHE, "cache", "cache", address, cache.port, cache.upstream))
         unit = template(__file__, "cache.service.j2", proxy=proxy_variables(cluster))
         yield File(f"/etc/systemd/system/{_CACHE}.service", unit, restarts=(_CACHE,))
-    for service, name, folder, port, upstream in instances:
-        path = f"{registry.path}/{folder}"
-        config = template(__file__, "config.yml.j2", path=path, port=port, upstream=upstream)
+        if cache.max_size:
+            yield from _trimming(f"{registry.path}/cache", cache.max_size)
+    for service, name, folder, host, port, upstream in instances:
+        path, listen = f"{registry.path}/{folder}", f"{host}:{port}"
+        config = template(__file__, "config.yml.j2", path=path, listen=listen, upstream=upstream)
         yield Directory(path, 0o750, _OWNER, _OWNER)
         yield File(f"{_CONFIG}/{name}.yml", config, restarts=(service,))
-        yield Service(service, ready=("bash", "-c", f": </dev/tcp/127.0.0.1/{port}"))
+        yield Service(service, ready=daemons.listens(f"{host or '127.0.0.1'}:{port}"))
+
+
+def _trimming(folder: str, mebibytes: int) -> Iterator[Resource]:
+    program, unit = f"{LIBRARY}/trim-registry-cache", f"/etc/systemd/system/{_CACHE}-trim"
+    yield File(program, shipped("trim_registry_cache.py"), 0o755)
+    command = f"{program} {folder} {mebibytes * 2**20}"
+    yield File(f"{unit}.service", template(__file__, "trim.service.j2", command=command))
+    yield File(f"{unit}.timer", template(__file__, "trim.timer.j2"))
+    yield Service(f"{_CACHE}-trim.timer")

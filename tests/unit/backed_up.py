@@ -44,7 +44,7 @@ class Head:
         self.path("/var/lib/rackwright").mkdir(parents=True)
         for name, script in STAND_INS.items():
             self.write(f"/bin/{name}", f"#!/bin/sh\n{script}\n").chmod(0o755)
-        for name in ("cat", "age"):
+        for name in ("cat", "age", "sftp"):
             assert shutil.which(name), f"the tests need {name}, which `./run test` installs"
             self.path(f"/bin/{name}").symlink_to(shutil.which(name))
         self.write("/jobs", "")

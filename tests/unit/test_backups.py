@@ -20,10 +20,11 @@ import pytest
 from rackwright import blueprint
 from rackwright.errors import RackwrightError
 from rackwright.files import keep_backups
+from rackwright.lab import offline
 from rackwright.recovery import agreed, archive, keys, transfer
 from rackwright.roles.backup import REQUEST
 from rackwright.vault import Vault
-from tests.support import run
+from tests.support import new_key, run
 from tests.unit.backed_up import SLURM_USER, Head
 
 # Written by the keep_backups.py of commit abb5f2a, under the key below.
@@ -114,6 +115,7 @@ def about(file, **changes):
 @pytest.mark.parametrize("out", [None, "by-hand.backup"])
 def test_a_new_head_gets_everything_back(head, tmp_path, out):
     plain = [f"/{name}" for name in keep_backups.RECORDS if not name.endswith(("db", "sqlite"))]
+    plain.append("/etc/rackwright/monitoring/site-cooling.yml")
     for path in (*plain, "/var/lib/rackwright/welcomed", "/etc/ssh/ssh_host_ed25519_key"):
         head.write(path, f"was {path}\n").chmod(0o640)
     with contextlib.closing(sqlite3.connect(head.write(LEDGER, ""), isolation_level=None)) as live:
@@ -298,3 +300,55 @@ def test_the_timers_request_is_the_same_at_each_deploy(head):
     request = secret.derive(Vault(head.cluster).get(agreed.SECRET))
     assert request == secret.derive(Vault(head.cluster).get(agreed.SECRET))
     assert opened(head, transfer.on_head(head, "", "make", json.loads(request))).format == 2
+
+
+def on_a_disk(head_with, disk):
+    section = {"to": "/mnt/usb/backups", "disk": "/mnt/usb", "keep": 1}
+    return in_use(head_with(section, to=f"{disk}/backups", disk=str(disk)))
+
+
+def test_a_disk_of_the_heads_takes_backups_and_gives_them_to_a_new_head(
+    head_with, shared, tmp_path
+):
+    head = on_a_disk(head_with, shared)
+    with pytest.raises(RackwrightError, match=f"nothing is mounted at {shared}"):
+        transfer.make(head, None)
+    assert not (shared / "backups").exists()
+
+    head.cluster.inventory.backup.__dict__["disk"] = "/dev/shm"
+    assert step(head, "listing") == ""
+    made = Path(transfer.make(head, None))
+    assert made.parent.stat().st_mode & 0o777 == 0o700
+    head.install()
+    load(head, opened(head, transfer.fetch_newest(head, tmp_path)))
+    assert (head.queue / "job_state").read_text() == "job 7"
+
+
+def test_the_heads_own_file_system_is_no_disk(head_with, tmp_path):
+    head = on_a_disk(head_with, tmp_path)
+    point = next(folder for folder in tmp_path.parents if folder.is_mount())
+    head.cluster.inventory.backup.__dict__["disk"] = str(point)
+    with pytest.raises(RackwrightError, match="is on the head's own file system"):
+        transfer.make(head, None)
+
+
+def test_openssh_reads_the_heads_key(tmp_path):
+    login = keys.for_ssh(b"secret")
+    (tmp_path / "identity").touch(0o600)
+    (tmp_path / "identity").write_text(login["ssh_identity"])
+    assert run("ssh-keygen", "-yf", tmp_path / "identity").stdout.strip() in login["ssh_login"]
+    assert login != keys.for_ssh(b"another")
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        {"to": "/mnt/usb/backups", "disk": "/mnt/usb"},
+        {"to": "backup@vault.example.org:backups", "host_key": new_key()},
+    ],
+)
+def test_a_rehearsal_leaves_the_sites_backups_alone(lab_inventory, cluster_from, section):
+    lab_inventory["backup"] = section
+    lines = list(offline.keep_to_itself(cluster_from(lab_inventory), lab_inventory))
+    assert "backup" not in lab_inventory
+    assert f"backups to {section['to']} are left out" in lines

@@ -241,6 +241,7 @@ rocky-9: &rocky
     user-slices: [systemd-pam]
     sssd: [sssd-ldap, sssd-client, authselect]
     xauth: [xorg-x11-xauth]
+    openssh-client: [openssh-clients]
     slurm-nvml: []
     cuda-toolkit: []
     enroot-needs: [gawk, jq, parallel, squashfs-tools, tar, zstd, libcap]

@@ -1,0 +1,85 @@
+"""Folders that overlap, so that the owner or the purge of one would get the files of another."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rackwright.errors import KeyPath, Problem
+from rackwright.model.backup import Backup
+from rackwright.model.cluster import Cluster, Node
+from rackwright.model.containers import Containers, Registry, serves_users
+from rackwright.model.mounts import HOME
+from rackwright.model.scratch import Scratch
+from rackwright.model.software import Software
+
+# Root owns the folders of these sections, so another folder is safe in them.
+_ROOTS_OWN = ("mounts", "user_folders", "software")
+
+
+class Use(NamedTuple):
+    place: KeyPath
+    path: str
+    what: str
+    nodes: set[Node]
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    private, others = list(_private(cluster)), list(_others(cluster))
+    pairs = itertools.chain(itertools.combinations(private, 2), itertools.product(private, others))
+    reported: set[KeyPath] = set()
+    for own, other in pairs:
+        if own.place not in reported and (cause := _clash(cluster, own, other)):
+            reported.add(own.place)
+            yield Problem(own.place, cause, "give each a folder of its own, side by side")
+
+
+def _clash(cluster: Cluster, own: Use, other: Use) -> str | None:
+    is_shared = any(_holds(point, own.path) for point in cluster.mounts)
+    if not (is_shared or own.nodes & other.nodes):
+        return None
+    # A private folder may lie on a mount, or be the whole of one.
+    is_storage = other.place[0] == "mounts"
+    if _holds(own.path, other.path) and not (is_storage and own.path == other.path):
+        return f"{own.path} is for {own.what} alone, and would hold {other.what} at {other.path}"
+    if _holds(other.path, own.path) and other.place[0] not in _ROOTS_OWN:
+        return f"{own.path} lies in {other.path}, which is for {other.what}"
+    return None
+
+
+def _holds(outer: str, inner: str) -> bool:
+    return inner == outer or inner.startswith(f"{outer}/")
+
+
+def _private(cluster: Cluster) -> Iterator[Use]:
+    """The folders that belong to one daemon."""
+    heads = {node for node in cluster.group_leaders if node.has_role("head")}
+    backup, registry = cluster.section(Backup), cluster.section(Registry)
+    if backup.to and not backup.is_remote:
+        yield Use(("backup", "to"), backup.to, "the backups", heads)
+    if server := cluster.by_name.get(registry.node or ""):
+        leader = {n for n in cluster.group_leaders if n.group_index == server.group_index}
+        for name in ("images", "cache") if registry.cache else ("images",):
+            yield Use(("registry", "path"), f"{registry.path}/{name}", "the registry", leader)
+    if cluster.has_slurm:
+        folder = cluster.inventory.slurm.state_folder
+        yield Use(("slurm", "state_folder"), folder, "Slurm's queue", heads)
+
+
+def _others(cluster: Cluster) -> Iterator[Use]:
+    inventory, everywhere = cluster.inventory, set(cluster.group_leaders)
+    for path in cluster.mounts:
+        yield Use(("mounts", path), path, "a mount", everywhere)
+    for root in sorted({HOME, *inventory.user_folders}):
+        yield Use(("user_folders", root), root, "users' folders", everywhere)
+        for name in inventory.users:
+            yield Use(("users", name), f"{root}/{name}", f"the files of {name}", everywhere)
+    for path, folder in inventory.shared_folders.items():
+        yield Use(("shared_folders", path), path, f"the files of {folder.group}", everywhere)
+    if modules := cluster.section(Software).modules:
+        yield Use(("software", "modules"), modules, "the modules", everywhere)
+    scratch, compute = cluster.section(Scratch), {n for n in everywhere if n.has_role("compute")}
+    for path in filter(None, (scratch.jobs, scratch.users)):
+        yield Use(("scratch", "path"), path, "scratch", compute)
+    if (containers := cluster.section(Containers)).is_used:
+        hosts = set(filter(serves_users, everywhere))
+        yield Use(("containers", "path"), containers.path, "users' containers", hosts)
