@@ -3,12 +3,13 @@
 import pytest
 
 from tests.lab.campus import campus_node
-from tests.support import eventually, run, save
+from tests.support import eventually, rackwright_json, run, save
 
 pytestmark = pytest.mark.lab
 
 BASE = "dc=example,dc=org"
 POLICY = f"cn=policy,{BASE}"
+LDAP = {"servers": "ldap://127.0.0.1", "base": BASE, "groups": "hpc", "ca_file": "ca.pem"}
 SLAPD = f"""include /etc/ldap/schema/core.schema
 include /etc/ldap/schema/cosine.schema
 include /etc/ldap/schema/nis.schema
@@ -85,8 +86,7 @@ def node(tmp_path_factory):
 
 
 def deploy(node, **settings):
-    ldap = {"servers": "ldap://127.0.0.1", "base": BASE, "groups": "hpc", "ca_file": "ca.pem"}
-    node.describe_pair(ldap=ldap | settings, admins={"ops": {"uid": 1900}}, users=CLASS)
+    node.describe_pair(ldap=LDAP | settings, admins={"ops": {"uid": 1900}}, users=CLASS)
     node.report("deploy", "--yes", only="ldap")
     # The chroot has no systemd to restart it.
     node.run("! pidof sssd || { kill $(pidof sssd); while pidof sssd; do sleep 0.2; done; }")
@@ -124,3 +124,12 @@ def test_local_accounts_get_in_while_sssd_is_down(node):
     node.run("kill $(pidof sssd); while pidof sssd; do sleep 0.2; done")
     assert gets_in(node, "root")
     assert not gets_in(node, "noor")
+
+
+def test_verify_names_the_members_that_are_hidden(node):
+    deploy(node)
+    node.describe([], ldap=LDAP)
+    results = rackwright_json("verify", node.work, status=1)["checks"]
+    resolves, members = (result for result in results if result["role"] == "ldap")
+    assert (resolves["outcome"], members["outcome"]) == ("passed", "skipped")
+    assert members["message"].endswith(", ".join(sorted(IMPOSTORS)))

@@ -72,3 +72,44 @@ def test_a_new_hold_on_slurm_replaces_only_slurms(tmp_path, program):
 def test_a_release_that_is_not_on_offer_is_refused(tmp_path, program):
     assert "on offer: 23.11 24.11" in hold_slurm(tmp_path, program, "25.05", status=1).stderr
     assert not (tmp_path / "locks").exists()
+
+
+def test_no_process_starts_in_a_pod_unless_its_groups_were_set(tmp_path, program):
+    program("runc", 'echo runc "$@"')
+    runc = script(tmp_path, "runc-as-user", shipped("runc-as-user.sh"))
+    script(tmp_path, "set-groups", "exit 4")
+    for verb in ("create", "exec"):
+        assert run(runc, "--root", "/run/a", verb, "pod", status=4).stdout == ""
+    assert run(runc, "kill", "pod").stdout == "runc kill pod\n"
+    script(tmp_path, "set-groups", "echo set")
+    assert run(runc, "create", "pod").stdout == "set\nrunc create pod\n"
+
+
+def test_a_kubeadm_that_was_cut_short_runs_again_without_its_checks(tmp_path, program):
+    text = shipped("run-kubeadm.sh").replace("/proc/sys/net/ipv4", str(tmp_path))
+    done = tmp_path / "done"
+
+    def attempt(ending, status):
+        program("kubeadm", f"case $2 in -o) echo v1 ;; phase) echo checks ;; *) {ending} ;; esac")
+        arguments = ("init", done, "stamp")
+        return run("sh", "-c", text, "-", *arguments, stdin="at @VERSION@\n", status=status).stdout
+
+    assert attempt("exit 1", status=1) == "checks\n"
+    assert not done.exists()
+    assert attempt('cat "$3"', status=0) == "at v1\n"
+    assert done.read_text() == "stamp"
+
+
+def test_with_docker_runs_nothing_outside_a_job_or_without_its_daemon(tmp_path, program):
+    command = ("sh", "-c", shipped("with-docker.sh"), "-", "touch", tmp_path / "ran")
+    job = ("env", "SLURM_JOB_ID=7", f"SCRATCH={tmp_path}")
+    assert "inside a job" in run("env", "-u", "SLURM_JOB_ID", *command, status=2).stderr
+    program("docker", f"test -e {tmp_path}/up")
+    program("dockerd-rootless.sh", "echo no subordinate ids")
+    assert run(*job, *command, status=1).stderr == "no subordinate ids\n"
+    assert not (tmp_path / "ran").exists()
+
+    program("dockerd-rootless.sh", f"echo $$ >{tmp_path}/up; exec sleep 600")
+    run(*job, *command)
+    assert (tmp_path / "ran").exists()
+    run("test", "!", "-e", f"/proc/{(tmp_path / 'up').read_text().strip()}")
