@@ -19,6 +19,7 @@ STATE = Path("/var/lib/rackwright")
 MANIFEST = STATE / "manifest.json"
 # The exit statuses that timeout(1) and the shell use.
 TIMED_OUT, COULD_NOT_RUN, NOT_INSTALLED = 124, 126, 127
+NO_ANSWER = "no answer in"
 SELINUX = Path("/sys/fs/selinux/enforce")
 
 
@@ -153,5 +154,5 @@ def finish(
     except subprocess.TimeoutExpired:
         with contextlib.suppress(OSError):
             os.killpg(child.pid, signal.SIGKILL)
-        return TIMED_OUT, "", f"no answer in {timeout:.0f} s"
+        return TIMED_OUT, "", f"{NO_ANSWER} {timeout:.0f} s"
     return child.returncode, output.decode(errors="replace"), errors.decode(errors="replace")

@@ -5,7 +5,9 @@ from typing import Any
 from testinfra.backend.base import BaseBackend, CommandResult
 from testinfra.host import Host
 
+from rackwright.agent.system import NO_ANSWER, TIMED_OUT
 from rackwright.engine.channel import COMMAND_SECONDS, Channel
+from rackwright.errors import RackwrightError
 
 
 class AgentBackend(BaseBackend):
@@ -23,8 +25,22 @@ class AgentBackend(BaseBackend):
         return self.result(status, command.encode(), output.encode(), errors.encode())
 
 
-def host_on(channel: Channel) -> Host:
-    backend = AgentBackend(channel)
+class CheckBackend(AgentBackend):
+    """A command that never ends fails its check, which would take the silence for a yes or a no."""
+
+    def run(self, command: str, *args: str, **kwargs: Any) -> CommandResult:
+        result = super().run(command, *args, **kwargs)
+        # A check's own timeout(1) exits with the same status, but without the agent's words.
+        if result.rc == TIMED_OUT and result.stderr.startswith(NO_ANSWER):
+            raise RackwrightError(
+                f"not checked, because a command timed out: {result.stderr}",
+                "see whether the node is overloaded or a disk hangs, and verify again",
+            )
+        return result
+
+
+def host_on(channel: Channel, kind: type[AgentBackend] = AgentBackend) -> Host:
+    backend = kind(channel)
     host = Host(backend)
     backend.set_host(host)
     return host

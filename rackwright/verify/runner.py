@@ -51,7 +51,8 @@ def verify(
     options += ["--junit-xml", str(junit), "-o", "junit_suite_name=rackwright"] if junit else []
     with contextlib.ExitStack() as connections:
         for name in [name for name, run in session.runs.items() if run.observed]:
-            plugin.hosts[name] = backend.host_on(connections.enter_context(driver.channel(name)))
+            channel = connections.enter_context(driver.channel(name))
+            plugin.hosts[name] = backend.host_on(channel, backend.CheckBackend)
         status = pytest.main([*options, *map(str, roles)], plugins=[plugin])
     if plugin.broken:
         raise RackwrightError(f"a check cannot be loaded: {plugin.broken[0]}", "correct that file")

@@ -12,6 +12,7 @@ from rackwright.engine.lockout import UNDO_SECONDS
 from rackwright.vault import Vault
 from tests.unit.simulation import ssh, world
 from tests.unit.simulation.cluster import INVENTORY, NODES, slurm_setting
+from tests.unit.simulation.programs import Programs
 from tests.unit.simulation.world import SSHD_SETTINGS
 
 GOOD = "MaxJobCount=20000"
@@ -193,3 +194,44 @@ def test_plain_pyinfra_starts_no_empty_controller_either(simulation, caplog):
             run_ops(state)
     assert "Blocked on head: a new, empty controller would end the running jobs: 7" in caplog.text
     assert list(simulation.world.jobs) == ["7"] and not simulation.world.head.packages
+
+
+def test_a_deploy_halts_once_another_admin_has_taken_its_lock(simulation, monkeypatch):
+    before, answer = configs(simulation), simulation.answer
+
+    def lose_the_lock_at_the_first_change(machine, verb, request):
+        if verb == "apply":
+            simulation.other_admin = "grace@laptop"
+        return answer(machine, verb, request)
+
+    monkeypatch.setattr(simulation, "answer", lose_the_lock_at_the_first_change)
+    simulation.edit(admins={"ops": {"uid": 1900}}, **slurm_setting(GOOD))
+    assert all("grace@laptop" in error for error in errors(simulation.command("deploy")).values())
+    assert configs(simulation) == before
+
+
+def test_a_controller_that_dies_later_in_the_deploy_fails_it(simulation, monkeypatch):
+    def has_crashed(_, machine, unit):
+        return unit == "slurmctld" and GOOD in simulation.world.machines["n1"].active["slurmd"]
+
+    simulation.edit(**slurm_setting(GOOD))
+    with monkeypatch.context() as patch:
+        patch.setattr(world.World, "has_crashed", has_crashed)
+        said = errors(simulation.command("deploy"))["head"]
+    assert said.startswith("could not keep slurmctld running: it answered at first, and then died")
+    (due,) = simulation.command("plan")["hosts"]["head"]["changes"]
+    assert due["summary"] == "restart slurmctld"
+
+
+def test_a_deploy_does_not_pass_over_a_controller_that_keeps_crashing(simulation, monkeypatch):
+    properties = Programs._properties
+
+    def just_restarted(programs, unit):
+        crashes = (
+            f"NRestarts=4\nActiveEnterTimestampMonotonic={int(simulation.world.now) * 10**6}\n"
+        )
+        return properties(programs, unit) + (crashes if unit == "slurmctld" else "")
+
+    monkeypatch.setattr(Programs, "_properties", just_restarted)
+    said = errors(simulation.command("deploy"))["head"]
+    assert "it answered at first, and then died" in said and "scancel that job" in said

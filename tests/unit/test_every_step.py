@@ -92,12 +92,12 @@ def restore_under_a_newer_job(simulation):
     return Scenario(("restore", *flags), lambda: simulation.world.jobs.pop("8"))
 
 
-# By default these meet all three kinds of fault at each step, and the others meet one.
+# At each step, these meet a failure, a time-out and a lost connection, each in a seeded variant.
 MAIN = (deploy, upgrade, restore)
-OTHERS = (
-    *(first_deploy, failed_trial, rollback, removal_under_a_job, lockout, reboot),
-    *(slurm_upgrade, restore_under_a_newer_job),
-)
+# These meet every variant.
+SHORT = (removal_under_a_job, reboot)
+# These meet one seeded fault at each step.
+OTHERS = (first_deploy, failed_trial, rollback, lockout, slurm_upgrade, restore_under_a_newer_job)
 
 
 def faults_at(step, number):
@@ -122,7 +122,7 @@ def chosen_faults(steps, prepare, is_thorough):
     for step in sorted(steps, key=lambda step: step.node):
         kinds = faults_at(step, numbers[step.node])
         numbers[step.node] += 1
-        if is_thorough:
+        if is_thorough or prepare in SHORT:
             yield from dict.fromkeys(fault for kind in kinds for fault in kind)
         else:
             yield from map(chance.choice, kinds if prepare in MAIN else [chance.choice(kinds)])
@@ -200,7 +200,7 @@ def try_fault(simulation, scenario, fault, goal):
             assert not rerun["hosts"][name]["changes"], f"{name} was said to be done"
 
 
-@pytest.mark.parametrize("prepare", [*MAIN, *OTHERS])
+@pytest.mark.parametrize("prepare", [*MAIN, *SHORT, *OTHERS])
 @pytest.mark.parametrize(
     "is_thorough",
     [pytest.param(False, id="seeded"), pytest.param(True, id="all", marks=pytest.mark.slow)],

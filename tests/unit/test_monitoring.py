@@ -116,3 +116,9 @@ def test_two_hundred_nodes_fit_one_screen(monkeypatch):
         'slurm_node_state{node="old1",state="idle+drain",reason="a \\"fan| b"} 1'
         in slurm_state.metrics()
     )
+
+
+def test_a_node_that_the_controller_has_not_heard_from_is_not_in_service(monkeypatch):
+    rows = [[name, state, "", "", "none"] for name, state in (("a", "unknown"), ("b", "idle"))]
+    monkeypatch.setattr(slurm_state, "rows", lambda *_: rows)
+    assert [node["in_service"] for node in slurm_state.nodes()] == [False, True]

@@ -126,7 +126,7 @@ class Simulation:
         """Runs a command of rackwright, and returns its report."""
         self.steps, self.fault, self.has_lock = [], fault, False
         self.may_go_unlocked = "--no-lock" in flags
-        yes = [] if verb == "plan" else ["--yes"]
+        yes = [] if verb in ("plan", "verify") else ["--yes"]
         parsed = _parser().parse_args([verb, str(self.site), "--json", *yes, *flags])
         module, function = parsed.function.split(".")
         run = getattr(importlib.import_module(f"rackwright.cli.{module}"), function)
