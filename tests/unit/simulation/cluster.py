@@ -51,6 +51,8 @@ def adapt(cluster, node, observed):
     if len(set(observed.output("kernel", "the kernel").split())) > 1:
         yield Reboot("a new kernel is installed")
 """
+# In simulated seconds. The longest honest wait is the half hour for a node that is rebooting.
+_PATIENCE = 3 * 3600
 _NO_FAULT = ssh.Fault("", 0, "")
 _parser = functools.cache(parser.build)
 
@@ -171,6 +173,7 @@ class Simulation:
     def wait(self, seconds):
         world = self.world
         world.now += seconds
+        assert world.now < _PATIENCE, "the command would wait for ever"
         world.finish_jobs()
         for machine in world.machines.values():
             for name in [name for name, due in machine.timers.items() if due <= world.now]:
