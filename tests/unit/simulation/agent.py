@@ -88,7 +88,7 @@ class Agent:
             argv = shlex.split(argv[2])[1:]
         programs, probe = Programs(self.simulation.world, self.machine), self._probes.get((*argv,))
         broken = self.sabotage(f"probe {probe}" if probe else " ".join(argv))
-        result = 1, "", "the test has broken this command"
+        result = 1, "", "error: the test has broken this command"
         # A command that fails has done nothing. One that times out has done all its work.
         if broken != 1:
             try:
