@@ -1,4 +1,5 @@
 import json
+import random
 import socket
 import subprocess
 import time
@@ -64,9 +65,12 @@ def save(folder, inventory, name="cluster.yaml"):
     return folder / name
 
 
-def new_key(private_file=None):
-    """A public key's line; the private half goes to the file, if there is one."""
-    key = Ed25519PrivateKey.generate()
+def new_key(private_file=None, seed=None):
+    """A public key's line; the private half goes to the file, if there is one.
+
+    An inventory that is to find its snapshot again needs the same key each time: give a seed.
+    """
+    key = Ed25519PrivateKey.from_private_bytes(random.Random(seed).randbytes(32))
     if private_file:
         form = (serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH)
         private_file.write_bytes(key.private_bytes(*form, serialization.NoEncryption()))

@@ -15,10 +15,11 @@ from tests.lab.driver import summaries
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 
-@pytest.fixture(scope="module", params=["debian-13", "debian-12"])
-def node(request, tmp_path_factory):
-    with chroot(tmp_path_factory.mktemp("driver"), request.param, bare=True) as node:
+@pytest.fixture(params=["debian-13", "debian-12"])
+def node(request, tmp_path):
+    with chroot(tmp_path, request.param, bare=True) as node:
         node.describe({"model": "t4"}, os=request.param)
+        node.rackwright("deploy", "--yes")
         yield node
 
 
@@ -26,9 +27,8 @@ def module_facts(node, kernel):
     return node.run(f"modinfo /lib/modules/{kernel}/updates/dkms/nvidia-current.ko*").stdout
 
 
-def test_the_driver_is_built_for_the_guests_kernel_and_held(node):
+def test_the_driver_is_built_for_the_guests_kernel_and_held_and_its_loss_is_noticed(node):
     kernel = node.run("uname -r").stdout.strip()
-    node.rackwright("deploy", "--yes")
     facts = module_facts(node, kernel)
     assert re.search(r"(?m)^version: +5(35|50)\.", facts)
     assert re.search(rf"(?m)^vermagic: +{re.escape(kernel)} ", facts)
@@ -39,6 +39,14 @@ def test_the_driver_is_built_for_the_guests_kernel_and_held(node):
     node.run("dpkg -s linux-headers-cloud-amd64")  # brings the headers of later kernels
     node.run("modprobe --showconfig | grep -x 'blacklist nouveau'")
     node.run("test -e /lib/systemd/system/nvidia-persistenced.service")
+
+    node.run("rm /lib/modules/$(uname -r)/updates/dkms/*; ln -s /bin/false /usr/local/sbin/dkms")
+    error = node.rackwright("deploy", "--yes", status=1)["hosts"]["gpu01"]["error"]
+    assert "DKMS built no NVIDIA module for kernel" in error
+
+    node.run("touch /usr/bin/nvidia-uninstall")
+    (blocker,) = node.rackwright("plan", status=1)["hosts"]["gpu01"]["blockers"]
+    assert "runfile" in blocker["cause"]
 
 
 def test_a_second_kernel_gets_the_driver_even_if_it_is_not_the_newest(node):
@@ -67,15 +75,3 @@ def test_another_branch_replaces_the_driver(node):
     versions = node.run("modinfo -F version /lib/modules/$(uname -r)/updates/dkms/*").stdout
     assert {version[:3] for version in versions.split()} == {str(branch)}
     assert node.rackwright("deploy", "--yes")["changes"] == 0
-
-
-def test_a_deploy_fails_if_no_module_was_built(node):
-    node.run("rm /lib/modules/$(uname -r)/updates/dkms/*; ln -s /bin/false /usr/local/sbin/dkms")
-    error = node.rackwright("deploy", "--yes", status=1)["hosts"]["gpu01"]["error"]
-    assert "DKMS built no NVIDIA module for kernel" in error
-
-
-def test_a_runfile_on_top_of_the_packages_is_a_blocker(node):
-    node.run("touch /usr/bin/nvidia-uninstall")
-    (blocker,) = node.rackwright("plan", status=1)["hosts"]["gpu01"]["blockers"]
-    assert "runfile" in blocker["cause"]

@@ -9,7 +9,7 @@ import yaml
 
 from rackwright.lab import oci
 from rackwright.templates import shipped
-from tests.lab.driver import OPENABLE, own_lab, running, statuses
+from tests.lab.driver import OPENABLE, deployed_lab, own_lab, running, statuses
 from tests.support import eventually, rackwright_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
@@ -45,9 +45,23 @@ def site():
     }
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    yield from own_lab(tmp_path_factory.mktemp("site"), site())
+@pytest.fixture
+def undeployed(tmp_path):
+    yield from own_lab(tmp_path / "site", site())
+
+
+@pytest.fixture
+def lab(tmp_path):
+    for lab in deployed_lab(tmp_path / "site", site()):
+        eventually("no problem", lambda lab=lab: status(lab)["ok"], 10 * MINUTES)
+        yield lab
+
+
+@pytest.fixture
+def busy(lab):
+    """ada and grace each hold a GPU of train's, and ada borrows one of render's."""
+    for name, kind in (("ada", "a6000"), ("grace", "a6000"), ("ada", "rtx3090")):
+        once(lab, name, start(lab, name, gpu_type=kind), "running")
 
 
 def as_user(lab, name, command, status=0):
@@ -76,11 +90,6 @@ def once(lab, name, job, state, detail=""):
     return eventually(f"{job} to be {state} {detail}", reached, 10 * MINUTES)
 
 
-def cancel_all(lab):
-    lab.root("head", f"{KUBECTL} delete jobs --all --all-namespaces")
-    eventually("no pod", lambda: not lab.root("head", "rackwright-kube jobs").stdout)
-
-
 def status(lab):
     return lab.command("status", status=None)
 
@@ -90,14 +99,18 @@ def alerts(lab):
     return {(row["metric"]["alertname"], row["metric"].get("node")) for row in found}
 
 
-def test_a_deploy_that_is_killed_in_kubeadm_completes_and_the_next_changes_nothing(lab):
+def test_a_deploy_that_is_killed_in_kubeadm_completes_and_the_next_changes_nothing(undeployed):
+    lab = undeployed
     with running(lab, "control_plane:", "deploy"):
         begun = "test -e /etc/kubernetes/manifests/kube-apiserver.yaml"
         eventually("kubeadm", lambda: lab.root("head", begun, None).returncode == 0, 20 * MINUTES)
         lab.root("head", "pkill -KILL -x kubeadm")
     lab.deploy()
-    assert set(statuses(lab.deploy()).values()) == {"unchanged"}
-    eventually("no problem", lambda: status(lab)["ok"], 10 * MINUTES)
+    again = lab.deploy()
+    assert set(statuses(again).values()) == {"unchanged"}, again
+
+
+def test_both_schedulers_verify_and_each_has_its_own_nodes(lab):
     checks = lab.command("verify")["checks"]
     passed = {(check["host"], check["check"]) for check in checks if check["outcome"] == "passed"}
     assert passed >= {
@@ -141,7 +154,6 @@ def test_a_job_has_its_users_files_and_no_group_that_its_image_claims(lab):
     log = as_user(lab, "grace", f"kubectl logs job/{job}").stdout
     assert "2002 3002\n" in log and "Permission denied" in log
     assert as_user(lab, "grace", f"kubectl exec job/{job} -- id -G").stdout == "2002 3002\n"
-    cancel_all(lab)
 
 
 def test_an_image_comes_from_the_sites_registry_and_a_missing_one_is_named(lab):
@@ -154,7 +166,6 @@ def test_an_image_comes_from_the_sites_registry_and_a_missing_one_is_named(lab):
     refused = submit(lab, "ada", gpu_type="a600", mounts=["/etc"], status=2)
     assert "did you mean a6000?" in refused.stderr and "/etc is not one of" in refused.stderr
     assert jobs(lab, "ada").keys() == before
-    cancel_all(lab)
 
 
 def test_a_job_over_the_quota_is_refused_or_waits_or_borrows(lab):
@@ -177,7 +188,7 @@ def test_a_job_over_the_quota_is_refused_or_waits_or_borrows(lab):
     once(lab, "ada", borrowing, "running")
 
 
-def test_status_usage_and_metrics_tell_who_holds_what(lab):
+def test_status_usage_and_metrics_tell_who_holds_what(lab, busy):
     nodes = {node["name"]: node["gpus_used"] for node in status(lab)["nodes"]}
     assert nodes == {"batch": {"a100": 0}, "render": {"rtx3090": 1}, "train": {"a6000": 2}}
 
@@ -187,14 +198,14 @@ def test_status_usage_and_metrics_tell_who_holds_what(lab):
 
     wanted = [("render", "ada"), ("train", "ada"), ("train", "grace")]
     eventually("the GPUs' holders", lambda: holders() == wanted)
-    as_user(lab, "grace", "srun --gres=gpu:1 sleep 3")
+    as_user(lab, "grace", "srun --gres=gpu:1 sleep 3 && kubectl delete jobs --all")
     report = lab.command("usage")
     types = {row["name"]: row["jobs"] for row in report["gpu_types"] if row["gpu_hours"]}
-    assert types == {"a100": 1, "a6000": 5, "rtx3090": 3}  # with those that have been deleted
+    assert types == {"a100": 1, "a6000": 2, "rtx3090": 1}  # with the one that was deleted
     assert {row["name"] for row in report["groups"] if row["gpu_hours"]} == {"vision", "speech"}
 
 
-def test_a_user_cannot_see_anothers_pods_or_leave_their_own_limits(lab):
+def test_a_user_cannot_see_anothers_pods_or_leave_their_own_limits(lab, busy):
     assert "job-" in as_user(lab, "ada", "kubectl get pods").stdout
     for words in ("get pods -n user-ada", "get pods -A", "get secrets -n user-ada", "get pv"):
         assert "Forbidden" in as_user(lab, "grace", f"kubectl {words}", 1).stderr
@@ -220,7 +231,7 @@ def test_a_user_cannot_see_anothers_pods_or_leave_their_own_limits(lab):
         assert refusal in as_user(lab, "grace", create, 1).stderr, change
 
 
-def test_no_deploy_ends_a_job(lab):
+def test_no_deploy_ends_a_job(lab, busy):
     before = lab.root("head", "rackwright-kube jobs").stdout
     lab.inventory["nodes"][2]["scheduler"] = "slurm"
     hosts = lab.deploy(status=1)["hosts"]
@@ -240,7 +251,6 @@ def test_no_deploy_ends_a_job(lab):
     assert jobs(lab, "grace") and not jobs(lab, "new_one")
     as_user(lab, "ada", "kubectl get resourcequota gpus")
     assert lab.root("head", "rackwright-kube jobs").stdout == before
-    cancel_all(lab)
 
 
 def test_a_jobs_port_is_reached_as_printed_and_pods_reach_each_other_but_not_nfs(lab):
@@ -260,7 +270,6 @@ def test_a_jobs_port_is_reached_as_printed_and_pods_reach_each_other_but_not_nfs
     )
     said = submit(lab, "ada", gpu_type="rtx3090", command=script).stdout
     assert "hello\nopen 22\n" in said and "open 2049" not in said
-    cancel_all(lab)
 
 
 def test_a_sick_or_drained_node_takes_no_job_and_raises_an_alert(lab):
@@ -280,7 +289,6 @@ def test_a_sick_or_drained_node_takes_no_job_and_raises_an_alert(lab):
     ]
     resumed = rackwright_json("resume", lab.site, "render,train,batch", "--lab")
     assert resumed["nodes"] == ["render", "batch"]
-    cancel_all(lab)
 
 
 def test_a_rolling_reboot_returns_a_node_with_its_gpus(lab):

@@ -9,7 +9,7 @@ import pytest
 
 from rackwright.inventory.load import load
 from rackwright.roles.grafana.dashboards import dashboards
-from tests.lab.driver import OPENABLE, own_lab, statuses
+from tests.lab.driver import OPENABLE, deployed_lab, statuses
 from tests.support import eventually, example, rackwright, rackwright_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
@@ -27,20 +27,26 @@ def site():
     }
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    yield from own_lab(folder, site())
+@pytest.fixture
+def lab(tmp_path):
+    yield from deployed_lab(tmp_path / "site", site())
 
 
-def with_discord(lab, edit=lambda inventory: None):
-    """A rehearsal leaves the receivers out."""
-
-    def both(inventory):
-        inventory["monitoring"]["alerts"] |= {"discord": True, "heartbeat": True}
-        edit(inventory)
-
-    return lab.variant(both)
+@pytest.fixture
+def with_discord(lab):
+    """The deployed inventory, with the receivers that a rehearsal leaves out."""
+    receivers = shlex.quote(Path(__file__).with_name("receivers.py").read_text())
+    lab.root("head", f"printf %s {receivers} >/var/tmp/receivers.py")
+    listen = "systemd-run -p StandardOutput=append:/var/tmp/heard python3 /var/tmp/receivers.py"
+    lab.root("head", f"{listen} 8800")
+    variant = lab.variant(
+        lambda it: it["monitoring"]["alerts"].update(discord=True, heartbeat=True)
+    )
+    for name, path in (("discord_webhook", "discord"), ("heartbeat_url", "heartbeat")):
+        rackwright("secrets", "set", name, variant, stdin=f"http://127.0.0.1:8800/{path}")
+    assert "8800" not in rackwright("plan", variant, "--limit", "head").output
+    rackwright("deploy", variant, "--yes", "--limit", "head")
+    return variant
 
 
 def heard(lab, service="discord"):
@@ -53,19 +59,8 @@ def ask(lab, *queries):
     return [json.loads(line) for line in lines]
 
 
-def test_one_deploy_sets_it_up_and_nothing_is_open(lab):
-    lab.deploy()
-    receivers = shlex.quote(Path(__file__).with_name("receivers.py").read_text())
-    lab.root("head", f"printf %s {receivers} >/var/tmp/receivers.py")
-    lab.root(
-        "head",
-        "systemd-run -p StandardOutput=append:/var/tmp/heard python3 /var/tmp/receivers.py 8800",
-    )
-    variant = with_discord(lab)
-    for name, path in (("discord_webhook", "discord"), ("heartbeat_url", "heartbeat")):
-        rackwright("secrets", "set", name, variant, stdin=f"http://127.0.0.1:8800/{path}")
-    assert "8800" not in rackwright("plan", variant).output
-    rackwright("deploy", variant, "--yes")
+def test_one_deploy_sets_it_up_and_nothing_is_open(lab, with_discord):
+    variant = with_discord
     assert set(statuses(rackwright_json("deploy", variant, "--yes")).values()) == {"unchanged"}
     passed = [
         c["check"] for c in rackwright_json("verify", variant)["checks"] if c["outcome"] == "passed"
@@ -91,10 +86,9 @@ def test_metrics_know_the_job_and_every_panel_has_data(lab):
     queries = [t["expr"].replace("$node", "gpu01") for panel in panels for t in panel["targets"]]
     eventually("the queue", lambda: ask(lab, 'slurm_jobs{state="pending"}')[0])
     assert [q for q, found in zip(queries, ask(lab, *queries), strict=True) if not found] == []
-    lab.cancel(*jobs, node="head")
 
 
-def test_a_lost_gpu_is_one_message_and_its_return_another(lab):
+def test_a_lost_gpu_is_one_message_and_its_return_another(lab, with_discord):
     before = len(heard(lab))
     lab.root("gpu02", "touch /etc/lab/lost-1")
     (alarm,) = eventually("the message", lambda: heard(lab)[before:], 400)
@@ -107,7 +101,7 @@ def test_a_lost_gpu_is_one_message_and_its_return_another(lab):
     assert relief.startswith("lab: NodeDrained is over") and "gpu02" in relief
 
 
-def test_a_powered_off_node_is_one_message_and_its_return_another(lab):
+def test_a_powered_off_node_is_one_message_and_its_return_another(lab, with_discord):
     before = len(heard(lab))
     lab.hang_up("gpu02")
     rackwright("lab", "power", "off", "gpu02")
@@ -138,7 +132,7 @@ def test_a_fatal_xid_needs_a_reset_and_a_broken_gpu_is_retired(lab):
         inventory["nodes"][1]["gpus"][0]["retired"] = {"gpu01": "0000:01:00.0"}
 
     neighbour = lab.start_job("grace", "-w gpu02 --gres=gpu:1", node="head")
-    variant = with_discord(lab, retire)
+    variant = lab.variant(retire)
     rackwright("deploy", variant, "--yes")
     eventually("the resume", lambda: lab.drain_reason("gpu01") == "none")
     assert lab.job_state(neighbour, "head") == "RUNNING"
@@ -152,9 +146,21 @@ def test_a_fatal_xid_needs_a_reset_and_a_broken_gpu_is_retired(lab):
     assert "/dev/nvidia1" in lab.user("ada", job, "head").stdout
 
     lab.root("gpu01", "rm /etc/lab/lost-0; gpu-reset 0000:01:00.0")
-    rackwright("deploy", with_discord(lab), "--yes")
+    lab.deploy()
     assert lab.drain_reason("gpu01") == "none"
     assert "GPU 1" in lab.user("ada", "srun -w gpu01 --gres=gpu:2 nvidia-smi -L", "head").stdout
+
+
+def test_a_maintenance_window_silences_its_nodes_until_it_ends(lab):
+    def silences():
+        login = "admin:$(cat /etc/rackwright/monitoring/password)"
+        ask = f"amtool --alertmanager.url=http://{login}@127.0.0.1:9093 silence query -o json"
+        return [item["matchers"][0]["value"] for item in json.loads(lab.root("head", ask).stdout)]
+
+    rackwright("maintenance", "book", lab.site, "--lab", "--start", "now", "--limit", "gpu02")
+    assert silences() == ["gpu02"]
+    rackwright("maintenance", "run", lab.site, "--lab", "--yes")
+    assert silences() == []
 
 
 def test_gathered_logs_are_bounded(lab):
@@ -183,6 +189,4 @@ def test_the_file_browser_acts_as_the_user(lab):
     assert read("correct-horse", "/home/ada/a") == "mine\n"
     assert read("correct-horse", "/home/grace/a") == "403\n"
     assert read("wrong", "/home/ada/a") == "401\n"
-    assert statuses(rackwright_json("plan", with_discord(lab), "--limit", "head")) == {
-        "head": "unchanged"
-    }
+    assert statuses(lab.command("plan", "--limit", "head")) == {"head": "unchanged"}

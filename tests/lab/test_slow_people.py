@@ -1,73 +1,24 @@
-"""The dispute over GPUs, played through; then every way in, and every example of the guide."""
+"""Every way into a cluster, and every example of its guide."""
 
 import json
 import re
 import socket
 import subprocess
 import time
-from datetime import datetime
 from pathlib import Path
 
 import pytest
 
-from tests.lab.driver import OPENABLE, own_lab, statuses, summaries
-from tests.support import eventually, example, new_key, rackwright, rackwright_json, run, save
+from tests.lab.driver import OPENABLE, deployed_lab, statuses
+from tests.lab.people import GUIDE, output, site
+from tests.support import eventually, rackwright, rackwright_json, run, save
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
-GRACE = 40
-GUIDE = "/usr/local/share/cluster-guide"
-# A site's own role, which also puts what these tests need into the image.
-EXTRAS = """
-from rackwright.api import Package
-def declare(cluster, node):
-    names = "sssd slapd python3-aiosmtpd openssl tmux rsync python3-torch jupyterlab python3-venv"
-    return map(Package, names.split())
-"""
 
 
-def site(folder):
-    save(folder / "extras", EXTRAS, "__init__.py")
-    key = new_key(folder / "key")
-    rows = ["User;UID;Groups;SSH key;E-Mail", f"ada;2001;;{key};ada@example.org"]
-    rows += [f"grace;2002;;{key};grace@example.org", f"lin;2003;vision;{key};"]
-    save(folder, "\r\n".join(rows), "people.csv")
-    inventory = example()
-    inventory["nodes"][:2] = [
-        {"names": "login", "roles": ["head", "login"], "address": "192.0.2.1"},
-        {"names": "gate", "roles": ["gateway"], "address": "192.0.2.2"},
-    ]
-    return inventory | {
-        "mounts": {},
-        "users": {},
-        "roster": "people.csv",
-        "admins": {"ops": {"uid": 1900, "ssh_keys": key, "groups": "vision"}},
-        "site_roles": "extras",
-        "slurm": {"torque": True},
-        "guide": {"port": 8600},
-        "access": {
-            "gateway_port": 11223,
-            "job_logins_only": True,
-            "x11": True,
-            "login_limits": {"cpus": 1, "memory": "300M", "cpu_time": "10s"},
-            "firewall": {},
-        },
-    }
-
-
-POLICY = {
-    "guaranteed_gpus": 1,
-    "grace": f"{GRACE}s",
-    "shares": {"vision": 2},
-    "owners": {"vision": "gpu02"},
-    "interactive": {"max_time": "30m"},
-    "gpu_weights": {"a100": 2.5},
-}
-
-
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    yield from own_lab(folder, site(folder))
+@pytest.fixture
+def lab(tmp_path):
+    yield from deployed_lab(tmp_path / "site", site(tmp_path / "site"))
 
 
 def ssh_config(lab, user):
@@ -84,120 +35,6 @@ def ssh(lab, user, *words, **options):
     return run("ssh", "-F", ssh_config(lab, user), *words, **options)
 
 
-def submit(lab, user, options, script="sleep 1500"):
-    return lab.user(user, f"sbatch --parsable {options} --wrap '{script}'").stdout.strip()
-
-
-def field(lab, job, name):
-    return re.search(rf" {name}=(\S*)", lab.root("login", f"scontrol -o show job {job}").stdout)[1]
-
-
-def output(lab, user, job):
-    return lab.root("login", f"cat /home/{user}/slurm-{job}.out", status=None).stdout
-
-
-def wait_for(lab, job, state, seconds=300):
-    eventually(f"job {job} to be {state}", lambda: lab.job_state(job) == state, seconds)
-
-
-def test_a_policy_arrives_under_running_and_waiting_jobs(lab):
-    lab.deploy()
-    running = lab.start_job("ada", "--gres=gpu:2")
-    waiting = submit(lab, "grace", "--hold --gres=gpu:1", "true")
-    lab.inventory["policy"] = POLICY
-    lab.deploy()
-    assert set(statuses(lab.deploy()).values()) == {"unchanged"}
-    assert lab.command("verify")["failed"] == 0
-    assert lab.job_state(running) == "RUNNING"
-    lab.user("grace", f"scontrol release {waiting}")
-    wait_for(lab, waiting, "COMPLETED")
-    lab.cancel(running)
-    changes = lab.user("ada", f"cat {GUIDE}/changes.txt").stdout
-    assert re.match(r"\d{4}-\d\d-\d\d .*\n  now: +You are guaranteed 1 GPU", changes)
-    lab.root("gate", "test ! -e /etc/munge/munge.key && ! grep ' /home ' /proc/mounts")
-
-
-def test_the_dispute(lab):
-    lab.user("ada", f"cp {GUIDE}/examples/* .")
-    said = lab.user("ada", "for n in 1 2 3 4; do STEPS=9999 sbatch --parsable checkpoint.sh; done")
-    assert said.stderr.count("may be preempted") == 3
-    jobs = said.stdout.split()
-    for job in jobs:
-        eventually("a start", lambda job=job: "starting at step 0" in output(lab, "ada", job))
-    assert sorted(field(lab, job, "QOS") for job in jobs) == ["borrowed"] * 3 + ["guaranteed"]
-    assert "billing=251" in field(lab, jobs[0], "AllocTRES")
-
-    claim = submit(lab, "grace", "--gres=gpu:1")
-    wait_for(lab, claim, "RUNNING")
-    assert field(lab, claim, "QOS") == "guaranteed"
-    (victim,) = [job for job in jobs if "saved at step" in output(lab, "ada", job)]
-    assert (lab.job_state(victim), field(lab, victim, "Restarts")) == ("PENDING", "1")
-
-    patient = submit(lab, "grace", "--gres=gpu:1 --qos=guaranteed")
-    eventually("a reason", lambda: "you hold all" in lab.user("grace", "gpus").stdout)
-    seen = json.loads(lab.user("grace", "gpus --json").stdout)
-    assert seen["types"] == [{"type": "a100", "total": 4, "free": 0, "out_of_service": 0}]
-    assert seen["holders"][0] == {"user": "ada", "type": "a100", "gpus": 3, "borrowed": 2}
-
-    lab.user("ada", f"echo 9997 >checkpoint-{victim}.txt")
-    lab.root("login", f"scancel {patient} {claim}")
-    lab.root("login", f"scontrol update JobId={victim} StartTime=now")
-    wait_for(lab, victim, "COMPLETED")
-    assert field(lab, victim, "Restarts") == "1"
-    assert re.search(r"(?s)step 0\n.*saved at.*step 9997\n.*finished", output(lab, "ada", victim))
-    lab.cancel(*jobs)
-
-
-def test_a_borrower_that_ignores_its_signal_keeps_its_grace_and_no_more(lab):
-    hog = lab.start_job("ada", "-N2 --gres=gpu:2", '[ "$SLURM_RESTART_COUNT" ] || sleep 1500')
-    lab.root("login", "systemctl restart slurmctld")
-    assert field(lab, hog, "QOS") == "borrowed"
-    claim = submit(lab, "grace", "--gres=gpu:1", "true")
-    wait_for(lab, claim, "COMPLETED")
-    times = (datetime.fromisoformat(field(lab, claim, n)) for n in ("StartTime", "SubmitTime"))
-    waited = (next(times) - next(times)).total_seconds()
-    print(f"started after {waited} s")
-    assert waited >= GRACE
-    lab.root("login", f"scontrol update JobId={hog} StartTime=now")
-    wait_for(lab, hog, "COMPLETED")
-    assert field(lab, hog, "Restarts") == "1", "it ran again after it had finished"
-
-
-def test_an_array_takes_the_guarantee_first_and_a_waiting_job_moves_into_it(lab):
-    def queue():
-        return lab.root("login", "squeue -hr -S i -o '%T %q'").stdout.splitlines()
-
-    array = submit(lab, "ada", "--gres=gpu:1 --array=1-6")
-    started = ["RUNNING guaranteed", *["RUNNING borrowed"] * 3, *["PENDING borrowed"] * 2]
-    eventually("the array", lambda: sorted(queue()) == sorted(started))
-    lab.root(
-        "login", f"scontrol update NodeName=gpu[01-02] State=DRAIN Reason=x; scancel {array}_1"
-    )
-    eventually("the move", lambda: queue().count("PENDING guaranteed") == 1)
-    lab.cancel(array)
-    lab.root("login", "scontrol update NodeName=gpu[01-02] State=RESUME")
-
-
-def test_an_owner_goes_first_on_the_owned_node(lab):
-    blocker = lab.root("login", "sbatch --parsable -w gpu02 -c2 --wrap 'sleep 900' -o /dev/null")
-    wait_for(lab, blocker.stdout.strip(), "RUNNING")
-    # By fair share alone, grace would be first.
-    lab.root("login", "sacctmgr -i modify account others set fairshare=9999")
-    earlier = submit(lab, "grace", "-w gpu02 --gres=gpu:1 -c2")
-    owners = submit(lab, "lin", "-w gpu02 --gres=gpu:1 -c2")
-    lab.root("login", f"scancel {blocker.stdout}")
-    wait_for(lab, owners, "RUNNING")
-    assert (field(lab, owners, "Partition"), lab.job_state(earlier)) == ("vision-owned", "PENDING")
-    assert lab.user("lin", "srun -w gpu01 hostname").stdout == "gpu01\n"
-
-    extended = rackwright_json("extend", lab.site, owners, "4d", "--lab")
-    assert extended["time_limit"] == "4-03:00:00"
-    assert "not running" in rackwright("extend", lab.site, earlier, "1h", "--lab", status=1).stderr
-    lab.cancel(owners, earlier)
-    (mended,) = summaries(lab.deploy("--limit", "login"), "login")
-    assert "modify account where name=others" in mended
-
-
 def test_ssh_needs_a_job_and_sees_only_its_gpu(lab):
     assert "no active jobs" in ssh(lab, "ada", "gpu01", "true", status=255).stderr
     job = lab.start_job("ada", "-w gpu01 --gres=gpu:1")
@@ -206,7 +43,6 @@ def test_ssh_needs_a_job_and_sees_only_its_gpu(lab):
     ssh(lab, "grace", "gpu01", "true", status=255)
     *gpus, cgroup = ssh(lab, "ops", "gpu01", f"{OPENABLE}; cat /proc/self/cgroup").stdout.split()
     assert (len(gpus), "/user.slice/" in cgroup) == (2, True), "pam_systemd is at work here"
-    lab.cancel(job)
 
 
 def test_the_gateway_passes_everything_on_and_gives_no_shell(lab, tmp_path):
@@ -269,7 +105,7 @@ def test_a_login_node_caps_users_and_spares_admins_and_rsync(lab):
     eventually("rsync to be heavy", lambda: int(lab.root("login", used).stdout) > 12)
     ended = ssh(lab, "ada", "-tt", "lab", "sha256sum /dev/zero; echo status $?").stdout
     assert "Run it as a job" in ended and "status 143" in ended
-    lab.user("grace", "test ! -e copied && pgrep tmux && pkill -u grace rsync; rm sparse")
+    lab.user("grace", "test ! -e copied && pgrep tmux")
 
 
 def test_the_firewall_keeps_services_inside(lab):
@@ -282,16 +118,12 @@ def test_the_firewall_keeps_services_inside(lab):
         assert found.split() == ports.split()
 
 
-def test_a_change_that_locks_the_admin_out_is_undone(lab):
+def test_a_lock_out_is_undone_even_if_the_deploy_is_killed(lab):
     def shut(inventory):
         inventory["access"]["firewall"]["ssh_from"] = "203.0.113.0/24"
 
     before = lab.root("gate", "nft list ruleset").stdout
     deploy = ["deploy", str(lab.variant(shut)), "--yes", "--limit", "gate"]
-    error = rackwright_json(*deploy, status=1)["hosts"]["gate"]["error"]
-    assert "no new login got in" in error and "has been undone" in error
-    assert lab.root("gate", "nft list ruleset").stdout == before
-
     with subprocess.Popen(["rackwright", *deploy], stdout=-3, stderr=-3) as killed:
         eventually("the lockout", lambda: "203.0" in lab.root("gate", "nft list ruleset").stdout)
         killed.kill()
@@ -306,6 +138,7 @@ def test_people_leave_expire_and_return(lab):
     whole = roster.read_text()
     header, ada, *_ = whole.splitlines()
     lab.user("lin", "srun true")
+    lab.user("ada", "touch thesis")
     roster.write_text(f"{header}\n{ada}\n")
     (blocker,) = lab.deploy("--limit", "login", status=1)["hosts"]["login"]["blockers"]
     assert "--lock-users 2" in blocker["fix"]
@@ -317,13 +150,13 @@ def test_people_leave_expire_and_return(lab):
     assert "vision" in lab.root("login", "sacct -nX -u lin -S 2020-01-01 -o Account").stdout
     roster.write_text(whole)
     lab.deploy("--limit", "login")
-    ssh(lab, "ada", "lab", "test -e batch.sh")
+    ssh(lab, "ada", "lab", "test -e thesis")
     lab.user("lin", "srun true")
 
 
 def test_welcomes_go_out_once_and_every_example_in_the_guide_runs(lab):
     server = "python3 -m aiosmtpd -n -l 127.0.0.1:2525 -c aiosmtpd.handlers.Mailbox /tmp/mail"
-    lab.root("login", f"rm -rf /tmp/mail; systemd-run --collect --unit smtp {server}")
+    lab.root("login", f"systemd-run {server}")
     eventually("the server", lambda: "2525" in lab.root("login", "ss -ltn").stdout)
     mail = {"server": "127.0.0.1", "port": 2525, "encryption": "none", "sender": "lab@example.org"}
     deploy = ("deploy", lab.variant(lambda it: it.update(mail=mail)), "-y", "--limit", "login")
@@ -337,10 +170,12 @@ def test_welcomes_go_out_once_and_every_example_in_the_guide_runs(lab):
     assert "User grace\n    HostName login\n    ProxyJump lab-gateway" in inbox()
 
     # Debian's own PyTorch and Jupyter stand in for pip's. That PyTorch has no libuv.
-    setup = "python3 -m venv --without-pip --system-site-packages env"
-    setup += "; ln -sf /usr/bin/jupyter-lab env/bin"
+    setup = "python3 -m venv --system-site-packages env && env/bin/pip -V"
+    setup += " && ln -sf /usr/bin/jupyter-lab env/bin"
     files = set(
-        lab.user("ada", f"{setup}; cp {GUIDE}/examples/* .; ls {GUIDE}/examples").stdout.split()
+        lab.user(
+            "ada", f"({setup}) >&2 && cp {GUIDE}/examples/* . && ls {GUIDE}/examples"
+        ).stdout.split()
     )
     files -= {"all-reduce.py", "interactive.sh"}
     shell = ssh(lab, "ada", "-tt", "lab", "sh interactive.sh", stdin="nvidia-smi -L; exit\n")
@@ -368,13 +203,12 @@ def test_welcomes_go_out_once_and_every_example_in_the_guide_runs(lab):
 
     assert files == {"torque.pbs"}
     job = lab.user("ada", "qsub torque.pbs").stdout.split()[-1]
-    wait_for(lab, job, "COMPLETED")
+    lab.wait_for(job, "COMPLETED")
     assert "GPU 0" in lab.user("ada", f"cat torque.pbs.o{job}").stdout
     held = lab.user("ada", "qsub -h torque.pbs").stdout.split()[-1]
     assert re.search(rf"(?m)^{held} +torque +ada", lab.user("ada", "qstat").stdout)
     lab.user("ada", f"qdel {held}")
-    wait_for(lab, held, "CANCELLED")
-    lab.root("login", "systemctl stop smtp")
+    lab.wait_for(held, "CANCELLED")
 
 
 def test_users_come_from_a_real_slapd(lab):

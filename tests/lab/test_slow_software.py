@@ -1,4 +1,4 @@
-"""Containers, software and GPU sharing, on one lab.
+"""Containers, software and GPU sharing.
 
 enroot and pyxis are not in Debian. To include them, set RACKWRIGHT_TEST_PACKAGES to a folder with
 enroot.deb, enroot+caps.deb, pyxis-24.11.deb and, built for another release, pyxis-other.deb.
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab.driver import LabDriver, statuses
+from tests.lab.driver import deployed_lab, statuses
 from tests.support import eventually, rackwright, rackwright_json, save
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
@@ -48,24 +48,27 @@ def inventory():
     }
 
 
-def write_site(folder):
+@pytest.fixture
+def lab(tmp_path):
     # The lab leaves InfiniBand out, so a role of the site's gets its packages into the image.
     role = "from rackwright.api import Package\ndef declare(cluster, node): yield Package('rdma')"
-    save(folder / "rdma", role, "__init__.py")
-    return save(folder, inventory() | {"site_roles": ["rdma"]}).parent
+    save(tmp_path / "rdma", role, "__init__.py")
+    yield from deployed_lab(tmp_path, inventory() | {"site_roles": ["rdma"]})
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    site = write_site(tmp_path_factory.mktemp("site"))
-    rackwright("lab", "down")
-    try:
-        rackwright("lab", "up", site)
-        driver = LabDriver(site)
-        driver.deploy()
-        yield driver
-    finally:
-        rackwright("lab", "down")
+@pytest.fixture
+def pushed(lab):
+    """ada has built head:5000/ada/hello in her home, which is on NFS, and pushed it."""
+    steps = """set -e
+mkdir -p image/root && cd image
+cp -L --parents /bin/sh $(ldd /bin/sh | grep -o '/[^ ]*') root/
+mkdir -p root/etc root/tmp root/root
+printf 'FROM scratch\\nCOPY root /\\nRUN echo echo built >/hello\\n' >Dockerfile
+registry-login
+buildah build -t head:5000/ada/hello .
+buildah push head:5000/ada/hello
+findmnt -no FSTYPE -T ."""
+    assert as_ada(lab, steps).stdout.endswith("nfs4\n")
 
 
 def as_ada(lab, command, **options):
@@ -123,17 +126,7 @@ def test_burn_in_runs_what_is_installed_and_names_the_laggard(lab):
         assert (outcome, bool(re.match(r"it ran at [\d.]+ Mbit/s", message))) == ("skipped", True)
 
 
-def test_a_user_builds_pushes_and_runs_an_image(lab):
-    steps = """set -e
-mkdir -p image/root && cd image
-cp -L --parents /bin/sh $(ldd /bin/sh | grep -o '/[^ ]*') root/
-mkdir -p root/etc root/tmp root/root
-printf 'FROM scratch\\nCOPY root /\\nRUN echo echo built >/hello\\n' >Dockerfile
-registry-login
-buildah build -t head:5000/ada/hello .
-buildah push head:5000/ada/hello
-findmnt -no FSTYPE -T ."""
-    assert as_ada(lab, steps).stdout.endswith("nfs4\n")
+def test_a_user_builds_pushes_and_runs_an_image(lab, pushed):
     refused = lab.user("grace", "buildah pull head:5000/ada/hello", "gpu01", status=None)
     assert "authentication required" in refused.stderr
     lab.user("grace", "cat /etc/rackwright/registry-logins/ada/.credentials", "gpu01", status=1)
@@ -144,7 +137,7 @@ findmnt -no FSTYPE -T ."""
         assert as_ada(lab, "srun -w gpu02 ls -A $SCRATCH").stdout == ""
 
 
-def test_docker_in_a_job_reaches_only_the_jobs_gpu(lab):
+def test_docker_in_a_job_reaches_only_the_jobs_gpu(lab, pushed):
     inside = "for d in /host/nvidia0 /host/nvidia1; do (: <$d) && echo opened; done; true"
     script = f"""registry-login docker >&2
 docker info --format '{{{{.Runtimes}}}} {{{{.SecurityOptions}}}}' | grep -o -e nvidia: -e rootless
@@ -157,7 +150,7 @@ docker run --rm --privileged -v /dev:/host head:5000/ada/hello sh -c '{inside}'"
 
 
 @needs_packages
-def test_a_container_has_its_jobs_own_tmp(lab):
+def test_a_container_has_its_jobs_own_tmp(lab, pushed):
     lab.root("gpu02", "touch /tmp/of-the-host")
     container = "--container-image head:5000#ada/hello --container-mounts /tmp:/tmp"
     as_ada(lab, f"echo \"touch /tmp/of-the-job; srun {container} sh -c 'echo /tmp/of-*'\" >tmp.sh")
@@ -167,19 +160,14 @@ def test_a_container_has_its_jobs_own_tmp(lab):
 
 @needs_packages
 def test_a_pyxis_for_another_slurm_is_caught_and_srun_still_works(lab):
-    containers = lab.inventory["containers"]
-    good, containers["pyxis"] = containers["pyxis"], [package("pyxis-other.deb", slurm="24.11")]
-    try:
-        error = lab.deploy("--limit", "gpu01", status=1)["hosts"]["gpu01"]["error"]
-        assert "could not prove that pyxis loads" in error
-        assert "Incompatible" in error
-        assert "--container-image" in as_ada(lab, "srun --help").stdout
-    finally:
-        containers["pyxis"] = good
-        lab.deploy("--limit", "gpu01")
+    lab.inventory["containers"]["pyxis"] = [package("pyxis-other.deb", slurm="24.11")]
+    error = lab.deploy("--limit", "gpu01", status=1)["hosts"]["gpu01"]["error"]
+    assert "could not prove that pyxis loads" in error
+    assert "Incompatible" in error
+    assert "--container-image" in as_ada(lab, "srun --help").stdout
 
 
-def test_the_cache_serves_its_upstream_and_takes_no_push(lab):
+def test_the_cache_serves_its_upstream_and_takes_no_push(lab, pushed):
     upstream = "/srv/upstream.yml"
     config = "storage: {filesystem: {rootdirectory: /srv/registry/images}}"
     lab.root(
@@ -195,16 +183,15 @@ def test_the_cache_serves_its_upstream_and_takes_no_push(lab):
     lab.root("head", "ls /srv/registry/cache/docker/registry/v2/repositories/ada/hello")
     push = as_ada(lab, "buildah push --retry 0 head:5001/ada/hello head:5001/ada/new", status=None)
     assert push.returncode != 0
-    lab.deploy("--only", "registry")
 
 
 def test_shards_share_one_gpu(lab):
     script = "nvidia-smi -L >shard-$SLURM_JOB_ID; sleep 600"
-    jobs = [lab.start_job("ada", "-w gpu02 --gres=shard:1", script, "gpu01") for _ in range(2)]
+    for _ in range(2):
+        lab.start_job("ada", "-w gpu02 --gres=shard:1", script, "gpu01")
     read = "cat /home/ada/shard-* | grep GPU-"
     eventually("both", lambda: lab.root("head", read, None).stdout.count("\n") == 2)
     assert len(set(lab.root("head", read).stdout.splitlines())) == 1
-    lab.cancel(*jobs, node="gpu01")
 
 
 def test_mixed_cards_keep_their_types_when_device_numbers_change(lab):

@@ -15,7 +15,7 @@ from rackwright.lab import lifecycle
 from rackwright.model.systems import SYSTEMS
 from tests.lab import packages
 from tests.lab.driver import own_lab, statuses, summaries
-from tests.support import eventually, example, new_key, rackwright_json
+from tests.support import eventually, example, new_key, rackwright, rackwright_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
@@ -74,7 +74,7 @@ def refusal(stock):
 
 
 @pytest.fixture(scope="module")
-def lab(stock, refusal):
+def deployed(stock, refusal):
     packages.made_up(stock, "busy", "slow", "1", SLOW_SCRIPT)
     fetch = "/usr/lib/apt/apt-helper download-file http://192.0.2.254/busy/slow_1_all.deb"
     stock.root("gpu02", f"{fetch} /tmp/slow.deb && systemd-run dpkg -i /tmp/slow.deb")
@@ -83,7 +83,15 @@ def lab(stock, refusal):
     wait = "until [ -e /usr/sbin/policy-rc.d ]; do sleep 2; done; sleep 60; touch /run/release"
     stock.root("gpu02", f"systemd-run --unit watch sh -c {shlex.quote(wait)}")
     stock.first_deploy = stock.deploy()
+    rackwright("lab", "snapshot", "stock")
     return stock
+
+
+@pytest.fixture
+def lab(deployed):
+    deployed.hang_up(*NODES)
+    rackwright("lab", "revert", "stock")
+    return deployed
 
 
 def connects(lab, source, target, port):
@@ -115,13 +123,10 @@ def test_one_deploy_leaves_a_cluster_that_verifies(lab):
 
 def test_the_firewalls_admit_the_nodes_and_stay_closed_to_others(lab):
     lab.root("gpu02", "ip address add 192.0.2.77/24 dev eth0")
-    try:
-        for target, port in (("192.0.2.1", 6817), ("192.0.2.2", 6818)):
-            assert connects(lab, "192.0.2.3", target, port)
-            assert not connects(lab, "192.0.2.77", target, port)
-        assert connects(lab, "192.0.2.77", "192.0.2.1", 2222)
-    finally:
-        lab.root("gpu02", "ip address del 192.0.2.77/24 dev eth0")
+    for target, port in (("192.0.2.1", 6817), ("192.0.2.2", 6818)):
+        assert connects(lab, "192.0.2.3", target, port)
+        assert not connects(lab, "192.0.2.77", target, port)
+    assert connects(lab, "192.0.2.77", "192.0.2.1", 2222)
 
 
 def test_an_opening_goes_with_its_reason_and_the_sites_rules_stay(lab):
@@ -155,25 +160,20 @@ def test_nightly_updates_restart_nothing_that_jobs_need(lab):
 
 
 def test_a_logout_leaves_a_jobs_shared_memory(lab):
-    job = lab.start_job("ada", "-w gpu01", "ipcmk --shmem 4096; sleep 900", "head")
+    lab.start_job("ada", "-w gpu01", "ipcmk --shmem 4096; sleep 900", "head")
     eventually("the segment", lambda: " ada " in lab.root("gpu01", "ipcs -m").stdout)
     session = lab.ssh("gpu01", "cat /proc/self/cgroup", "-l", "ada", "-i", lab.site / "ada")
     assert "user-2001.slice/session" in session.stdout
     eventually("the logout", lambda: "ada" not in lab.root("gpu01", "loginctl list-users").stdout)
     assert " ada " in lab.root("gpu01", "ipcs -m").stdout
-    lab.cancel(job, node="head")
 
 
 def test_after_a_reboot_of_all_a_job_runs_on_two_nodes_and_a_deploy_changes_nothing(lab):
-    def boot_id(node):
-        command = "cat /proc/sys/kernel/random/boot_id"
-        return lab.ssh(node, command, "-l", "root", status=None).stdout
-
     def reboot(node):
-        first = boot_id(node)
+        first = lab.boot_id(node)
         lab.root(node, "systemd-run --on-active=3 systemctl reboot")
         lab.hang_up(node)
-        eventually(f"{node} to return", lambda: boot_id(node) not in ("", first), 900)
+        eventually(f"{node} to return", lambda: lab.boot_id(node) not in ("", first), 900)
         lab.root(node, "systemctl is-system-running --wait", None)
 
     on_all(reboot)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.lab.driver import own_lab, statuses, summaries
+from tests.lab.driver import deployed_lab, own_lab, statuses, summaries
 from tests.support import eventually, example, rackwright, rackwright_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
@@ -41,13 +41,18 @@ def site():
     }
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    yield from own_lab(folder, site())
+@pytest.fixture
+def lab(tmp_path):
+    yield from deployed_lab(tmp_path / "site", site())
 
 
-def test_a_disk_that_is_not_blank_is_never_formatted(lab):
+@pytest.fixture
+def undeployed(tmp_path):
+    yield from own_lab(tmp_path / "site", site())
+
+
+def test_only_a_blank_disk_is_formatted(undeployed):
+    lab = undeployed
     lab.root("gpu01", f"mke2fs -q {DISKS[0]} && echo thesis | dd of={DISKS[1]} bs=1k seek=9")
     lab.root("gpu01", "mkdir /scratch && touch /scratch/results")
     report = lab.deploy("--limit", "gpu01", status=1)
@@ -59,10 +64,11 @@ def test_a_disk_that_is_not_blank_is_never_formatted(lab):
     for disk in DISKS:
         lab.root("gpu01", f"wipefs --all {disk}; dd if=/dev/zero of={disk} bs=1M count=1")
     lab.root("gpu01", "rm /scratch/results")
+    planned = summaries(lab.command("plan", "--limit", "gpu01"), "gpu01")
+    assert any(line.startswith("FORMAT") for line in planned)
 
 
 def test_one_deploy_sets_everything_up(lab):
-    assert any(line.startswith("FORMAT") for line in summaries(lab.deploy(), "gpu01"))
     assert set(statuses(lab.deploy()).values()) == {"unchanged"}
     assert lab.command("verify")["failed"] == 0
     table = lab.root("gpu01", "cat /proc/mounts /proc/mdstat").stdout
@@ -105,6 +111,7 @@ def test_a_quota_on_cephfs_stops_a_write(lab):
 
 
 def test_an_evicted_client_recovers_by_itself(lab):
+    lab.user("ada", "echo kernel >note; sync note", "gpu01")
     sessions = json.loads(rackwright("lab", "ceph", "tell", "mds.homes:0", "session", "ls").stdout)
     (client,) = [one["id"] for one in sessions if "192.0.2.3:" in one["inst"]]
     rackwright("lab", "ceph", "tell", "mds.homes:0", "client", "evict", f"id={client}")
@@ -116,7 +123,7 @@ def test_an_evicted_client_recovers_by_itself(lab):
 def test_ceph_stops_and_starts_and_nothing_is_lost(lab):
     script = "for n in $(seq 40); do echo $n >>count; sync count; sleep 1; done"
     writer = lab.start_job("ada", "", script)
-    waiting = lab.user("ada", "sbatch --parsable --hold --wrap 'cp note copy'").stdout.strip()
+    waiting = lab.submit("ada", "--hold", "echo kernel >copy")
     rackwright("lab", "ceph", "stop")
     eventually("the drain", lambda: "does not answer" in lab.drain_reason("gpu01"))
     lab.root("head", f"scontrol release {waiting}")
