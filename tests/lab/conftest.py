@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -8,8 +9,13 @@ from tests.lab.driver import LabDriver, molecule
 from tests.support import example, rackwright, save
 
 
+@pytest.fixture(scope="session")
+def builds():
+    return []
+
+
 @pytest.fixture
-def lab(tmp_path_factory):
+def lab(tmp_path_factory, builds):
     """The `lab` example, just as its first deploy left it, whatever other tests did since.
 
     The Molecule scenario boots and deploys it once, with gpu02 as stock Debian.
@@ -17,6 +23,9 @@ def lab(tmp_path_factory):
     site = save(tmp_path_factory.mktemp("site"), example()).parent
 
     def build():
+        # Each try takes ten minutes, so one broken deploy would otherwise use up a whole CI run.
+        assert not builds, f"the lab could not be built; see the error of {builds[0]}"
+        builds.append(os.environ["PYTEST_CURRENT_TEST"])
         molecule("create", site, RACKWRIGHT_BARE="gpu02")
         driver = LabDriver(site)
         found = {node: driver.as_it_came(node) for node in ("gpu01", "gpu02")}

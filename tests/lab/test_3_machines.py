@@ -12,7 +12,7 @@ pytestmark = pytest.mark.lab
 
 def test_a_rehearsed_edit_gets_a_package_that_the_image_lacks(lab):
     assert not list((lab.folder / "repositories/debian-13").glob("xauth_*"))
-    lab.inventory["access"] = {"x11": True}
+    lab.inventory["access"]["x11"] = True
     assert "install xauth" in summaries(lab.deploy("--limit", "login", "--only", "logins"), "login")
     lab.root("login", "xauth -V")
 

@@ -1,8 +1,9 @@
-"""Edits and a new munge key, each under a running job."""
+"""Edits and a new munge key, under running jobs or with the head down."""
 
 import pytest
 
 from tests.lab.driver import summaries
+from tests.support import rackwright
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 NODES = ("head", "login", "gpu01", "gpu02")
@@ -35,3 +36,50 @@ def test_a_job_outlives_a_new_munge_key_and_the_old_one_cannot_come_back(lab):
 
     (lab.folder / "secrets.json").write_text(stale)
     assert "since been replaced" in str(lab.command("plan", "--limit", "login", status=1))
+
+
+def test_reserved_cores_change_under_a_job_and_an_admins_drain_stays(lab):
+    def reserve(cpu):
+        lab.inventory["nodes"][2]["settings"] = {"CpuSpecList": cpu}
+        lab.deploy()
+
+    reserve(1)
+    job = lab.start_job("ada", "-w gpu01 --no-requeue")
+    lab.root("head", "scontrol update NodeName=gpu02 State=DRAIN Reason=fan")
+    reserve(0)
+    assert "CPUSpecList=0" in lab.root("head", "scontrol show node gpu01").stdout
+    assert [lab.drain_reason(node) for node in ("gpu01", "gpu02")] == ["none", "fan"]
+    assert "inval" not in lab.root("head", "sinfo -h -o %T").stdout
+    assert lab.job_state(job) == "RUNNING"
+    assert lab.command("plan", "--check")["changes"] == 0
+
+
+def test_a_removed_users_job_runs_on_and_her_waiting_one_is_held(lab):
+    running = lab.start_job("grace", "-w gpu01 --gres=gpu:2")
+    waiting = lab.submit("grace", "-w gpu01 --gres=gpu:2")
+    grace = lab.inventory["users"].pop("grace")
+    lab.save()
+    planned = rackwright("plan", lab.site, "--lab").stdout
+    assert f"the lock ends no job, so these run on: {running} of grace" in planned
+    assert f"hold the waiting job(s) {waiting} of grace" in planned
+
+    lab.deploy()
+    assert lab.job_state(running) == "RUNNING"
+    lab.root("head", f"scancel {running}")
+    assert lab.user("ada", "srun -w gpu01 --gres=gpu:2 hostname").stdout == "gpu01\n"
+    assert lab.root("head", f"squeue -h -j {waiting} -o %r").stdout == "JobHeldAdmin\n"
+
+    lab.inventory["users"]["grace"] = grace
+    lab.save()
+    planned = rackwright("plan", lab.site, "--lab", "--limit", "head").stdout
+    assert "unlock user grace" in planned
+    assert f"stay held until `scontrol release`: {waiting} of grace" in planned
+
+
+def test_with_the_head_down_only_no_lock_deploys(lab):
+    lab.root("login", "chmod 600 /etc/hostname")
+    rackwright("lab", "power", "off", "head")
+    assert "--no-lock" in lab.deploy("--limit", "login", status=1)["error"]["fix"]
+    assert lab.root("login", "stat -c %a /etc/hostname").stdout == "600\n"
+    lab.deploy("--limit", "login", "--only", "base", "--no-lock")
+    assert lab.root("login", "stat -c %a /etc/hostname").stdout == "644\n"
