@@ -254,11 +254,12 @@ def _boot(rehearsal: Rehearsal, per_group: int | None, bare: list[str], progress
 
 def _ssh_config(lab: Lab) -> str:
     text = "".join(f"Host {name}\n  Port {port}\n" for name, port in lab.ports.items())
-    if any(guest.has_kubelet for guest in lab.guests):
-        text += "Host *\n  ConnectTimeout 90\n"  # an emulated control plane keeps its guest busy
+    # A busy guest is slow to answer, and an emulated control plane keeps its guest busiest.
+    patience = 90 if any(guest.has_kubelet for guest in lab.guests) else 45
     # Every name leads to loopback, so a lab inventory can never reach a real machine.
     return text + (
         "Host *\n  HostName 127.0.0.1\n  Port 1\n"
+        f"  ConnectTimeout {patience}\n"
         f"  User {places.INSTALLER}\n"
         f'  IdentityFile "{lab.folder}/key"\n  IdentitiesOnly yes\n  IdentityAgent none\n'
         f'  UserKnownHostsFile "{lab.folder}/known_hosts"\n  StrictHostKeyChecking accept-new\n'
