@@ -93,7 +93,9 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
         # Kubernetes's programs overflow the smaller one, and are then translated again and again.
         cache = 2000 if guest.has_kubelet else 512
         # With a thread for each CPU, QEMU 7.2 can crash a kernel that is patching its own code.
-        processor = ["-accel", f"tcg,tb-size={cache},thread=single", "-cpu", "qemu64"]
+        processor = ["-accel", f"tcg,tb-size={cache},thread=single"]
+        # A guest that is offered SVM spends a long part of its boot on loading KVM's modules.
+        processor += ["-cpu", "qemu64,-svm"]
         options = f"{_KERNEL_OPTIONS} {_EMULATION_OPTIONS}{_FOR_GO * guest.has_kubelet}"
     mac = f"52:54:00:00:00:{int(guest.address.rpartition('.')[2]):02x}"
     disks = []

@@ -16,7 +16,7 @@ NODES = ("head", "login", "gpu01", "gpu02")
 
 
 def test_one_deploy_leaves_the_second_nothing_to_do(lab):
-    done = molecule("idempotence", lab.site)
+    done = molecule("converge", lab.site)
     assert "changed=0" in done.output
 
 
