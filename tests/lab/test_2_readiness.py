@@ -65,7 +65,7 @@ def test_a_script_that_a_power_cut_emptied_costs_only_its_own_job(lab):
     script = f"$(find /var -path '*/job.{emptied}/script')"
     lab.root("head", f"script={script}; : >$script; touch -d '-1 minute' $script")
     lab.root("head", "systemctl start slurmctld")
-    lab.user("ada", f"scontrol release {emptied},{sound}")
+    lab.user("ada", f"scontrol release {sound}")
     lab.wait_for(sound, "COMPLETED")
     lab.wait_for(emptied, "FAILED")
     assert lab.root("head", "systemctl show --value -p NRestarts slurmctld").stdout == "0\n"
