@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -44,21 +45,42 @@ def provide(cluster: Cluster, progress: Callable[[str], None]) -> None:
         run("create", *places.CEPH_MONITORS)
         record.write_text("[]", encoding="utf-8")
     provided, vault = json.loads(record.read_text(encoding="utf-8")), Vault(cluster)
-    # The capabilities that docs/storage.md asks of a site.
-    mds = f"allow rw, allow rwp network {cluster.head.address}/32"
-    caps = ("mon", "allow r", "mds", mds, "osd", "allow rw tag cephfs data=*")
+
+    def once(*step: str) -> None:
+        if list(step) not in provided:
+            run(*step)
+            # A client's new capabilities take the place of its old ones.
+            provided[:] = [*(old for old in provided if old[:3] != list(step[:3])), list(step)]
+            record.write_text(json.dumps(provided), encoding="utf-8")
+
+    for client, folders in _folders_by_client(cluster).items():
+        for file_system, path in folders:
+            once("file-system", file_system)
+            once("folder", file_system, path)
+        if (secret := f"ceph_key_{client}") not in vault.names:
+            vault.set(secret, run("auth", "get-or-create-key", f"client.{client}").strip().encode())
+        once("auth", "caps", f"client.{client}", *_capabilities(folders, cluster.head.address))
+
+
+def _folders_by_client(cluster: Cluster) -> dict[str | None, list[tuple[str, str]]]:
+    """Each folder as its file system and its path."""
+    folders = defaultdict(list)
     for mount in cluster.mounts.values():
-        if mount.type != "cephfs":
-            continue
-        name = mount.filesystem or DEFAULT_FILE_SYSTEM
-        for step in (["file-system", name], ["folder", name, mount.subpath or "/"]):
-            if step not in provided:
-                run(*step)
-                provided.append(step)
-                record.write_text(json.dumps(provided), encoding="utf-8")
-        if (secret := f"ceph_key_{mount.client}") not in vault.names:
-            key = run("auth", "get-or-create-key", f"client.{mount.client}", *caps)
-            vault.set(secret, key.strip().encode())
+        if mount.type == "cephfs":
+            folder = (mount.filesystem or DEFAULT_FILE_SYSTEM, mount.subpath or "/")
+            folders[mount.client].append(folder)
+    return folders
+
+
+def _capabilities(folders: list[tuple[str, str]], head: str | None) -> tuple[str, ...]:
+    """Those that docs/storage.md asks of a site."""
+    names = sorted({file_system for file_system, _ in folders})
+    scopes = [f"fsname={file_system} path={path}" for file_system, path in folders]
+    return (
+        *("mon", ", ".join(f"allow r fsname={name}" for name in names)),
+        *("osd", ", ".join(f"allow rw tag cephfs data={name}" for name in names)),
+        *("mds", ", ".join(f"allow rw {s}, allow rwp {s} network {head}/32" for s in scopes)),
+    )
 
 
 def run(*arguments: str) -> str:

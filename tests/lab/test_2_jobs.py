@@ -97,3 +97,11 @@ def test_a_jobs_end_takes_only_its_own_scratch_and_processes(lab):
     lab.user("ada", "test -d keep/data")
     lab.cancel(other)
     assert lab.root("gpu01", "ls -A /scratch/jobs").stdout == ""
+
+
+def test_a_user_with_no_job_gets_no_gpu_by_lingering(lab):
+    lab.root("gpu01", "loginctl enable-linger ada && systemctl start user@2001")
+    outside = "XDG_RUNTIME_DIR=/run/user/2001 systemd-run --user --wait -q"
+    outside += " -p StandardError=file:/tmp/said head -c0 /dev/nvidia0"
+    lab.user("ada", outside, node="gpu01", status=1)
+    assert "Operation not permitted" in lab.root("gpu01", "cat /tmp/said").stdout

@@ -82,10 +82,8 @@ def test_a_job_that_was_sent_to_a_dead_slurmd_is_released_and_no_other(lab):
         return lab.root("login", "squeue -h -n lost -o '%T %r'").stdout
 
     eventually("the allocation", lambda: lost() == "RUNNING Prolog\n")
-    gave_up = "journalctl -qu slurmctld; cat /var/log/slurm/slurmctld.log"
-    eventually(
-        "a failed launch", lambda: "gpu01 not responding" in lab.root("head", gave_up).stdout
-    )
+    silent = "sinfo -hN --dead -o %N"
+    eventually("a failed launch", lambda: lab.root("head", silent).stdout == "gpu01\n")
     lab.root("gpu01", "systemctl start slurmd")
     eventually("the release", lambda: lost() == "")
     eventually("srun to end", lambda: lab.root("login", "pgrep -x srun", None).returncode)

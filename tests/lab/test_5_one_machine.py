@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from rackwright.lab import places
 from tests.lab.driver import deployed_lab, statuses
 from tests.support import eventually, example, rackwright_json
 
@@ -14,10 +15,10 @@ GUIDE = "/usr/local/share/cluster-guide"
 @pytest.fixture
 def lab(tmp_path):
     site = example("small-fair-share")
-    site["mounts"] = {"/data": {"type": "cephfs", "monitors": "10.0.1.1", "client": "cortex"}}
+    ceph = {"type": "cephfs", "monitors": "10.0.1.1", "client": "cortex"}
+    site["mounts"] = {"/data": ceph | {"subpath": "/ours"}}
     site["user_folders"] = {"/data": {"quota": "8M"}}
     site["policy"]["grace"] = "20s"
-    site["access"]["firewall"] = {}
     yield from deployed_lab(tmp_path / "site", site)
 
 
@@ -31,6 +32,12 @@ def test_a_job_writes_to_cephfs_up_to_its_users_quota(lab):
     eventually("the quota", lambda: "quota exceeded" in lab.user("ada", write, status=None).stderr)
     (row,) = json.loads(lab.user("ada", "myquota --json").stdout)
     assert (row["folder"], row["limit"]) == ("/data/ada", 8 * 2**20)
+
+    # With the key that docs/storage.md recommends, even root gets no other part of Ceph.
+    options = "name=cortex,secretfile=/etc/ceph/rackwright.cortex.secret,noshare"
+    mount = f"mount -t ceph -o {options} {places.CEPH_MONITORS[0]}:{{}} /mnt"
+    assert lab.root("cortex", f"{mount.format('/ours')} && ls /mnt/ada && umount /mnt").stdout
+    assert lab.root("cortex", mount.format("/"), status=None).returncode
 
 
 def test_a_borrower_saves_its_work_and_gives_way_to_a_guarantee(lab):
