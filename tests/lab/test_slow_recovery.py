@@ -8,7 +8,7 @@ from tests.lab.driver import deployed_lab
 from tests.support import eventually, example, rackwright, rackwright_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
-HISTORY = "sacct -naXP -S now-1year -s CD -E now -o JobID,User,End"
+HISTORY = "sacct -naXP -S now-52weeks -s CD -E now -o JobID,User,End"
 
 
 @pytest.fixture

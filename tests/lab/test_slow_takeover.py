@@ -13,7 +13,7 @@ from tests.support import ROOT, eventually, example, rackwright, run
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 FIRST_RELEASE = "abb5f2a"
-HISTORY = "sacct -naXP -S now-1year -s CD -E now -o JobID,User,End"
+HISTORY = "sacct -naXP -S now-52weeks -s CD -E now -o JobID,User,End"
 
 
 @pytest.fixture
