@@ -11,16 +11,13 @@ from rackwright.engine import packages
 from tests.lab.driver import molecule, statuses
 from tests.support import ROOT, rackwright, run
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.harmless]
 NODES = ("head", "login", "gpu01", "gpu02")
 
 
-def test_one_deploy_leaves_the_second_nothing_to_do(lab):
-    done = molecule("converge", lab.site)
-    assert "changed=0" in done.output
-
-
-def test_molecule_verifies(lab):
+@pytest.mark.slow
+def test_molecule_converges_again_with_no_change_and_verifies(lab):
+    assert "changed=0" in molecule("converge", lab.site).output
     assert "All assertions passed" in molecule("verify", lab.site).output
 
 
@@ -49,7 +46,7 @@ def test_every_package_of_the_bare_node_came_from_the_deploy(lab):
     lab.root("gpu02", "test ! -e /usr/sbin/policy-rc.d")
 
 
-def test_a_deploy_with_nothing_to_change_takes_few_commands(lab):
+def test_a_second_deploy_changes_nothing_and_takes_few_commands(lab):
     def sessions(node):
         log = lab.root(node, "journalctl --sync; journalctl -q -o cat -t sshd-session").stdout
         return log.count("Starting session: command for installer")

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import eventually
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.harmless]
 
 OPENABLE = 'for d in /dev/nvidia?; do head -c0 $d 2>&1 && echo "opened $d"; done; echo looked'
 
@@ -29,6 +29,7 @@ def test_two_one_gpu_jobs_share_a_node_and_cannot_open_each_others_gpu(lab):
     assert [lab.job_state(job) for job in jobs.values()] == ["RUNNING", "RUNNING"]
     assert sorted(map(opened, seen)) == [["/dev/nvidia0"], ["/dev/nvidia1"]]
     assert all(output.count("Operation not permitted") == 1 for output in seen)
+    lab.cancel(*jobs.values())
 
 
 def test_a_job_without_gres_opens_no_gpu(lab):
@@ -105,3 +106,4 @@ def test_a_user_with_no_job_gets_no_gpu_by_lingering(lab):
     outside += " -p StandardError=file:/tmp/said head -c0 /dev/nvidia0"
     lab.user("ada", outside, node="gpu01", status=1)
     assert "Operation not permitted" in lab.root("gpu01", "cat /tmp/said").stdout
+    lab.root("gpu01", "loginctl disable-linger ada && systemctl stop user@2001")
