@@ -12,7 +12,7 @@ HISTORY = "sacct -naXP -S now-52weeks -s CD -E now -o JobID,User,End"
 
 def test_a_second_admin_restores_a_destroyed_head_and_the_job_lives(lab, tmp_path):
     backup = tmp_path / "by-hand.backup"
-    lab.command("backup", "--out", backup)  # no job has been submitted yet
+    lab.command("backup", "--out", tmp_path / "before-any-job.backup")
     lab.user("ada", "srun true")
     history = eventually("the record", lambda: lab.root("head", HISTORY).stdout)
     # /home is lost with the head, so the jobs keep off it.
