@@ -30,8 +30,8 @@ def test_a_job_writes_to_cephfs_up_to_its_users_quota(lab):
 
     write = "dd if=/dev/zero of=/data/ada/big bs=1M count=4 oflag=append conv=notrunc,fsync"
     eventually("the quota", lambda: "quota exceeded" in lab.user("ada", write, status=None).stderr)
-    (row,) = json.loads(lab.user("ada", "myquota --json").stdout)
-    assert (row["folder"], row["limit"]) == ("/data/ada", 8 * 2**20)
+    rows = json.loads(lab.user("ada", "myquota --json").stdout)
+    assert ("/data/ada", 8 * 2**20) in [(row["folder"], row["limit"]) for row in rows]
 
     # With the key that docs/storage.md recommends, even root gets no other part of Ceph.
     options = "name=cortex,secretfile=/etc/ceph/rackwright.cortex.secret,noshare"

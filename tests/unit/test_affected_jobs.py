@@ -10,7 +10,7 @@ from rackwright.observed import Account
 from rackwright.readings import Unanswered
 from rackwright.roles.slurm.conf import slurm_conf
 from rackwright.roles.slurmctld import reserved_cores
-from tests.support import run
+from tests.support import run, save
 from tests.unit.hosts import summaries
 
 QUEUE = """\
@@ -57,6 +57,19 @@ def test_a_removed_users_waiting_job_is_held_before_the_lock(plan, lab_inventory
     about_ada = [line for line in summaries(head) if "ada" in line]
     assert about_ada == ["hold the waiting job(s) 2 of ada", "lock user ada (the files stay)"]
     assert head.effects == ["the lock ends no job, so these run on: 1 of ada"]
+
+
+def test_the_jobs_of_a_site_roles_own_account_are_left_alone(plan, lab_inventory, tmp_path):
+    del lab_inventory["users"]["ada"]
+    role = "from rackwright.api import User\ndef declare(c, n): yield User('ada', 2001, '/')\n"
+    save(tmp_path / "service", role, "__init__.py")
+    lab_inventory["site_roles"] = ["service"]
+    found = with_ada() | {
+        "manifest": {"managed": {"user:ada": {"role": "service", "kind": "user"}}}
+    }
+    head = plan("head", **found)
+    assert not [line for line in summaries(head) if line.startswith(("hold", "lock"))]
+    assert head.effects == []
 
 
 def test_an_expired_users_waiting_job_is_held(plan, lab_inventory):
