@@ -7,9 +7,9 @@ from typing import Any
 from rackwright.adoption.ledger import Ledger
 from rackwright.adoption.syntax import Fields, Setting, text_of
 from rackwright.errors import BadValueError, RackwrightError
-from rackwright.model import Cluster
+from rackwright.model import Cluster, system_paths
 from rackwright.model.slurm import HOOKS, RELEASES, is_taken_by_hook
-from rackwright.model.values import parse_state_folder
+from rackwright.model.values import parse_path
 from rackwright.resources import SlurmSetting
 from rackwright.roles.slurm import settings as ours
 
@@ -150,10 +150,9 @@ def _current(key: str, setting: Setting, ledger: Ledger) -> str:
 def _can_hold_the_queue(path: str) -> bool:
     """The deploy would hand the folder to the slurm account."""
     try:
-        parse_state_folder(path)
+        return system_paths.suits_the_queue(parse_path(path))
     except BadValueError:
         return False
-    return True
 
 
 def _state_folder(setting: Setting | None, blank: Cluster, ledger: Ledger) -> dict[str, str]:

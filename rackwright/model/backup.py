@@ -8,14 +8,14 @@ from pydantic import model_validator
 from rackwright.errors import BadValueError, quoted
 from rackwright.model.people import PublicKey
 from rackwright.model.units import DAY, Duration
-from rackwright.model.values import Count, DataPath, Scalar, Section, parse_own_folder
+from rackwright.model.values import Count, DataPath, Scalar, Section, parse_data_path
 
 _REMOTE = re.compile(r"\w[\w.-]*@[A-Za-z0-9][A-Za-z0-9.-]*:[\w./][\w./+-]*", re.ASCII)
 
 
 def _parse_place(text: str) -> str:
     if text.startswith("/"):
-        return parse_own_folder(text)
+        return parse_data_path(text)
     if not _REMOTE.fullmatch(text):
         fix = "write it like /nas/backups or backup@vault.example.org:/srv/backups"
         raise BadValueError(f"{quoted(text)} is neither a folder nor USER@HOST:FOLDER", fix)

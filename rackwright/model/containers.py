@@ -11,7 +11,6 @@ from rackwright.model.values import (
     Flag,
     HostAddress,
     Label,
-    OwnFolder,
     Section,
     matching,
     one_of,
@@ -38,7 +37,7 @@ class Containers(Section):
     """Rootless Buildah on the login nodes."""
     docker: Flag = False
     """Rootless Docker inside jobs."""
-    path: OwnFolder = "/var/lib/user-containers"
+    path: DataPath = "/var/lib/user-containers"
     """On each node's own disk. Each user gets PATH/UID."""
     keep_cache: Duration = 14 * DAY
     """Downloaded layers that nobody has used for this long are deleted."""

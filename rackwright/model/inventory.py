@@ -18,7 +18,6 @@ from rackwright.model.values import (
     Label,
     Line,
     Many,
-    OwnFolder,
     Scalar,
     Section,
     matching,
@@ -61,7 +60,7 @@ class Inventory(Section):
     """By mount point. Unless /home is listed, the head serves it over NFS."""
     user_folders: dict[DataPath, UserFolders] = {}
     """Where each user gets a private folder. List /home to put a quota on homes."""
-    shared_folders: dict[OwnFolder, SharedFolder] = {}
+    shared_folders: dict[DataPath, SharedFolder] = {}
     """Datasets and project folders, by path."""
     users: dict[AccountName, Person] = {}
     roster: Line | None = None

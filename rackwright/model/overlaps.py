@@ -26,11 +26,24 @@ class Use(NamedTuple):
 def validate(cluster: Cluster) -> Iterator[Problem]:
     private, others = list(_private(cluster)), list(_others(cluster))
     pairs = itertools.chain(itertools.combinations(private, 2), itertools.product(private, others))
-    reported: set[KeyPath] = set()
-    for own, other in pairs:
-        if own.place not in reported and (cause := _clash(cluster, own, other)):
-            reported.add(own.place)
-            yield Problem(own.place, cause, "give each a folder of its own, side by side")
+    fix = "give each a folder of its own, side by side"
+    problems = [
+        Problem(own.place, cause, fix, warning=not _cannot_work(own, other))
+        for own, other in pairs
+        if (cause := _clash(cluster, own, other))
+    ]
+    worst: dict[KeyPath, Problem] = {}
+    for problem in sorted(problems, key=lambda problem: problem.warning):
+        worst.setdefault(problem.path, problem)
+    yield from worst.values()
+
+
+def _cannot_work(own: Use, other: Use) -> bool:
+    """A folder has one owner, and Slurm cannot enter a user's. Root writes the backups."""
+    daemon, section = own.place[0], other.place[0]
+    if own.path == other.path:
+        return daemon != "backup" and section in ("users", "user_folders", "shared_folders")
+    return daemon == "slurm" and section == "users" and _holds(other.path, own.path)
 
 
 def _clash(cluster: Cluster, own: Use, other: Use) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from rackwright import hostlist
 from rackwright.errors import KeyPath, Problem, closest, quoted, suggest
-from rackwright.model import overlaps, ports
+from rackwright.model import common_folders, overlaps, ports
 from rackwright.model.cluster import Cluster, Node
 from rackwright.model.drivers import ARCHITECTURES
 from rackwright.model.nodes import NodeGroup, Partition
@@ -21,6 +21,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     yield from _names_and_addresses(cluster)
     yield from _loopback(cluster)
     yield from _one_head(cluster)
+    yield from common_folders.validate(cluster)
     yield from overlaps.validate(cluster)
     yield from ports.validate(cluster)
     for node in cluster.group_leaders:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from rackwright.errors import BadValueError, quoted
 from rackwright.model.units import DAY, Duration
-from rackwright.model.values import DataPath, Flag, Many, OwnFolder, Scalar, Section, matching
+from rackwright.model.values import DataPath, Flag, Many, Scalar, Section, matching
 
 
 def _parse_percent(text: str) -> int:
@@ -30,7 +30,7 @@ class Scratch(Section):
     """On each compute node's own disk. Jobs get PATH/jobs/ID."""
     private_tmp: Flag = True
     """Each job gets a /tmp and a /dev/shm of its own."""
-    user_area: OwnFolder | None = None
+    user_area: DataPath | None = None
     """Holds a folder for each user, which outlasts jobs. With a purge, PATH/users by default."""
     purge_after: Duration | None = None
     """Delete files in the user area that have not been used for this long."""

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, model_validator
 from rackwright.errors import BadValueError, quoted
 from rackwright.model.systems import SYSTEMS, SlurmBuild, System, SystemName
 from rackwright.model.values import (
+    AbsolutePath,
     Flag,
     Label,
     Line,
@@ -17,7 +18,6 @@ from rackwright.model.values import (
     Section,
     matching,
     one_of,
-    parse_state_folder,
     whole_number,
 )
 
@@ -149,7 +149,7 @@ class SlurmSection(Section):
     """The site's own Slurm packages: a preset, or their names."""
     uid: Annotated[int, whole_number(1, 2**31 - 1)] = 64030
     """The uid and gid of the slurm account, the same on every node."""
-    state_folder: Annotated[str, Scalar(parse_state_folder)] = "/var/lib/slurm/slurmctld"
+    state_folder: AbsolutePath = "/var/lib/slurm/slurmctld"
     """Where the controller keeps the queue. With a backup-head, on shared storage."""
     torque: Flag = False
     """Installs qsub, qstat and qdel on the login nodes."""

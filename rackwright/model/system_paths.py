@@ -2,9 +2,13 @@
 
 from pathlib import PurePosixPath
 
+_CORE_TREES = {
+    *("/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/root", "/run", "/sbin", "/sys")
+}
+_CORE_FOLDERS = {"/", "/tmp", "/usr", "/usr/bin", "/usr/lib", "/usr/sbin", "/var", "/var/lib"}
 # Nothing of a site's belongs in these.
 _TREES = {
-    *("/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/root", "/run", "/sbin", "/sys"),
+    *_CORE_TREES,
     *("/usr/bin", "/usr/sbin", "/var/lock", "/var/run", "/var/spool/cron"),
     *(f"/var/lib/{name}" for name in ("apt", "dnf", "dpkg", "rpm", "systemd", "sss", "nfs")),
     *(f"/var/lib/{name}" for name in ("munge", "mysql", "etcd", "kubelet", "rackwright")),
@@ -12,16 +16,16 @@ _TREES = {
 }
 # A site may have a folder in these. A deploy writes to /usr/local, which a mount would hide.
 _FOLDERS = {
-    *("/", "/tmp", "/usr", "/var", "/usr/local"),
-    *(f"/usr/{name}" for name in ("include", "lib", "lib64", "libexec", "share", "src")),
-    *(f"/usr/local/{name}" for name in ("bin", "lib", "sbin", "share")),
-    *(f"/var/{name}" for name in ("cache", "lib", "log", "spool", "tmp")),
+    *(*_CORE_FOLDERS, "/usr/local", "/usr/local/lib"),
+    *(f"/usr/{name}" for name in ("include", "lib64", "libexec", "share")),
+    *(f"/var/{name}" for name in ("cache", "log", "spool")),
 }
-# Storage may be mounted at these, but many share them, so nobody may own them.
-_COMMON = {
-    *("/media", "/mnt", "/opt", "/srv", "/usr/local/etc", "/usr/local/src"),
-    *("/var/backups", "/var/home", "/var/local", "/var/mail", "/var/opt", "/var/spool/mail"),
-}
+# The system uses these, but it still works with storage mounted there.
+_USED = {"/usr/local/bin", "/usr/local/sbin", "/usr/local/share", "/usr/src", "/var/tmp"}
+# Other software keeps files in these, so a new owner or a purge would take those over.
+_FILLED = {*_USED, "/opt", "/usr/local/etc", "/var/backups", "/var/mail", "/var/spool/mail"}
+# A system comes with nothing in these, but others may expect to use them too.
+_EMPTY = {"/media", "/mnt", "/srv", "/usr/local/src", "/var/home", "/var/local", "/var/opt"}
 # A site may mount its software in these, but what is there belongs to packages.
 _PACKAGED = {"/usr/include", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/share"}
 _TEMPORARY = {"/dev/shm", "/run", "/tmp", "/var/run", "/var/tmp"}
@@ -31,8 +35,34 @@ def is_the_systems(path: str) -> bool:
     return path in _FOLDERS or _lies_in(path, _TREES)
 
 
+def is_core(path: str) -> bool:
+    return path in _CORE_FOLDERS or _lies_in(path, _CORE_TREES)
+
+
+def is_used(path: str) -> bool:
+    return path in _USED
+
+
+def is_filled(path: str) -> bool:
+    return path in _FILLED
+
+
 def is_common(path: str) -> bool:
-    return path in _COMMON or _lies_in(path, _PACKAGED)
+    return path in _FILLED | _EMPTY or _lies_in(path, _PACKAGED)
+
+
+def suits_the_queue(path: str) -> bool:
+    # Sites keep the queue in such places as /etc/slurm/state, and `import` keeps it there.
+    is_taken = is_the_systems(path) or is_common(path) or is_temporary(path)
+    return path.startswith("/etc/slurm/") or not is_taken
+
+
+def cannot_hold_the_queue(path: str) -> bool:
+    """A folder that is named for Slurm is the site's own, unless slurmd has it."""
+    if "slurm" in path:
+        return path == "/var/lib/slurm/slurmd"
+    is_inside = is_temporary(path) and path not in _TEMPORARY
+    return (is_the_systems(path) or _lies_in(path, _PACKAGED)) and not is_inside
 
 
 def is_temporary(path: str) -> bool:

@@ -127,24 +127,6 @@ def parse_data_path(text: str) -> str:
     return path
 
 
-def parse_own_folder(text: str) -> str:
-    """A folder that a deploy gives to one owner, or that a purge empties."""
-    path = parse_path(text)
-    if system_paths.is_the_systems(path) or system_paths.is_common(path):
-        fix = "use a folder of its own, such as /var/lib/NAME or /srv/NAME"
-        raise BadValueError(f"{path} belongs to the operating system", fix)
-    return path
-
-
-def parse_state_folder(text: str) -> str:
-    path = parse_path(text)
-    if system_paths.is_temporary(path):
-        cause = f"the system empties {path}, so a reboot could lose the queue"
-        raise BadValueError(cause, "use a folder that lasts, such as /var/spool/slurmctld")
-    # Sites keep the queue in such places as /etc/slurm/state, and `import` keeps it there.
-    return path if path.startswith("/etc/slurm/") else parse_own_folder(path)
-
-
 def _as_list(value: object) -> object:
     if value is None:
         return []
@@ -169,7 +151,6 @@ Flag = Annotated[bool, Scalar(parse_flag, type="boolean")]
 Line = Annotated[str, Scalar(parse_line, type=["string", "number", "boolean"])]
 AbsolutePath = Annotated[str, Scalar(parse_path)]
 DataPath = Annotated[str, Scalar(parse_data_path)]
-OwnFolder = Annotated[str, Scalar(parse_own_folder)]
 RemotePath = Annotated[str, Scalar(parse_remote_path)]
 Label = Annotated[
     str,

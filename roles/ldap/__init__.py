@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from rackwright import giving_way
 from rackwright.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import needs_a_job
 from rackwright.model.directory import Ldap, pam_lines
 from rackwright.model.mounts import HOME
 from rackwright.model.policy import Policy
+from rackwright.observed import Observed
 from rackwright.resources import (
     Action,
     Block,
@@ -30,6 +32,7 @@ from rackwright.templates import LIBRARY, shipped, template
 SECTIONS = {"ldap": Ldap}
 CERTIFICATE = "/etc/rackwright/ldap-ca.pem"
 UNIT = "rackwright-ldap-users"
+_NO_LOCKS = "sshd lets in an account that the directory has locked, if it has a key"
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -45,9 +48,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         (_config(ldap, node, ids),),
         lambda observed: [_config(ldap, node, local_ids.with_observed(ldap, ids, observed))],
     )
-    # Elsewhere the role `logins` has that file, and puts the same lines first.
-    if not needs_a_job(cluster, node):
-        yield Block("/etc/pam.d/sshd", pam_lines(cluster), phase=Phase.ACCESS)
+    yield giving_way.offer("locks in PAM", cluster, node, _pam(cluster, node))
     yield Service("sssd", Phase.ACCESS)
     yield sshd_settings(node, "10-rackwright-ldap", LDAP_KEYS)
     if command := node.system.enable_sssd_in_pam:
@@ -67,6 +68,19 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     if ca_file and not cluster.local_path(ca_file).is_file():
         cause = f"there is no file {cluster.local_path(ca_file)}"
         yield Problem(("ldap", "ca_file"), cause, "name a PEM file beside the inventory")
+    blocks = {node: _pam(cluster, node) for node in cluster.group_leaders}
+    yield from giving_way.warnings(cluster, blocks, _NO_LOCKS)
+
+
+def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
+    yield from giving_way.losses(cluster, node, _pam(cluster, node), _NO_LOCKS, observed)
+
+
+def _pam(cluster: Cluster, node: Node) -> list[Block]:
+    # Where a login needs a job, the role `logins` has that file, and puts the same lines first.
+    if not cluster.section(Ldap).servers or needs_a_job(cluster, node):
+        return []
+    return [Block("/etc/pam.d/sshd", pam_lines(cluster), phase=Phase.ACCESS)]
 
 
 def _config(ldap: Ldap, node: Node, ids: local_ids.LocalIds) -> File:

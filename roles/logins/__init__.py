@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rackwright.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ADMIN_GROUPS, Access, admin_names, needs_a_job
 from rackwright.model.directory import pam_lines
@@ -27,6 +28,14 @@ def slice_settings(cluster: Cluster, node: Node) -> list[str]:
     if access.job_logins_only and node.gpus:
         settings += unattended.NO_GPUS
     return settings or ["CPUAccounting=yes"] * bool(limits.cpu_time)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    return unattended.validate(cluster)
+
+
+def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
+    return unattended.effects(cluster, node, observed)
 
 
 def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:

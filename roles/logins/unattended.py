@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from rackwright import giving_way
+from rackwright.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ADMIN_GROUPS, Access, admin_names, needs_a_job
-from rackwright.resources import Block, File, Provisional, Resource
+from rackwright.observed import Observed
+from rackwright.resources import Block, File, Resource
 from rackwright.templates import HEADER, template
 
 _HARMLESS_DEVICES = ("char-pts", "/dev/ptmx", "/dev/tty", "/dev/fuse", "/dev/net/tun")
@@ -13,19 +16,14 @@ NO_GPUS = ("DevicePolicy=closed", *(f"DeviceAllow={device} rw" for device in _HA
 MANAGER = "user@{}.service.d"
 # Debian's name, Red Hat's, and at's.
 _PAM_SERVICES = ("cron", "crond", "atd")
+_NOT_STOPPED = "users can still run commands outside a job through that service"
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not (cluster.section(Access).job_logins_only and node.has_role("compute")):
         return
-    if needs_a_job(cluster, node) or node.gpus:
-        # Unlike cron.allow, PAM also stops the crontabs that users already have.
-        text = template(__file__, "cron.pam.j2", admins=admin_names(cluster), groups=ADMIN_GROUPS)
-        blocks = tuple(Block(f"/etc/pam.d/{service}", text) for service in _PAM_SERVICES)
-        # A file that is made here would take the place of the package's own.
-        yield Provisional(
-            "cron and at", blocks, lambda observed: [b for b in blocks if b.path in observed.paths]
-        )
+    # A file that is made here would take the place of the package's own.
+    yield giving_way.offer("cron and at", cluster, node, _blocks(cluster, node), may_create=False)
     # On a login node, the user's slice already keeps a lingering systemd from the GPUs.
     if needs_a_job(cluster, node):
         rules = template(__file__, "linger.rules.j2")
@@ -33,3 +31,22 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         # For those who linger already, and for a polkit that is too old for rules.
         settings = f"{HEADER}[Service]\n" + "".join(f"{line}\n" for line in NO_GPUS)
         yield File(f"/etc/systemd/system/{MANAGER.format('')}/rackwright.conf", settings)
+
+
+def validate(cluster: Cluster) -> Iterator[Problem]:
+    if any(role.from_site for role in cluster.roles):
+        blocks = {node: _blocks(cluster, node) for node in cluster.group_leaders}
+        yield from giving_way.warnings(cluster, blocks, _NOT_STOPPED)
+
+
+def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
+    yield from giving_way.losses(cluster, node, _blocks(cluster, node), _NOT_STOPPED, observed)
+
+
+def _blocks(cluster: Cluster, node: Node) -> list[Block]:
+    is_asked = cluster.section(Access).job_logins_only and node.has_role("compute")
+    if not (is_asked and (needs_a_job(cluster, node) or node.gpus)):
+        return []
+    # Unlike cron.allow, PAM also stops the crontabs that users already have.
+    text = template(__file__, "cron.pam.j2", admins=admin_names(cluster), groups=ADMIN_GROUPS)
+    return [Block(f"/etc/pam.d/{service}", text) for service in _PAM_SERVICES]

@@ -5,11 +5,11 @@ from pathlib import PurePosixPath
 
 from rackwright import prerequisites
 from rackwright.errors import BadValueError, Problem, suggest
-from rackwright.model import Cluster
+from rackwright.model import Cluster, system_paths
 from rackwright.model.mounts import Mount
 from rackwright.model.people import LOCAL_HOMES
 from rackwright.model.rules import second_addresses
-from rackwright.model.values import parse_data_path
+from rackwright.model.values import parse_path
 
 _EACH_NODES_OWN = ("/var/lib/slurm", "/var/log/slurm")
 
@@ -39,11 +39,7 @@ def _nfs(cluster: Cluster, path: str, mount: Mount) -> Iterator[Problem]:
         cause = f"{server.name} is only a gateway, and gets no storage"
         yield Problem(("mounts", path, "server"), cause, "serve it from another node")
     elif server:
-        try:
-            parse_data_path(mount.export or path)
-        except BadValueError as error:
-            fix = "have a node export a plainly named folder, such as /srv/data"
-            yield Problem(("mounts", path, "export"), error.cause, fix)
+        yield from _export(path, mount.export or path)
     elif "." not in mount.server:
         yield Problem(
             ("mounts", path, "server"),
@@ -64,3 +60,15 @@ def _nfs(cluster: Cluster, path: str, mount: Mount) -> Iterator[Problem]:
             "give the server and its clients infiniband: {address: ...}, or delete rdma:",
             needs_all_nodes=True,
         )
+
+
+def _export(path: str, folder: str) -> Iterator[Problem]:
+    place = ("mounts", path, "export")
+    fix = "have a node export a plainly named folder, such as /srv/data"
+    try:
+        parse_path(folder)
+    except BadValueError as error:
+        yield Problem(place, error.cause, fix)
+    if system_paths.is_the_systems(folder):
+        cause = f"{folder} belongs to the operating system"
+        yield Problem(place, cause, fix, warning=not system_paths.is_core(folder))

@@ -42,20 +42,17 @@ REFUSED = [
     *((queue_in(path), SYSTEMS) for path in ("/", "/var/spool", "/var/log/", "/etc", "/opt")),
     *((queue_in(path), SYSTEMS) for path in ("/var/lib/mysql/q", "/usr/lib/systemd")),
     (queue_in("/home"), "would hold users' folders"),
-    *((queue_in(path), "the system empties") for path in ("/tmp/slurm", "/var/run/slurm")),
+    *((queue_in(path), SYSTEMS) for path in ("/tmp", "/run", "/var/tmp", "/var/lib/slurm/slurmd")),
     (queue_in("/home/ada/queue"), "lies in /home/ada, which is for the files of ada"),
-    (queue_in("/nas/vision/queue", shared_folders=PROJECT), "which is for the files of vision"),
-    (queue_in("/nas", shared_folders=PROJECT), "would hold the files of vision"),
-    (queue_in("/data", mounts={"/data/sets": NAS}), "would hold a mount at /data/sets"),
-    (queue_in("/nas/slurm", backup={"to": "/nas/slurm/backups"}), "which is for Slurm's queue"),
-    (site(backup={"to": "/nas/vision"}, shared_folders=PROJECT), "is for the backups alone"),
+    (queue_in("/nas/vision", shared_folders=PROJECT), "would hold the files of vision"),
     (site(scratch={"user_area": "/var/log"}), SYSTEMS),
-    (site(scratch={"user_area": "/opt"}), SYSTEMS),
+    (site(scratch={"user_area": "/opt", "purge_after": "30d"}), SYSTEMS),
+    (site(containers={"path": "/var/tmp"}), SYSTEMS),
     (site(containers={"path": "/var/cache"}), SYSTEMS),
-    (site(shared_folders={"/srv": {"group": "vision"}}), SYSTEMS),
+    (site(shared_folders={"/opt": {"group": "vision"}}), SYSTEMS),
     (site(mounts={"/usr/local": NAS}), SYSTEMS),
     (site(mounts={"/var/lib/slurm": NAS}), "each node keeps files of its own"),
-    (site(mounts={"/a": {"type": "nfs", "server": "head", "export": "/var/log"}}), SYSTEMS),
+    (site(mounts={"/a": {"type": "nfs", "server": "head", "export": "/etc"}}), SYSTEMS),
     (site(mounts={"/a": {"type": "nfs", "server": "head", "export": "/a b"}}), "not a plain"),
     (site(mounts={"/a": NAS | {"export": "/a\nType=b"}}), "that can be mounted"),
     (site(monitoring={"grafana": {"port": 9090}}), "Prometheus already listens on port 9090"),
@@ -80,6 +77,24 @@ REFUSED = [
     (site(backup={"to": "/srv/backups"}), "would be lost with it"),
     (site(backup={"to": "/srv/backups", "disk": "/mnt/usb"}), "is not a folder on /mnt/usb"),
 ]
+SHARED = "may use /mnt too"
+WARNED = [
+    *((queue_in(path), "the system empties") for path in ("/tmp/queue", "/var/run/slurm")),
+    (queue_in("/etc/slurm-llnl/state"), "may use /etc/slurm-llnl/state too"),
+    (queue_in("/opt", mounts={"/opt": NAS}), "may use /opt too"),
+    (queue_in("/nas/vision/queue", shared_folders=PROJECT), "which is for the files of vision"),
+    (queue_in("/nas", shared_folders=PROJECT), "would hold the files of vision"),
+    (queue_in("/data", mounts={"/data/sets": NAS}), "would hold a mount at /data/sets"),
+    (queue_in("/nas/slurm", backup={"to": "/nas/slurm/backups"}), "which is for Slurm's queue"),
+    (queue_in("/nas", backup={"to": "/nas/backups"}), "which is for Slurm's queue"),
+    (site(backup={"to": "/home/ada/backups"}), "which is for the files of ada"),
+    (site(backup={"to": "/nas/vision"}, shared_folders=PROJECT), "is for the backups alone"),
+    (site(containers={"path": "/mnt"}), SHARED),
+    (site(scratch={"user_area": "/mnt", "purge_after": "30d"}), SHARED),
+    (site(mounts={"/sw": {"type": "nfs", "server": "head", "export": "/usr/local"}}), SYSTEMS),
+    (site(mounts={"/usr/local/share": NAS}), "uses /usr/local/share too"),
+    (site(scratch={"path": "/var/tmp"}), "uses /var/tmp too"),
+]
 ACCEPTED = [
     *map(queue_in, ("/var/spool/slurmctld", "/var/lib/slurm", "/etc/slurm/state", "/opt/slurm")),
     *map(queue_in, ("/nas", "/home/slurm-state")),
@@ -100,6 +115,12 @@ ACCEPTED = [
 @pytest.mark.parametrize(("inventory", "cause"), REFUSED)
 def test_it_is_refused_with_its_cause(mistakes, inventory, cause):
     causes = [finding.cause for finding in mistakes(inventory)]
+    assert any(cause in found for found in causes), causes
+
+
+@pytest.mark.parametrize(("inventory", "cause"), WARNED)
+def test_what_can_work_gets_only_a_warning(tmp_path, inventory, cause):
+    causes = [finding.cause for finding in check(save(tmp_path, inventory)).warnings]
     assert any(cause in found for found in causes), causes
 
 
