@@ -5,12 +5,12 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from gevent.socket import wait_read
 
-from rackwright.cli import reports
+from rackwright.cli import partial, reports
 from rackwright.cli.output import print_json, print_warnings, progress
 from rackwright.engine.access import Credentials
 from rackwright.engine.driver import Driver
@@ -128,13 +128,14 @@ def _left_out_by_the_lab(arguments: Namespace) -> list[str]:
     return scale.left_out(load.check(arguments.inventory), lifecycle.running().per_group)
 
 
-def _surveyed(
-    site: Site, arguments: Namespace, lock: bool = False
-) -> AbstractContextManager[Driver]:
+@contextmanager
+def _surveyed(site: Site, arguments: Namespace, lock: bool = False) -> Iterator[Driver]:
     nodes = site.cluster.select(arguments.limit)
     session = site.session(getattr(arguments, "only", None))
     session.may_lock = getattr(arguments, "lock_users", 0)
-    return site.surveyed(session, nodes, lock)
+    with site.surveyed(session, nodes, lock) as driver:
+        partial.block_what_is_unsafe(session)
+        yield driver
 
 
 @contextmanager

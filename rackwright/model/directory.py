@@ -25,6 +25,9 @@ account requisite pam_sss.so domains=site
 account requisite pam_sss.so domains=locks
 """
 
+# The name of the probe that succeeds once SSSD has the domain `locks`, and with it the filters.
+LOCKS_PROBE = "ldap: locks"
+
 
 class Ldap(Section):
     servers: Many[Server] = []

@@ -6,7 +6,7 @@ from rackwright import giving_way
 from rackwright.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import needs_a_job
-from rackwright.model.directory import Ldap, pam_lines
+from rackwright.model.directory import LOCKS_PROBE, Ldap, pam_lines
 from rackwright.model.mounts import HOME
 from rackwright.model.policy import Policy
 from rackwright.observed import Observed
@@ -17,6 +17,7 @@ from rackwright.resources import (
     File,
     Package,
     Phase,
+    Probe,
     Provisional,
     Resource,
     Secret,
@@ -26,11 +27,12 @@ from rackwright.resources import (
 )
 from rackwright.roles.ldap import local_ids
 from rackwright.sshd import LDAP_KEYS, sshd_settings
-from rackwright.storage import change_folders, place_of
+from rackwright.storage import change_folders, place_of, some
 from rackwright.templates import LIBRARY, shipped, template
 
 SECTIONS = {"ldap": Ldap}
 CERTIFICATE = "/etc/rackwright/ldap-ca.pem"
+CONFIG = "/etc/sssd/sssd.conf"
 UNIT = "rackwright-ldap-users"
 _NO_LOCKS = "sshd lets in an account that the directory has locked, if it has a key"
 
@@ -42,6 +44,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Package("sssd")
     if ldap.ca_file:
         yield File(CERTIFICATE, (Upload(cluster.local_path(ldap.ca_file)),), restarts=("sssd",))
+    # The file is private, so a reading does not hold its text.
+    yield Probe(LOCKS_PROBE, ("grep", "-qxF", "[domain/locks]", CONFIG))
     ids = local_ids.declared(cluster, node)
     yield Provisional(
         "sssd.conf",
@@ -74,6 +78,15 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
     yield from giving_way.losses(cluster, node, _pam(cluster, node), _NO_LOCKS, observed)
+    ldap = cluster.section(Ldap)
+    if ldap.servers and not isinstance(observed.reading(LOCKS_PROBE), str):
+        gids = sorted({gid for gid, _ in local_ids.declared(cluster, node).private_gids})
+        yield (
+            "SSSD will hide the directory's users and groups that have a system's or a local "
+            f"account's id, such as the gid {some([str(gid) for gid in gids])}; if "
+            f"{' or '.join(ldap.groups)} has such a gid, none of its members can log in, so "
+            "compare the gids first and run `rackwright verify` afterwards"
+        )
 
 
 def _pam(cluster: Cluster, node: Node) -> list[Block]:
@@ -96,7 +109,7 @@ def _config(ldap: Ldap, node: Node, ids: local_ids.LocalIds) -> File:
         if ldap.bind_dn:
             parts += ["ldap_default_authtok = ", Secret("ldap_password", generated=False), "\n"]
     return File(
-        "/etc/sssd/sssd.conf",
+        CONFIG,
         tuple(parts) if ldap.bind_dn else "".join(map(str, parts)),
         node.system.sssd_config_mode,
         group=node.system.sssd_config_group,

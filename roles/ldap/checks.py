@@ -21,12 +21,12 @@ def test_the_directorys_groups_resolve(host: Host, cluster: Cluster) -> None:
 
 @on(lambda cluster, node: cluster.section(Ldap).servers and node is cluster.head)
 def test_the_groups_members_have_accounts(host: Host, cluster: Cluster) -> None:
-    members: set[str] = set()
+    members: dict[str, set[str]] = {}
     for group in cluster.section(Ldap).groups:
         entry = ask(host, f"SSSD does not know the group {group}", "getent -s sss group %s", group)
-        members.update(filter(None, entry.split(":")[3].split(",")))
+        members[group] = set(filter(None, entry.split(":")[3].split(",")))
     # Each name may cost a search of the directory.
-    sample = sorted(members)[:200]
+    sample = sorted(set().union(*members.values()))[:200]
     if not sample:
         pytest.skip("the groups list no members")
     # getent exits with 2 if a name is unknown.
@@ -35,6 +35,11 @@ def test_the_groups_members_have_accounts(host: Host, cluster: Cluster) -> None:
     known = {entry.partition(":")[0] for entry in entries}
     missing = [name for name in sample if name not in known]
     cause = f"no entry, or a uid or gid that is a local account's or the system's: {some(missing)}"
+    for group, names in members.items():
+        # The inventory's people resolve without the directory, so they prove nothing.
+        listed = names - cluster.people.keys()
+        is_shut_out = listed and listed <= set(missing)
+        assert not is_shut_out, f"no directory user in {group} can log in, for each has {cause}"
     assert known, f"no member can log in, for each has {cause}"
     if missing:
         pytest.skip(f"some members cannot log in, for they have {cause}")

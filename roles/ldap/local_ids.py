@@ -15,6 +15,8 @@ _SYSTEM_UIDS = ((0, 999), (65534, 65535))
 _SYSTEM_GIDS = ((0, 99), (101, 499), (800, 999), (65534, 65535))
 # systemd lends these to units while they run, so two readings of a node would differ.
 _TRANSIENT = range(61184, 65520)
+# Installers give this uid and gid to the first account.
+_INSTALLER = 1000
 
 Holders = frozenset[tuple[int, str]]
 
@@ -40,7 +42,9 @@ def declared(cluster: Cluster, node: Node) -> LocalIds:
     accounts |= {(user.uid, user.name) for user in of_the_site if isinstance(user, User)}
     groups = {(group.gid, group.name) for group in of_the_site if isinstance(group, Group)}
     shared = frozenset((gid, name) for name, gid in cluster.gids.items())
-    return LocalIds(frozenset(accounts), frozenset(accounts | groups), shared)
+    # Listing the installer's account under `admins:` must not hide those who share its gid.
+    installer = {(_INSTALLER, name) for name in cluster.inventory.admins}
+    return LocalIds(frozenset(accounts), frozenset((accounts - installer) | groups), shared)
 
 
 def with_observed(ldap: Ldap, ids: LocalIds, observed: Observed) -> LocalIds:

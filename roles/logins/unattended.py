@@ -40,7 +40,14 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 
 def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
-    yield from giving_way.losses(cluster, node, _blocks(cluster, node), _NOT_STOPPED, observed)
+    blocks, managed = _blocks(cluster, node), observed.manifest.get("managed", {})
+    yield from giving_way.losses(cluster, node, blocks, _NOT_STOPPED, observed)
+    paths = {block.path for block in giving_way.unclaimed(cluster, node, blocks, observed)}
+    if any(f"path:{path}" not in managed for path in paths & observed.paths.keys()):
+        yield (
+            "with job_logins_only, the crontabs and at jobs that users have on compute nodes stop "
+            "running; they are kept in /var/spool, and can move to a login node without GPUs"
+        )
 
 
 def _blocks(cluster: Cluster, node: Node) -> list[Block]:

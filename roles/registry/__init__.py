@@ -62,8 +62,11 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         cause = f"{system.name} has no docker-registry"
         yield Problem(("registry", "node"), cause, "choose a node with Debian or Ubuntu")
     if registry.cache and registry.cache.max_size is None:
-        cause = "the cache asks for no login, and can fill its disk"
-        fix = "add max_size: with a size such as 200 GiB, or with unlimited"
+        cause = "the cache asks for no login, listens on every network, and can fill its disk"
+        fix = (
+            "add max_size: with a size such as 200 GiB, or with unlimited; "
+            "the cache then listens only on the node's address"
+        )
         yield Problem(("registry", "cache"), cause, fix, warning=True)
 
 
@@ -106,8 +109,9 @@ def _server(cluster: Cluster, registry: Registry, certificate: Secret) -> Iterat
 
     instances = [(_OWNER, "config", "images", "", registry.port, "")]
     if cache := registry.cache:
-        # The cache asks for no login, so it stays off the node's other networks.
-        address = cluster.by_name[registry.node or ""].address or ""
+        # It asks for no login, but a site that has not set max_size may use it on other networks.
+        is_narrowed = cache.max_size is not None
+        address = (cluster.by_name[registry.node or ""].address or "") if is_narrowed else ""
         instances.append((_CACHE, "cache", "cache", address, cache.port, cache.upstream))
         unit = template(__file__, "cache.service.j2", proxy=proxy_variables(cluster))
         yield File(f"/etc/systemd/system/{_CACHE}.service", unit, restarts=(_CACHE,))

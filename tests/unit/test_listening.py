@@ -48,9 +48,8 @@ def test_a_cache_with_no_size_is_warned_of_once(
     cluster, head = loaded.cluster, loaded.cluster.head
     declared = blueprint.build(cluster, head).entries
     assert ("service:rackwright-registry-cache-trim.timer" in declared) == is_trimmed
-    assert f'addr: "{head.address}:5001"' in content(
-        cluster, head, "/etc/docker/registry/cache.yml"
-    )
+    address = head.address if cache else ""
+    assert f'addr: "{address}:5001"' in content(cluster, head, "/etc/docker/registry/cache.yml")
 
 
 def test_the_layers_that_were_unused_longest_go_first(tmp_path):
