@@ -64,7 +64,7 @@ def provide(cluster: Cluster, progress: Callable[[str], None]) -> None:
 
 def _folders_by_client(cluster: Cluster) -> dict[str | None, list[tuple[str, str]]]:
     """Each folder as its file system and its path."""
-    folders = defaultdict(list)
+    folders: dict[str | None, list[tuple[str, str]]] = defaultdict(list)
     for mount in cluster.mounts.values():
         if mount.type == "cephfs":
             folder = (mount.filesystem or DEFAULT_FILE_SYSTEM, mount.subpath or "/")
