@@ -15,10 +15,14 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the slow lab scenarios")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     # Quick tests first, so that a failure shows early.
     items.sort(key=lambda item: [item.get_closest_marker(m) is not None for m in ("slow", "lab")])
     for item in items:
+        # Only one lab runs at a time. The files named test_0_* need a chroot, but no guest.
+        has_guests = item.path.parent.name == "lab" and not item.path.name.startswith("test_0_")
+        item.add_marker(pytest.mark.xdist_group("guests" if has_guests else "host"))
         if item.get_closest_marker("slow") and not config.getoption("--slow"):
             item.add_marker(pytest.mark.skip(reason="needs --slow"))
 

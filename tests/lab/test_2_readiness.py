@@ -32,6 +32,7 @@ def test_status_is_green_only_while_a_user_could_submit(lab):
     assert "head: no job can be saved in /var/" in problems(lab)
 
 
+@pytest.mark.slow
 def test_status_names_a_job_that_can_never_start(lab):
     lab.start_job("ada", "-w gpu01 --gres=gpu:2 -t 10")
     long = lab.submit("grace", "-w gpu01 --gres=gpu:1 -t 70:00:00")
@@ -59,6 +60,7 @@ def test_verify_runs_a_users_job_and_finds_a_node_that_does_not_confine_it(lab):
     assert (outcome, message.count("'open'")) == ("failed", 2)
 
 
+@pytest.mark.slow
 def test_a_script_that_a_power_cut_emptied_costs_only_its_own_job(lab):
     emptied, sound = (lab.submit("ada", "--hold", "true") for _ in range(2))
     lab.root("head", "systemctl stop slurmctld")
@@ -71,6 +73,7 @@ def test_a_script_that_a_power_cut_emptied_costs_only_its_own_job(lab):
     assert lab.root("head", "systemctl show --value -p NRestarts slurmctld").stdout == "0\n"
 
 
+@pytest.mark.slow
 def test_a_job_that_was_sent_to_a_dead_slurmd_is_released_and_no_other(lab):
     alive = lab.start_job("grace", "-w gpu01 --gres=gpu:1", "echo >begun; sleep 1500")
     eventually("its prolog", lambda: not lab.user("grace", "cat begun", status=None).returncode)

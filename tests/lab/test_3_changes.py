@@ -10,6 +10,7 @@ from tests.support import eventually, new_key, rackwright, rackwright_json, run
 pytestmark = pytest.mark.lab
 
 
+@pytest.mark.slow
 def test_keys_mounts_and_users_come_and_go(lab, tmp_path):
     def logs_in(user, key, command="true"):
         options = ("-l", user, "-i", tmp_path / key)
@@ -52,6 +53,7 @@ def test_keys_mounts_and_users_come_and_go(lab, tmp_path):
     lab.root("head", "test -e /home/no/thesis && test -s /srv/data/file")
 
 
+@pytest.mark.slow
 def test_verify_names_a_stopped_munge_and_an_edited_gres_conf(lab, tmp_path):
     lab.root("login", "systemctl stop munge")
     lab.root("gpu01", "sed -i 's/0-1/0/' /etc/slurm/gres.conf")
@@ -68,6 +70,7 @@ def test_verify_names_a_stopped_munge_and_an_edited_gres_conf(lab, tmp_path):
     assert lab.command("verify", "--limit", "head,login,gpu01")["failed"] == 0
 
 
+@pytest.mark.slow
 def test_a_killed_deploy_completes_with_its_restarts(lab):
     def time_limit():
         return lab.root("login", "sinfo -h -o %l").stdout.strip()
@@ -101,6 +104,7 @@ def test_a_change_that_would_end_a_job_is_refused(lab):
     assert lab.job_state(job) == "RUNNING"
 
 
+@pytest.mark.slow
 def test_a_node_joins_a_live_cluster(lab):
     job = lab.start_job("ada", "-w gpu01")
     lab.root("gpu02", "systemctl stop slurmd && umount /home")
@@ -117,6 +121,7 @@ def test_a_node_joins_a_live_cluster(lab):
     assert lab.job_state(job) == "RUNNING"
 
 
+@pytest.mark.slow
 def test_limit_writes_files_that_describe_the_whole_cluster(lab):
     lab.root("login", "rm /etc/slurm/slurm.conf; echo 127.0.0.1 localhost >/etc/hosts")
     assert statuses(lab.deploy("--limit", "login")) == {"login": "changed"}
@@ -124,6 +129,7 @@ def test_limit_writes_files_that_describe_the_whole_cluster(lab):
     assert "192.0.2.4 gpu02" in lab.root("login", "cat /etc/hosts").stdout
 
 
+@pytest.mark.slow
 def test_a_site_adds_a_role_and_takes_it_away(lab):
     role = lab.site / "motd"
     role.mkdir()
@@ -141,6 +147,7 @@ def test_a_site_adds_a_role_and_takes_it_away(lab):
     assert lab.root("login", "cat /etc/motd").stdout == original
 
 
+@pytest.mark.slow
 def test_plain_pyinfra_deploys_and_prints_no_secret(lab, tmp_path):
     from rackwright import api, deploys
     from rackwright.vault import Vault

@@ -8,7 +8,7 @@ import yaml
 
 from tests.support import eventually, rackwright, rackwright_json, save
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 WITHOUT_A_DRIVER = """set -e
 echo no driver >/etc/lab/gpu-fault

@@ -17,6 +17,7 @@ def test_a_node_that_loses_a_gpu_drains_and_returns(lab):
     eventually("the return", lambda: lab.drain_reason("gpu02") == "none")
 
 
+@pytest.mark.slow
 def test_the_epilog_clears_the_jobs_gpu_and_no_other(lab):
     def hold(name, user, device):
         lab.root("gpu01", f"systemd-run -G -u {name} --uid {user} sh -c 'exec sleep 900 <{device}'")

@@ -7,7 +7,7 @@ import pytest
 from tests.lab.driver import summaries
 from tests.support import eventually
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 
 def test_a_rehearsed_edit_gets_a_package_that_the_image_lacks(lab):

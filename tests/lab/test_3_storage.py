@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import eventually
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 
 def test_a_dataset_a_quota_and_the_purge(lab):

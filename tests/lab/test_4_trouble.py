@@ -16,6 +16,7 @@ def causes(report, host):
     return "\n".join(blocker["cause"] for blocker in report["hosts"][host]["blockers"])
 
 
+@pytest.mark.slow
 def test_an_unreachable_node_is_named_and_the_others_finish(lab):
     lab.root("gpu02", "systemctl stop ssh")
     lab.root("login", "chmod 600 /etc/hostname")
@@ -53,6 +54,7 @@ def checkout(lab, tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_a_changed_host_key_is_refused(lab, checkout):
     lines = (checkout / "known_hosts").read_text().splitlines()
     forged = "".join(f"{line.split()[0]} {new_key()}\n" for line in lines)
@@ -62,6 +64,7 @@ def test_a_changed_host_key_is_refused(lab, checkout):
     assert (checkout / "known_hosts").read_text() == forged
 
 
+@pytest.mark.slow
 def test_passwords_for_ssh_and_sudo(lab, checkout):
     def plan(status):
         return rackwright_json("plan", checkout, "--limit", "login", status=status)
@@ -78,6 +81,7 @@ def test_passwords_for_ssh_and_sudo(lab, checkout):
     assert "sudo refused the password" in causes(plan(1), "login")
 
 
+@pytest.mark.slow
 def test_a_checkout_without_the_secrets_cannot_replace_them(lab, checkout):
     password = Vault(load(checkout)).get("sudo_password").decode()
     (checkout / "secrets.json").unlink()
@@ -87,6 +91,7 @@ def test_a_checkout_without_the_secrets_cannot_replace_them(lab, checkout):
     assert Vault(load(checkout)).names == ["sudo_password"]
 
 
+@pytest.mark.slow
 def test_a_node_crashes_boots_without_storage_and_recovers_by_itself(lab):
     lab.start_job("ada", "-w gpu01 --no-requeue", "touch $SCRATCH/left /tmp/left; sleep 1500")
     left = "find /scratch -name left"
@@ -117,6 +122,7 @@ def test_a_node_crashes_boots_without_storage_and_recovers_by_itself(lab):
     assert lab.user("grace", "srun -w gpu02 cat through-the-outage").stdout == "before\nduring\n"
 
 
+@pytest.mark.slow
 def test_a_bad_configuration_never_replaces_the_good_one(lab):
     def deploy(settings, *flags):
         variant = lab.variant(lambda it: it.setdefault("slurm", {}).update(settings=settings))
@@ -150,6 +156,7 @@ def test_a_bad_configuration_never_replaces_the_good_one(lab):
     assert lab.command("verify")["failed"] == 0
 
 
+@pytest.mark.slow
 def test_two_admins_cannot_deploy_at_once(lab):
     lab.root("gpu01", "chmod 600 /etc/hostname")
     lab.root("gpu01", "systemd-run --collect --unit slow flock /var/lib/rackwright sleep 600")
@@ -162,6 +169,7 @@ def test_two_admins_cannot_deploy_at_once(lab):
     assert statuses(lab.deploy("--limit", "gpu01")) == {"gpu01": "changed"}
 
 
+@pytest.mark.slow
 def test_a_node_out_of_service_fails_no_deploy(lab):
     lab.root("gpu02", "systemctl stop ssh")
     lab.command("drain", "gpu02", "--reason", "new fan; $(reboot)")
