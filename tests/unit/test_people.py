@@ -11,7 +11,7 @@ from rackwright.resources import Phase
 from tests.support import new_key, save
 from tests.unit.hosts import summaries
 
-KEY = new_key()
+KEY = new_key(seed="roster")
 
 
 @pytest.fixture
