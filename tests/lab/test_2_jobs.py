@@ -102,8 +102,9 @@ def test_a_jobs_end_takes_only_its_own_scratch_and_processes(lab):
 
 def test_a_user_with_no_job_gets_no_gpu_by_lingering(lab):
     lab.root("gpu01", "loginctl enable-linger ada && systemctl start user@2001")
-    outside = "XDG_RUNTIME_DIR=/run/user/2001 systemd-run --user --wait -q"
+    outside = "XDG_RUNTIME_DIR=/run/user/2001 systemd-run --user"
     outside += " -p StandardError=file:/tmp/said head -c0 /dev/nvidia0"
-    lab.user("ada", outside, node="gpu01", status=1)
-    assert "Operation not permitted" in lab.root("gpu01", "cat /tmp/said").stdout
+    lab.user("ada", outside, node="gpu01")
+    said = eventually("a refusal", lambda: lab.root("gpu01", "cat /tmp/said", None).stdout, 60)
+    assert "/dev/nvidia0" in said and "Operation not permitted" in said
     lab.root("gpu01", "loginctl disable-linger ada && systemctl stop user@2001")
