@@ -70,7 +70,8 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(lab, tmp_path):
 
     done = run(tmp_path / "venv/bin/rackwright", "demo", cwd=tmp_path)
     assert "Traceback" not in done.output
-    assert " 0 failed, 4 skipped" in done.stdout
+    assert " 0 failed, 5 skipped" in done.stdout
+    assert done.stdout.count("has no libcuda.so.1") == 2
     assert "SKIPPED login: no enroot packages are supplied" in done.stdout
     assert "of ada on gpu02" in done.stdout
     assert done.stdout.count(" opens\n") == 1
