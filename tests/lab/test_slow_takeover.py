@@ -47,6 +47,9 @@ def lab(tmp_path):
 def test_a_job_outlives_the_takeover_and_a_restore_from_the_old_backup(released, lab, tmp_path):
     # The first release installs this for its backups.
     lifecycle.running().offer(SYSTEMS["debian-13"], {"openssl"}, print)
+    # It could not replace the stock time daemon, so its admins did that by hand.
+    for node in ("head", "login", "gpu01"):
+        lab.root(node, "apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y chrony")
     released("deploy", lab.folder, "--yes")
     lab.user("ada", "srun true")
     history = eventually("the record", lambda: lab.root("head", HISTORY).stdout)
