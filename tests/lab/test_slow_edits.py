@@ -79,7 +79,8 @@ def test_a_removed_users_job_runs_on_and_her_waiting_one_is_held(lab):
 def test_with_the_head_down_only_no_lock_deploys(lab):
     lab.root("login", "chmod 600 /etc/hostname")
     rackwright("lab", "power", "off", "head")
-    assert "--no-lock" in lab.deploy("--limit", "login", status=1)["error"]["fix"]
+    (blocker,) = lab.deploy("--limit", "login", status=1)["hosts"]["login"]["blockers"]
+    assert "--no-lock" in blocker["fix"]
     assert lab.root("login", "stat -c %a /etc/hostname").stdout == "600\n"
     lab.deploy("--limit", "login", "--only", "base", "--no-lock")
     assert lab.root("login", "stat -c %a /etc/hostname").stdout == "644\n"
