@@ -12,16 +12,7 @@ from rackwright.model.people import AccountName, Person, PosixGroup
 from rackwright.model.slurm import SlurmSection
 from rackwright.model.ssh import SecretsSection, SshSection
 from rackwright.model.systems import SystemName
-from rackwright.model.values import (
-    DataPath,
-    Hostlist,
-    Label,
-    Line,
-    Many,
-    Scalar,
-    Section,
-    matching,
-)
+from rackwright.model.values import DataPath, Hostlist, Label, Line, Many, Scalar, Section, matching
 
 FORMAT = 1
 

@@ -57,11 +57,11 @@ def _shut_out(cluster: Cluster, observed: Observed) -> set[str]:
     """The accounts that are locked or expired once this deploy is done."""
     managed, today = observed.manifest.get("managed", {}), _today()
     # An account that another role declares is a service's, and was never among the people.
-    people_so_far = {key for key, entry in managed.items() if entry["role"] == "accounts"}
+    listed_before = {key for key, entry in managed.items() if entry["role"] == "accounts"}
     removed = {
         name
         for name, account in observed.accounts.items()
-        if name not in cluster.people and (account.locked or f"user:{name}" in people_so_far)
+        if name not in cluster.people and (account.locked or f"user:{name}" in listed_before)
     }
     days = {name: person.expiry_day for name, person in cluster.people.items()}
     return removed | {name for name, day in days.items() if day and day <= today}

@@ -9,6 +9,7 @@ import yaml
 from tests.support import ROOT, eventually, rackwright, rackwright_json, run, save
 
 OPENABLE = "for d in /dev/nvidia?; do head -c0 $d 2>/dev/null && echo $d; done; true"
+HISTORY = "sacct -naXP -S now-52weeks -s CD -E now -o JobID,User,End"
 
 
 def molecule(step, site, status=0, **variables):

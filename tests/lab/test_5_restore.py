@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
+from tests.lab.driver import HISTORY
 from tests.support import eventually, rackwright, rackwright_json
 
 pytestmark = pytest.mark.lab
-HISTORY = "sacct -naXP -S now-52weeks -s CD -E now -o JobID,User,End"
 
 
 def test_a_second_admin_restores_a_destroyed_head_and_the_job_lives(lab, tmp_path):

@@ -4,11 +4,10 @@ import shutil
 
 import pytest
 
-from tests.lab.driver import deployed_lab
+from tests.lab.driver import HISTORY, deployed_lab
 from tests.support import eventually, example, rackwright, rackwright_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
-HISTORY = "sacct -naXP -S now-52weeks -s CD -E now -o JobID,User,End"
 
 
 @pytest.fixture

@@ -8,12 +8,11 @@ import pytest
 
 from rackwright.lab import lifecycle
 from rackwright.model.systems import SYSTEMS
-from tests.lab.driver import own_lab, statuses
+from tests.lab.driver import HISTORY, own_lab, statuses
 from tests.support import ROOT, eventually, example, rackwright, run
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 FIRST_RELEASE = "abb5f2a"
-HISTORY = "sacct -naXP -S now-52weeks -s CD -E now -o JobID,User,End"
 
 
 @pytest.fixture
