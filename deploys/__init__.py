@@ -17,7 +17,7 @@ SITE = (
     *(*SOFTWARE, *MONITORING, *RECOVERY, *RESEARCHERS),
 )
 # What a machine without Slurm does not get.
-WITH_SLURM = {*SLURM, "scratch", "enroot", "burn_in", "backup"} - {"health"}
+WITH_SLURM = {*SLURM, "scratch", "enroot", "burn_in"} - {"health"}
 # All that a machine gets whose only role is gateway.
 ON_A_GATEWAY = (
     "repositories",

@@ -17,6 +17,7 @@ import os
 import pwd
 import re
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -36,6 +37,11 @@ SLURM_USER = "slurm"
 DATABASE = "slurm_acct_db"
 # The controller writes its state within five seconds of any change.
 SETTLE_SECONDS = 6
+ETCD = ROOT / "var/lib/etcd/member"
+MANIFESTS = ROOT / "etc/kubernetes/manifests"
+# The static pods of the control plane.
+CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+STOP_SECONDS = 300
 WELCOMED = "var/lib/rackwright/welcomed"
 # What else no deploy can make again, each with the unit that has it open.
 RECORDS = {
@@ -82,16 +88,21 @@ def run(
 
 
 @contextlib.contextmanager
-def as_slurm() -> Iterator[None]:
+def acting_as(uid: int, gid: int) -> Iterator[None]:
     """Shared storage squashes root."""
-    account, uid, gid = pwd.getpwnam(SLURM_USER), os.geteuid(), os.getegid()
-    os.setegid(account.pw_gid)
-    os.seteuid(account.pw_uid)
+    own_uid, own_gid = os.geteuid(), os.getegid()
+    os.setegid(gid)
+    os.seteuid(uid)
     try:
         yield
     finally:
-        os.seteuid(uid)
-        os.setegid(gid)
+        os.seteuid(own_uid)
+        os.setegid(own_gid)
+
+
+def as_slurm() -> contextlib.AbstractContextManager[None]:
+    account = pwd.getpwnam(SLURM_USER)
+    return acting_as(account.pw_uid, account.pw_gid)
 
 
 def digest(file: Path) -> str:
@@ -141,6 +152,70 @@ def job_ids(states: str) -> list[str] | None:
         return None
 
 
+def save_slurm(work: Path, folder: Path) -> dict[str, Any]:
+    """Writes queue.tar and accounting.sql, and returns what about.json says of them."""
+    # Asked first, so that the saved queue has every job which this lists.
+    running, has_jobs = job_ids("R,S,CG"), job_ids("all") != []
+    for _ in range(3):
+        time.sleep(SETTLE_SECONDS)
+        # A controller that has never had a job may not have written job_state yet.
+        if "./job_state" in save_queue(folder, work / "queue.tar") or not has_jobs:
+            break
+    else:
+        raise FailedError(f"{folder} has no job_state, so the queue cannot be saved")
+    save_accounting(work / "accounting.sql")
+    if not (release := re.search(r"\d\d\.\d\d", run("sinfo", "--version", seconds=20))):
+        raise FailedError("`sinfo --version` names no release of Slurm")
+    return {"slurm": release[0], "running_jobs": running}
+
+
+def processes(*programs: str) -> list[int]:
+    """Our own account's only, since any user may give a process such a name."""
+    # The kernel cuts a name off after 15 characters.
+    names, found = tuple(f"Name:\t{program[:15]}\n" for program in programs), []
+    for folder in ROOT.glob("proc/[0-9]*"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            status = (folder / "status").read_text(errors="replace")
+            if status.startswith(names) and f"\nUid:\t{os.getuid()}\t" in status:
+                found.append(int(folder.name))
+    return found
+
+
+@contextlib.contextmanager
+def etcd_paused() -> Iterator[None]:
+    """The API server's requests wait meanwhile, and so does any signal that would end us."""
+    with contextlib.ExitStack() as stack:
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        for pid in processes("etcd"):
+            os.kill(pid, signal.SIGSTOP)
+            stack.callback(os.kill, pid, signal.SIGCONT)
+        # A write that has begun still ends.
+        time.sleep(0.2)
+        yield
+
+
+def save_kubernetes(work: Path) -> dict[str, Any]:
+    """Copies etcd's files as a power cut would leave them, which needs none of etcd's tools."""
+    manifest = (MANIFESTS / "kube-apiserver.yaml").read_text()
+    if not (release := re.search(r"image: .*:v(\d+\.\d+)", manifest)):
+        raise FailedError("kube-apiserver.yaml names no release of Kubernetes")
+    try:
+        running = run("rackwright-kube", "jobs", seconds=60).split()[::2]
+    except FailedError:
+        running = None
+
+    def stamps() -> dict[Path, int]:
+        return {path: path.stat().st_mtime_ns for path in ETCD.rglob("*")}
+
+    with etcd_paused():
+        before = stamps()
+        shutil.copytree(ETCD, work / "etcd", ignore=shutil.ignore_patterns("*.tmp"))
+        if stamps() != before:
+            raise FailedError("etcd wrote to its files while they were copied: try again")
+    return {"kubernetes": release[1], "running_pods": running}
+
+
 def records_below(root: Path) -> dict[str, str]:
     rules = (str(path.relative_to(root)) for path in sorted(root.glob(SITE_RULES)))
     return {**RECORDS, **dict.fromkeys(rules, "prometheus")}
@@ -164,24 +239,19 @@ def gather(work: Path, request: Request) -> dict[str, Any]:
     """Writes payload.tar.gz, and returns what about.json says of it."""
     if (STATE / "restoring").exists():
         raise FailedError("a restore was cut short here: run `rackwright restore` again first")
-    # Asked first, so that the saved queue has every job which this lists.
-    running, has_jobs = job_ids("R,S,CG"), job_ids("all") != []
-    for _ in range(3):
-        time.sleep(SETTLE_SECONDS)
-        # A controller that has never had a job may not have written job_state yet.
-        if "./job_state" in save_queue(Path(request["state"]), work / "queue.tar") or not has_jobs:
-            break
-    else:
-        raise FailedError(f"{request['state']} has no job_state, so the queue cannot be saved")
-    save_accounting(work / "accounting.sql")
-    if not (release := re.search(r"\d\d\.\d\d", run("sinfo", "--version", seconds=20))):
-        raise FailedError("`sinfo --version` names no release of Slurm")
+    saved, facts = work / "saved", {}
+    saved.mkdir()
+    if request["state"]:
+        facts.update(save_slurm(saved, Path(request["state"])))
+    # A control plane that was never set up is no reason to go without Slurm's backup.
+    if request["kubernetes"] and (ETCD.exists() or not request["state"]):
+        facts.update(save_kubernetes(saved))
 
     records = [name for name in (WELCOMED, *records_below(ROOT)) if (ROOT / name).exists()]
     with tarfile.open(work / "payload.tar.gz", "w:gz", compresslevel=6) as archive:
-        for name in ("queue.tar", "accounting.sql"):
-            archive.add(work / name, name)
-            (work / name).unlink()
+        for path in sorted(saved.iterdir()):
+            archive.add(path, path.name)
+        shutil.rmtree(saved)
         for name in records:
             add_record(archive, name, work)
         for key in sorted(ROOT.glob("etc/ssh/ssh_host_*_key*")):
@@ -189,8 +259,8 @@ def gather(work: Path, request: Request) -> dict[str, Any]:
     return {
         "cluster": request["cluster"],
         "made": time.strftime("%Y-%m-%dT%H%M%SZ", time.gmtime()),
-        "slurm": release[0],
-        "running_jobs": running,
+        "secret": request["secret"],
+        **facts,
         "files": [f"/{name}" for name in records],
     }
 
@@ -212,11 +282,11 @@ def seal(work: Path, facts: dict[str, Any], request: Request) -> Path:
 class Folder:
     """Where the backups are kept, on shared storage."""
 
-    def __init__(self, path: str, mount: str) -> None:
-        self.path, self.mount = Path(path), mount
+    def __init__(self, path: str, mount: str, owner: int = 0) -> None:
+        self.path, self.mount, self.owner = Path(path), mount, owner
 
     def as_owner(self) -> contextlib.AbstractContextManager[None]:
-        return as_slurm()
+        return acting_as(self.owner, self.owner)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -329,7 +399,7 @@ def store_for(work: Path, request: Request) -> Folder | SshHost:
         return SshHost(work, request)
     if request["disk"]:
         return Disk(request["to"], request["disk"])
-    return Folder(request["to"], request["mount"])
+    return Folder(request["to"], request["mount"], request["owner"])
 
 
 def backups_in(store: Folder | SshHost, request: Request) -> list[str]:
@@ -395,6 +465,39 @@ def load_queue(work: Path, aside: Path, folder: Path) -> None:
         extract(archive, folder, [member for member in archive if member.name != "."])
 
 
+def load_kubernetes(work: Path, aside: Path) -> None:
+    """The deploy that ends a restore runs kubeadm, which builds a control plane on this data."""
+    # Without this mark, kubeadm's checks would object to the data.
+    (STATE / "kubeadm.begun").touch()
+    for mark in ("kubeadm", "kubeadm.ready"):
+        (STATE / mark).unlink(missing_ok=True)
+    for name in CONTROL_PLANE:
+        if (manifest := MANIFESTS / f"{name}.yaml").exists():
+            shutil.move(manifest, aside / manifest.name)
+    deadline = time.monotonic() + STOP_SECONDS
+    while processes(*CONTROL_PLANE):
+        if time.monotonic() > deadline:
+            raise FailedError("the control plane has not stopped: see `journalctl -u kubelet`")
+        time.sleep(1)
+    # Under its final name, the data is always whole.
+    ETCD.parent.mkdir(exist_ok=True)
+    arriving, leaving = ETCD.with_name("arriving"), ETCD.with_name("leaving")
+    shutil.rmtree(arriving, ignore_errors=True)
+    shutil.move(work / "etcd", arriving)
+    os.sync()
+    if ETCD.exists():
+        shutil.copytree(ETCD, aside / "etcd")
+        shutil.rmtree(leaving, ignore_errors=True)
+        ETCD.rename(leaving)
+    arriving.rename(ETCD)
+    shutil.rmtree(leaving, ignore_errors=True)
+
+
+def brings_records(parts: list[str], request: Request) -> bool:
+    """The records lie on the head's own disk, as the database and etcd do, and are lost with it."""
+    return ("accounting" if request["state"] else "kubernetes") in parts
+
+
 def load_records(work: Path, aside: Path) -> None:
     """The deploy that ends a restore starts the units again."""
     for name, unit in records_below(work / "files").items():
@@ -428,14 +531,17 @@ def load(work: Path, request: Request) -> str:
     (work / "restoring").write_text(json.dumps(request["parts"]))
     os.sync()
     (work / "restoring").replace(STATE / "restoring")
-    for unit in ("slurmctld", "slurmdbd"):
-        run("systemctl", "stop", unit)
-    # The records lie on the head's own disk, as the database does, and are lost with it.
+    if {"accounting", "queue"} & {*request["parts"]}:
+        for unit in ("slurmctld", "slurmdbd"):
+            run("systemctl", "stop", unit)
     if "accounting" in request["parts"]:
         load_accounting(work, aside)
+    if brings_records(request["parts"], request):
         load_records(work, aside)
     if "queue" in request["parts"]:
         load_queue(work, aside, Path(request["state"]))
+    if "kubernetes" in request["parts"]:
+        load_kubernetes(work, aside)
     # Added to, so that nobody is welcomed twice. Format 1 has the list at its top.
     for saved in (work / "files" / WELCOMED, work / "welcomed"):
         if saved.exists():
@@ -451,10 +557,15 @@ def missing(work: Path, request: Request) -> str:
     """The parts that the head lacks, as JSON."""
     if (STATE / "restoring").exists():
         return (STATE / "restoring").read_text()
-    lost = [] if run("mariadb", "-Ne", "SHOW TABLES", DATABASE).strip() else ["accounting"]
-    with as_slurm():
-        if "job_state" not in (path.name for path in Path(request["state"]).iterdir()):
-            lost.append("queue")
+    lost = []
+    if request["state"]:
+        if not run("mariadb", "-Ne", "SHOW TABLES", DATABASE).strip():
+            lost.append("accounting")
+        with as_slurm():
+            if "job_state" not in (path.name for path in Path(request["state"]).iterdir()):
+                lost.append("queue")
+    if request["kubernetes"] and not ETCD.exists():
+        lost.append("kubernetes")
     return json.dumps(lost)
 
 

@@ -10,7 +10,8 @@ from rackwright.cli.output import print_json, progress
 from rackwright.cli.remote import confirm, site_of
 from rackwright.engine import adoption
 from rackwright.errors import RackwrightError
-from rackwright.recovery import archive, transfer
+from rackwright.files.keep_backups import brings_records
+from rackwright.recovery import agreed, archive, transfer
 from rackwright.recovery import restore as restoring
 from rackwright.servicing import steps
 from rackwright.storage import some
@@ -18,7 +19,6 @@ from rackwright.storage import some
 
 def backup(arguments: Namespace) -> int:
     site = site_of(arguments)
-    site.cluster.require_slurm("backup")
     file = transfer.make(site, arguments.out)
     if arguments.json:
         print_json({"ok": True, "file": file})
@@ -29,7 +29,6 @@ def backup(arguments: Namespace) -> int:
 
 def restore(arguments: Namespace) -> int:
     site, ask = site_of(arguments), functools.partial(confirm, arguments)
-    site.cluster.require_slurm("restore")
     consent = restoring.Consent(arguments.replace, arguments.end_jobs, ask)
     with tempfile.TemporaryDirectory() as name:
         file = arguments.file or transfer.fetch_newest(site, Path(name))
@@ -37,7 +36,7 @@ def restore(arguments: Namespace) -> int:
         if opened.format == 1:
             progress("this backup is in format 1, whose date and list of jobs are not signed")
         parts = restoring.restore(site, opened, consent)
-    files = opened.files if "accounting" in parts else []
+    files = opened.files if brings_records(parts, agreed.request(site.cluster)) else []
     if arguments.json:
         print_json({"ok": True, "made": opened.made, "restored": parts, "files": files})
     else:

@@ -6,6 +6,7 @@ from rackwright import hostlist
 from rackwright.engine.changes import Comparison
 from rackwright.engine.fallback import PREVIOUS, SLURM_CONF
 from rackwright.model import Cluster, Node
+from rackwright.model.kubernetes import ETCD_PROBE
 from rackwright.observed import Blocker, Observed
 from rackwright.readings import Refused
 from rackwright.storage import mount_point_of
@@ -50,10 +51,14 @@ def lost_pods(
     """A kubelet ends every pod that the API server does not know."""
     if not cluster.pod_nodes or not isinstance(head.reading("task kubeadm"), Refused):
         return
+    # A restore has put the old control plane's data there, and kubeadm has yet to run on it.
+    if isinstance(head.reading(ETCD_PROBE), str):
+        return
     if pods := sorted({pod for observed in others for pod in observed.pods}):
         yield Blocker(
             f"a new, empty control plane would end the running pods: {', '.join(pods[:10])}",
-            "wait until they have finished, or reboot their nodes to end them",
+            "bring the old one back with `rackwright restore`; or wait until they have finished, "
+            "or reboot their nodes to end them",
         )
     yield from _unknown_jobs("control plane", [node for node in unasked if node.runs_pods])
 

@@ -1,6 +1,6 @@
 """One plan or deploy: what is known about each host, and what has become of it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from rackwright import blueprint, drains
@@ -81,7 +81,8 @@ class Session:
         self.may_reboot = False
         self.may_lock = 0
         self.may_disturb: str | None = None
-        self.is_restoring = False
+        # The parts of the head's state that a restore has at hand, so that they are not lost.
+        self.restorable: Collection[str] = ()
         self.last_phase = max(Phase)
         # Where Slurm's new configuration failed: TRIAL or CONTROLLER.
         self.rejected_in: Phase | None = None
@@ -113,6 +114,11 @@ class Session:
     def slurm_jobs(self) -> list[str]:
         seen = (run.observed for run in self.runs.values() if run.observed)
         return sorted({job for observed in seen for job in observed.slurm_jobs})
+
+    @property
+    def pods(self) -> list[str]:
+        seen = (run.observed for run in self.runs.values() if run.observed)
+        return sorted({pod for observed in seen for pod in observed.pods})
 
     @property
     def is_blocked(self) -> bool:
@@ -162,8 +168,9 @@ class Session:
                 silent.unreachable, silent.out_of_service = None, reason[len(drains.BY_HAND) :]
         others = [run.observed for run in self.runs.values() if run.observed]
         unasked = self._unasked_about_jobs(head, head.observed)
-        head.blockers += adoption.lost_pods(self.cluster, head.observed, others, unasked)
-        if self.cluster.has_slurm and not self.is_restoring:
+        if "kubernetes" not in self.restorable:
+            head.blockers += adoption.lost_pods(self.cluster, head.observed, others, unasked)
+        if self.cluster.has_slurm and "queue" not in self.restorable:
             head.blockers += adoption.lost_queue(self.cluster, head.observed, others, unasked)
 
     def begin_applying(self) -> bool:

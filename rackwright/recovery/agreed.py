@@ -4,9 +4,12 @@ from rackwright.model import Cluster
 from rackwright.model.backup import Backup
 from rackwright.storage import mount_point_of
 
-# Every key of a backup comes from this secret. Every cluster with Slurm has it, and of the nodes
-# only the head knows it.
-SECRET = "database_password"
+# Every key of a backup comes from one of these secrets. No node but the head knows either.
+SLURMS_SECRET, KUBERNETES_SECRET = "database_password", "kubernetes_seed"
+
+
+def secret_of(cluster: Cluster) -> str:
+    return SLURMS_SECRET if cluster.has_slurm else KUBERNETES_SECRET
 
 
 def request(cluster: Cluster) -> dict[str, object]:
@@ -15,9 +18,12 @@ def request(cluster: Cluster) -> dict[str, object]:
     ssh = {"host_key": backup.host_key, "port": backup.port}
     return {
         "cluster": cluster.name,
-        "state": cluster.inventory.slurm.state_folder,
+        "secret": secret_of(cluster),
+        "state": cluster.inventory.slurm.state_folder if cluster.has_slurm else None,
+        "kubernetes": bool(cluster.pod_nodes),
         "to": backup.to,
         "mount": mount_point_of(cluster, backup.to) if backup.to else None,
+        "owner": cluster.inventory.slurm.uid,
         "disk": backup.disk,
         "ssh": ssh if backup.is_remote else None,
         "keep": backup.keep,

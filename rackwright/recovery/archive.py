@@ -17,14 +17,22 @@ from rackwright.recovery import agreed, format_one, keys
 from rackwright.vault import FILE_NAME, Vault
 
 
+@dataclass(frozen=True)
+class Scheduler:
+    """What Slurm or Kubernetes was like at the backup."""
+
+    release: str
+    # None if it did not answer.
+    running: list[str] | None
+
+
 @dataclass(frozen=True, repr=False)
 class Archive:
     format: int
     made: str
-    slurm: str
-    # None if the controller did not answer when the backup was made.
-    running_jobs: list[str] | None
-    # The head's records that it holds besides the queue and the database.
+    slurm: Scheduler | None
+    kubernetes: Scheduler | None
+    # The head's records that it holds besides the schedulers' state.
     files: list[str]
     secrets: Vault
     # A gzipped tar file, no longer encrypted.
@@ -38,25 +46,31 @@ def unpack(file: Path, cluster: Cluster, work: Path) -> Archive:
         with tarfile.open(file, "r:") as outer:
             about: dict[str, Any] = json.loads(_extract(outer, "about.json", work).read_bytes())
             _require_ours(file, about, cluster)
-            vault, secret = _open_secrets(file, _extract(outer, FILE_NAME, work), cluster)
+            name = about.get("secret", agreed.SLURMS_SECRET)
+            vault, secret = _open_secrets(file, _extract(outer, FILE_NAME, work), cluster, name)
             if about["format"] == 1:
                 format_one.decrypt(_extract(outer, "payload", work), about["hmac"], secret, payload)
             else:
                 _authenticate(outer, about, secret, work)
                 identity = pyrage.ssh.Identity.from_buffer(keys.identity(secret))
                 pyrage.decrypt_file(str(work / "payload.age"), str(payload), [identity])
-        running = about["running_jobs"]
         return Archive(
             format=about["format"],
             made=str(about["made"]),
-            slurm=str(about["slurm"]),
-            running_jobs=None if running is None else list(running),
+            slurm=_scheduler(about, "slurm", "running_jobs"),
+            kubernetes=_scheduler(about, "kubernetes", "running_pods"),
             files=about["files"] if about["format"] > 1 else [f"/{keep_backups.WELCOMED}"],
             secrets=vault,
             payload=payload,
         )
     except (tarfile.TarError, KeyError, TypeError, ValueError, pyrage.DecryptError):
         raise RackwrightError(f"{file} is not a whole backup", "use another backup") from None
+
+
+def _scheduler(about: dict[str, Any], name: str, jobs: str) -> Scheduler | None:
+    if name not in about:
+        return None
+    return Scheduler(str(about[name]), None if about[jobs] is None else list(about[jobs]))
 
 
 def _require_ours(file: Path, about: dict[str, Any], cluster: Cluster) -> None:
@@ -67,16 +81,19 @@ def _require_ours(file: Path, about: dict[str, Any], cluster: Cluster) -> None:
         raise RackwrightError(cause, "use that cluster's inventory, or another backup")
 
 
-def _open_secrets(file: Path, secrets: Path, cluster: Cluster) -> tuple[Vault, bytes]:
+def _open_secrets(file: Path, secrets: Path, cluster: Cluster, name: str) -> tuple[Vault, bytes]:
+    # Every node knows the munge key, and could sign with it.
+    if name not in (agreed.SLURMS_SECRET, agreed.KUBERNETES_SECRET):
+        raise KeyError(name)
     try:
         vault = Vault(cluster, secrets)
-        secret = vault.get(agreed.SECRET)
+        secret = vault.get(name)
     except RackwrightError as error:
         fix = "use another backup" if "damaged" in error.cause else error.fix
         raise RackwrightError(error.cause.replace(str(secrets), str(file)), fix) from None
     # Anybody could sign with the keys that come from no secret.
     if not secret:
-        raise KeyError(agreed.SECRET)
+        raise KeyError(name)
     return vault, secret
 
 

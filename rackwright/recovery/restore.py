@@ -1,4 +1,4 @@
-"""Rebuilds a head from a backup. Its controller never starts on an empty queue."""
+"""Rebuilds a head from a backup. No scheduler starts there without its jobs."""
 
 import json
 from collections.abc import Callable
@@ -8,10 +8,11 @@ from rackwright.atomic import write_atomically
 from rackwright.engine.channel import Channel
 from rackwright.engine.site import Site
 from rackwright.errors import RackwrightError
-from rackwright.model import Node
+from rackwright.model import Cluster, Node
+from rackwright.model.kubernetes import Kubernetes
 from rackwright.model.slurm import oldest_peer
 from rackwright.recovery import agreed, transfer
-from rackwright.recovery.archive import Archive
+from rackwright.recovery.archive import Archive, Scheduler
 from rackwright.resources import Phase
 from rackwright.servicing import steps
 from rackwright.servicing.records import Record
@@ -28,12 +29,20 @@ class Consent:
     confirm: Callable[[str], None]
 
 
+@dataclass(frozen=True)
+class Survey:
+    """What the nodes said before the head was touched."""
+
+    slurm_jobs: list[str]
+    pods: list[str]
+    asked: list[Node]
+    unasked: list[Node]
+
+
 def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
     """Returns the parts that were restored."""
     cluster, head = site.cluster, site.cluster.head
-    if not oldest_peer(head.slurm_release) <= archive.slurm <= head.slurm_release:
-        cause = f"Slurm {head.slurm_release} cannot read a backup from {archive.slurm}"
-        raise RackwrightError(cause, f"restore it on a head with Slurm {archive.slurm}")
+    usable = _usable_parts(cluster, archive)
     vault = Vault(cluster)
     if vault.id not in (None, archive.secrets.id):
         cause = f"{vault.file} is not the store that the backup was made with"
@@ -45,14 +54,15 @@ def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
 
     record = Record(site, "restore")
     with site.locked():
-        running, unasked = _prepare_head(site)
+        survey = _prepare_head(site, usable)
         request = agreed.request(cluster)
         with site.shell(head) as shell:
-            lost = json.loads(transfer.on_head(shell, "look at Slurm's state", "missing", request))
-            due = ["accounting", "queue"] if consent.replace else lost
-            if "queue" in due and not consent.end_jobs:
-                _refuse_unknown(running, archive)
-                _refuse_unasked(unasked)
+            lost = json.loads(
+                transfer.on_head(shell, "look at the head's state", "missing", request)
+            )
+            due = [part for part in usable if consent.replace or part in lost]
+            if not consent.end_jobs:
+                _refuse_to_end_jobs(survey, archive, due)
             if due:
                 site.progress(f"restoring: {', '.join(due)}")
                 with archive.payload.open("rb") as payload:
@@ -66,10 +76,12 @@ def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
             elif due := _loaded_before(shell, record, archive):
                 site.progress(f"going on: an earlier restore has loaded {', '.join(due)}")
             elif not parts:
-                cause = f"{head.name} has both a queue and a history"
+                cause = f"{head.name} already has all that the backup holds: {', '.join(usable)}"
                 raise RackwrightError(cause, "add --replace to put the backup's in their place")
         with steps.controller_at_risk():
             steps.deploy(site, cluster.controllers)
+        if "kubernetes" in due:
+            _restart_watchers(site, survey)
         try:
             record.remove()
         except RackwrightError as error:
@@ -77,22 +89,40 @@ def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
     return [*parts, *due]
 
 
-def _prepare_head(site: Site) -> tuple[set[str], list[Node]]:
-    """Deploys all that comes before Slurm's daemons.
+def _usable_parts(cluster: Cluster, archive: Archive) -> list[str]:
+    """Those that the backup holds for a scheduler which the cluster still has."""
+    parts = []
+    if cluster.has_slurm and archive.slurm:
+        saved, release = archive.slurm.release, cluster.head.slurm_release
+        if not oldest_peer(release) <= saved <= release:
+            cause = f"Slurm {release} cannot read a backup from {saved}"
+            raise RackwrightError(cause, f"restore it on a head with Slurm {saved}")
+        parts += ["accounting", "queue"]
+    if cluster.pod_nodes and archive.kubernetes:
+        saved, release = archive.kubernetes.release, cluster.section(Kubernetes).version
+        if saved != release:
+            cause = f"the backup is from Kubernetes {saved}, and the inventory means {release}"
+            raise RackwrightError(cause, f"use a backup from {release}, or set the version back")
+        parts.append("kubernetes")
+    if not parts:
+        cause = f"the backup holds nothing for {' or '.join(cluster.schedulers)}"
+        raise RackwrightError(cause, "use another backup, or the inventory of its time")
+    return parts
 
-    Returns the jobs that run on the nodes, and the nodes that could not be asked.
-    """
+
+def _prepare_head(site: Site, parts: list[str]) -> Survey:
+    """Deploys all that comes before the schedulers' daemons."""
     session = site.session()
-    session.last_phase, session.is_restoring = Phase.DATA, True
+    session.last_phase, session.restorable = Phase.DATA, parts
     with site.surveyed(session, site.cluster.nodes) as driver:
-        running = set(session.slurm_jobs)
-        unasked = [node for node in session.unread_nodes if node.runs_slurm_jobs]
+        asked = [run.node for run in session.runs.values() if run.observed]
+        survey = Survey(session.slurm_jobs, session.pods, asked, session.unread_nodes)
         # The others were only asked about their jobs.
         driver.narrow_to(site.cluster.head.name)
         steps.require_sound(session)
         driver.apply()
     steps.require_sound(session)
-    return running, unasked
+    return survey
 
 
 def _loaded_before(head: Channel, record: Record, archive: Archive) -> list[str]:
@@ -106,21 +136,42 @@ def _loaded_before(head: Channel, record: Record, archive: Archive) -> list[str]
     return [] if is_unloaded else list(noted["parts"])
 
 
-def _refuse_unasked(nodes: list[Node]) -> None:
-    if nodes:
+def _refuse_to_end_jobs(survey: Survey, archive: Archive, due: list[str]) -> None:
+    if archive.slurm and "queue" in due:
+        unasked = [node for node in survey.unasked if node.runs_slurm_jobs]
+        _refuse_newer_jobs("controller", archive.slurm, survey.slurm_jobs, unasked)
+    if archive.kubernetes and "kubernetes" in due:
+        unasked = [node for node in survey.unasked if node.runs_pods]
+        _refuse_newer_jobs("control plane", archive.kubernetes, survey.pods, unasked)
+
+
+def _refuse_newer_jobs(what: str, saved: Scheduler, jobs: list[str], unasked: list[Node]) -> None:
+    fix = "wait until they have finished, or add --end-jobs"
+    if saved.running is None and jobs:
+        cause = f"the {what} did not say which jobs ran at the backup, so these might be ended"
+        raise RackwrightError(f"{cause}: {some(jobs)}", fix)
+    if unknown := sorted({*jobs} - {*(saved.running or ())}):
+        cause = f"the restored {what} would end jobs newer than the backup: {some(unknown)}"
+        raise RackwrightError(cause, fix)
+    if unasked:
         raise RackwrightError(
-            f"the restored controller would end any job on {steps.listed(nodes)} that is newer "
+            f"the restored {what} would end any job on {steps.listed(unasked)} that is newer "
             "than the backup, and the jobs there cannot be read",
             "`rackwright plan` says why; list a node that is down under out_of_service:, "
             "or add --end-jobs",
         )
 
 
-def _refuse_unknown(running: set[str], archive: Archive) -> None:
-    fix = "wait until they have finished, or add --end-jobs"
-    if archive.running_jobs is None and running:
-        cause = "the controller did not say which jobs ran at the backup, so these might be ended"
-        raise RackwrightError(f"{cause}: {some(sorted(running))}", fix)
-    if unknown := sorted(running - set(archive.running_jobs or ())):
-        cause = f"the restored controller would end jobs newer than the backup: {some(unknown)}"
-        raise RackwrightError(cause, fix)
+def _restart_watchers(site: Site, survey: Survey) -> None:
+    """Kubernetes's daemons wait for changes after the last they saw, and etcd has gone back."""
+
+    def restart_kubelet(node: Node) -> None:
+        with site.shell(node) as shell:
+            shell.run("restart the kubelet", "systemctl", "try-restart", "kubelet")
+
+    site.progress("restarting the kubelets, kube-proxy and CoreDNS; pods run on")
+    steps.on_each([node for node in survey.asked if node.runs_pods], restart_kubelet)
+    with site.shell(site.cluster.head) as shell:
+        kubectl = ("kubectl", "--kubeconfig=/etc/kubernetes/admin.conf", "--namespace=kube-system")
+        which = ("--selector=k8s-app in (kube-proxy,kube-dns)", "--wait=false")
+        shell.run("restart kube-proxy and CoreDNS", *kubectl, "delete", "pods", *which)

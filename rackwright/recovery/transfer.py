@@ -34,7 +34,7 @@ def make(site: Site, out: Path | None) -> str:
         raise RackwrightError(f"{out} already exists", "name a new file")
     if out and not out.parent.is_dir():
         raise RackwrightError(f"there is no folder {out.parent}", "make it, or name another file")
-    if (secret := vault.get(agreed.SECRET)) is None:
+    if (secret := vault.get(agreed.secret_of(cluster))) is None:
         raise RackwrightError(
             f"{vault.file} holds no deploy's secrets", "fetch it, or deploy first"
         )
@@ -65,12 +65,12 @@ def fetch_newest(site: Site, work: Path) -> Path:
     request = agreed.request(cluster)
     if backup.is_remote:
         vault = Vault(cluster)
-        if (secret := vault.get(agreed.SECRET)) is None:
+        if (secret := vault.get(agreed.secret_of(cluster))) is None:
             cause = f"the login to {backup.to} comes from {vault.file}, which is lost"
             raise RackwrightError(cause, _BY_HAND)
         request |= keys.for_ssh(secret)
     others = [n for n in cluster.nodes if n is not cluster.head and backup.is_on_a_mount]
-    usable = [n for n in others if n.has_slurm and n.name not in cluster.out_of_service]
+    usable = [n for n in others if not n.is_only_gateway and n.name not in cluster.out_of_service]
     causes = []
     for node in [*usable[:3], cluster.head]:
         try:

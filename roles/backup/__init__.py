@@ -1,4 +1,4 @@
-"""Backs up the secrets, the queue, the accounting database and the head's records, on a timer."""
+"""Backs up the secrets, the schedulers' state and the head's records, on a timer."""
 
 import json
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if backup.is_remote:
         yield Package("openssh-client")
     yield File(PROGRAM, shipped("keep_backups.py"), 0o755)
-    yield File(REQUEST, (Secret(agreed.SECRET, derive=request),), 0o600)
+    yield File(REQUEST, (Secret(agreed.secret_of(cluster), derive=request),), 0o600)
     service = template(__file__, "service.j2", program=PROGRAM, request=REQUEST)
     yield File(f"/etc/systemd/system/{UNIT}.service", service)
     timer = template(__file__, "timer.j2", seconds=backup.every)
@@ -49,9 +49,6 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
     backup = cluster.section(Backup)
-    if backup.model_fields_set and not cluster.has_slurm:
-        cause = "a backup holds Slurm's queue and history, and this cluster has no Slurm"
-        yield Problem(("backup",), cause, "delete backup:", needs_all_nodes=True)
     if backup.model_fields_set and not backup.to:
         yield Problem(("backup",), "backups need a place", "add to:")
     if not MINUTE <= backup.every < UNLIMITED:
@@ -76,5 +73,5 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         fix = "use a mount that another machine serves, or USER@HOST:FOLDER, or add disk:"
         yield Problem(("backup", "to"), cause, fix)
     elif point == backup.to:
-        cause = "backups need a folder of their own, which only slurm can read"
+        cause = "backups need a folder of their own, which no user can read"
         yield Problem(("backup", "to"), cause, f"use {point}/backups")

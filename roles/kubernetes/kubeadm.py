@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rackwright.kubernetes import derived, kubeconfig
 from rackwright.model import Cluster, Node
-from rackwright.model.kubernetes import FOLDER, TOOL, Kubernetes
+from rackwright.model.kubernetes import ETCD_PROBE, FOLDER, TOOL, Kubernetes
 from rackwright.observed import Blocker, Observed
 from rackwright.readings import Refused
 from rackwright.resources import Action, Command, File, Phase, Probe, Resource, unless
@@ -46,6 +46,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     version = "grep -hs 'image: .*kube-apiserver' /etc/kubernetes/manifests/*; true"
     yield Probe("control plane", ("sh", "-c", version))
     yield Probe("kubelet's login", ("test", "-e", "/etc/kubernetes/kubelet.conf"))
+    if is_head:
+        yield Probe(ETCD_PROBE, ("test", "-d", "/var/lib/etcd/member"))
     wait = Action("wait for Kubernetes to take the node", (Command((TOOL, "wait"), timeout=1000),))
     yield unless("ready", Phase.KUBELET, ("test", "-e", f"{DONE}.ready"), wait)
 

@@ -3,26 +3,21 @@
 import json
 import re
 import shlex
+import tarfile
 
 import pytest
-import yaml
 
 from rackwright.lab import oci
 from rackwright.templates import shipped
 from tests.lab.driver import OPENABLE, deployed_lab, own_lab, running, statuses
+from tests.lab.pods import FOREVER, MINUTES, as_user, group, jobs, once, start, submit
 from tests.support import eventually, rackwright_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 KUBECTL = "kubectl --kubeconfig /etc/kubernetes/admin.conf"
-FOREVER = "trap exit TERM; sleep 9000 & wait"
-MINUTES = 60
 
 
 def site():
-    def group(name, number, model, **keys):
-        hardware = {"cpus": 8, "memory": "64G", "gpus": {"model": model, "count": 2}}
-        return {"names": name, "address": f"10.40.0.{number}", **hardware, **keys}
-
     return {
         "name": "prism",
         "nodes": [
@@ -62,32 +57,6 @@ def busy(lab):
     """ada and grace each hold a GPU of train's, and ada borrows one of render's."""
     for name, kind in (("ada", "a6000"), ("grace", "a6000"), ("ada", "rtx3090")):
         once(lab, name, start(lab, name, gpu_type=kind), "running")
-
-
-def as_user(lab, name, command, status=0):
-    return lab.user(name, command, "head", status)
-
-
-def submit(lab, name, *flags, status=0, **job):
-    text = shlex.quote(yaml.safe_dump({"image": "busybox", "command": FOREVER, **job}))
-    command = f"printf %s {text} >job.yaml && timeout 900 kjob submit job.yaml {' '.join(flags)}"
-    return as_user(lab, name, command, status)
-
-
-def start(lab, name, **job):
-    return submit(lab, name, "--detach", **job).stdout.strip()
-
-
-def jobs(lab, name):
-    return {job["name"]: job for job in json.loads(as_user(lab, name, "kjob list --json").stdout)}
-
-
-def once(lab, name, job, state, detail=""):
-    def reached():
-        found = jobs(lab, name)[job]
-        return found["state"] == state and detail in found["detail"] and found
-
-    return eventually(f"{job} to be {state} {detail}", reached, 10 * MINUTES)
 
 
 def status(lab):
@@ -231,13 +200,18 @@ def test_a_user_cannot_see_anothers_pods_or_leave_their_own_limits(lab, busy):
         assert refusal in as_user(lab, "grace", create, 1).stderr, change
 
 
-def test_no_deploy_ends_a_job(lab, busy):
+def test_no_deploy_or_backup_ends_a_job(lab, busy, tmp_path):
     before = lab.root("head", "rackwright-kube jobs").stdout
     lab.inventory["nodes"][2]["scheduler"] = "slurm"
     hosts = lab.deploy(status=1)["hosts"]
     lab.inventory = site()
     assert "taking train out of Kubernetes would end" in hosts["head"]["blockers"][0]["cause"]
     assert "would end the jobs running here" in hosts["train"]["blockers"][0]["cause"]
+
+    lab.command("backup", "--out", tmp_path / "both.backup")
+    with tarfile.open(tmp_path / "both.backup") as backup:
+        about = json.load(backup.extractfile("about.json"))
+    assert (about["running_jobs"], about["running_pods"]) == ([], before.split()[::2])
 
     lab.root("head", "cp /etc/rackwright/kubernetes/users/grace /root/old")
     lab.root("head", f"{KUBECTL} delete resourcequota -n user-ada gpus")

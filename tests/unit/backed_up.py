@@ -14,6 +14,7 @@ from tests.support import run
 SLURM_USER = "nobody" if os.geteuid() == 0 else getpass.getuser()
 STAND_INS = {
     "squeue": 'cat "$HEAD/jobs"',
+    "rackwright-kube": 'cat "$HEAD/pods"',
     "sinfo": "echo slurm-wlm 24.11.5",
     "systemctl": 'echo "$@" >>"$HEAD/systemctl"',
     "mariadb-dump": 'cat "$HEAD/database"',

@@ -8,6 +8,7 @@ import hmac
 import io
 import json
 import os
+import pwd
 import shutil
 import sqlite3
 import tarfile
@@ -50,8 +51,9 @@ def head_with(lab_inventory, cluster_from, tmp_path, shared, monkeypatch):
         """``places`` are set in the model, since `check` would refuse a temporary folder."""
         cluster = cluster_from(lab_inventory | ({"backup": backup} if backup else {}))
         cluster.inventory.slurm.__dict__["state_folder"] = str(shared / "queue")
+        cluster.inventory.slurm.__dict__["uid"] = pwd.getpwnam(SLURM_USER).pw_uid
         cluster.inventory.backup.__dict__.update(places)
-        Vault(cluster).generate([agreed.SECRET])
+        Vault(cluster).generate([agreed.SLURMS_SECRET])
         return Head(tmp_path / "head", cluster)
 
     lab_inventory["slurm"] = {}
@@ -122,7 +124,7 @@ def test_a_new_head_gets_everything_back(head, tmp_path, out):
         # The row is only in the write-ahead log, which a copy of the file would miss.
         live.executescript("PRAGMA journal_mode=WAL; CREATE TABLE runs AS SELECT 'pod' AS name")
         backup = opened(head, transfer.make(head, out and tmp_path / out))
-    assert (backup.format, backup.slurm, backup.running_jobs) == (2, "24.11", ["7"])
+    assert (backup.format, backup.slurm) == (2, archive.Scheduler("24.11", ["7"]))
     assert {*plain, LEDGER} < set(backup.files)
 
     head.install()
@@ -148,7 +150,9 @@ def test_a_new_head_gets_everything_back(head, tmp_path, out):
 def test_age_opens_what_was_encrypted_on_the_admins_machine(head, tmp_path):
     file = Path(transfer.make(head, tmp_path / "out.backup"))
     (tmp_path / "payload.age").write_bytes(members(file)["payload.age"])
-    (tmp_path / "identity").write_bytes(keys.identity(Vault(head.cluster).get(agreed.SECRET)))
+    (tmp_path / "identity").write_bytes(
+        keys.identity(Vault(head.cluster).get(agreed.SLURMS_SECRET))
+    )
     run("age", "-d", "-i", "identity", "-o", "plain", "payload.age", cwd=tmp_path)
     assert b"lab_job_table" in gzip.decompress((tmp_path / "plain").read_bytes())
     assert file.stat().st_mode & 0o777 == 0o600
@@ -158,7 +162,7 @@ def test_out_works_straight_after_a_first_deploy_with_no_section(head_with, tmp_
     head = head_with()
     head.path("/bin/age").unlink()
     backup = opened(head, transfer.make(head, tmp_path / "first.backup"))
-    assert backup.running_jobs == []
+    assert backup.slurm.running == []
     assert [path.name for path in head.path("/var/lib/rackwright").iterdir()] == ["backup.lock"]
     # Its empty queue replaces a later one, which is kept aside.
     aside = load(in_use(head), backup)
@@ -170,7 +174,7 @@ def test_out_works_straight_after_a_first_deploy_with_no_section(head_with, tmp_
 def test_a_format_1_backup_still_restores(head_with):
     head = head_with()
     backup = opened(head, FORMAT_ONE)
-    assert (backup.format, backup.slurm, backup.running_jobs) == (1, "24.11", ["7"])
+    assert (backup.format, backup.slurm) == (1, archive.Scheduler("24.11", ["7"]))
     load(head, backup)
     assert (head.queue / "job_state").read_text() == "queue of format 1"
     assert (head.queue / "hash.7/job.7/script").read_text() == "echo old\n"
@@ -189,6 +193,7 @@ def test_a_damaged_format_1_backup_is_refused(head, tmp_path):
     [
         ({"running_jobs": ["7", "8"]}, "not a whole backup"),
         ({"slurm": "23.02"}, "not a whole backup"),
+        ({"kubernetes": "1.34", "running_pods": []}, "not a whole backup"),
         ({"made": "2030-01-01T000000Z"}, "not a whole backup"),
         ({"format": 1}, "not a whole backup"),
         ({"format": "2"}, "not a whole backup"),
@@ -214,7 +219,7 @@ def test_a_backup_that_was_cut_off_is_refused(head, member):
 
 
 def test_knowing_the_recipient_is_not_enough_to_make_a_backup(head):
-    file, secret = transfer.make(head, None), Vault(head.cluster).get(agreed.SECRET)
+    file, secret = transfer.make(head, None), Vault(head.cluster).get(agreed.SLURMS_SECRET)
     forged = pyrage.encrypt(b"other", [pyrage.ssh.Recipient.from_str(keys.recipient(secret))])
     digests = json.loads(members(file)["about.json"])["sha256"]
     with pytest.raises(RackwrightError, match="not a whole backup"):
@@ -235,6 +240,18 @@ def test_a_store_without_the_secret_signs_nothing(head):
         opened(head, rewritten(file, content | {"about.hmac": signature.hexdigest().encode()}))
 
 
+def test_the_munge_key_which_every_node_has_signs_nothing(head):
+    Vault(head.cluster).generate(["munge_key"])
+    file, key = transfer.make(head, None), Vault(head.cluster).get("munge_key")
+    forged = pyrage.encrypt(b"other", [pyrage.ssh.Recipient.from_str(keys.recipient(key))])
+    digests = json.loads(members(file)["about.json"])["sha256"]
+    digests["payload.age"] = hashlib.sha256(forged).hexdigest()
+    content = about(file, secret="munge_key", sha256=digests) | {"payload.age": forged}
+    signature = hmac.new(keys.hmac_key(key).encode(), content["about.json"], "sha256")
+    with pytest.raises(RackwrightError, match="not a whole backup"):
+        opened(head, rewritten(file, content | {"about.hmac": signature.hexdigest().encode()}))
+
+
 def test_only_this_clusters_oldest_backups_go(head, shared, tmp_path):
     others = {"lab-2-2020-01-01T000000Z.backup", "lab-notes.backup"}
     for name in (*others, "lab-2020-01-01T000000Z.backup", "lab-2020-01-02T000000Z.backup"):
@@ -247,7 +264,7 @@ def test_only_this_clusters_oldest_backups_go(head, shared, tmp_path):
 
 def test_a_silent_controller_is_not_taken_for_an_idle_one(head):
     head.path("/jobs").unlink()
-    assert opened(head, transfer.make(head, None)).running_jobs is None
+    assert opened(head, transfer.make(head, None)).slurm.running is None
     (head.queue / "job_state").unlink()
     with pytest.raises(RackwrightError, match="has no job_state"):
         transfer.make(head, None)
@@ -297,8 +314,8 @@ def test_a_lost_queue_leaves_the_newer_records_alone(head):
 def test_the_timers_request_is_the_same_at_each_deploy(head):
     declared = blueprint.build(head.cluster, head.cluster.head)
     (secret,) = declared.entries[f"path:{REQUEST}"][1].content
-    request = secret.derive(Vault(head.cluster).get(agreed.SECRET))
-    assert request == secret.derive(Vault(head.cluster).get(agreed.SECRET))
+    request = secret.derive(Vault(head.cluster).get(agreed.SLURMS_SECRET))
+    assert request == secret.derive(Vault(head.cluster).get(agreed.SLURMS_SECRET))
     assert opened(head, transfer.on_head(head, "", "make", json.loads(request))).format == 2
 
 

@@ -120,7 +120,8 @@ class Simulation:
         """Returns the flags with which `restore` gets the queue of this moment."""
         payload = save(self.folder, self.world.head.text(QUEUE), "payload")
         vault = Vault(load.load(self.site))
-        made = archive.Archive(2, "today", "24.11", list(self.world.jobs), [], vault, payload)
+        slurm = archive.Scheduler("24.11", list(self.world.jobs))
+        made = archive.Archive(2, "today", slurm, None, [], vault, payload)
         self._patch.setattr(archive, "unpack", lambda *_: made)
         return "--from", str(payload)
 
