@@ -28,6 +28,8 @@ def lab(tmp_path):
 
 
 def test_a_lost_head_is_restored_and_its_pods_live(lab):
+    # Or a later backup could become the newest.
+    lab.root("head", "systemctl stop rackwright-backup.timer")
     job = start(lab, "ada", gpu_type="a6000")
     pod = once(lab, "ada", job, "running")["pod"]
     waiting = start(lab, "ada", gpu_type="a6000", borrow=False)
