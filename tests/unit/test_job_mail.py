@@ -1,0 +1,30 @@
+"""Slurm's MailProg at a site that has named no mail server."""
+
+import re
+
+import pytest
+
+from rackwright.templates import shipped
+from tests.support import run
+
+MESSAGE = ("-s", "Slurm Job_id=7 Name=two  words * Ended", "ada@example.org")
+
+
+@pytest.fixture
+def send(tmp_path, program):
+    """The script sets its own PATH. With only stand-ins on it, no real mail can leave."""
+    text, count = re.subn(r"PATH=\S+", f"PATH={tmp_path}/bin", shipped("job-mail.sh"))
+    assert count == 1
+    program("logger", 'echo logged "$@"')
+    return lambda status: run("/bin/sh", "-c", text, "-", *MESSAGE, env={}, status=status).stdout
+
+
+@pytest.mark.parametrize("status", [0, 75])
+def test_mail_gets_slurms_words_whole_and_slurm_gets_its_status(send, program, status):
+    program("mail", f'printf "%s\\n" "$@"; exit {status}')
+    assert tuple(send(status).splitlines()) == MESSAGE
+
+
+def test_with_no_mail_command_the_log_says_why_nothing_was_sent(send):
+    said = send(status=0)
+    assert said.startswith("logged -t rackwright ") and "no mail command is installed" in said
