@@ -37,6 +37,13 @@ class Lockout(Blocker):
     people: int
 
 
+@dataclass(frozen=True)
+class NeedsRole(Blocker):
+    """The host lacks something that another role makes. A deploy that includes it may go on."""
+
+    role: str
+
+
 class Account(NamedTuple):
     uid: int
     gid: int

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from gevent.socket import wait_read
 
-from rackwright.cli import partial, reports
+from rackwright.cli import reports
 from rackwright.cli.output import print_json, print_warnings, progress
 from rackwright.engine.access import Credentials
 from rackwright.engine.driver import Driver
@@ -134,7 +134,6 @@ def _surveyed(site: Site, arguments: Namespace, lock: bool = False) -> Iterator[
     session = site.session(getattr(arguments, "only", None))
     session.may_lock = getattr(arguments, "lock_users", 0)
     with site.surveyed(session, nodes, lock) as driver:
-        partial.block_what_is_unsafe(session)
         yield driver
 
 

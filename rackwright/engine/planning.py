@@ -18,7 +18,7 @@ from rackwright.engine import (
 )
 from rackwright.engine.changes import Change, Comparison, note, run
 from rackwright.model import Cluster
-from rackwright.observed import Blocker, Busy
+from rackwright.observed import Blocker, Busy, NeedsRole
 from rackwright.readings import UnreadError
 from rackwright.resources import AroundReboot, Listing, Phase, Probe, Reboot, Service
 
@@ -87,7 +87,9 @@ def blockers(comparison: Comparison, cluster: Cluster, planned: list[Change]) ->
     for role in cluster.roles:
         if any(map(comparison.covers, role.guards)):
             try:
-                yield from role.blockers(cluster, node, observed)
+                for blocker in role.blockers(cluster, node, observed):
+                    if not _is_lifted(blocker, comparison):
+                        yield blocker
             except UnreadError as error:
                 yield Blocker(error.cause, error.fix)
 
@@ -105,6 +107,11 @@ def unread_roles(comparison: Comparison) -> Iterator[Blocker]:
     for role, error in comparison.blueprint.unread.items():
         if comparison.was_asked_for(role):
             yield Blocker(error.cause, error.fix)
+
+
+def _is_lifted(blocker: Blocker, comparison: Comparison) -> bool:
+    """A role cannot tell which others are being deployed with it."""
+    return isinstance(blocker, NeedsRole) and comparison.was_asked_for(blocker.role)
 
 
 def _reboot(comparison: Comparison) -> Iterator[Change]:

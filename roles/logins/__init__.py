@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rackwright.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ADMIN_GROUPS, Access, admin_names, needs_a_job
-from rackwright.model.directory import pam_lines
-from rackwright.observed import Observed
+from rackwright.model.directory import LOCKS_PROBE, pam_lines
+from rackwright.observed import Blocker, NeedsRole, Observed
 from rackwright.resources import Block, File, Package, Phase, Resource, Service, SlurmSetting
 from rackwright.roles.logins import unattended
 from rackwright.sshd import sshd_settings
@@ -32,6 +32,17 @@ def slice_settings(cluster: Cluster, node: Node) -> list[str]:
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
     return unattended.validate(cluster)
+
+
+def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    asks_sssd = needs_a_job(cluster, node) and pam_lines(cluster)
+    if asks_sssd and not isinstance(observed.reading(LOCKS_PROBE), str):
+        yield NeedsRole(
+            "sshd would ask SSSD's domain `locks`, which was not found here, "
+            "and refuse every LDAP user",
+            "deploy the role ldap too, as in --only logins,ldap",
+            role="ldap",
+        )
 
 
 def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:

@@ -5,7 +5,6 @@ import configparser
 import pytest
 
 from rackwright import blueprint
-from rackwright.cli import partial
 from rackwright.engine.session import Session
 from rackwright.inventory.load import check
 from rackwright.model.directory import LOCKS_PROBE
@@ -103,14 +102,13 @@ def test_plan_notes_that_crontabs_stop_only_when_they_do(lab_inventory, cluster_
         (["logins"], "gpu01", "", False),
         (["logins"], "login", None, False),
         (["logins", "ldap"], "gpu01", None, False),
+        (["firewall"], "gpu01", None, False),
         (None, "gpu01", None, False),
     ],
 )
 def test_pam_asks_no_domain_that_is_yet_to_be_made(
     lab_inventory, cluster_from, only, name, reading, is_blocked
 ):
-    session = Session(cluster_from(lab_inventory | LDAP | JOBS_ONLY), only)
-    run = session.run_for(name)
-    session.observe(run, fresh_host(probes={LOCKS_PROBE: reading}), look_for_blockers=True)
-    partial.block_what_is_unsafe(session)
+    cluster = cluster_from(lab_inventory | LDAP | JOBS_ONLY)
+    run = planned(cluster, name, only, probes={LOCKS_PROBE: reading})
     assert any("--only logins,ldap" in blocker.fix for blocker in run.blockers) == is_blocked

@@ -9,9 +9,11 @@ from pyinfra.context import ctx_host, ctx_state
 from rackwright import api
 from rackwright.engine import access, connecting
 from rackwright.engine.lockout import UNDO_SECONDS
+from rackwright.inventory import load
+from rackwright.role import builtin_roles
 from rackwright.vault import Vault
 from tests.unit.simulation import ssh, world
-from tests.unit.simulation.cluster import INVENTORY, NODES, slurm_setting
+from tests.unit.simulation.cluster import INVENTORY, NODES, ROLES, slurm_setting
 from tests.unit.simulation.programs import Programs
 from tests.unit.simulation.world import SSHD_SETTINGS
 
@@ -32,6 +34,18 @@ def blockers(report, name):
 
 def deploy_broken(simulation, node, piece, how=ssh.FAILS):
     return simulation.command("deploy", fault=simulation.fault_in(["deploy"], node, piece, how))
+
+
+def run_plain_pyinfra(simulation, caplog, only=None):
+    cluster = api.load(simulation.site)
+    state = connecting.new_state(cluster, cluster.nodes, Vault(cluster), access.Credentials())
+    caplog.set_level("INFO", "pyinfra")
+    with ctx_state.use(state):
+        connect_all(state)
+        for host in state.inventory:
+            with ctx_host.use(host):
+                api.deploy(only)
+        run_ops(state)
 
 
 def test_a_second_deploy_sends_no_change(simulation):
@@ -182,18 +196,40 @@ def test_no_empty_controller_starts_under_a_job(simulation):
 
 def test_plain_pyinfra_starts_no_empty_controller_either(simulation, caplog):
     simulation.reinstall("head")
-    cluster = api.load(simulation.site)
-    state = connecting.new_state(cluster, cluster.nodes, Vault(cluster), access.Credentials())
-    caplog.set_level("INFO", "pyinfra")
-    with ctx_state.use(state):
-        connect_all(state)
-        for host in state.inventory:
-            with ctx_host.use(host):
-                api.deploy()
-        with pytest.raises(PyinfraError):
-            run_ops(state)
+    with pytest.raises(PyinfraError):
+        run_plain_pyinfra(simulation, caplog)
     assert "Blocked on head: a new, empty controller would end the running jobs: 7" in caplog.text
     assert list(simulation.world.jobs) == ["7"] and not simulation.world.head.packages
+
+
+@pytest.fixture
+def new_to_ldap(simulation, monkeypatch):
+    """The inventory has gained a directory, and SSSD is not set up yet."""
+    roles = tuple(role for role in builtin_roles() if role.name in (*ROLES, "ldap", "logins"))
+    monkeypatch.setattr(load, "builtin_roles", lambda: roles)
+    ldap = {"servers": ["ldaps://ldap.example.org"], "base": "dc=example", "groups": ["hpc"]}
+    simulation.edit(ldap=ldap, access={"job_logins_only": True})
+    return simulation
+
+
+def asks_sssd(simulation):
+    return "domains=locks" in simulation.world.machines["n1"].text("/etc/pam.d/sshd")
+
+
+def test_a_role_is_not_deployed_before_one_that_it_needs(new_to_ldap):
+    (blocker,) = blockers(new_to_ldap.command("deploy", "--only", "logins"), "n1")
+    assert "--only logins,ldap" in blocker and not asks_sssd(new_to_ldap)
+    assert new_to_ldap.command("deploy", "--only", "ldap")["ok"]
+    assert new_to_ldap.command("deploy", "--only", "logins")["ok"] and asks_sssd(new_to_ldap)
+
+
+def test_plain_pyinfra_deploys_a_role_only_with_one_that_it_needs(new_to_ldap, caplog):
+    with pytest.raises(PyinfraError):
+        run_plain_pyinfra(new_to_ldap, caplog, ["logins"])
+    assert "Blocked on n1: sshd would ask SSSD's domain `locks`" in caplog.text
+    assert not asks_sssd(new_to_ldap)
+    run_plain_pyinfra(new_to_ldap, caplog, ["logins", "ldap"])
+    assert asks_sssd(new_to_ldap)
 
 
 def test_a_deploy_halts_once_another_admin_has_taken_its_lock(simulation, monkeypatch):

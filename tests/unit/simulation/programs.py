@@ -48,6 +48,7 @@ class Programs:
             "state folder": lambda: os.path.dirname(QUEUE) if last else "",  # noqa: PTH120
             "last slurm.conf": lambda: last if machine.path(QUEUE).exists() else "",
             "reserved cores": lambda: require(False, ""),
+            "ldap: locks": lambda: require(argv[-2] in machine.text(argv[-1]), "no such line"),
             "task database": lambda: require(machine.has_database, "Access denied"),
             "kernel": lambda: f"{machine.kernel} {machine.kernel_on_disk}",
         }
@@ -143,7 +144,10 @@ class Programs:
             argv = ["sh", str(machine.path(f"{ACCESS}/undo"))]
         log.write_text("")
         variables = {"PATH": f"{machine.root.parent}/bin:/usr/bin:/bin", "CALLS": str(log)}
-        done = subprocess.run(argv, input=stdin, env=variables, text=True, capture_output=True)
+        # The agent works in /, and `cp --parents` of coreutils 9.1 fails anywhere else.
+        done = subprocess.run(
+            argv, input=stdin, env=variables, cwd="/", text=True, capture_output=True
+        )
         for program, *words in map(str.split, log.read_text().splitlines()):
             if program == "systemd-run":
                 machine.timers["undo"] = self.world.now + int(arguments[0])
