@@ -16,7 +16,7 @@ from pyinfra.context import ctx_host, ctx_state
 from rackwright import hostlist
 from rackwright.engine import access, adoption, connecting
 from rackwright.engine.channel import Channel
-from rackwright.engine.operations import apply_phase
+from rackwright.engine.operations import apply_phase, may_have_work
 from rackwright.engine.reading import read_state
 from rackwright.engine.session import Session
 from rackwright.errors import RackwrightError
@@ -120,20 +120,17 @@ class _PhaseProgress(BaseStateCallback):
 
     def operation_start(self, state: State, op_hash: Any) -> None:  # type: ignore[override]
         (name,) = state.get_op_meta(op_hash).names
-        busy = [
-            run.node.name
-            for run in self.session.runs.values()
-            if run.is_sound and any(change.phase is Phase[name] for change in run.planned)
-        ]
-        session = self.session
-        if not busy or session.rejected_in or session.halted_by:
+        session, phase = self.session, Phase[name]
+        runs = [run for run in session.runs.values() if run.is_sound and may_have_work(run, phase)]
+        if not runs or session.rejected_in is Phase.TRIAL or session.halted_by:
             return
         try:
             session.renew_lock()
         except RackwrightError as error:
-            session.halted_by = error.cause
+            session.halted_by = error
             return
-        if not session.is_trial_due or Phase[name] <= Phase.TRIAL:
+        busy = [run.node.name for run in runs if any(c.phase is phase for c in run.planned)]
+        if busy and not session.rejected_in and (not session.is_trial_due or phase <= Phase.TRIAL):
             self.progress(f"{name.lower()}: {hostlist.compress(busy)}")
 
 

@@ -50,8 +50,12 @@ class DeployLock:
         self._stack.callback(gevent.spawn(self._keep_renewing).kill)
 
     def renew(self) -> None:
-        """Takes the lock again where it was lost. Raises BusyError if another admin was faster."""
+        """Takes the lock again where it was lost. A lock that was never taken stays so.
+
+        Raises BusyError if another admin was faster, and NoLockError if no controller holds it.
+        """
         with self._turn:
+            failures: dict[Node, RackwrightError] = {}
             for node, channel in self._channels.items():
                 # The second try is over a new connection.
                 for _ in range(2 if channel else 1):
@@ -60,10 +64,13 @@ class DeployLock:
                         break
                     except BusyError:
                         raise
-                    except RackwrightError:
-                        self._channels[node] = None
+                    except RackwrightError as error:
+                        self._channels[node], failures[node] = None, error
                 if channel and not self._channels[node]:
                     self._progress(f"{node.name} has dropped the deploy lock, until it is back")
+            if self._channels and not any(self._channels.values()):
+                first = next(iter(failures.values()))
+                raise NoLockError(f"the deploy lock is lost: {first.cause}", first.fix)
 
     def release(self) -> None:
         self._stack.close()
@@ -84,5 +91,5 @@ class DeployLock:
         while True:
             gevent.sleep(_RENEW_SECONDS)
             # The deploy finds that out itself, before its next phase.
-            with contextlib.suppress(BusyError):
+            with contextlib.suppress(BusyError, NoLockError):
                 self.renew()

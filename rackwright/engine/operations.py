@@ -11,8 +11,10 @@ from pyinfra.api.operation import operation
 from rackwright.engine import fallback, services, tasks
 from rackwright.engine.batches import Batch, Decisive, Guarded, Rebooting, Refusal, Undo
 from rackwright.engine.changes import Change
+from rackwright.engine.lock import NoLockError
 from rackwright.engine.reading import read_state
 from rackwright.engine.session import HostRun, Session
+from rackwright.errors import RackwrightError
 from rackwright.inventory.load import load
 from rackwright.observed import Blocker
 from rackwright.resources import Phase
@@ -33,6 +35,9 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
             yield Refusal(run, None)
             return
         is_work_left = any(change.phase >= phase for change in run.planned)
+        if session.halted_by and (is_work_left or may_have_work(run, phase)):
+            yield _halt(session, run, session.halted_by, has_head_failed)
+            return
         if is_work_left and (why := _why_not(session, phase)):
             yield Refusal(run, f"left as it is, because {why}")
             return
@@ -83,9 +88,31 @@ def deploy(only: Iterable[str] | None = None) -> None:
         apply_phase(session=session, phase=phase, name=f"rackwright: {phase.name.lower()}")
 
 
+def may_have_work(run: HostRun, phase: Phase) -> bool:
+    """Whether the phase has changes for this host, or may find some in a new reading."""
+    is_planned = any(change.phase is phase for change in run.planned)
+    return is_planned or (run.is_stale and _depends_on_earlier_phases(run, phase))
+
+
+def _halt(
+    session: Session, run: HostRun, error: RackwrightError, has_head_failed: bool
+) -> PyinfraCommand:
+    """Stops a host without the lock. A Slurm configuration that no controller ran is taken back."""
+    head, phase = session.cluster.head, run.phase
+    stopped = f"stopped before the phase {phase.name.lower()}, because {error.cause}\n{error.fix}"
+    is_unconfirmed = _is_given_up(session, phase, has_head_failed) or (
+        session.awaits_controller and Phase.FILES < phase <= Phase.CONTROLLER
+    )
+    # Under another admin's lock, the files may be theirs by now.
+    is_ours = isinstance(error, NoLockError)
+    # The head's rollback starts its controller, which a restore or an upgrade may have stopped.
+    if is_unconfirmed and is_ours and run.node is not head and fallback.can_undo(run.planned):
+        why = f"{head.name} has not confirmed the new one\n{stopped}"
+        return Undo(session, run, Phase.CONTROLLER, why)
+    return Refusal(run, stopped)
+
+
 def _why_not(session: Session, phase: Phase) -> str | None:
-    if session.halted_by:
-        return session.halted_by
     if phase <= Phase.TRIAL or not session.is_trial_due:
         return None
     if session.rejected_in is Phase.TRIAL:

@@ -90,7 +90,7 @@ class Session:
         # The head's controller has yet to run on a new configuration when the deploy begins.
         self.awaits_controller = False
         # Why no host may go on.
-        self.halted_by: str | None = None
+        self.halted_by: RackwrightError | None = None
         self.progress: Callable[[str], None] = lambda _: None
         self.renew_lock: Callable[[], None] = lambda: None
         self._is_concluded = False

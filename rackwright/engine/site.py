@@ -16,6 +16,8 @@ from rackwright.errors import RackwrightError
 from rackwright.model import Cluster, Node
 from rackwright.observed import Blocker
 
+_HOW_TO_SKIP_LOCK = "if the head is really down, use `rackwright deploy --no-lock`"
+
 
 @dataclass(frozen=True)
 class Site:
@@ -31,7 +33,7 @@ class Site:
 
     def session(self, only: Sequence[str] | None = None) -> Session:
         session = Session(self.cluster, only, self.credentials.sudo_password)
-        session.renew_lock = self._lock.renew
+        session.renew_lock = self._renew_lock
         return session
 
     @contextlib.contextmanager
@@ -102,11 +104,18 @@ class Site:
     def _block_unlocked(self, session: Session, error: NoLockError) -> None:
         """It is a blocker, so that the report still says what was found on each host."""
         head = session.runs.get(self.cluster.head.name)
-        fix = f"{error.fix}; if the head is really down, use `rackwright deploy --no-lock`"
+        fix = f"{error.fix}; {_HOW_TO_SKIP_LOCK}"
         # A head that refuses the login has a blocker already, which tells more about the cause.
         if not (head and head.blockers and not head.observed):
             for run in [head] if head else session.runs.values():
                 run.blockers.append(Blocker(error.cause, fix))
+
+    def _renew_lock(self) -> None:
+        try:
+            self._lock.renew()
+        except NoLockError as error:
+            if not self.may_skip_lock:
+                raise NoLockError(error.cause, f"{error.fix}; {_HOW_TO_SKIP_LOCK}") from None
 
     def _take_lock(self) -> RackwrightError | None:
         """Returns what stands in the way: gevent would print an exception of a greenlet."""
