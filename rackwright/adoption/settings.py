@@ -150,7 +150,7 @@ def _current(key: str, setting: Setting, ledger: Ledger) -> str:
 def _can_hold_the_queue(path: str) -> bool:
     """The deploy would hand the folder to the slurm account."""
     try:
-        return system_paths.suits_the_queue(parse_path(path))
+        return system_paths.is_good_for_the_queue(parse_path(path))
     except BadValueError:
         return False
 

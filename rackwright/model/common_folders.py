@@ -31,17 +31,17 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     places |= {("mounts", path): path for path in inventory.mounts}
     places |= {("user_folders", path): path for path in inventory.user_folders}
     for place, path in places.items():
-        if path and system_paths.is_used(path):
+        if path and system_paths.is_used_but_mountable(path):
             yield Problem(place, f"the operating system uses {path} too", _FIX, warning=True)
 
 
 def _queue(cluster: Cluster) -> Iterator[Problem]:
     place, path = ("slurm", "state_folder"), cluster.inventory.slurm.state_folder
-    if system_paths.suits_the_queue(path):
+    if system_paths.is_good_for_the_queue(path):
         return
-    if system_paths.cannot_hold_the_queue(path):
+    if system_paths.is_forbidden_for_the_queue(path):
         yield Problem(place, f"{path} belongs to the operating system", _FIX)
-    elif system_paths.is_filled(path) or not system_paths.is_temporary(path):
+    elif system_paths.holds_files_of_others(path) or not system_paths.is_temporary(path):
         yield _common(cluster, place, path, is_taken=True)
     else:
         cause = f"the system empties {path}, so a reboot could lose the queue"
@@ -50,12 +50,12 @@ def _queue(cluster: Cluster) -> Iterator[Problem]:
 
 
 def _own(cluster: Cluster, place: KeyPath, path: str | None, is_taken: bool) -> Iterator[Problem]:
-    if path and system_paths.is_common(path):
+    if path and system_paths.may_be_used_by_others(path):
         yield _common(cluster, place, path, is_taken)
 
 
 def _common(cluster: Cluster, place: KeyPath, path: str, is_taken: bool) -> Problem:
     """A folder is taken if a deploy gives it a new owner or mode, or if a purge empties it."""
-    if is_taken and system_paths.is_filled(path) and path not in cluster.mounts:
+    if is_taken and system_paths.holds_files_of_others(path) and path not in cluster.mounts:
         return Problem(place, f"{path} belongs to the operating system", _FIX)
     return Problem(place, f"the operating system or others may use {path} too", _FIX, warning=True)

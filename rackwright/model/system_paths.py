@@ -21,9 +21,9 @@ _FOLDERS = {
     *(f"/var/{name}" for name in ("cache", "log", "spool")),
 }
 # The system uses these, but it still works with storage mounted there.
-_USED = {"/usr/local/bin", "/usr/local/sbin", "/usr/local/share", "/usr/src", "/var/tmp"}
+_MOUNTABLE = {"/usr/local/bin", "/usr/local/sbin", "/usr/local/share", "/usr/src", "/var/tmp"}
 # Other software keeps files in these, so a new owner or a purge would take those over.
-_FILLED = {*_USED, "/opt", "/usr/local/etc", "/var/backups", "/var/mail", "/var/spool/mail"}
+_OCCUPIED = {*_MOUNTABLE, "/opt", "/usr/local/etc", "/var/backups", "/var/mail", "/var/spool/mail"}
 # A system comes with nothing in these, but others may expect to use them too.
 _EMPTY = {"/media", "/mnt", "/srv", "/usr/local/src", "/var/home", "/var/local", "/var/opt"}
 # A site may mount its software in these, but what is there belongs to packages.
@@ -39,25 +39,26 @@ def is_core(path: str) -> bool:
     return path in _CORE_FOLDERS or _lies_in(path, _CORE_TREES)
 
 
-def is_used(path: str) -> bool:
-    return path in _USED
+def is_used_but_mountable(path: str) -> bool:
+    return path in _MOUNTABLE
 
 
-def is_filled(path: str) -> bool:
-    return path in _FILLED
+def holds_files_of_others(path: str) -> bool:
+    return path in _OCCUPIED
 
 
-def is_common(path: str) -> bool:
-    return path in _FILLED | _EMPTY or _lies_in(path, _PACKAGED)
+def may_be_used_by_others(path: str) -> bool:
+    return path in _OCCUPIED | _EMPTY or _lies_in(path, _PACKAGED)
 
 
-def suits_the_queue(path: str) -> bool:
+def is_good_for_the_queue(path: str) -> bool:
+    """A folder that is neither good nor forbidden is one that others use or that is emptied."""
     # Sites keep the queue in such places as /etc/slurm/state, and `import` keeps it there.
-    is_taken = is_the_systems(path) or is_common(path) or is_temporary(path)
+    is_taken = is_the_systems(path) or may_be_used_by_others(path) or is_temporary(path)
     return path.startswith("/etc/slurm/") or not is_taken
 
 
-def cannot_hold_the_queue(path: str) -> bool:
+def is_forbidden_for_the_queue(path: str) -> bool:
     """A folder that is named for Slurm is the site's own, unless slurmd has it."""
     if "slurm" in path:
         return path == "/var/lib/slurm/slurmd"

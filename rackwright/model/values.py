@@ -98,22 +98,26 @@ def parse_line(text: str) -> str:
 
 
 def parse_path(text: str) -> str:
-    path = text.rstrip("/") or text
-    if not re.fullmatch(r"/|(/[A-Za-z0-9_.+-]+)+", path) or {".", ".."} & set(path.split("/")):
-        raise BadValueError(
-            f"{quoted(text)} is not a plain absolute path",
-            "start with /, leave out . and .., and use only letters, digits and _ . + -",
-        )
-    return path
+    return _parse_absolute_path(
+        text, r"[A-Za-z0-9_.+-]+", "a plain absolute path", "only letters, digits and _ . + -"
+    )
 
 
 def parse_remote_path(text: str) -> str:
     """A folder that another server names, so it may hold spaces and any script's letters."""
+    return _parse_absolute_path(
+        text,
+        r"[\w .+@=~()&-]+",
+        "an absolute path that can be mounted",
+        "letters, digits, spaces and _.+@=~()&-",
+    )
+
+
+def _parse_absolute_path(text: str, name_pattern: str, kind: str, allowed: str) -> str:
     path = text.rstrip("/") or text
-    if not re.fullmatch(r"/|(/[\w .+@=~()&-]+)+", path) or {".", ".."} & set(path.split("/")):
+    if not re.fullmatch(f"/|(/{name_pattern})+", path) or {".", ".."} & set(path.split("/")):
         raise BadValueError(
-            f"{quoted(text)} is not an absolute path that can be mounted",
-            "start with /, leave out . and .., and use letters, digits, spaces and _.+@=~()&-",
+            f"{quoted(text)} is not {kind}", f"start with /, leave out . and .., and use {allowed}"
         )
     return path
 

@@ -20,7 +20,7 @@ _NOT_STOPPED = "users can still run commands outside a job through that service"
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    if not (cluster.section(Access).job_logins_only and node.has_role("compute")):
+    if not _is_restricted(cluster, node):
         return
     # A file that is made here would take the place of the package's own.
     yield giving_way.offer("cron and at", cluster, node, _blocks(cluster, node), may_create=False)
@@ -50,9 +50,13 @@ def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
         )
 
 
+def _is_restricted(cluster: Cluster, node: Node) -> bool:
+    """Unlike `needs_a_job`, this holds for a compute node that is a login node too."""
+    return cluster.section(Access).job_logins_only and node.has_role("compute")
+
+
 def _blocks(cluster: Cluster, node: Node) -> list[Block]:
-    is_asked = cluster.section(Access).job_logins_only and node.has_role("compute")
-    if not (is_asked and (needs_a_job(cluster, node) or node.gpus)):
+    if not (_is_restricted(cluster, node) and (needs_a_job(cluster, node) or node.gpus)):
         return []
     # Unlike cron.allow, PAM also stops the crontabs that users already have.
     text = template(__file__, "cron.pam.j2", admins=admin_names(cluster), groups=ADMIN_GROUPS)
