@@ -7,11 +7,12 @@ import tarfile
 
 import pytest
 
-from rackwright.lab import oci
+from rackwright.inventory.load import check
+from rackwright.lab import cache, oci
 from rackwright.templates import shipped
-from tests.lab.driver import OPENABLE, deployed_lab, own_lab, running, statuses
+from tests.lab.driver import OPENABLE, LabDriver, running, statuses
 from tests.lab.pods import FOREVER, MINUTES, as_user, group, jobs, once, start, submit
-from tests.support import eventually, rackwright_json
+from tests.support import eventually, rackwright, rackwright_json, save
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 KUBECTL = "kubectl --kubeconfig /etc/kubernetes/admin.conf"
@@ -41,15 +42,28 @@ def site():
 
 
 @pytest.fixture
-def undeployed(tmp_path):
-    yield from own_lab(tmp_path / "site", site())
-
-
-@pytest.fixture
 def lab(tmp_path):
-    for lab in deployed_lab(tmp_path / "site", site()):
-        eventually("no problem", lambda lab=lab: status(lab)["ok"], 10 * MINUTES)
+    """A first deploy takes long, so the one that makes the snapshot is also killed in kubeadm."""
+    folder = save(tmp_path / "site", site()).parent
+
+    def build():
+        rackwright("lab", "up", folder)
+        lab = LabDriver(folder)
+        with running(lab, "control_plane:", "deploy"):
+            begun = "test -e /etc/kubernetes/manifests/kube-apiserver.yaml"
+            eventually("kubeadm", lambda: not lab.root("head", begun, None).returncode, 1200)
+            lab.root("head", "pkill -KILL -x kubeadm")
+        lab.deploy()
+        eventually("no problem", lambda: status(lab)["ok"], 10 * MINUTES)
+        lab.hang_up("head")
+
+    try:
+        cache.provide(cache.place_of(check(folder), None, [], recipe="killed kubeadm"), build)
+        lab = LabDriver(folder)
+        eventually("no problem", lambda: status(lab)["ok"], 10 * MINUTES)
         yield lab
+    finally:
+        rackwright("lab", "down")
 
 
 @pytest.fixture
@@ -68,20 +82,14 @@ def alerts(lab):
     return {(row["metric"]["alertname"], row["metric"].get("node")) for row in found}
 
 
-def test_a_deploy_that_is_killed_in_kubeadm_completes_and_the_next_changes_nothing(undeployed):
-    lab = undeployed
-    with running(lab, "control_plane:", "deploy"):
-        begun = "test -e /etc/kubernetes/manifests/kube-apiserver.yaml"
-        eventually("kubeadm", lambda: lab.root("head", begun, None).returncode == 0, 20 * MINUTES)
-        lab.root("head", "pkill -KILL -x kubeadm")
-    lab.deploy()
+def test_the_deploy_after_the_repair_of_a_killed_kubeadm_changes_nothing(lab):
     again = lab.deploy()
     assert set(statuses(again).values()) == {"unchanged"}, again
 
 
 def test_both_schedulers_verify_and_each_has_its_own_nodes(lab):
     checks = lab.command("verify")["checks"]
-    passed = {(check["host"], check["check"]) for check in checks if check["outcome"] == "passed"}
+    passed = {(row["host"], row["check"]) for row in checks if row["outcome"] == "passed"}
     assert passed >= {
         ("head", "a user may run only confined pods"),
         ("train", "node is ready with its gpus"),
