@@ -1,5 +1,7 @@
 """The nodes' short shell programs, on a temporary file system."""
 
+import pytest
+
 from rackwright.templates import shipped
 from tests.support import run, save
 
@@ -98,6 +100,23 @@ def test_a_kubeadm_that_was_cut_short_runs_again_without_its_checks(tmp_path, pr
     assert not done.exists()
     assert attempt('cat "$3"', status=0) == "at v1\n"
     assert done.read_text() == "stamp"
+
+
+@pytest.mark.parametrize(
+    ("error", "failures", "tries", "status"),
+    [("Client.Timeout exceeded", 2, 4, 0), ("Client.Timeout", 99, 10, 1), ("port in use", 1, 1, 1)],
+)
+def test_a_join_is_tried_again_only_after_a_late_answer(
+    tmp_path, program, error, failures, tries, status
+):
+    text = shipped("run-kubeadm.sh").replace("/proc/sys/net/ipv4", str(tmp_path))
+    text, log = text.replace("/etc/kubernetes", str(tmp_path)), tmp_path / "tries"
+    fail = f"[ $(wc -l <{log}) -gt {failures} ] || {{ echo {error} >&2; exit 1; }}"
+    program("kubeadm", f"[ $1 = join ] || exit 0; echo >>{log}; {fail}")
+    program("sleep", "true")
+    done = run("sh", "-c", text, "-", "join", tmp_path / "done", "stamp", stdin="", status=status)
+    assert len(log.read_text()) == tries
+    assert (done.stderr, (tmp_path / "done").exists()) == (f"{error}\n" * status, not status)
 
 
 def test_with_docker_runs_nothing_outside_a_job_or_without_its_daemon(tmp_path, program):
