@@ -177,6 +177,8 @@ def test_a_node_out_of_service_fails_no_deploy(lab):
     assert statuses(lab.deploy())["gpu02"] == "out-of-service"
     assert lab.command("resume", "gpu[01-02]")["nodes"] == ["gpu02"]
     assert statuses(lab.deploy(status=1))["gpu02"] == "unreachable"
+    # The shared connection is the only way back in, and it closes after ten idle minutes.
+    lab.root("gpu02", "! systemctl is-active ssh")
     lab.inventory["out_of_service"] = {"gpu02": "no power supply"}
     assert summaries(lab.deploy(), "head") == ["take gpu02 out of service"]
     assert lab.command("plan", "--check")["changes"] == 0

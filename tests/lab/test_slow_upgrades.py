@@ -57,7 +57,7 @@ def test_slurm_is_upgraded_in_its_own_order(lab):
         return int(lab.root(node, show).stdout[1:])
 
     def refusal(release):
-        variant = lab.variant(lambda inventory: inventory["slurm"].update(version=release))
+        variant = lab.variant(lambda it: it.setdefault("slurm", {}).update(version=release))
         return rackwright_json("upgrade", variant, "--slurm", "-y", status=1)["error"]["cause"]
 
     assert "does not support the jump from 24.11" in refusal("26.11")
