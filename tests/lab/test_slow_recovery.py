@@ -57,6 +57,8 @@ def test_a_restore_ends_a_newer_job_and_replaces_a_queue_only_when_told_to(lab, 
     lab.command("backup")
     lab.root("head", "systemctl start rackwright-backup")
     assert len(lab.root("login", "ls /vault/backups").stdout.split()) == 2
+    # A scheduled backup from here on would know of the job that has to be newer than all of them.
+    lab.root("head", "systemctl stop rackwright-backup.timer rackwright-backup.service")
     later = lab.start_job("grace", "-w gpu02")
 
     lab.hang_up("head")

@@ -123,10 +123,12 @@ def test_one_deploy_leaves_a_cluster_that_verifies(lab):
 
 def test_the_firewalls_admit_the_nodes_and_stay_closed_to_others(lab):
     lab.root("gpu02", "ip address add 192.0.2.77/24 dev eth0")
-    for target, port in (("192.0.2.1", 6817), ("192.0.2.2", 6818)):
-        assert connects(lab, "192.0.2.3", target, port)
-        assert not connects(lab, "192.0.2.77", target, port)
     assert connects(lab, "192.0.2.77", "192.0.2.1", 2222)
+    for node, target, port in (("head", "192.0.2.1", 6817), ("gpu01", "192.0.2.2", 6818)):
+        assert connects(lab, "192.0.2.3", target, port)
+        # The inventory's own firewall would hide a site's that was opened too wide.
+        lab.root(node, "nft delete table inet rackwright")
+        assert not connects(lab, "192.0.2.77", target, port)
 
 
 def test_an_opening_goes_with_its_reason_and_the_sites_rules_stay(lab):
@@ -160,6 +162,9 @@ def test_nightly_updates_restart_nothing_that_jobs_need(lab):
 
 
 def test_a_logout_leaves_a_jobs_shared_memory(lab):
+    # A login that joins a job never reaches logind, which is what would remove the segment.
+    variant = lab.variant(lambda inventory: inventory["access"].update(job_logins_only=False))
+    rackwright("deploy", variant, "--yes", "--limit", "gpu01")
     lab.start_job("ada", "-w gpu01", "ipcmk --shmem 4096; sleep 900", "head")
     eventually("the segment", lambda: " ada " in lab.root("gpu01", "ipcs -m").stdout)
     session = lab.ssh("gpu01", "cat /proc/self/cgroup", "-l", "ada", "-i", lab.site / "ada")
