@@ -85,6 +85,8 @@ def test_metrics_know_the_job_and_every_panel_has_data(lab):
     panels = [panel for board in dashboards(load(lab.folder)).values() for panel in board["panels"]]
     queries = [t["expr"].replace("$node", "gpu01") for panel in panels for t in panel["targets"]]
     eventually("the queue", lambda: ask(lab, 'slurm_jobs{state="pending"}')[0])
+    # A rate takes two scrapes since the clock's jump.
+    eventually("a rate", lambda: ask(lab, 'rate(node_cpu_seconds_total{node="gpu01"}[5m])')[0])
     assert [q for q, found in zip(queries, ask(lab, *queries), strict=True) if not found] == []
 
 

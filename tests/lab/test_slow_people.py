@@ -80,10 +80,11 @@ def test_the_gateway_passes_everything_on_and_gives_no_shell(lab, tmp_path):
 def test_deploy_goes_through_the_gateway(lab):
     port = json.loads((lab.folder / "lab.json").read_text())["ports"]["gate"]
     routes = f"Host door\n HostName 127.0.0.1\n Port {port}\n"
-    routes += "Host gpu01\n HostName 192.0.2.3\n ProxyJump door,192.0.2.2:11223\n"
-    routes += (
-        f"Host *\n User ops\n IdentityFile {lab.site}/key\n StrictHostKeyChecking accept-new\n"
-    )
+    # The deploy takes its lock on the head, even if that is outside --limit.
+    for node, address in (("login", "192.0.2.1"), ("gpu01", "192.0.2.3")):
+        routes += f"Host {node}\n HostName {address}\n ProxyJump door,192.0.2.2:11223\n"
+    routes += f"Host *\n User ops\n IdentityFile {lab.site}/key\n ConnectTimeout 45\n"
+    routes += " StrictHostKeyChecking accept-new\n"
     config = save(lab.site, f"{routes} UserKnownHostsFile {lab.folder}/hops\n", "jump_config")
     lab.root("gpu01", "rm /etc/ssh/sshd_config.d/10-rackwright-x11.conf")
     variant = lab.variant(lambda inventory: inventory.update(ssh={"config": str(config)}))

@@ -122,8 +122,9 @@ def test_burn_in_runs_what_is_installed_and_names_the_laggard(lab):
     report = lab.command("verify", "--burn-in", "--limit", "head,gpu[01-02]", status=1)
     assert [outcome for outcome, _ in outcomes(report, "dcgm")] == ["passed", "failed"]
     assert outcomes(report, "all reduce") == [("skipped", "all_reduce_perf is not installed")] * 2
-    for outcome, message in outcomes(report, "ping pong"):
-        assert (outcome, bool(re.match(r"it ran at [\d.]+ Mbit/s", message))) == ("skipped", True)
+    pairs = outcomes(report, "ping pong")
+    assert [outcome for outcome, _ in pairs] == ["skipped"] * 2
+    assert all(re.match(r"it ran at [\d.]+ Mbit/s", message) for _, message in pairs), pairs
 
 
 def test_a_user_builds_pushes_and_runs_an_image(lab, pushed):

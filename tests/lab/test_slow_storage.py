@@ -42,8 +42,21 @@ def site():
 
 
 @pytest.fixture
-def lab(tmp_path):
+def reverted(tmp_path):
     yield from deployed_lab(tmp_path / "site", site())
+
+
+@pytest.fixture
+def lab(reverted):
+    """Ceph starts anew with each snapshot, and a health check may drain gpu01 meanwhile."""
+
+    def all_answer():
+        ask = "timeout -s KILL 20 stat --cached=never /home /data"
+        return not any(reverted.root(n, ask, None).returncode for n in ("head", "login", "gpu01"))
+
+    eventually("Ceph", all_answer)
+    eventually("gpu01 to be in service", lambda: reverted.drain_reason("gpu01") == "none")
+    return reverted
 
 
 @pytest.fixture
@@ -127,8 +140,11 @@ def test_ceph_stops_and_starts_and_nothing_is_lost(lab):
     rackwright("lab", "ceph", "stop")
     eventually("the drain", lambda: "does not answer" in lab.drain_reason("gpu01"))
     lab.root("head", f"scontrol release {waiting}")
-    assert statuses(lab.command("plan"))["gpu01"] == "unchanged"
-    assert "does not answer" in lab.deploy(status=1)["hosts"]["head"]["error"]
+    # Only the head keeps folders on Ceph, so only its reading hangs.
+    report = lab.deploy(status=1)
+    assert statuses(report) == {"head": "blocked", "login": "unchanged", "gpu01": "unchanged"}
+    causes = "\n".join(blocker["cause"] for blocker in report["hosts"]["head"]["blockers"])
+    assert re.search(r"'folders in /(data|home)' cannot be read: no answer", causes)
     checks = lab.command("verify", "--limit", "login", status=1)["checks"]
     assert any("/data does not answer" in check["message"] for check in checks)
     assert lab.job_state(waiting, "head") == "PENDING"
