@@ -39,6 +39,7 @@ DATABASE = "slurm_acct_db"
 SETTLE_SECONDS = 6
 ETCD = ROOT / "var/lib/etcd/member"
 MANIFESTS = ROOT / "etc/kubernetes/manifests"
+KUBEADM_DONE = STATE / "kubeadm"
 # The static pods of the control plane.
 CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 STOP_SECONDS = 300
@@ -244,7 +245,7 @@ def gather(work: Path, request: Request) -> dict[str, Any]:
     if request["state"]:
         facts.update(save_slurm(saved, Path(request["state"])))
     # A control plane that was never set up is no reason to go without Slurm's backup.
-    if request["kubernetes"] and (ETCD.exists() or not request["state"]):
+    if request["kubernetes"] and (ETCD.exists() or KUBEADM_DONE.exists() or not request["state"]):
         facts.update(save_kubernetes(saved))
 
     records = [name for name in (WELCOMED, *records_below(ROOT)) if (ROOT / name).exists()]
@@ -468,9 +469,9 @@ def load_queue(work: Path, aside: Path, folder: Path) -> None:
 def load_kubernetes(work: Path, aside: Path) -> None:
     """The deploy that ends a restore runs kubeadm, which builds a control plane on this data."""
     # Without this mark, kubeadm's checks would object to the data.
-    (STATE / "kubeadm.begun").touch()
-    for mark in ("kubeadm", "kubeadm.ready"):
-        (STATE / mark).unlink(missing_ok=True)
+    KUBEADM_DONE.with_suffix(".begun").touch()
+    for mark in (KUBEADM_DONE, KUBEADM_DONE.with_suffix(".ready")):
+        mark.unlink(missing_ok=True)
     for name in CONTROL_PLANE:
         if (manifest := MANIFESTS / f"{name}.yaml").exists():
             shutil.move(manifest, aside / manifest.name)
@@ -484,11 +485,11 @@ def load_kubernetes(work: Path, aside: Path) -> None:
     arriving, leaving = ETCD.with_name("arriving"), ETCD.with_name("leaving")
     shutil.rmtree(arriving, ignore_errors=True)
     shutil.move(work / "etcd", arriving)
-    os.sync()
     if ETCD.exists():
         shutil.copytree(ETCD, aside / "etcd")
         shutil.rmtree(leaving, ignore_errors=True)
         ETCD.rename(leaving)
+    os.sync()
     arriving.rename(ETCD)
     shutil.rmtree(leaving, ignore_errors=True)
 

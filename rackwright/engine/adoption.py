@@ -13,6 +13,8 @@ from rackwright.storage import mount_point_of
 
 SECRET = "munge_key"
 KEY_FILE = "/etc/munge/munge.key"
+# On a reinstalled head that a restore has deployed in part, and not loaded yet.
+UNRESTORED = "/var/lib/rackwright/unrestored.json"
 
 
 def has_key_in_use(observed: Observed) -> bool:

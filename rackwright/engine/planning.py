@@ -26,8 +26,9 @@ from rackwright.resources import AroundReboot, Listing, Phase, Probe, Reboot, Se
 def read_request(blueprint: Blueprint, seconds: int) -> dict[str, Any]:
     probes = {probe.name: probe.argv for _, probe in blueprint.of_type(Probe)}
     probes |= tasks.probes(blueprint)
+    marks = (lockout.UNDO, fallback.PREVIOUS, adoption.UNRESTORED)
     return {
-        "paths": files.wanted_hashes(blueprint) | dict.fromkeys((lockout.UNDO, fallback.PREVIOUS)),
+        "paths": files.wanted_hashes(blueprint) | dict.fromkeys(marks),
         "units": [service.unit for _, service in blueprint.of_type(Service)],
         "package_manager": blueprint.node.system.package_manager,
         "packages": packages.names(blueprint),

@@ -201,7 +201,8 @@ class Session:
     def _unasked_about_jobs(self, head: HostRun, observed: Observed) -> list[Node]:
         """No job can run before the first deploy. A head newer than its secrets is reinstalled."""
         generated = {secret.name for secret in head.blueprint.secrets() if secret.generated}
-        is_reinstalled = not observed.manifest and generated & {*self.vault.names}
+        is_new = not observed.manifest or adoption.UNRESTORED in observed.paths
+        is_reinstalled = is_new and generated & {*self.vault.names}
         return self.unread_nodes if is_reinstalled else []
 
     def _note_what_is_unproved(self) -> None:

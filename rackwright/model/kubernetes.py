@@ -12,9 +12,9 @@ from rackwright.model.values import Count, Scalar, Section, matching, one_of
 
 FOLDER = "/etc/rackwright/kubernetes"
 # On the head and on each node that runs pods; files/kube/command.py has its verbs.
+TOOL = "/usr/local/sbin/rackwright-kube"
 # It succeeds on a head that has the data of a control plane.
 ETCD_PROBE = "etcd's data"
-TOOL = "/usr/local/sbin/rackwright-kube"
 GPU_TYPE_LABEL = "rackwright/gpu-type"
 MIXED = "mixed"
 # 1.33 made kube-proxy's nftables mode stable, and 1.35 is the last to accept containerd 1.7.

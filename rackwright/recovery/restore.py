@@ -3,8 +3,10 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from rackwright.atomic import write_atomically
+from rackwright.engine import adoption
 from rackwright.engine.channel import Channel
 from rackwright.engine.site import Site
 from rackwright.errors import RackwrightError
@@ -19,6 +21,7 @@ from rackwright.servicing.records import Record
 from rackwright.storage import some
 from rackwright.vault import Vault
 
+_UNRESTORED = PurePath(adoption.UNRESTORED).stem
 _PAYLOAD = "/var/lib/rackwright/incoming.payload"
 
 
@@ -47,6 +50,8 @@ def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
     if vault.id not in (None, archive.secrets.id):
         cause = f"{vault.file} is not the store that the backup was made with"
         raise RackwrightError(cause, "move it away, and the backup's own is put there")
+    if cluster.pod_nodes and not archive.kubernetes:
+        site.progress("warning: this backup holds nothing of Kubernetes")
     consent.confirm(f"Deploy {head.name}, and restore it to {archive.made}?")
     parts = [] if vault.id else ["secrets"]
     if parts:
@@ -79,6 +84,7 @@ def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
                 cause = f"{head.name} already has all that the backup holds: {', '.join(usable)}"
                 raise RackwrightError(cause, "add --replace to put the backup's in their place")
         with steps.controller_at_risk():
+            Record(site, _UNRESTORED).remove()
             steps.deploy(site, cluster.controllers)
         if "kubernetes" in due:
             _restart_watchers(site, survey)
@@ -120,6 +126,10 @@ def _prepare_head(site: Site, parts: list[str]) -> Survey:
         # The others were only asked about their jobs.
         driver.narrow_to(site.cluster.head.name)
         steps.require_sound(session)
+        observed = session.runs[site.cluster.head.name].observed
+        # Once deployed in part, it would no longer look reinstalled to a plain deploy.
+        if observed and not observed.manifest:
+            Record(site, _UNRESTORED).write({})
         driver.apply()
     steps.require_sound(session)
     return survey
@@ -128,12 +138,18 @@ def _prepare_head(site: Site, parts: list[str]) -> Survey:
 def _loaded_before(head: Channel, record: Record, archive: Archive) -> list[str]:
     """The parts of this backup that a restore had loaded when it was cut short."""
     noted = record.read()
-    if noted is None or noted["made"] != archive.made:
+    if noted is None:
         return []
     # The payload arrives before the record is written, and a complete load deletes it.
     script = '! test -e "$0" || echo unloaded'
-    is_unloaded = head.run("look at the earlier restore", "sh", "-c", script, _PAYLOAD)
-    return [] if is_unloaded else list(noted["parts"])
+    if head.run("look at the earlier restore", "sh", "-c", script, _PAYLOAD):
+        return []
+    if noted["made"] != archive.made:
+        raise RackwrightError(
+            f"the restore of another backup, from {noted['made']}, was cut short",
+            "finish it by naming that backup with --from, or add --replace",
+        )
+    return list(noted["parts"])
 
 
 def _refuse_to_end_jobs(survey: Survey, archive: Archive, due: list[str]) -> None:

@@ -8,7 +8,7 @@ from rackwright.engine.site import Site
 from rackwright.errors import RackwrightError
 
 FORMAT = 1
-_WRITE = 'cat >"$0.new" && sync "$0.new" && mv "$0.new" "$0"'
+_WRITE = 'mkdir -p "${0%/*}" && cat >"$0.new" && sync "$0.new" && mv "$0.new" "$0"'
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
 """Edits and a new munge key, under running jobs or with the head down."""
 
+import re
+
 import pytest
 
-from tests.lab.driver import summaries
+from tests.lab.driver import statuses, summaries
+from tests.lab.people import GUIDE, POLICY
 from tests.support import rackwright
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
@@ -84,3 +87,18 @@ def test_with_the_head_down_only_no_lock_deploys(lab):
     assert lab.root("login", "stat -c %a /etc/hostname").stdout == "600\n"
     lab.deploy("--limit", "login", "--only", "base", "--no-lock")
     assert lab.root("login", "stat -c %a /etc/hostname").stdout == "644\n"
+
+
+def test_a_policy_arrives_under_running_and_waiting_jobs(lab):
+    running = lab.start_job("ada", "--gres=gpu:2")
+    waiting = lab.submit("grace", "--hold --gres=gpu:1", "true")
+    lab.inventory["policy"] = POLICY
+    lab.deploy()
+    assert set(statuses(lab.deploy()).values()) == {"unchanged"}
+    assert lab.command("verify")["failed"] == 0
+    assert lab.job_state(running) == "RUNNING"
+    lab.user("grace", f"scontrol release {waiting}")
+    lab.wait_for(waiting, "COMPLETED")
+    lab.cancel(running)
+    changes = lab.user("ada", f"cat {GUIDE}/changes.txt").stdout
+    assert re.match(r"\d{4}-\d\d-\d\d .*\n  now: +You are guaranteed 1 GPU", changes)

@@ -45,6 +45,7 @@ def test_a_lost_head_is_restored_and_its_pods_live(lab):
     refusal = lab.command(*restore, status=1)["error"]["cause"]
     assert refusal.endswith(f"newer than the backup: user-grace/{later}")
     assert "kubernetes" in lab.command(*restore, "--end-jobs")["restored"]
+    lab.root("head", "systemctl stop rackwright-backup.timer")
 
     assert once(lab, "ada", job, "running")["pod"] == pod
     once(lab, "ada", waiting, "waiting")

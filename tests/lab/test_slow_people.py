@@ -229,3 +229,7 @@ def test_users_come_from_a_real_slapd(lab):
     assert eventually("a home and an account", can_work) == ["noor", "/home/noor"]
     lab.root("login", "id outsider")
     ssh(lab, "outsider", "lab", "true", status=255)
+
+
+def test_the_gateway_has_neither_the_munge_key_nor_the_homes(lab):
+    lab.root("gate", "test ! -e /etc/munge/munge.key && ! grep ' /home ' /proc/mounts")

@@ -6,8 +6,8 @@ from datetime import datetime
 
 import pytest
 
-from tests.lab.driver import deployed_lab, own_lab, statuses, summaries
-from tests.lab.people import GRACE, GUIDE, POLICY, output, site
+from tests.lab.driver import deployed_lab, summaries
+from tests.lab.people import GRACE, GUIDE, output, site
 from tests.support import eventually, rackwright, rackwright_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
@@ -18,34 +18,8 @@ def lab(tmp_path):
     yield from deployed_lab(tmp_path / "site", site(tmp_path / "site"))
 
 
-@pytest.fixture
-def without_policy(tmp_path):
-    """A policy that is taken away leaves its accounts behind, so the snapshot would not do."""
-    inventory = site(tmp_path / "site")
-    del inventory["policy"]
-    yield from own_lab(tmp_path / "site", inventory)
-
-
 def field(lab, job, name):
     return re.search(rf" {name}=(\S*)", lab.root("login", f"scontrol -o show job {job}").stdout)[1]
-
-
-def test_a_policy_arrives_under_running_and_waiting_jobs(without_policy):
-    lab = without_policy
-    lab.deploy()
-    running = lab.start_job("ada", "--gres=gpu:2")
-    waiting = lab.submit("grace", "--hold --gres=gpu:1", "true")
-    lab.inventory["policy"] = POLICY
-    lab.deploy()
-    assert set(statuses(lab.deploy()).values()) == {"unchanged"}
-    assert lab.command("verify")["failed"] == 0
-    assert lab.job_state(running) == "RUNNING"
-    lab.user("grace", f"scontrol release {waiting}")
-    lab.wait_for(waiting, "COMPLETED")
-    lab.cancel(running)
-    changes = lab.user("ada", f"cat {GUIDE}/changes.txt").stdout
-    assert re.match(r"\d{4}-\d\d-\d\d .*\n  now: +You are guaranteed 1 GPU", changes)
-    lab.root("gate", "test ! -e /etc/munge/munge.key && ! grep ' /home ' /proc/mounts")
 
 
 def test_the_dispute(lab):

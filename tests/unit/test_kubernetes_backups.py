@@ -1,6 +1,7 @@
 """Backups of etcd, on a real file system. A process that writes without a pause stands for it."""
 
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -113,6 +114,12 @@ def test_a_running_control_plane_is_stopped_first_and_its_data_is_kept(head, etc
 def test_a_silent_api_server_is_not_taken_for_an_idle_one(head):
     head.path("/pods").unlink()
     assert back_up(head).kubernetes.running is None
+
+
+def test_lost_data_fails_the_backup(head):
+    shutil.rmtree(head.path(MEMBER))
+    with pytest.raises(RackwrightError, match=f"No such file or directory: .*{MEMBER}"):
+        back_up(head)
 
 
 def test_a_cluster_without_slurm_gets_the_timer(head):

@@ -41,3 +41,12 @@ def test_a_load_that_never_ran_is_not_taken_for_done(simulation, restore):
     # The new controller makes an empty queue and history.
     assert simulation.command("deploy")["ok"]
     assert "--replace" in simulation.command(*restore)["error"]["fix"]
+
+
+def test_a_refused_restore_leaves_the_guard_against_an_empty_controller(simulation, restore):
+    assert "error" in simulation.command(*restore, fault=ssh.Fault("n2", 0, ssh.HANGS))
+    (blocker,) = simulation.command("deploy", "--limit", "head")["hosts"]["head"]["blockers"]
+    assert "a new, empty controller would end any job on n[1-2]" in blocker["cause"]
+    assert "slurmctld" not in simulation.world.head.active
+    assert simulation.command(*restore)["ok"]
+    assert simulation.command("deploy", "--limit", "head")["ok"]
