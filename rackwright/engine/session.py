@@ -133,7 +133,9 @@ class Session:
             run.effects = list(planning.effects(comparison, self.cluster))
         found = list(planning.unread_roles(comparison))
         if look_for_blockers:
-            found += planning.blockers(comparison, self.cluster, run.planned)
+            # A restore stops short of the daemons, one of which may hang and be the reason for it.
+            due = [c for c in run.planned if not (c.unread and c.phase > self.last_phase)]
+            found += planning.blockers(comparison, self.cluster, due)
             found += package_trial.blockers(run.node.system, run.package_findings, run.planned)
         run.blockers = [
             blocker

@@ -255,7 +255,7 @@ def _boot(rehearsal: Rehearsal, per_group: int | None, bare: list[str], progress
 def _ssh_config(lab: Lab) -> str:
     text = "".join(f"Host {name}\n  Port {port}\n" for name, port in lab.ports.items())
     # A busy guest is slow to answer, and an emulated control plane keeps its guest busiest.
-    patience = 90 if any(guest.has_kubelet for guest in lab.guests) else 45
+    patience = 240 if any(guest.has_kubelet for guest in lab.guests) else 45
     # Every name leads to loopback, so a lab inventory can never reach a real machine.
     return text + (
         "Host *\n  HostName 127.0.0.1\n  Port 1\n"

@@ -50,3 +50,10 @@ def test_a_refused_restore_leaves_the_guard_against_an_empty_controller(simulati
     assert "slurmctld" not in simulation.world.head.active
     assert simulation.command(*restore)["ok"]
     assert simulation.command("deploy", "--limit", "head")["ok"]
+
+
+def test_a_hung_daemon_whose_state_is_to_be_replaced_does_not_block_the_restore(simulation):
+    replace = ("restore", *simulation.back_up(), "--replace")
+    fault = simulation.fault_in(replace, "head", "probe task database", ssh.TIMES_OUT)
+    assert simulation.command(*replace, fault=fault).get("restored") == ["accounting", "queue"]
+    assert not simulation.command("deploy", fault=fault)["ok"]
