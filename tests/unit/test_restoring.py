@@ -2,7 +2,16 @@
 
 import pytest
 
+from tests.support import save
 from tests.unit.simulation import ssh
+
+# Like Kubernetes's objects, its state is read through a daemon that starts late in a deploy.
+LATE_ROLE = """
+from rackwright.resources import Phase, ProbedTask
+
+def declare(cluster, node):
+    yield ProbedTask("objects", Phase.CONTROLLER, ("ask-the-daemon",), lambda answer: [])
+"""
 
 
 @pytest.fixture
@@ -53,7 +62,11 @@ def test_a_refused_restore_leaves_the_guard_against_an_empty_controller(simulati
 
 
 def test_a_hung_daemon_whose_state_is_to_be_replaced_does_not_block_the_restore(simulation):
+    save(simulation.site / "late", LATE_ROLE, "__init__.py")
+    simulation.edit(site_roles=["kernel", "late"])
+    assert simulation.command("deploy")["ok"]
     replace = ("restore", *simulation.back_up(), "--replace")
-    fault = simulation.fault_in(replace, "head", "probe task database", ssh.TIMES_OUT)
+    fault = simulation.fault_in(replace, "head", "probe task objects", ssh.TIMES_OUT)
     assert simulation.command(*replace, fault=fault).get("restored") == ["accounting", "queue"]
+    fault = simulation.fault_in(("deploy",), "head", "probe task objects", ssh.TIMES_OUT)
     assert not simulation.command("deploy", fault=fault)["ok"]

@@ -50,6 +50,7 @@ class Programs:
             "reserved cores": lambda: require(False, ""),
             "ldap: locks": lambda: require(argv[-2] in machine.text(argv[-1]), "no such line"),
             "task database": lambda: require(machine.has_database, "Access denied"),
+            "task objects": lambda: "",
             "kernel": lambda: f"{machine.kernel} {machine.kernel_on_disk}",
         }
         return answers[name]()
