@@ -17,7 +17,7 @@ def test_the_package_that_the_message_names_brings_the_missing_tool(tmp_path):
         node.run("dpkg --remove --force-depends policycoreutils")
         node.describe_pair()
         blocker = node.blocker("selinux")
-        (command,) = quoted(blocker["cause"])
+        (command,) = quoted(blocker["fix"])
         assert "not found" in node.run(command, status=127).stderr
         node.install(re.search(r"if it is missing, install (\S+)", blocker["fix"])[1])
         assert node.report("plan", only="selinux")["blockers"] == []
