@@ -51,7 +51,8 @@ def lab(reverted):
     """Ceph starts anew with each snapshot, and a health check may drain gpu01 meanwhile."""
 
     def all_answer():
-        ask = "timeout -s KILL 20 stat --cached=never /home /data"
+        # ceph-fuse describes its root from memory, even when it has been evicted.
+        ask = "timeout -s KILL 20 ls /home/ada /data/faces"
         return not any(reverted.root(n, ask, None).returncode for n in ("head", "login", "gpu01"))
 
     eventually("Ceph", all_answer)
@@ -153,6 +154,8 @@ def test_ceph_stops_and_starts_and_nothing_is_lost(lab):
         eventually("the jobs", lambda job=job: lab.job_state(job, "head") == "COMPLETED", 600)
     assert lab.drain_reason("gpu01") == "none"
     assert lab.user("ada", "cat count copy").stdout.split() == [*map(str, range(1, 41)), "kernel"]
+    assert "192.0.2.3:" not in rackwright("lab", "ceph", "osd", "blocklist", "ls").stdout
+    lab.user("ada", "echo fuse >/data/faces/note", "gpu01")
 
 
 def test_the_stripe_is_back_after_a_crash(lab):
