@@ -1,5 +1,6 @@
 """Mounts, folders and scratch disks: what is refused, and what is planned."""
 
+import configparser
 import json
 
 import pytest
@@ -52,6 +53,16 @@ def test_rdma_runs_between_the_nodes_that_have_a_fabric(lab_inventory, cluster_f
     assert [line.split("(")[0] for line in exports.splitlines() if line[0] != "#"] == [
         f"/home {client}" for client in ("192.0.2.2", "10.1.0.3", "10.1.0.4")
     ]
+
+
+def test_ceph_fuse_keeps_its_session_for_a_restarted_mds(lab_inventory, cluster_from):
+    ceph = {"type": "cephfs", "monitors": ["192.0.2.9"], "client": "hpc", "fuse": True}
+    lab_inventory["mounts"]["/data"] = ceph
+    cluster = cluster_from(lab_inventory)
+    _, config = build(cluster, cluster.head).entries["path:/etc/ceph/rackwright.data.conf"]
+    settings = configparser.ConfigParser()
+    settings.read_string(config.content)
+    assert not settings["client"].getboolean("client_reconnect_stale", fallback=False)
 
 
 @pytest.mark.parametrize("is_ours", [True, False])
