@@ -195,8 +195,8 @@ class Session:
         """The nodes in service that run jobs and were not read, so that nobody knows which."""
         return [
             node
-            for node in self.cluster.scheduled_nodes
-            if node.name not in self.cluster.out_of_service
+            for node in self.cluster.by_name.values()
+            if node in self.cluster.scheduled_nodes and node.name not in self.cluster.out_of_service
             if not ((run := self.runs.get(node.name)) and (run.observed or run.out_of_service))
         ]
 
