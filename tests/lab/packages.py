@@ -3,7 +3,7 @@
 import re
 import shutil
 
-from tests.support import run, save
+from tests.support import eventually, run, save
 
 
 def made_up(lab, repository, name, version, postinst="true"):
@@ -32,7 +32,9 @@ def offer(lab, repository, *nodes):
 
 
 def install(lab, node, *names):
-    lab.root(node, f"apt-get -qq update && apt-get -qq install {' '.join(names)}")
+    """After a revert, apt's daily timer may be at work."""
+    eventually("apt's lists", lambda: not lab.root(node, "apt-get -qq update", None).returncode)
+    lab.root(node, f"apt-get -qq -o DPkg::Lock::Timeout=300 install {' '.join(names)}")
 
 
 def version_on(lab, node, name):

@@ -51,8 +51,9 @@ def lab(reverted):
     """Ceph starts anew with each snapshot, and a health check may drain gpu01 meanwhile."""
 
     def all_answer():
-        # ceph-fuse describes its root from memory, even when it has been evicted.
-        ask = "timeout -s KILL 20 ls /home/ada /data/faces"
+        # ceph-fuse answers `stat` from memory, even when evicted, and the kernel's client `ls`.
+        both = "stat --cached=never /home /data && ls /home/ada /data/faces"
+        ask = f"timeout -s KILL 40 sh -c '{both}'"
         return not any(reverted.root(n, ask, None).returncode for n in ("head", "login", "gpu01"))
 
     eventually("Ceph", all_answer)
