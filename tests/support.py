@@ -84,9 +84,9 @@ def free_port():
         return free.getsockname()[1]
 
 
-def eventually(what, condition, seconds=240):
+def eventually(what, condition, seconds=240, pause=1):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
-        time.sleep(1)
+        time.sleep(pause)
     return result

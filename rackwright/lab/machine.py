@@ -22,7 +22,7 @@ _KERNEL_OPTIONS = "console=ttyS0 quiet net.ifnames=0 panic=10"
 _EMULATION_OPTIONS = "norandmaps nokaslr mitigations=off init_on_alloc=0 tsc=reliable audit=0"
 _EMULATION_OPTIONS += " cryptomgr.notests no_timer_check nosoftlockup"
 # Go's runtime naps for microseconds, and under emulation each switch of process is dear.
-_FOR_GO = " highres=off systemd.setenv=GOGC=400"
+_FOR_GO = " highres=off preempt=none systemd.setenv=GOGC=400"
 
 
 def has_kvm() -> bool:
@@ -71,8 +71,11 @@ def create(
             _add(archive, path, text, 0o755)
         if guest.has_kubelet:
             _add(archive, "usr/local/bin/nvidia-container-runtime", _RUNTIME, 0o755)
-            # Pods weigh by the number of CPUs, so here the node's own daemons would starve them.
-            _add(archive, "etc/systemd/system/system.slice.d/lab.conf", _YIELDS, 0o644)
+            # Pods weigh by the number of CPUs, so here daemons and logins would starve them.
+            for name in ("system", "user"):
+                _add(archive, f"etc/systemd/system/{name}.slice.d/lab.conf", _YIELDS, 0o644)
+            if not has_kvm():
+                _add(archive, "etc/lab/long-turns", "", 0o644)
             # CoreDNS does not start without one. Nothing answers there.
             _add(archive, "etc/resolv.conf", f"nameserver {places.HOST_ADDRESS}\n", 0o644)
         _add(archive, f"etc/ssh/{host_key.name}", host_key.read_text(encoding="utf-8"), 0o600)
@@ -102,7 +105,10 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
     for name in _extra_disks(guest):
         disks += ["-drive", f"id={name},if=none,file={name}.raw,format=raw,cache=unsafe"]
         disks += ["-device", f"virtio-blk-pci,drive={name},serial={name}"]
+    # An emulated API server needs a whole core of the host, or its liveness probe kills it.
+    priority = ["nice", "-n", "8"] if guest.has_kubelet and not guest.is_head else []
     return [
+        *priority,
         *("qemu-system-x86_64", "-name", guest.name, "-nodefaults", "-display", "none"),
         *("-machine", "q35,sata=off,smbus=off", *processor, "-m", str(guest.memory)),
         *("-smp", f"{guest.cpus},sockets=1,cores={guest.cpus}"),

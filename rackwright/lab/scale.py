@@ -34,6 +34,7 @@ class Guest:
     scratch_disks: int = 0
     xfs_folders: list[str] = field(default_factory=list)
     has_kubelet: bool = False
+    is_head: bool = False
 
 
 @dataclass(frozen=True)
@@ -148,8 +149,11 @@ def _guest(cluster: Cluster, node: Node, address: str, system: str) -> Guest:
     is_small = set(node.group.roles) <= {"login", "gateway"}
     cpus = CPUS if node.has_role("compute") else 1
     has_kubelet = is_member(cluster, node)
-    memory = 3072 if has_kubelet and node is cluster.head else 1024 if is_small else 2048
-    return Guest(node.name, address, system, cpus, memory, gpus, has_kubelet=has_kubelet)
+    is_head = node is cluster.head
+    memory = 3072 if has_kubelet and is_head else 1024 if is_small else 2048
+    return Guest(
+        node.name, address, system, cpus, memory, gpus, has_kubelet=has_kubelet, is_head=is_head
+    )
 
 
 def _with_storage(cluster: Cluster, node: Node, guest: Guest) -> Guest:

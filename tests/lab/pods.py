@@ -39,4 +39,4 @@ def once(lab, name, job, state, detail=""):
         found = jobs(lab, name)[job]
         return found["state"] == state and detail in found["detail"] and found
 
-    return eventually(f"{job} to be {state} {detail}", reached, 10 * MINUTES)
+    return eventually(f"{job} to be {state} {detail}", reached, 10 * MINUTES, pause=5)

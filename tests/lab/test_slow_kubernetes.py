@@ -54,13 +54,13 @@ def lab(tmp_path):
             eventually("kubeadm", lambda: not lab.root("head", begun, None).returncode, 1200)
             lab.root("head", "pkill -KILL -x kubeadm")
         lab.deploy()
-        eventually("no problem", lambda: status(lab)["ok"], 10 * MINUTES)
+        wait_until_well(lab)
         lab.hang_up("head")
 
     try:
         cache.provide(cache.place_of(check(folder), None, [], recipe="killed kubeadm"), build)
         lab = LabDriver(folder)
-        eventually("no problem", lambda: status(lab)["ok"], 10 * MINUTES)
+        wait_until_well(lab)
         yield lab
     finally:
         rackwright("lab", "down")
@@ -75,6 +75,11 @@ def busy(lab):
 
 def status(lab):
     return lab.command("status", status=None)
+
+
+def wait_until_well(lab):
+    """With pauses, because asking takes the emulated head's time from its API server."""
+    eventually("no problem", lambda: status(lab)["ok"], 10 * MINUTES, pause=20)
 
 
 def alerts(lab):

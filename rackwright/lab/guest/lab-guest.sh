@@ -15,6 +15,17 @@ ip address add "$(cat /etc/lab/address)/24" dev eth0
 [ ! -s /etc/lab/storage-address ] || ip address add "$(cat /etc/lab/storage-address)/24" dev eth0
 ip link set eth0 up
 
+# Under emulation each switch of process is dear, and Kubernetes's daemons wake all the time.
+if [ -e /etc/lab/long-turns ]; then
+    mount -t debugfs none /mnt
+    echo NO_WAKEUP_PREEMPTION >/mnt/sched/features
+    # Linux 6.6 renamed this setting.
+    for turn in /mnt/sched/base_slice_ns /mnt/sched/min_granularity_ns; do
+        [ ! -e "$turn" ] || echo 30000000 >"$turn"
+    done
+    umount /mnt
+fi
+
 # Each folder in /etc/lab/xfs lies on a disk that can hold quotas.
 number=0
 while read -r folder; do
