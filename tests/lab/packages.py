@@ -33,7 +33,13 @@ def offer(lab, repository, *nodes):
 
 def install(lab, node, *names):
     """After a revert, apt's daily timer may be at work."""
-    eventually("apt's lists", lambda: not lab.root(node, "apt-get -qq update", None).returncode)
+
+    def updated():
+        done = lab.root(node, "apt-get -qq update", None)
+        assert done.returncode == 0 or "Could not get lock" in done.stderr, done.stderr
+        return done.returncode == 0
+
+    eventually("apt's lock", updated)
     lab.root(node, f"apt-get -qq -o DPkg::Lock::Timeout=300 install {' '.join(names)}")
 
 

@@ -51,7 +51,8 @@ def lab(reverted):
     """Ceph starts anew with each snapshot, and a health check may drain gpu01 meanwhile."""
 
     def all_answer():
-        # ceph-fuse answers `stat` from memory, even when evicted, and the kernel's client `ls`.
+        # Each client has a cache: an evicted ceph-fuse still answers `stat`, and the kernel's
+        # client still answers `ls`.
         both = "stat --cached=never /home /data && ls /home/ada /data/faces"
         ask = f"timeout -s KILL 40 sh -c '{both}'"
         return not any(reverted.root(n, ask, None).returncode for n in ("head", "login", "gpu01"))
