@@ -16,7 +16,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NoReturn
 
-from rackwright.lab import clock
+from rackwright.lab import clock, time_slices
 from rackwright.lab.oci import MANIFEST
 from rackwright.lab.places import DISK, HOST_ADDRESS, MEMORY, NEXT_DISK
 
@@ -42,10 +42,15 @@ def main(folder: Path) -> NoReturn:
     handler = functools.partial(_Files, directory=str(folder / "repositories"))
     threading.Thread(target=ThreadingHTTPServer(("", 80), handler).serve_forever).start()
     threading.Thread(target=clock.serve).start()
-    running = {}
     for guest in guests:
         listener = socket.socket(fileno=guest["listener"])
         threading.Thread(target=_relay, args=(listener, guest["address"])).start()
+
+    # TCG is QEMU's emulator. The threads above keep short slices, since they must answer at once.
+    if any(word.startswith("tcg,") for word in guests[0]["command"]):
+        time_slices.lengthen()
+    running = {}
+    for guest in guests:
         home = folder / "guests" / guest["name"]
         saved = ["-S", "-incoming", f"exec:cat {MEMORY}"] if (home / MEMORY).exists() else []
         qemu = subprocess.Popen([*guest["command"], *saved], cwd=home)

@@ -1,6 +1,7 @@
 """The first deploy, the second, and the demo."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from rackwright import blueprint
 from rackwright.api import load
 from rackwright.engine import packages
+from rackwright.lab import machine, processes
 from tests.lab.driver import molecule, statuses
 from tests.support import ROOT, rackwright, run
 
@@ -83,3 +85,9 @@ def test_guests_reach_nothing_but_the_lab(lab):
     assert [route["dst"] for route in routes] == ["192.0.2.0/24"]
     assert "pool" not in lab.root("head", "cat /etc/chrony/chrony.conf").stdout
     assert rackwright("lab", "ssh", "--user", "ada", "login", "id -un").stdout == "ada\n"
+
+
+def test_only_emulated_guests_run_as_batch_work(lab):
+    guests = run("pgrep", "--parent", processes.supervisor(lab.folder), "qemu").stdout.split()
+    policy = os.SCHED_OTHER if machine.has_kvm() else os.SCHED_BATCH
+    assert [os.sched_getscheduler(int(pid)) for pid in guests] == [policy] * len(NODES)
