@@ -21,7 +21,7 @@ _KERNEL_OPTIONS = "console=ttyS0 quiet net.ifnames=0 panic=10"
 # norandmaps matters most: with fixed addresses QEMU translates a library once, not per process.
 _EMULATION_OPTIONS = "norandmaps nokaslr mitigations=off init_on_alloc=0 tsc=reliable audit=0"
 _EMULATION_OPTIONS += " cryptomgr.notests no_timer_check nosoftlockup"
-# Go's runtime naps for microseconds, and under emulation each switch of process is dear.
+# Go's runtime naps for microseconds, and under emulation a context switch is slow.
 _FOR_GO = " highres=off preempt=none systemd.setenv=GOGC=400"
 
 
@@ -75,7 +75,7 @@ def create(
             for name in ("system", "user"):
                 _add(archive, f"etc/systemd/system/{name}.slice.d/lab.conf", _YIELDS, 0o644)
             if not has_kvm():
-                _add(archive, "etc/lab/long-turns", "", 0o644)
+                _add(archive, "etc/lab/long-slices", "", 0o644)
             # CoreDNS does not start without one. Nothing answers there.
             _add(archive, "etc/resolv.conf", f"nameserver {places.HOST_ADDRESS}\n", 0o644)
         _add(archive, f"etc/ssh/{host_key.name}", host_key.read_text(encoding="utf-8"), 0o600)
@@ -106,7 +106,8 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
         disks += ["-drive", f"id={name},if=none,file={name}.raw,format=raw,cache=unsafe"]
         disks += ["-device", f"virtio-blk-pci,drive={name},serial={name}"]
     # An emulated API server needs a whole core of the host, or its liveness probe kills it.
-    priority = ["nice", "-n", "8"] if guest.has_kubelet and not guest.is_head else []
+    gives_way = guest.has_kubelet and not guest.is_head and not has_kvm()
+    priority = ["nice", "-n", "8"] if gives_way else []
     return [
         *priority,
         *("qemu-system-x86_64", "-name", guest.name, "-nodefaults", "-display", "none"),

@@ -15,14 +15,11 @@ ip address add "$(cat /etc/lab/address)/24" dev eth0
 [ ! -s /etc/lab/storage-address ] || ip address add "$(cat /etc/lab/storage-address)/24" dev eth0
 ip link set eth0 up
 
-# Under emulation each switch of process is dear, and Kubernetes's daemons wake all the time.
-if [ -e /etc/lab/long-turns ]; then
+# Under emulation a context switch is slow, and Kubernetes's daemons wake all the time.
+if [ -e /etc/lab/long-slices ]; then
     mount -t debugfs none /mnt
     echo NO_WAKEUP_PREEMPTION >/mnt/sched/features
-    # Linux 6.6 renamed this setting.
-    for turn in /mnt/sched/base_slice_ns /mnt/sched/min_granularity_ns; do
-        [ ! -e "$turn" ] || echo 30000000 >"$turn"
-    done
+    echo 30000000 >/mnt/sched/base_slice_ns
     umount /mnt
 fi
 
