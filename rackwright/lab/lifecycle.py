@@ -26,7 +26,7 @@ from rackwright.model import Cluster, per_cluster
 from rackwright.model.systems import System
 from rackwright.vault import Vault
 
-BOOT_SECONDS_PER_GUEST = 240
+BOOT_SECONDS_PER_GUEST = 400
 Progress = Callable[[str], None]
 
 

@@ -20,7 +20,7 @@ def molecule(step, site, status=0, **variables):
         "ANSIBLE_HOME": str(state / "ansible"),
         **variables,
     }
-    return run("molecule", step, cwd=ROOT / "tests", env=environment, status=status, share=2)
+    return run("molecule", step, cwd=ROOT / "tests", env=environment, status=status, share=3)
 
 
 class LabDriver:

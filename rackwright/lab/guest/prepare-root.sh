@@ -27,8 +27,10 @@ printf 'datasource_list: [NoCloud]\nnetwork: {config: disabled}\n' >etc/cloud/cl
 # Its generator would make this link, and cost a second at each of systemd's many reloads.
 ln -s /lib/systemd/system/cloud-init.target etc/systemd/system/multi-user.target.wants/
 
-# The account's own systemd then starts once, and not for every command of rackwright's.
-install -D -m 644 /dev/null "var/lib/systemd/linger/$2"
+# Each account's own systemd then starts once, and not for every deploy, `lab ssh` and revert.
+for account in "$2" root; do
+    install -D -m 644 /dev/null "var/lib/systemd/linger/$account"
+done
 
 # Under emulation every process counts, and these do nothing for a guest.
 for unit in dpkg-db-backup.timer fstrim.timer \
