@@ -6,11 +6,16 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from rackwright.installing import installer
 from rackwright.lab import image, repository, tools
 from rackwright.model.systems import SYSTEMS
 from rackwright.templates import shipped
 from tests.support import eventually, free_port, new_key, rackwright_json, run, save
+
+# Debian 12 needs an image of its own. The default run has it on a guest, in test_1_one_machine.py.
+DEBIANS = [pytest.param("debian-12", marks=pytest.mark.slow), "debian-13"]
 
 
 class Chroot:

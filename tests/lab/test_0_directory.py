@@ -5,7 +5,7 @@ import pytest
 from tests.lab.campus import campus_node
 from tests.support import eventually, rackwright_json, run, save
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 BASE = "dc=example,dc=org"
 POLICY = f"cn=policy,{BASE}"

@@ -84,6 +84,7 @@ def test_a_deploy_converges_after_a_repository_was_down_and_a_transaction_failed
     assert node.installed().keys() >= {"slurm", "munge"}
 
 
+@pytest.mark.slow
 def test_what_dnf_would_stop_at_is_named_before_any_change_and_each_fix_works(node):
     def cause():
         (blocker,) = node.blockers("slurm")
@@ -111,6 +112,7 @@ def test_what_dnf_would_stop_at_is_named_before_any_change_and_each_fix_works(no
     assert "slurm" in node.installed()
 
 
+@pytest.mark.slow
 def test_a_dead_repository_of_the_inventorys_can_be_deleted_from_it(node):
     node.publish("baseos", SLURM)
     down = site({"url": f"http://127.0.0.1:{free_port()}/site", "unsigned": True})
@@ -129,6 +131,7 @@ def test_a_dnf_that_crashes_has_not_passed_the_trial(node):
     assert "did not finish a trial of the installation: ModuleNotFoundError" in blocker["cause"]
 
 
+@pytest.mark.slow
 def test_a_node_that_needs_a_proxy_is_tried_through_it(node):
     node.publish("baseos", SLURM)
     node.run("echo debuglevel=10 >>/etc/dnf/dnf.conf")
@@ -140,6 +143,7 @@ def test_a_node_that_needs_a_proxy_is_tried_through_it(node):
     assert "slurm" in node.installed()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("busy", ["rpm --install /srv/baseos/slow-*.rpm", "dnf -qy install slow"])
 def test_an_installation_waits_for_another(node, busy):
     node.publish("baseos", SLURM, Rpm("slow", scripts={"post": "touch /begun; sleep 5"}))
@@ -168,6 +172,7 @@ def test_epel_comes_once_from_its_url_and_crb_goes_by_its_own_name(node):
     assert sum("/elsewhere/" in path for path in node.server.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_rebuilt_package_file_replaces_the_one_of_the_same_version(node):
     for build in ("first", "second"):
         node.publish("files", Rpm("pyxis", files={"/opt/pyxis": build}))

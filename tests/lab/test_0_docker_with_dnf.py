@@ -5,7 +5,7 @@ import pytest
 from tests.lab.rpms import Rpm, rpm_node
 from tests.lab.test_0_driver_with_dnf import boot, kernel
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 
 def kernel_with_extras(release, variant):
@@ -15,7 +15,6 @@ def kernel_with_extras(release, variant):
 
 
 @pytest.mark.parametrize("variant", ["", "-64k"])
-@pytest.mark.slow
 def test_docker_gets_the_modules_of_the_kernels_in_use_and_no_new_kernel(tmp_path, variant):
     with rpm_node(tmp_path, "rocky-10") as node:
 

@@ -10,7 +10,7 @@ from rackwright.roles.nvidia.upgrading import upgrade_kept_driver
 from tests.lab.rpms import Rpm, rpm_node
 from tests.support import save
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 MACHINE = platform.machine()
 MODINFO = '#!/bin/sh\n[ $2 = version ] && cat "$3" || echo Dual MIT/GPL\n'
@@ -98,7 +98,6 @@ def test_the_driver_is_of_its_branch_and_brings_no_kernel(tmp_path, system, vari
         assert deploy(node)["changes"] == 0
 
 
-@pytest.mark.slow
 def test_a_precompiled_driver_is_kept_and_holds_the_kernel_back(tmp_path):
     place = "extra/drivers/video/nvidia"
     with rpm_node(tmp_path, "rocky-9") as node:
@@ -129,7 +128,6 @@ def test_a_precompiled_driver_is_kept_and_holds_the_kernel_back(tmp_path):
         assert "libnvidia-ml-0:570.172.08" in node.run("cat /etc/dnf/plugins/*.list").stdout
 
 
-@pytest.mark.slow
 def test_rpm_takes_a_renewed_key_although_the_node_lists_the_repository_too(tmp_path):
     with rpm_node(tmp_path, "rocky-9") as node:
         node.publish("site", Rpm("slurm", "22.05.9"), signer="maker")

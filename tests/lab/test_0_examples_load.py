@@ -12,6 +12,7 @@ from rackwright.lab.machine import gpu_files
 from rackwright.lab.scale import Guest
 from rackwright.model.systems import SYSTEMS
 from rackwright.render import render
+from tests.lab.chroot import DEBIANS
 from tests.support import EXAMPLES, run, save, slurm_example
 
 pytestmark = pytest.mark.lab
@@ -44,7 +45,7 @@ SUBMISSIONS = [
 ]
 
 
-@pytest.fixture(scope="module", params=["debian-12", "debian-13"])
+@pytest.fixture(scope="module", params=DEBIANS)
 def loaded(request, tmp_path_factory):
     system, work = SYSTEMS[request.param], tmp_path_factory.mktemp("load")
     clusters = {}

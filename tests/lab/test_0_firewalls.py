@@ -7,7 +7,7 @@ import pytest
 from tests.lab.campus import HEAD, NODE, POD, STRANGER, campus_node, quoted
 from tests.support import eventually
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 PODS = {
     "node": {"scheduler": "kubernetes", "memory": "8 GiB"},
@@ -61,9 +61,7 @@ def test_iptables_is_opened_as_the_message_says(node, refusal):
     assert not node.connects(STRANGER, NODE)
 
 
-@pytest.mark.parametrize(
-    "iptables", ["/nowhere", pytest.param("iptables-legacy", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("iptables", ["/nowhere", "iptables-legacy"])
 def test_a_table_that_only_has_iptables_names_is_opened_with_nft(node, iptables):
     node.run("nft -f -", stdin=NATIVE_RULES)
     node.run(f"ln -sf {iptables} /usr/sbin/iptables")
@@ -97,7 +95,6 @@ def test_a_command_from_the_message_shows_why_ufw_cannot_be_read(node):
     assert deploy(node)["status"] == "changed"
 
 
-@pytest.mark.slow
 def test_a_command_from_the_message_shows_that_the_resolver_hangs(node):
     node.run(f"ufw --force enable && echo {HEAD} head >>/etc/hosts")
     node.describe_pair(others=[{"names": "gpu02", "cpus": 2}])
@@ -144,13 +141,11 @@ def pods_are_reached_only_while_the_node_runs_them(node):
     assert node.connects(HEAD, NODE)
 
 
-@pytest.mark.slow
 def test_ufw_passes_the_traffic_of_pods(node):
     node.run("ufw --force enable")
     pods_are_reached_only_while_the_node_runs_them(node)
 
 
-@pytest.mark.slow
 def test_firewalld_passes_the_traffic_of_pods(tmp_path):
     with campus_node(tmp_path) as node:
         node.install("firewalld")

@@ -5,13 +5,14 @@ import pytest
 from rackwright.adoption.convert import convert
 from rackwright.api import load
 from tests.lab import controllers
+from tests.lab.chroot import DEBIANS
 from tests.support import ROOT, save
 
 pytestmark = pytest.mark.lab
 SITES = {"campus": {"node": 15, "partition": 4}, "veteran": {"node": 6, "partition": 2}}
 
 
-@pytest.fixture(scope="module", params=["debian-12", "debian-13"])
+@pytest.fixture(scope="module", params=DEBIANS)
 def compared(request, tmp_path_factory):
     work, imports = tmp_path_factory.mktemp("import"), {}
     for site in SITES:

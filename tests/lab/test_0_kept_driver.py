@@ -15,7 +15,7 @@ from tests.lab.chroot import chroot
 from tests.lab.debs import publisher
 from tests.lab.driver import summaries
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 OLD, NEW = "570.86.15", "570.172.08"
 MODINFO = '#!/bin/sh\n[ $2 = version ] && cat "$3" || echo Dual MIT/GPL\n'

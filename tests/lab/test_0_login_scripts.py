@@ -7,7 +7,7 @@ import pytest
 from tests.lab.chroot import chroot
 from tests.support import rackwright, rackwright_json
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 

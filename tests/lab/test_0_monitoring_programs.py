@@ -12,7 +12,7 @@ from rackwright.templates import shipped
 from tests.lab.campus import campus_node
 from tests.support import eventually
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 AMTOOL = "amtool --alertmanager.url http://admin:right@127.0.0.1:9093"
 

@@ -8,7 +8,7 @@ import pytest
 from tests.lab.campus import campus_node, quoted
 from tests.support import rackwright, run
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 PASSWORD, NEW_PASSWORD = "correct horse 1", "battery staple 2"
 # It answers each prompt on a terminal with the next argument, as somebody at a keyboard does.
@@ -89,7 +89,6 @@ def test_each_fix_leads_on_from_an_account_without_sudo(node):
     assert '"blockers": []' in type_into(asking, PASSWORD)
 
 
-@pytest.mark.slow
 def test_a_missing_sudo_is_installed_or_done_without(node):
     node.run("SUDO_FORCE_REMOVE=yes dpkg --remove --force-depends sudo")
     assert refusal(node, "sudo is not installed") == "install it, or log in as root"
@@ -98,7 +97,6 @@ def test_a_missing_sudo_is_installed_or_done_without(node):
     assert plan(node)["blockers"] == []
 
 
-@pytest.mark.slow
 def test_a_missing_python_is_installed(node):
     node.run("apt-get -qq remove python3-minimal")
     fix = refusal(node, "Python 3 is not installed")

@@ -7,7 +7,7 @@ import pytest
 from tests.lab.campus import NODE, campus_node
 from tests.support import eventually
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 UPSTREAM = """version: 0.1
 storage: {filesystem: {rootdirectory: /srv/upstream}}

@@ -15,7 +15,7 @@ from tests.lab.debs import publisher
 from tests.lab.driver import summaries
 from tests.support import save
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 LISTS = "/etc/apt/sources.list.d"
 KEY = "/etc/rackwright/keys/maker.asc"

@@ -5,7 +5,7 @@ import pytest
 from tests.lab.rpms import Rpm, posing_as, rpm_node
 from tests.support import run, save
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 
 def openhpc(version):
@@ -66,7 +66,6 @@ def test_dnf_installs_the_named_release_and_stays_on_it_until_the_inventory_move
         assert "vim-0:9.0-1.*\n" in locks and "23.11" not in locks
 
 
-@pytest.mark.slow
 def test_a_node_with_epels_slurm_keeps_it_or_moves_to_openhpcs_as_the_messages_say(tmp_path):
     with rpm_node(tmp_path, "alma-9") as node:
         node.publish("baseos", Rpm("slurm", "22.05.9"), openhpc("23.11.6"), Rpm("ohpc-release"))
@@ -91,7 +90,6 @@ def test_a_node_with_epels_slurm_keeps_it_or_moves_to_openhpcs_as_the_messages_s
         ({"client": "campus-slurm"}, "campus-slurm-build", "campus-slurm"),
     ],
 )
-@pytest.mark.slow
 def test_apt_does_the_same_with_a_sites_own_packages(tmp_path, packages, source, client):
     with posing_as(tmp_path, "ubuntu-22.04") as node:
         for version in ("24.05.8-1", "24.11.5-1", "25.05.1-1"):

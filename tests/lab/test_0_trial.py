@@ -6,13 +6,13 @@ import pytest
 
 from rackwright.api import load
 from rackwright.engine import fallback
-from tests.lab.chroot import chroot
+from tests.lab.chroot import DEBIANS, chroot
 from tests.support import EXAMPLES, example, save, slurm_example
 
 pytestmark = pytest.mark.lab
 
 
-@pytest.fixture(scope="module", params=["debian-12", "debian-13"])
+@pytest.fixture(scope="module", params=DEBIANS)
 def trial(request, tmp_path_factory):
     work = tmp_path_factory.mktemp("trial")
     with chroot(work, request.param, bare=False) as node:

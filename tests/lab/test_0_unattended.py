@@ -5,7 +5,7 @@ import pytest
 from tests.lab.campus import campus_node
 from tests.support import eventually
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 ADMINS = {"root", "ops", "sudoer", "service"}
 EVERYBODY = {*ADMINS, "ada"}

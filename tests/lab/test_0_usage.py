@@ -10,10 +10,10 @@ import pytest
 from tests.lab.accounting import history
 from tests.support import rackwright, rackwright_json
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
 
-@pytest.mark.parametrize("system", [pytest.param("debian-12", marks=pytest.mark.slow), "debian-13"])
+@pytest.mark.parametrize("system", ["debian-12", "debian-13"])
 def test_the_totals_agree_with_sreport(tmp_path, system):
     def ago(**span):
         return f"{datetime.now(UTC) - timedelta(**span):%Y-%m-%dT%H:00}"
