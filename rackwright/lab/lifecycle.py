@@ -26,7 +26,7 @@ from rackwright.model import Cluster, per_cluster
 from rackwright.model.systems import System
 from rackwright.vault import Vault
 
-BOOT_SECONDS_PER_GUEST = 400
+BOOT_SECONDS_PER_GUEST = 240
 Progress = Callable[[str], None]
 
 
@@ -268,7 +268,8 @@ def _ssh_config(lab: Lab) -> str:
 
 
 def _wait_for_boot(lab: Lab) -> None:
-    deadline = time.monotonic() + BOOT_SECONDS_PER_GUEST * len(lab.guests)
+    # One share more, because a lone guest cannot spread its work over the host's cores.
+    deadline = time.monotonic() + BOOT_SECONDS_PER_GUEST * (len(lab.guests) + 1)
     for guest in lab.guests:
         while (state := lab.state_of(guest.name)) != "up":
             if state == "stopped" or time.monotonic() > deadline:

@@ -8,7 +8,7 @@ import ctypes
 import os
 import struct
 
-# The longest that Linux allows. Before 6.12 it ignores the request.
+# The longest that Linux allows. Before 6.12 it ignores the length, and takes only the policy.
 SLICE_NANOSECONDS = 100_000_000
 # The system call's number on x86-64. Python has no function for it, nor has Debian 12's chrt.
 _SCHED_SETATTR = 314
@@ -17,7 +17,7 @@ _SCHED_ATTR = struct.Struct("IIQiIQQQ")
 
 
 def lengthen() -> None:
-    """For the calling thread, and for every process that it starts from now on."""
+    """Applies to the calling thread, and to every process that it starts from now on."""
     # Without SCHED_BATCH, each tick of one guest's clock would interrupt another guest.
     request = _SCHED_ATTR.pack(
         _SCHED_ATTR.size, os.SCHED_BATCH, 0, os.nice(0), 0, SLICE_NANOSECONDS, 0, 0

@@ -14,7 +14,7 @@ from rackwright.model.systems import SYSTEMS
 from rackwright.templates import shipped
 from tests.support import eventually, free_port, new_key, rackwright_json, run, save
 
-# Debian 12 needs an image of its own. The default run has it on a guest, in test_1_one_machine.py.
+# Debian 12's chroot needs another image, so it waits for --slow. test_1_one_machine.py boots one.
 DEBIANS = [pytest.param("debian-12", marks=pytest.mark.slow), "debian-13"]
 
 

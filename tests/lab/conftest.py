@@ -26,7 +26,7 @@ def lab(request, tmp_path_factory, builds):
     site = save(tmp_path_factory.mktemp("site"), example()).parent
 
     def build():
-        # Each try takes ten minutes, so one broken deploy would otherwise use up a whole CI run.
+        # Each try takes many minutes, so one broken deploy would otherwise use up a whole CI run.
         assert not builds, f"the lab could not be built; see the error of {builds[0]}"
         builds.append(os.environ["PYTEST_CURRENT_TEST"])
         molecule("create", site, RACKWRIGHT_BARE="gpu02")

@@ -19,6 +19,7 @@ ip link set eth0 up
 if [ -e /etc/lab/long-slices ]; then
     mount -t debugfs none /mnt
     echo NO_WAKEUP_PREEMPTION >/mnt/sched/features
+    # This needs Linux 6.6, which is safe because `check` refuses Kubernetes on Debian 12.
     echo 30000000 >/mnt/sched/base_slice_ns
     umount /mnt
 fi
