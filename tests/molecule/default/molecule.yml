@@ -5,6 +5,10 @@ platforms:
   - name: lab
 provisioner:
   name: ansible
+  config_options:
+    defaults:
+      # By default Ansible looks for a result every millisecond, which takes time from the guests.
+      internal_poll_interval: 0.1
 verifier:
   name: ansible
 prerun: false
