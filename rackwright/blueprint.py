@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import TypeVar
 
@@ -25,6 +25,7 @@ from rackwright.resources import (
     Service,
     secrets_in,
 )
+from rackwright.templates import with_role_in_header
 
 R = TypeVar("R")
 
@@ -42,7 +43,8 @@ class Blueprint:
         return ((role, item) for role, item in self.entries.values() if isinstance(item, kind))
 
     def add(self, role: str, resources: Iterable[Resource]) -> None:
-        for resource in resources:
+        for declared in resources:
+            resource = _signed(declared, role) if isinstance(declared, File) else declared
             key = key_of(resource)
             owner, first = self.entries.setdefault(key, (role, resource))
             may_be_shared = isinstance(resource, Package | Listing | Probe)
@@ -73,6 +75,15 @@ class Blueprint:
 
     def secrets(self) -> set[Secret]:
         return {secret for _, file in self.of_type(File) for secret in secrets_in(file.content)}
+
+
+def _signed(file: File, role: str) -> File:
+    """The file, with the role's name in its header line if it has one."""
+    if isinstance(file.content, str):
+        return replace(file, content=with_role_in_header(file.content, role))
+    if file.content and isinstance(start := file.content[0], str):
+        return replace(file, content=(with_role_in_header(start, role), *file.content[1:]))
+    return file
 
 
 def _settle(group: Provisional, observed: Observed) -> Iterator[Resource]:

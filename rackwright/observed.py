@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from rackwright.agent.header import digest_apart_from_header
 from rackwright.model.systems import System
 from rackwright.readings import (
     Answer,
@@ -65,7 +66,13 @@ class PathState(NamedTuple):
     owner: str
     group: str
     sha256: str | None
-    text: str | None  # only when it differs from what is wanted and anyone may read it
+    # Given only if anyone may read the file, and more than its header line is to change.
+    text: str | None
+    sha256_apart_from_header: str | None = None
+
+    def holds(self, text: str) -> bool:
+        """Whether the file has this text, however its header line is worded."""
+        return self.sha256_apart_from_header == digest_apart_from_header(text.encode())
 
 
 class Unit(NamedTuple):

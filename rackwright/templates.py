@@ -1,10 +1,14 @@
 """Text for roles: templates that lie beside their code, and programs shipped as they are."""
 
 import functools
+import re
 from pathlib import Path
 
 import jinja2
 
+from rackwright.agent.header import HEADER_LINE
+
+# The role's name is added when the file is declared; see `with_role_in_header`.
 HEADER = "# Managed by rackwright. Change the inventory: edits here are overwritten.\n"
 # On a node, for programs that no person runs.
 LIBRARY = "/usr/local/lib/rackwright"
@@ -14,6 +18,14 @@ def template(module_file: str, name: str, /, **values: object) -> str:
     """Renders the file ``name`` beside a module. ``{{ header }}`` warns against editing."""
     source = _environment(Path(module_file).parent).get_template(name)
     return source.render(header=HEADER.rstrip(), **values)
+
+
+@functools.lru_cache(maxsize=16_384)  # most files are the same on every node
+def with_role_in_header(text: str, role: str) -> str:
+    """Turns "Managed by rackwright." into "Managed by rackwright, role NAME."."""
+    # A site names its roles' folders, and the name must not end the comment in any language.
+    name = re.sub(r"\W+", lambda signs: "-" if signs[0] == "-" else "_", role, flags=re.ASCII)
+    return re.sub(HEADER_LINE, rf"\1\2, role {name}\3", text)
 
 
 def shipped(name: str) -> str:

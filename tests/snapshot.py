@@ -17,6 +17,7 @@ from unittest import mock
 
 import yaml
 
+from rackwright.agent.header import digest_apart_from_header
 from rackwright.api import File, RackwrightError, load
 from rackwright.engine import planning
 from rackwright.engine.session import Session
@@ -69,7 +70,7 @@ def deployed_host(run):
     paths, manifest = {}, {"managed": {}}
     for kind, step in (step for change in run.planned for step in change.steps):
         if kind == "write":
-            paths[step["path"]] = _file_state(step, base64.b64decode(step["data"]))
+            paths[step["path"]] = file_state(step, base64.b64decode(step["data"]))
         elif kind == "directory":
             paths[step["path"]] = PathState("directory", *_access(step), None, None)
         elif kind == "note":
@@ -99,7 +100,7 @@ def deployed_host(run):
 def edited_host(deployed):
     """Somebody has overwritten every file, and a job is running."""
     paths = {
-        path: _file_state(state._asdict(), b"edited\n") if state.kind == "file" else state
+        path: file_state(state._asdict(), b"edited\n") if state.kind == "file" else state
         for path, state in deployed.paths.items()
     }
     return dataclasses.replace(deployed, paths=paths, job_ids=["7"])
@@ -109,8 +110,9 @@ def _access(step):
     return step["mode"], step["owner"], step["group"]
 
 
-def _file_state(step, data):
-    return PathState("file", *_access(step), hashlib.sha256(data).hexdigest(), data.decode())
+def file_state(step, data):
+    digests = hashlib.sha256(data).hexdigest(), digest_apart_from_header(data)
+    return PathState("file", *_access(step), digests[0], data.decode(), digests[1])
 
 
 def _plain(value):

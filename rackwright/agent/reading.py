@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from rackwright.agent.hardware import read_hardware
+from rackwright.agent.header import digest_apart_from_header
 from rackwright.agent.system import (
     COULD_NOT_RUN,
     NOT_INSTALLED,
@@ -178,11 +179,11 @@ def _path_state(path: Path, wanted_hash: str | None, remote: list[str]) -> list[
         kind = "directory" if stat.S_ISDIR(status.st_mode) else "other"
         return [kind, mode, owner, group, None, None]
     data = path.read_bytes()
-    digest = hashlib.sha256(data).hexdigest()
+    digest, digest_of_rest = hashlib.sha256(data).hexdigest(), digest_apart_from_header(data)
     # "secret" is never sent back; "text" always is, because a block is merged into it.
-    is_public = mode & stat.S_IROTH and wanted_hash not in (digest, "secret")
+    is_public = mode & stat.S_IROTH and wanted_hash not in (digest_of_rest, "secret")
     text = data.decode(errors="surrogateescape") if is_public or wanted_hash == "text" else None
-    return ["file", mode, owner, group, digest, text]
+    return ["file", mode, owner, group, digest, text, digest_of_rest]
 
 
 def _keeps_crashing(properties: str) -> bool:

@@ -4,6 +4,7 @@ import functools
 import hashlib
 from collections.abc import Iterator
 
+from rackwright.agent.header import apart_from_header, digest_apart_from_header
 from rackwright.blueprint import Blueprint
 from rackwright.engine import text
 from rackwright.engine.changes import Change, Comparison, Step, encoded, resolve
@@ -18,7 +19,9 @@ def wanted_hashes(blueprint: Blueprint) -> dict[str, str | None]:
     hashes: dict[str, str | None] = {item.path: None for _, item in blueprint.of_type(Directory)}
     hashes |= {block.path: "text" for _, block in blueprint.of_type(Block)}
     return hashes | {
-        file.path: _text_hash(file.content) if isinstance(file.content, str) else "secret"
+        file.path: _hash_apart_from_header(file.content)
+        if isinstance(file.content, str)
+        else "secret"
         for _, file in blueprint.of_type(File)
     }
 
@@ -90,6 +93,11 @@ def _text_hash(content: str) -> str:
     return hashlib.sha256(content.encode()).hexdigest()
 
 
+@functools.lru_cache(maxsize=4096)
+def _hash_apart_from_header(content: str) -> str:
+    return digest_apart_from_header(content.encode())
+
+
 def _wanted_hash(comparison: Comparison, file: File) -> str | None:
     if isinstance(file.content, str):
         return _text_hash(file.content)
@@ -130,16 +138,21 @@ def _file(
     is_same = state is not None and state.sha256 == _wanted_hash(comparison, file)
     if state and is_same and _access(state) == _access(file):
         return
-    steps = [_write(file, resolve(file.content, comparison.vault) or b"")]
+    data = resolve(file.content, comparison.vault) or b""
+    steps = [_write(file, data)]
     if state and is_same:
         reason = f"{file.path} is {_access(state)}, not {_access(file)}"
         yield Change(file.phase, role, f"set {file.path} to {_access(file)}", reason, steps)
+        return
+    if state and state.sha256_apart_from_header == digest_apart_from_header(data):
+        yield _new_header(role, file, state, steps)
         return
     old, notifies = state.text if state else "", notifications(file)
     if isinstance(file.content, str) and old is not None:
         diff = text.unified_diff(old, file.content)
         matters = text.differs_beyond_comments(old, file.content)
-        if file.lighter and (units := file.lighter(old, file.content)) is not None:
+        versions = apart_from_header(old), apart_from_header(file.content)
+        if file.lighter and (units := file.lighter(*versions)) is not None:
             notifies = {unit_name(name): "reload" for name in units}
     else:
         diff, matters = "(not shown: the file is private, or not text)", True
@@ -154,6 +167,16 @@ def _file(
         needs_drain=file.needs_drain and matters,
         path=file.path,
     )
+
+
+def _new_header(role: str, file: File, state: PathState, steps: list[Step]) -> Change:
+    """No daemon needs to read the file again. systemd is told, or it would warn of the edit."""
+    summary = f"update the header line of {file.path}"
+    if _access(state) != _access(file):
+        summary += f", and set it to {_access(file)}"
+    reason = f"{file.path} has another header line"
+    notifies = {DAEMON_RELOAD: "reload"} if DAEMON_RELOAD in notifications(file) else {}
+    return Change(file.phase, role, summary, reason, steps, notifies=notifies)
 
 
 def _edit(

@@ -17,7 +17,7 @@ from rackwright.errors import RackwrightError
 from rackwright.templates import beside
 
 _SOURCE = "rackwright-agent "
-_MODULES = ("system", "hardware", "reading", "applying", "serving")
+_MODULES = ("system", "header", "hardware", "reading", "applying", "serving")
 # Skips the password's line where sudo did not ask for it, and Python's slow tidying at exit.
 # It is one line with no "!", because the login shell reads it first, and that may be csh.
 _BOOTSTRAP = (

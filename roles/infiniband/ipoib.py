@@ -33,7 +33,8 @@ def declare(node: Node) -> Iterator[Resource]:
     def settle(observed: Observed) -> tuple[File, ...]:
         """A unit that works with ib0 stays, because changing it would take a drain."""
         present, state = observed.paths.get(UNIT_FILE), observed.units.get(UNIT + ".service")
-        works = present and present.text == by_name.content and state and state.active
+        is_by_name = present and present.holds(str(by_name.content))
+        works = is_by_name and state and state.active
         return (by_name,) if works else by_search
 
     yield Provisional("IPoIB", by_search, settle)

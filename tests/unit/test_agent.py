@@ -215,7 +215,7 @@ def test_a_files_text_leaves_the_node_only_for_a_public_diff_or_a_merge(
     owners = pwd.getpwuid(os.getuid()).pw_name, grp.getgrgid(config.stat().st_gid).gr_name
     digest, text = hashlib.sha256(b"as it came\n").hexdigest(), "as it came\n" if is_sent else None
     found = read({str(config): wanted})["paths"]
-    assert found == {str(config): ["file", mode, *owners, digest, text]}
+    assert found == {str(config): ["file", mode, *owners, digest, text, digest]}
 
 
 def test_a_probe_that_says_no_is_told_from_one_that_gives_no_answer(config):

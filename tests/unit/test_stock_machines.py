@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from rackwright.agent.header import digest_apart_from_header
 from rackwright.engine.text import with_block, without_block
 from rackwright.observed import PathState, Unit
 from rackwright.roles.infiniband import ipoib
@@ -13,7 +14,9 @@ from tests.unit.hosts import fresh_host, summaries
 
 
 def text_file(text):
-    return PathState("file", 0o644, "root", "root", "another hash", text)
+    return PathState(
+        "file", 0o644, "root", "root", "another hash", text, digest_apart_from_header(text.encode())
+    )
 
 
 def written(run, path):
