@@ -28,7 +28,7 @@ COMMANDS = {
         "-ISB",
         "-c",
         PURGE,
-        str(Path(__file__).parents[1] / "files"),
+        str(Path(__file__).parents[1] / "roles/scratch/node"),
     ],
     "find -delete": ["find", "users/ada", "-mindepth", "1", "!", "-newerct", "now", "-delete"],
     "systemd-tmpfiles": ["systemd-tmpfiles", "--clean", "./tmpfiles.conf"],

@@ -4,15 +4,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from rackwright.errors import BadValueError, Problem, RackwrightError
+from rackwright.common.errors import BadValueError, Problem, RackwrightError
 from rackwright.inventory.findings import InventoryError
 from rackwright.inventory.load import load
 from rackwright.model import Cluster, Node, Section, per_cluster
 from rackwright.model.units import Duration, Size
 from rackwright.model.values import AbsolutePath, Count, Flag, Line
-from rackwright.observed import Blocker, Observed
-from rackwright.readings import Refused
-from rackwright.resources import (
+from rackwright.rolekit.check_scopes import on
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.readings import Refused
+from rackwright.rolekit.resources import (
     Action,
     Block,
     Command,
@@ -31,8 +32,7 @@ from rackwright.resources import (
     Task,
     User,
 )
-from rackwright.templates import template
-from rackwright.verify.scope import on
+from rackwright.rolekit.templates import template
 
 __all__ = [
     "AbsolutePath", "Action", "BadValueError", "Block", "Blocker", "Cluster", "Command", "Count",
@@ -46,7 +46,7 @@ __all__ = [
 def pyinfra_hosts(inventory: str | Path) -> list[tuple[str, dict[str, Any]]]:
     """In a pyinfra inventory file: the cluster's nodes, with the way to reach each."""
     from rackwright.engine import access
-    from rackwright.vault import Vault
+    from rackwright.engine.vault import Vault
 
     cluster = load(inventory)
     return access.pyinfra_hosts(cluster, cluster.nodes, Vault(cluster), access.Credentials())

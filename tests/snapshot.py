@@ -21,8 +21,8 @@ from rackwright.agent.header import digest_apart_from_header
 from rackwright.api import File, RackwrightError, load
 from rackwright.engine import planning
 from rackwright.engine.session import Session
-from rackwright.observed import Account, GroupEntry, PathState, Unit
-from rackwright.resources import Group, Service, User
+from rackwright.rolekit.observed import Account, GroupEntry, PathState, Unit
+from rackwright.rolekit.resources import Group, Service, User
 from tests.support import ROOT
 from tests.unit.hosts import fresh_host
 

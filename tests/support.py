@@ -43,6 +43,10 @@ def rackwright_json(*argv, **options):
     return json.loads(rackwright(*argv, "--json", **options).stdout)
 
 
+def role_program(role, name):
+    return (ROOT / "roles" / role / "node" / name).read_text()
+
+
 def example(name="lab"):
     return yaml.safe_load((ROOT / "inventories" / name / "cluster.yaml").read_text())
 

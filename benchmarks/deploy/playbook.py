@@ -5,13 +5,14 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from rackwright import blueprint
-from rackwright.blueprint import Blueprint
+from rackwright.blueprints import blueprint
+from rackwright.blueprints.blueprint import Blueprint
 from rackwright.engine import packages
 from rackwright.engine.changes import resolve
+from rackwright.engine.vault import Vault
 from rackwright.model import Cluster
-from rackwright.readings import Refused
-from rackwright.resources import (
+from rackwright.rolekit.readings import Refused
+from rackwright.rolekit.resources import (
     Block,
     Directory,
     File,
@@ -22,7 +23,6 @@ from rackwright.resources import (
     User,
     unit_name,
 )
-from rackwright.vault import Vault
 
 
 def export(cluster: Cluster, folder: Path) -> Path:
@@ -81,7 +81,7 @@ def _service(service: Service) -> dict[str, Any]:
     return {
         "unit": service.unit,
         "stage": ("base", "controller", "compute")[stage],
-        "borrowed": service.borrowed,
+        "borrowed": service.site_owned,
         "ready": service.ready,
     }
 

@@ -85,7 +85,7 @@
       vars: {stage: compute}
 
     - name: Record the change of rules
-      script: ../../files/record-rules.sh {{ guide }}
+      script: ../../roles/guide/node/record-rules.sh {{ guide }}
       when: written | selectattr('src', 'search', 'rules.txt$') | length > 0
 
   handlers:

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rackwright import hostlist
 from rackwright.adoption import document, head, nodes, partitions, records, settings
 from rackwright.adoption.gres import GresConf
 from rackwright.adoption.ledger import Ledger
 from rackwright.adoption.syntax import Line, Reader, Setting
-from rackwright.errors import RackwrightError, quoted, suggest
+from rackwright.blueprints.role import builtin_roles
+from rackwright.common import hostlist
+from rackwright.common.errors import RackwrightError, quoted, suggest
 from rackwright.inventory.findings import Finding, InventoryError
 from rackwright.inventory.load import FILE_NAME, check, inventory_model
 from rackwright.model import Cluster
 from rackwright.model.systems import SYSTEMS
-from rackwright.role import builtin_roles
 
 # So that a first deploy leaves alone what slurm.conf does not describe.
 _CAUTIOUS = {

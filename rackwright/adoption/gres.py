@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from typing import Any
 
-from rackwright import hostlist
 from rackwright.adoption.ledger import Ledger
 from rackwright.adoption.syntax import Fields, Line, Setting
-from rackwright.errors import quoted
+from rackwright.common import hostlist
+from rackwright.common.errors import quoted
 from rackwright.model import catalogue
 from rackwright.model.catalogue import CATALOGUE, Card
 from rackwright.model.gpus import UNKNOWN

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rackwright.adoption.ledger import Ledger
 from rackwright.adoption.syntax import Setting
-from rackwright.errors import RackwrightError, quoted
+from rackwright.common.errors import RackwrightError, quoted
 
 KEYS = ("slurmctldhost", "controlmachine", "controladdr", "backupcontroller", "backupaddr")
 

@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
-from rackwright import hostlist
 from rackwright.adoption import gres
 from rackwright.adoption.head import Head, is_address
 from rackwright.adoption.ledger import Ledger
 from rackwright.adoption.records import Record, raw_settings, records, rename, size
 from rackwright.adoption.syntax import Fields, Line, Setting
+from rackwright.common import hostlist
 from rackwright.model.nodes import PAIRED_SETTINGS
 from rackwright.model.rules import brief
 from rackwright.roles.slurm.fields import NODE

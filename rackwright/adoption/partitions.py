@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from rackwright import hostlist
 from rackwright.adoption.ledger import Ledger
 from rackwright.adoption.records import Record, raw_settings, records, rename, size
 from rackwright.adoption.syntax import Fields, Line, Setting
-from rackwright.errors import quoted
+from rackwright.common import hostlist
+from rackwright.common.errors import quoted
 from rackwright.inventory.load import MAX_PARTITION_MEMBERS
 from rackwright.model.rules import brief
 from rackwright.model.units import DAY, HOUR, MINUTE, UNLIMITED, slurm_time

@@ -6,11 +6,11 @@ from typing import Any
 
 from rackwright.adoption.ledger import Ledger
 from rackwright.adoption.syntax import Fields, Setting, text_of
-from rackwright.errors import BadValueError, RackwrightError
+from rackwright.common.errors import BadValueError, RackwrightError
 from rackwright.model import Cluster, system_paths
 from rackwright.model.slurm import HOOKS, RELEASES, is_taken_by_hook
 from rackwright.model.values import parse_path
-from rackwright.resources import SlurmSetting
+from rackwright.rolekit.resources import SlurmSetting
 from rackwright.roles.slurm import settings as ours
 
 _RENAMED = {

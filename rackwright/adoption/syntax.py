@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rackwright import hostlist
-from rackwright.errors import BadValueError, quoted
+from rackwright.common import hostlist
+from rackwright.common.errors import BadValueError, quoted
 from rackwright.inventory.findings import Finding, InventoryError, UnreadableError
 from rackwright.inventory.text import read_text
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from rackwright.cli import reports
 from rackwright.cli.output import print_json, progress
 from rackwright.cli.remote import confirm, site_of
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import adoption
-from rackwright.errors import RackwrightError
 from rackwright.files.keep_backups import brings_records
 from rackwright.recovery import agreed, archive, transfer
 from rackwright.recovery import restore as restoring
+from rackwright.rolekit.storage import some
 from rackwright.servicing import steps
-from rackwright.storage import some
 
 
 def backup(arguments: Namespace) -> int:

@@ -5,17 +5,17 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from rackwright import hostlist
 from rackwright.cli.output import print_json, progress
+from rackwright.common import hostlist
 from rackwright.discovery import describe, saved
 from rackwright.discovery.describe import Description
-from rackwright.discovery.found import QUERY
 from rackwright.inventory import load
 from rackwright.inventory.findings import InventoryError, UnreadableError
 from rackwright.inventory.text import read_text
 from rackwright.model import Cluster
 from rackwright.model.nodes import NodeGroup
-from rackwright.resources import Probe
+from rackwright.rolekit.found_gpus import QUERY
+from rackwright.rolekit.resources import Probe
 
 
 def discover(arguments: Namespace) -> int:

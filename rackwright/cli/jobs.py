@@ -4,8 +4,7 @@ from argparse import Namespace
 
 from rackwright.cli.output import print_json
 from rackwright.cli.remote import on_the_head
-from rackwright.engine.text import printable
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError, printable
 from rackwright.model.units import MINUTE, UNLIMITED, parse_duration
 
 

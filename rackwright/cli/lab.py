@@ -6,9 +6,9 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from rackwright import hostlist
 from rackwright.cli.output import print_json, progress
-from rackwright.errors import RackwrightError
+from rackwright.common import hostlist
+from rackwright.common.errors import RackwrightError
 from rackwright.inventory import load
 from rackwright.lab import cache, ceph, lifecycle, snapshots, tools
 from rackwright.lab.scale import scale_down

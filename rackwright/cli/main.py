@@ -11,7 +11,7 @@ from types import ModuleType
 
 from rackwright.cli import parser
 from rackwright.cli.output import findings_as_json, plural, print_json
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError
 from rackwright.inventory.findings import InventoryError
 
 

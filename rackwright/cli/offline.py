@@ -2,15 +2,15 @@
 
 from argparse import Namespace
 
+from rackwright.blueprints.render import render as render_files
 from rackwright.cli.output import findings_as_json, plural, print_json, print_warnings
 from rackwright.cli.parser import EXAMPLES
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError
 from rackwright.inventory import document, load
 from rackwright.inventory.findings import Finding
 from rackwright.inventory.schema import schema_text
 from rackwright.model.access import left_open
-from rackwright.render import render as render_files
-from rackwright.templates import shipped
+from rackwright.rolekit.templates import shipped
 
 
 def init(arguments: Namespace) -> int:

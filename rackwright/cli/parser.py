@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from rackwright import hostlist
-from rackwright.errors import BadValueError
+from rackwright.common import hostlist
+from rackwright.common.errors import BadValueError
 
 EXAMPLES = Path(__file__).parents[1] / "inventories"
 

@@ -12,11 +12,11 @@ from gevent.socket import wait_read
 
 from rackwright.cli import reports
 from rackwright.cli.output import print_json, print_warnings, progress
+from rackwright.common.errors import RackwrightError
 from rackwright.engine.access import Credentials
 from rackwright.engine.driver import Driver
 from rackwright.engine.session import Session
 from rackwright.engine.site import Site
-from rackwright.errors import RackwrightError
 from rackwright.inventory import load
 from rackwright.model import Cluster
 

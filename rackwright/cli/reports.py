@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rackwright import hostlist
 from rackwright.cli.output import plural
+from rackwright.common import hostlist
 from rackwright.engine.changes import Change
 from rackwright.engine.session import HostRun, Session, visible
 

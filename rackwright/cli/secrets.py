@@ -5,11 +5,11 @@ import re
 import sys
 from argparse import Namespace
 
-from rackwright import blueprint
+from rackwright.blueprints import blueprint
 from rackwright.cli.output import print_json
-from rackwright.errors import RackwrightError, quoted, suggest
+from rackwright.common.errors import RackwrightError, quoted, suggest
+from rackwright.engine.vault import Vault
 from rackwright.inventory.load import load
-from rackwright.vault import Vault
 
 # What a value must look like where it is put into a line of text.
 _ONE_LINE = (rb"[^\r\n\0]+", "be one line")

@@ -6,17 +6,18 @@ from argparse import Namespace
 from datetime import datetime
 from typing import Any
 
-from rackwright import drains, hostlist
 from rackwright.cli.output import print_json
 from rackwright.cli.remote import confirm, site_of
+from rackwright.common import hostlist
+from rackwright.common.errors import BadValueError, RackwrightError, quoted
 from rackwright.engine.site import Site
-from rackwright.errors import BadValueError, RackwrightError, quoted
 from rackwright.model.units import UNLIMITED, parse_duration
 from rackwright.model.values import parse_line
+from rackwright.rolekit import drains
+from rackwright.rolekit.storage import some
 from rackwright.servicing import holding, maintenance
 from rackwright.servicing.schedulers import reached
 from rackwright.servicing.upgrade import Upgrade
-from rackwright.storage import some
 
 
 def drain(arguments: Namespace) -> int:

@@ -11,16 +11,15 @@ from typing import Any
 
 from testinfra.host import Host
 
-from rackwright import hostlist
 from rackwright.cli.output import plural, print_json
 from rackwright.cli.remote import on_the_head, site_of
-from rackwright.engine.text import printable
-from rackwright.errors import BadValueError, RackwrightError, quoted
+from rackwright.common import hostlist
+from rackwright.common.errors import BadValueError, RackwrightError, printable, quoted
 from rackwright.model import Cluster
 from rackwright.model.kubernetes import TOOL
 from rackwright.model.monitoring import ASK_PROGRAM, monitoring_of
 from rackwright.model.units import UNLIMITED, parse_duration
-from rackwright.templates import shipped
+from rackwright.rolekit.templates import shipped
 from rackwright.usage import formats
 from rackwright.usage.report import arrange
 from rackwright.verify import backend, readiness

@@ -6,14 +6,14 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from rackwright import hostlist
-from rackwright.discovery.found import FoundGpu, gpus_of
+from rackwright.common import hostlist
 from rackwright.model.catalogue import Card
 from rackwright.model.cluster import safe_share
 from rackwright.model.systems import SYSTEMS
 from rackwright.model.units import GIB
-from rackwright.observed import Observed
-from rackwright.readings import Reading
+from rackwright.rolekit.found_gpus import FoundGpu, gpus_of
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.readings import Reading
 
 
 @dataclass

@@ -5,8 +5,8 @@ import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
-from rackwright.discovery.found import FoundGpu
 from rackwright.inventory.findings import UnreadableError
+from rackwright.rolekit.found_gpus import FoundGpu
 
 _LISTED = re.compile(r"GPU \d+: (.+?) \(UUID: ")
 _SLICE = re.compile(r"\s+MIG (\S+)\s+Device")

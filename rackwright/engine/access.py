@@ -9,13 +9,13 @@ from typing import Any
 from pyinfra.api.host import Host
 from pyinfra.connectors.sshuserclient.client import get_ssh_config
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import host_keys
 from rackwright.engine.transport import NodeTransport
+from rackwright.engine.vault import Vault
 from rackwright.engine.wire import Hidden
-from rackwright.errors import RackwrightError
 from rackwright.model import Cluster, Node
 from rackwright.model.ssh import SshSection
-from rackwright.vault import Vault
 
 KNOWN_HOSTS = "known_hosts"
 CONNECT_SECONDS = 10

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from rackwright.engine.changes import Change, Comparison, Step, note, run
-from rackwright.observed import Account, Blocker
-from rackwright.resources import Group, Phase, User
+from rackwright.rolekit.observed import Account, Blocker
+from rackwright.rolekit.resources import Group, Phase, User
 
 
 def changes(comparison: Comparison) -> Iterator[Change]:

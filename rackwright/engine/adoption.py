@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from rackwright import hostlist
+from rackwright.common import hostlist
 from rackwright.engine.changes import Comparison
 from rackwright.engine.fallback import PREVIOUS, SLURM_CONF
 from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import ETCD_PROBE
-from rackwright.observed import Blocker, Observed
-from rackwright.readings import Refused
-from rackwright.storage import mount_point_of
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.readings import Refused
+from rackwright.rolekit.storage import mount_point_of
 
 SECRET = "munge_key"
 KEY_FILE = "/etc/munge/munge.key"

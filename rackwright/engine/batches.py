@@ -6,13 +6,12 @@ from pyinfra.api.command import PyinfraCommand, StringCommand
 from pyinfra.api.host import Host
 from pyinfra.api.state import State
 
+from rackwright.common.errors import RackwrightError, printable
 from rackwright.engine import connecting, fallback, lockout, reboot, wire
 from rackwright.engine.changes import Change, seconds_for
 from rackwright.engine.reading import agent_arguments, read_state
 from rackwright.engine.session import HostRun, Session, visible
-from rackwright.engine.text import printable
-from rackwright.errors import RackwrightError
-from rackwright.resources import Phase
+from rackwright.rolekit.resources import Phase
 
 
 class Refusal(PyinfraCommand):

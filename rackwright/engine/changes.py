@@ -6,11 +6,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from rackwright.blueprint import Blueprint
-from rackwright.observed import Observed
-from rackwright.readings import UnreadError
-from rackwright.resources import Command, Content, Phase, Secret, Service, Upload, secrets_in
-from rackwright.vault import Vault
+from rackwright.blueprints.blueprint import Blueprint
+from rackwright.engine.vault import Vault
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.readings import UnreadError
+from rackwright.rolekit.resources import (
+    Command,
+    Content,
+    Phase,
+    Secret,
+    Service,
+    Upload,
+    secrets_in,
+)
 
 R = TypeVar("R")
 # The name of a function in agent/applying.py, and its arguments.

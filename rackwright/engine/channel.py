@@ -8,10 +8,9 @@ from typing import Any, BinaryIO
 
 from pyinfra.api.host import Host
 
+from rackwright.common.errors import RackwrightError, printable
 from rackwright.engine import access, connecting, wire
-from rackwright.engine.text import printable
 from rackwright.engine.transport import BROKEN
-from rackwright.errors import RackwrightError
 
 COMMAND_SECONDS = 90
 _CHUNK = 2**20

@@ -13,13 +13,13 @@ from pyinfra.api.host import Host
 from pyinfra.api.inventory import Inventory
 from pyinfra.api.state import State
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import access
 from rackwright.engine.host_keys import KnownHost
 from rackwright.engine.transport import BROKEN
+from rackwright.engine.vault import Vault
 from rackwright.engine.wire import NoReplyError
-from rackwright.errors import RackwrightError
 from rackwright.model import Cluster, Node
-from rackwright.vault import Vault
 
 # A jump host's handshake that runs out of time ends in "No existing session".
 _TIMED_OUT = re.compile(r"(?i)timed out|timeout|no existing session")

@@ -13,16 +13,16 @@ from pyinfra.api.operations import run_ops
 from pyinfra.api.state import BaseStateCallback, State
 from pyinfra.context import ctx_host, ctx_state
 
-from rackwright import hostlist
+from rackwright.common import hostlist
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import access, adoption, connecting
 from rackwright.engine.channel import Channel
 from rackwright.engine.operations import apply_phase, may_have_work
 from rackwright.engine.reading import read_state
 from rackwright.engine.session import Session
-from rackwright.errors import RackwrightError
 from rackwright.model import Node
-from rackwright.observed import Blocker
-from rackwright.resources import Phase
+from rackwright.rolekit.observed import Blocker
+from rackwright.rolekit.resources import Phase
 
 Progress = Callable[[str], None]
 

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from rackwright import blueprint
+from rackwright.blueprints import blueprint
 from rackwright.engine import services
 from rackwright.engine.changes import Change, Comparison, Step, encoded, run
 from rackwright.model import Cluster
-from rackwright.observed import Observed
-from rackwright.resources import Command, File, Phase, Service
-from rackwright.templates import shipped
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import Command, File, Phase, Service
+from rackwright.rolekit.templates import shipped
 
 SLURM_CONF = "/etc/slurm/slurm.conf"
 # Exists from the first change until the new configuration has proved itself, or is undone.

@@ -5,11 +5,12 @@ import hashlib
 from collections.abc import Iterator
 
 from rackwright.agent.header import apart_from_header, digest_apart_from_header
-from rackwright.blueprint import Blueprint
+from rackwright.blueprints.blocks import with_block, without_block
+from rackwright.blueprints.blueprint import Blueprint
 from rackwright.engine import text
 from rackwright.engine.changes import Change, Comparison, Step, encoded, resolve
-from rackwright.observed import Blocker, PathState
-from rackwright.resources import Block, Directory, File, Phase, unit_name
+from rackwright.rolekit.observed import Blocker, PathState
+from rackwright.rolekit.resources import Block, Directory, File, Phase, unit_name
 
 DAEMON_RELOAD = "systemd"
 
@@ -42,11 +43,11 @@ def changes(comparison: Comparison) -> Iterator[Change]:
         yield from _file(comparison, role, file, found.get(file.path))
     for role, block in comparison.wanted(Block):
         state = found.get(block.path)
-        new = text.with_block(_text_of(state), block)
+        new = with_block(_text_of(state), block)
         yield from _edit(role, block.path, state, new, block.phase)
     for path, entry in comparison.dropped("block"):
         if (state := found.get(path)) and state.text is not None:
-            yield from _edit(entry["role"], path, state, text.without_block(state.text))
+            yield from _edit(entry["role"], path, state, without_block(state.text))
     for path, entry in comparison.dropped("file"):
         if path in found and found[path].kind == "file":
             yield Change(
@@ -152,7 +153,7 @@ def _file(
         diff = text.unified_diff(old, file.content)
         matters = text.differs_beyond_comments(old, file.content)
         versions = apart_from_header(old), apart_from_header(file.content)
-        if file.lighter and (units := file.lighter(*versions)) is not None:
+        if file.reload_suffices and (units := file.reload_suffices(*versions)) is not None:
             notifies = {unit_name(name): "reload" for name in units}
     else:
         diff, matters = "(not shown: the file is private, or not text)", True

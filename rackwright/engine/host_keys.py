@@ -12,7 +12,7 @@ from paramiko import HostKeys, PKey, SSHException
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 from pyinfra.connectors.sshuserclient.client import get_host_keys
 
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError
 
 
 @dataclass(frozen=True)

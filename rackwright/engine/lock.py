@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 import gevent
 from gevent.lock import Semaphore
 
+from rackwright.common.errors import RackwrightError, printable
 from rackwright.engine.channel import Channel
-from rackwright.errors import RackwrightError, printable
 from rackwright.model import Node
 
 Shell = Callable[[Node], contextlib.AbstractContextManager[Channel]]

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 
 from pyinfra.api.host import Host
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import access, connecting
 from rackwright.engine.changes import Change, Comparison, encoded, run
-from rackwright.errors import RackwrightError
-from rackwright.resources import Block, File, Phase, Service
-from rackwright.templates import shipped
+from rackwright.rolekit.resources import Block, File, Phase, Service
+from rackwright.rolekit.templates import shipped
 
 # Exists from the change until it is kept or undone.
 UNDO = "/var/lib/rackwright/access/undo"
@@ -40,7 +40,7 @@ def changes(comparison: Comparison, others: list[Change]) -> Iterator[Change]:
     restart = ""
     for _, service in blueprint.of_type(Service):
         if service.phase is Phase.ACCESS:
-            stays = service.borrowed or service.unit in running
+            stays = service.site_owned or service.unit in running
             verb = "try-reload-or-restart" if stays else "stop"
             restart += f"systemctl {verb} {shlex.quote(service.unit)}\n"
     yield step("arm", str(UNDO_SECONDS), *paths, stdin=restart)

@@ -9,8 +9,8 @@ from typing import Any
 from rackwright.engine import files
 from rackwright.engine.changes import Change, Comparison, Step, note
 from rackwright.model import Cluster
-from rackwright.observed import Blocker
-from rackwright.resources import Block, File, Group, Phase, Resource, Service, User
+from rackwright.rolekit.observed import Blocker
+from rackwright.rolekit.resources import Block, File, Group, Phase, Resource, Service, User
 
 FORMAT = 1
 PATH = "/var/lib/rackwright/manifest.json"
@@ -114,7 +114,7 @@ def _entry(resource: Resource) -> dict[str, Any] | None:
             return {"kind": "file", **entry, **early}
         case Block():
             return {"kind": "block"}
-        case Service(borrowed=False):
+        case Service(site_owned=False):
             return {"kind": "service", "needs_drain": resource.needs_drain}
         case User(system=False):
             return {"kind": "user"} | ({"expires": True} if resource.expires else {})

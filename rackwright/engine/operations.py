@@ -8,16 +8,16 @@ from pyinfra import context
 from pyinfra.api.command import PyinfraCommand
 from pyinfra.api.operation import operation
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import fallback, services, tasks
 from rackwright.engine.batches import Batch, Decisive, Guarded, Rebooting, Refusal, Undo
 from rackwright.engine.changes import Change
 from rackwright.engine.lock import NoLockError
 from rackwright.engine.reading import read_state
 from rackwright.engine.session import HostRun, Session
-from rackwright.errors import RackwrightError
 from rackwright.inventory.load import load
-from rackwright.observed import Blocker
-from rackwright.resources import Phase
+from rackwright.rolekit.observed import Blocker
+from rackwright.rolekit.resources import Phase
 
 _SESSIONS: WeakKeyDictionary[Any, dict[frozenset[str] | None, Session]] = WeakKeyDictionary()
 

@@ -10,13 +10,13 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rackwright import installing, repositories
-from rackwright.blueprint import Blueprint
+from rackwright.blueprints.blueprint import Blueprint
+from rackwright.common.errors import printable
 from rackwright.engine.changes import Change
-from rackwright.engine.text import printable
 from rackwright.model.systems import System
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import File, Phase
+from rackwright.rolekit import installing, repositories
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import File, Phase
 
 _COPIED = ("/etc/apt/", "/etc/yum.repos.d/", "/etc/rackwright/dnf.sh")
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from rackwright.blueprint import Blueprint
+from rackwright.blueprints.blueprint import Blueprint
 from rackwright.engine.changes import Change, Comparison
-from rackwright.installing import install
-from rackwright.resources import Package, Phase
+from rackwright.rolekit.installing import install
+from rackwright.rolekit.resources import Package, Phase
 
 
 def names(blueprint: Blueprint) -> list[str]:

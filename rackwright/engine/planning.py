@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from rackwright.blueprint import Blueprint
+from rackwright.blueprints.blueprint import Blueprint
 from rackwright.engine import (
     accounts,
     adoption,
@@ -18,9 +18,9 @@ from rackwright.engine import (
 )
 from rackwright.engine.changes import Change, Comparison, note, run
 from rackwright.model import Cluster
-from rackwright.observed import Blocker, Busy, NeedsRole
-from rackwright.readings import UnreadError
-from rackwright.resources import AroundReboot, Listing, Phase, Probe, Reboot, Service
+from rackwright.rolekit.observed import Blocker, Busy, NeedsRole
+from rackwright.rolekit.readings import UnreadError
+from rackwright.rolekit.resources import AroundReboot, Listing, Phase, Probe, Reboot, Service
 
 
 def read_request(blueprint: Blueprint, seconds: int) -> dict[str, Any]:

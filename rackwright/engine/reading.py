@@ -7,12 +7,12 @@ from pyinfra.api.command import StringCommand
 from pyinfra.api.facts import FactBase
 from pyinfra.api.host import Host
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import access, connecting, package_trial, planning, wire
 from rackwright.engine.session import Session
 from rackwright.engine.transport import BROKEN
-from rackwright.errors import RackwrightError
-from rackwright.installing import INSTALL_SECONDS
-from rackwright.observed import Blocker, Observed
+from rackwright.rolekit.installing import INSTALL_SECONDS
+from rackwright.rolekit.observed import Blocker, Observed
 
 # The last batch of a deploy that was killed may be a long installation.
 EARLIER_BATCH_SECONDS = 7200

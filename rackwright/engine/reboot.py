@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 from pyinfra.api.host import Host
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import access, connecting
 from rackwright.engine.session import HostRun
-from rackwright.errors import RackwrightError
 
 POLL_SECONDS = 15
 RETURN_SECONDS = 1800

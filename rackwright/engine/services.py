@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from rackwright.engine.changes import Change, Comparison, Step, note, run
 from rackwright.engine.files import DAEMON_RELOAD
-from rackwright.observed import Unit
-from rackwright.resources import Phase, Service
+from rackwright.rolekit.observed import Unit
+from rackwright.rolekit.resources import Phase, Service
 
 READY_SECONDS = 90
 LAST_LOOK_SECONDS = 2
@@ -41,7 +41,7 @@ def changes(comparison: Comparison, pending: dict[str, str]) -> Iterator[Change]
     disabled = {
         service.unit: role
         for role, service in comparison.wanted(Service)
-        if not service.borrowed and not units.get(service.unit, _ABSENT).enabled
+        if not service.site_owned and not units.get(service.unit, _ABSENT).enabled
     }
     reload = [run("systemctl", "daemon-reload"), note(pending={DAEMON_RELOAD: None})]
     if disabled:
@@ -60,9 +60,9 @@ def changes(comparison: Comparison, pending: dict[str, str]) -> Iterator[Change]
         is_active = state.active
         action = pending.get(service.unit)
         # A role outside --only is still restarted when a role inside it changed its files.
-        if action and (is_active or service.borrowed):
+        if action and (is_active or service.site_owned):
             yield bring_up(role, service, action, f"is waiting for a {action}")
-        elif not is_active and not service.borrowed and comparison.covers(role):
+        elif not is_active and not service.site_owned and comparison.covers(role):
             yield bring_up(role, service, "start", "is not running")
         elif state.keeps_crashing and service.settle_seconds and comparison.covers(role):
             yield bring_up(role, service, "start", "keeps crashing")
@@ -74,7 +74,7 @@ def last_look(applied: list[Change]) -> list[Change]:
     for change in applied:
         if change.phase is Phase.REBOOT:
             started.clear()
-        elif change.starts and change.starts.ready and not change.starts.borrowed:
+        elif change.starts and change.starts.ready and not change.starts.site_owned:
             started[change.starts.unit] = change.starts
     if not started:
         return []
@@ -110,7 +110,7 @@ def bring_up(role: str, service: Service, action: str, state: str) -> Change:
     steps = [note(pending={unit: "restart"})] if action == "start" else []
     argv = service.reload if action == "reload" else ()
     steps.append(run(*argv or ("systemctl", verb, "--", unit), journal=unit))
-    if service.ready and service.borrowed:
+    if service.ready and service.site_owned:
         steps.append(_answer(service))
     elif service.ready:
         # That sets systemd's count of restarts to zero: from now on, none is excused.

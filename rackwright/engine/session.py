@@ -3,17 +3,18 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
-from rackwright import blueprint, drains
-from rackwright.blueprint import Blueprint
+from rackwright.blueprints import blueprint
+from rackwright.blueprints.blueprint import Blueprint
+from rackwright.common.errors import RackwrightError, suggest
 from rackwright.engine import adoption, fallback, manifest, package_trial, planning
 from rackwright.engine.access import stored_text
 from rackwright.engine.changes import Change, Comparison
-from rackwright.errors import RackwrightError, suggest
+from rackwright.engine.vault import Vault
 from rackwright.model import Cluster, Node
-from rackwright.observed import Blocker, Lockout, Observed
-from rackwright.readings import UnreadError
-from rackwright.resources import Phase
-from rackwright.vault import Vault
+from rackwright.rolekit import drains
+from rackwright.rolekit.observed import Blocker, Lockout, Observed
+from rackwright.rolekit.readings import UnreadError
+from rackwright.rolekit.resources import Phase
 
 
 @dataclass

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import gevent
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import access, connecting, fallback
 from rackwright.engine.channel import Channel
 from rackwright.engine.driver import Driver, Progress
 from rackwright.engine.lock import DeployLock, NoLockError
 from rackwright.engine.session import Session
-from rackwright.errors import RackwrightError
 from rackwright.model import Cluster, Node
-from rackwright.observed import Blocker
+from rackwright.rolekit.observed import Blocker
 
 _HOW_TO_SKIP_LOCK = "if the head is really down, use `rackwright deploy --no-lock`"
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from rackwright.blueprint import Blueprint
+from rackwright.blueprints.blueprint import Blueprint
 from rackwright.engine.changes import Change, Comparison
-from rackwright.observed import Blocker, Observed
-from rackwright.readings import Unanswered, UnreadError
-from rackwright.resources import Action, ProbedTask, Task
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.readings import Unanswered, UnreadError
+from rackwright.rolekit.resources import Action, ProbedTask, Task
 
 
 def declared(blueprint: Blueprint) -> Iterator[tuple[str, Task | ProbedTask]]:

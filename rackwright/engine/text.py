@@ -1,27 +1,11 @@
-"""Edits and compares the text of files."""
+"""Compares the text of files."""
 
 import difflib
 import re
 
-from rackwright.errors import printable as printable
-from rackwright.resources import Block
+from rackwright.common.errors import printable
 
-_BEGIN = "# BEGIN rackwright: edits up to END are overwritten\n"
-_END = "# END rackwright\n"
-_BLOCK = re.compile(f"{re.escape(_BEGIN)}.*?{re.escape(_END)}", re.DOTALL)
-_SUPERSEDED = "# superseded by rackwright: "
 _CREDENTIAL = re.compile(r"(?i)((?:pass|password|passwd|secret|token)\s*[=:]\s*)\S.*")
-
-
-def without_block(text: str) -> str:
-    return re.sub(f"(?m)^{_SUPERSEDED}", "", _BLOCK.sub("", text))
-
-
-def with_block(text: str, block: Block) -> str:
-    others = without_block(text)
-    if block.supersedes:
-        others = re.sub(f"(?m)^(?={block.supersedes})", _SUPERSEDED, others)
-    return _BEGIN + block.content + _END + others
 
 
 def unified_diff(old: str, new: str) -> str:

@@ -12,9 +12,8 @@ from typing import Any
 
 from rackwright import agent
 from rackwright.agent.serving import REPLY
-from rackwright.engine.text import printable
-from rackwright.errors import RackwrightError
-from rackwright.templates import beside
+from rackwright.common.errors import RackwrightError, printable
+from rackwright.rolekit.templates import beside
 
 _SOURCE = "rackwright-agent "
 _MODULES = ("system", "header", "hardware", "reading", "applying", "serving")

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from rackwright.errors import KeyPath, quoted
+from rackwright.common.errors import KeyPath, quoted
 from rackwright.inventory.findings import Finding, UnreadableError
 from rackwright.model.data import LOADER
 

@@ -7,14 +7,15 @@ from typing import Any
 
 from pydantic import create_model
 
-from rackwright import blueprint, hostlist
-from rackwright.errors import Problem, RackwrightError
+from rackwright.blueprints import blueprint
+from rackwright.blueprints.role import Role, builtin_roles, load_site_role
+from rackwright.common import hostlist
+from rackwright.common.errors import Problem, RackwrightError
 from rackwright.inventory import document, roster, validation
 from rackwright.inventory.findings import Finding, InventoryError, UnreadableError
 from rackwright.inventory.text import read_text
 from rackwright.model import Cluster, rules
 from rackwright.model.inventory import Inventory
-from rackwright.role import Role, builtin_roles, load_site_role
 
 FILE_NAME = "cluster.yaml"
 MAX_PARTITION_MEMBERS = 500_000

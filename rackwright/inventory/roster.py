@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from rackwright.errors import closest, quoted
+from rackwright.common.errors import closest, quoted
 from rackwright.inventory.findings import Finding, UnreadableError
 from rackwright.inventory.text import read_text
 from rackwright.model.people import AccountName, Person

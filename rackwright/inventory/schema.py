@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
+from rackwright.blueprints.role import builtin_roles
 from rackwright.inventory.load import inventory_model
-from rackwright.role import builtin_roles
 
 
 class _EditorSchema(GenerateJsonSchema):

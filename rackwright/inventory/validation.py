@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from rackwright.errors import BadValueError, KeyPath, closest, quoted, suggest
+from rackwright.common.errors import BadValueError, KeyPath, closest, quoted, suggest
 from rackwright.inventory.document import Map, Seq, locate, trace
 from rackwright.inventory.findings import Finding
 from rackwright.model.inventory import Inventory

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError
+from rackwright.engine.vault import Vault
 from rackwright.lab import image, places, processes, tools
 from rackwright.model import Cluster
-from rackwright.vault import Vault
 
 PACKAGES = ("ceph-mon", "ceph-mgr", "ceph-osd", "ceph-mds", "ceph-common", "iproute2")
 DEFAULT_FILE_SYSTEM = "cephfs"

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rackwright.errors import RackwrightError
-from rackwright.installing import sha256_of
+from rackwright.common.errors import RackwrightError
 from rackwright.lab import image, oci, places, tools
 from rackwright.model import Cluster
 from rackwright.model.kubernetes import Binaries, Kubernetes
+from rackwright.rolekit.installing import sha256_of
 
 _VERSION = "1.34"
 _FROM_CONDA = (f"kubernetes={_VERSION}", "coredns")

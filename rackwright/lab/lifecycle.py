@@ -14,17 +14,17 @@ from typing import Any
 
 import yaml
 
-from rackwright import blueprint
-from rackwright.atomic import write_atomically
+from rackwright.blueprints import blueprint
+from rackwright.common.atomic import write_atomically
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import packages
-from rackwright.errors import RackwrightError
+from rackwright.engine.vault import Vault
 from rackwright.inventory.load import FILE_NAME, Loaded, load
 from rackwright.lab import ceph, image, kubernetes, machine, places, processes, repository, tools
 from rackwright.lab.scale import Guest, Rehearsal, scale_down
 from rackwright.lab.supervisor import EXITED
 from rackwright.model import Cluster, per_cluster
 from rackwright.model.systems import System
-from rackwright.vault import Vault
 
 BOOT_SECONDS_PER_GUEST = 240
 Progress = Callable[[str], None]

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError
 
 SOCKET = "monitor"
 _SECONDS = 300

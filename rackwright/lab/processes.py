@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError
 
 _MODULE = "rackwright.lab.supervisor"
 

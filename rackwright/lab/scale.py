@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rackwright import hostlist
-from rackwright.errors import RackwrightError
+from rackwright.common import hostlist
+from rackwright.common.errors import RackwrightError
 from rackwright.inventory.document import plain
 from rackwright.inventory.load import Loaded
 from rackwright.lab import kubernetes, offline, raw_settings, storage

@@ -11,7 +11,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError
 from rackwright.lab import ceph, lifecycle, monitor, places, processes, tools
 from rackwright.lab.lifecycle import Lab
 

@@ -8,7 +8,7 @@ from rackwright.lab.places import CEPH_MONITORS
 from rackwright.model import Cluster, Node
 from rackwright.model.backup import Backup
 from rackwright.model.mounts import HOME
-from rackwright.storage import mount_point_of
+from rackwright.rolekit.storage import mount_point_of
 
 
 def scale_mounts(cluster: Cluster, inventory: dict[str, Any], has_ceph: bool) -> Iterator[str]:

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError
 
 _PACKAGES = {
     "qemu-system-x86_64": "qemu-system-x86",

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from rackwright.errors import BadValueError, Problem, quoted
+from rackwright.common.errors import BadValueError, Problem, quoted
 from rackwright.model.cluster import Cluster, Node
 from rackwright.model.units import Duration, Size
 from rackwright.model.values import (

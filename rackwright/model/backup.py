@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from rackwright.errors import BadValueError, quoted
+from rackwright.common.errors import BadValueError, quoted
 from rackwright.model.people import PublicKey
 from rackwright.model.units import DAY, Duration
 from rackwright.model.values import Count, DataPath, Scalar, Section, parse_data_path

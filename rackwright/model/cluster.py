@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rackwright import hostlist
-from rackwright.errors import RackwrightError
+from rackwright.common import hostlist
+from rackwright.common.errors import RackwrightError
 from rackwright.model.gpus import GpuSet
 from rackwright.model.inventory import Inventory
 from rackwright.model.mounts import HOME, Mount
@@ -22,7 +22,7 @@ from rackwright.model.units import GIB
 from rackwright.model.values import Section
 
 if TYPE_CHECKING:
-    from rackwright.role import Role
+    from rackwright.blueprints.role import Role
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Section)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rackwright.errors import KeyPath, Problem
+from rackwright.common.errors import KeyPath, Problem
 from rackwright.model import system_paths
 from rackwright.model.backup import Backup
 from rackwright.model.cluster import Cluster

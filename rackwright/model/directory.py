@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from rackwright.errors import BadValueError
+from rackwright.common.errors import BadValueError
 from rackwright.model.cluster import Cluster
 from rackwright.model.people import AccountName
 from rackwright.model.values import Line, Many, Section, matching, one_of

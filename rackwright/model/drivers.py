@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
-from rackwright.errors import BadValueError
+from rackwright.common.errors import BadValueError
 from rackwright.model.cluster import Cluster, Node
 from rackwright.model.data import read_table
 from rackwright.model.software import Software

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from rackwright.errors import BadValueError, quoted, suggest
+from rackwright.common.errors import BadValueError, quoted, suggest
 from rackwright.model import catalogue, mig
 from rackwright.model.catalogue import CATALOGUE, Card
 from rackwright.model.units import Megahertz, Size, Watts

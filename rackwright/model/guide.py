@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from rackwright.errors import BadValueError
+from rackwright.common.errors import BadValueError
 from rackwright.model.people import Email
 from rackwright.model.values import Count, HostAddress, Line, Port, Scalar, Section, one_of
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from rackwright.errors import BadValueError, quoted
+from rackwright.common.errors import BadValueError, quoted
 from rackwright.model.folders import SharedFolder, UserFolders
 from rackwright.model.mounts import Mount
 from rackwright.model.nodes import NodeGroup, Partition

@@ -4,14 +4,14 @@ import ipaddress
 import re
 from typing import Annotated
 
-from rackwright.errors import BadValueError, quoted
+from rackwright.common.errors import BadValueError, quoted
 from rackwright.model.cluster import Cluster, Node
 from rackwright.model.people import AccountName
 from rackwright.model.sources import Mirror, Program, Url
 from rackwright.model.values import Count, Scalar, Section, matching, one_of
 
 FOLDER = "/etc/rackwright/kubernetes"
-# On the head and on each node that runs pods; files/kube/command.py has its verbs.
+# On the head and on each node that runs pods; roles/kubernetes/node/kube/command.py has its verbs.
 TOOL = "/usr/local/sbin/rackwright-kube"
 # It succeeds on a head that has the data of a control plane.
 ETCD_PROBE = "etcd's data"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rackwright.errors import BadValueError, suggest
+from rackwright.common.errors import BadValueError, suggest
 from rackwright.model.catalogue import Card
 from rackwright.model.data import read_table
 

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from rackwright.errors import BadValueError
+from rackwright.common.errors import BadValueError
 from rackwright.model.values import (
     AbsolutePath,
     Flag,

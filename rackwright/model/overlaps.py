@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rackwright.errors import KeyPath, Problem
+from rackwright.common.errors import KeyPath, Problem
 from rackwright.model.backup import Backup
 from rackwright.model.cluster import Cluster, Node
 from rackwright.model.containers import Containers, Registry, serves_users

@@ -7,7 +7,7 @@ import zlib
 from datetime import date
 from typing import Annotated
 
-from rackwright.errors import BadValueError, quoted
+from rackwright.common.errors import BadValueError, quoted
 from rackwright.model.values import (
     AbsolutePath,
     Many,

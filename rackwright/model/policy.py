@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from rackwright.errors import BadValueError, quoted
+from rackwright.common.errors import BadValueError, quoted
 from rackwright.model.people import AccountName
 from rackwright.model.units import HOUR, MINUTE, Duration
 from rackwright.model.values import Count, Flag, Hostlist, Label, Scalar, Section

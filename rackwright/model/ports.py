@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rackwright.errors import KeyPath, Problem
+from rackwright.common.errors import KeyPath, Problem
 from rackwright.model.access import Access, is_for_people
 from rackwright.model.cluster import Cluster, Node
 from rackwright.model.containers import Registry

@@ -5,8 +5,8 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 
-from rackwright import hostlist
-from rackwright.errors import KeyPath, Problem, closest, quoted, suggest
+from rackwright.common import hostlist
+from rackwright.common.errors import KeyPath, Problem, closest, quoted, suggest
 from rackwright.model import common_folders, overlaps, ports
 from rackwright.model.cluster import Cluster, Node
 from rackwright.model.drivers import ARCHITECTURES

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from rackwright.errors import BadValueError, quoted
+from rackwright.common.errors import BadValueError, quoted
 from rackwright.model.units import DAY, Duration
 from rackwright.model.values import DataPath, Flag, Many, Scalar, Section, matching
 

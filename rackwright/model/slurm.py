@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from rackwright.errors import BadValueError, quoted
+from rackwright.common.errors import BadValueError, quoted
 from rackwright.model.systems import SYSTEMS, SlurmBuild, System, SystemName
 from rackwright.model.values import (
     AbsolutePath,

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from pydantic import model_validator
 
-from rackwright.errors import BadValueError, quoted
+from rackwright.common.errors import BadValueError, quoted
 from rackwright.model.slurm import Release
 from rackwright.model.systems import SystemName
 from rackwright.model.values import Flag, Label, Line, Many, Scalar, Section, matching

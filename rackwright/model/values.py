@@ -7,8 +7,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
-from rackwright import hostlist
-from rackwright.errors import BadValueError, quoted, suggest
+from rackwright.common import hostlist
+from rackwright.common.errors import BadValueError, quoted, suggest
 from rackwright.model import system_paths
 
 T = TypeVar("T")

@@ -2,7 +2,7 @@
 
 from rackwright.model import Cluster
 from rackwright.model.backup import Backup
-from rackwright.storage import mount_point_of
+from rackwright.rolekit.storage import mount_point_of
 
 # Every key of a backup comes from one of these secrets. No node but the head knows either.
 SLURMS_SECRET, KUBERNETES_SECRET = "database_password", "kubernetes_seed"

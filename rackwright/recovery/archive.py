@@ -10,11 +10,11 @@ from typing import Any
 
 import pyrage
 
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError
+from rackwright.engine.vault import FILE_NAME, Vault
 from rackwright.files import keep_backups
 from rackwright.model import Cluster
 from rackwright.recovery import agreed, format_one, keys
-from rackwright.vault import FILE_NAME, Vault
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from rackwright.passwords import bytes_for
+from rackwright.rolekit.passwords import bytes_for
 
 
 def decrypt(payload: Path, signature: str, secret: bytes, target: Path) -> None:

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.serialization import (
     PublicFormat,
 )
 
-from rackwright.passwords import bytes_for
+from rackwright.rolekit.passwords import bytes_for
 
 # Where the two check numbers lie in an unencrypted Ed25519 key; see OpenSSH's PROTOCOL.key.
 _CHECK_AT = 98

@@ -5,21 +5,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from rackwright.atomic import write_atomically
+from rackwright.common.atomic import write_atomically
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import adoption
 from rackwright.engine.channel import Channel
 from rackwright.engine.site import Site
-from rackwright.errors import RackwrightError
+from rackwright.engine.vault import Vault
 from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import Kubernetes
 from rackwright.model.slurm import oldest_peer
 from rackwright.recovery import agreed, transfer
 from rackwright.recovery.archive import Archive, Scheduler
-from rackwright.resources import Phase
+from rackwright.rolekit.resources import Phase
+from rackwright.rolekit.storage import some
 from rackwright.servicing import steps
 from rackwright.servicing.records import Record
-from rackwright.storage import some
-from rackwright.vault import Vault
 
 _UNRESTORED = PurePath(adoption.UNRESTORED).stem
 _PAYLOAD = "/var/lib/rackwright/incoming.payload"

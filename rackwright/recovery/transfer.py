@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pyrage
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine.channel import Channel
 from rackwright.engine.site import Site
-from rackwright.errors import RackwrightError
+from rackwright.engine.vault import Vault
 from rackwright.files import keep_backups
 from rackwright.model.backup import Backup
 from rackwright.recovery import agreed, archive, keys
-from rackwright.templates import shipped
-from rackwright.vault import Vault
+from rackwright.rolekit.templates import shipped
 
 _BY_HAND = "copy a backup here, and name it with --from FILE"
 _HOURS = 6 * 3600

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Sequence
 
-from rackwright import drains, hostlist
+from rackwright.common import hostlist
+from rackwright.common.errors import RackwrightError
 from rackwright.engine.site import Site
-from rackwright.errors import RackwrightError
 from rackwright.model import Node
+from rackwright.rolekit import drains
+from rackwright.rolekit.storage import some
 from rackwright.servicing.schedulers import reached
-from rackwright.storage import some
 
 POLL_SECONDS = 10
 _PATIENCE = 60  # polls in a row that may fail: a controller restarts, or a laptop changes network

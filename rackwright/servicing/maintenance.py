@@ -5,15 +5,15 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rackwright import hostlist
+from rackwright.common import hostlist
+from rackwright.common.errors import RackwrightError
 from rackwright.engine.site import Site
-from rackwright.errors import RackwrightError
 from rackwright.model import Node
 from rackwright.model.guide import MAIL_PROGRAM, Mail
 from rackwright.model.monitoring import monitoring_of
+from rackwright.rolekit.templates import shipped
 from rackwright.servicing import holding, rolling, steps
 from rackwright.servicing.records import Record
-from rackwright.templates import shipped
 
 RESERVATION = "rackwright-maintenance"
 _NOTICE = "/etc/motd.d/rackwright-maintenance"

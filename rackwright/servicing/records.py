@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine.site import Site
-from rackwright.errors import RackwrightError
 
 FORMAT = 1
 _WRITE = 'mkdir -p "${0%/*}" && cat >"$0.new" && sync "$0.new" && mv "$0.new" "$0"'

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import fallback
 from rackwright.engine.session import Session
 from rackwright.engine.site import Site
-from rackwright.errors import RackwrightError
 from rackwright.model import Cluster, Node
-from rackwright.observed import Busy, Outdated
-from rackwright.resources import Phase
+from rackwright.rolekit.observed import Busy, Outdated
+from rackwright.rolekit.resources import Phase
 from rackwright.servicing import holding, slurm_upgrade, steps
 
 

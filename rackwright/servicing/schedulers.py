@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rackwright import drains, hostlist
+from rackwright.common import hostlist
 from rackwright.engine.channel import Channel
 from rackwright.engine.site import Site
 from rackwright.model import Cluster
 from rackwright.model.kubernetes import TOOL
+from rackwright.rolekit import drains
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 import re
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine.session import Session
 from rackwright.engine.site import Site
-from rackwright.errors import RackwrightError
 from rackwright.model.slurm import RELEASES, oldest_peer
+from rackwright.rolekit.templates import shipped
 from rackwright.servicing import holding, steps
-from rackwright.templates import shipped
 
 # slurmdbd converts its tables before it listens, and must not be stopped meanwhile.
 _CONVERSION_SECONDS = 86_400

@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterator, Sequence
 
 from gevent.pool import Pool
 
-from rackwright import hostlist
+from rackwright.common import hostlist
+from rackwright.common.errors import RackwrightError
 from rackwright.engine.channel import Channel
 from rackwright.engine.reboot import RETURN_SECONDS
 from rackwright.engine.session import Session
 from rackwright.engine.site import Site
-from rackwright.errors import RackwrightError
-from rackwright.installing import INSTALL_SECONDS, installer
 from rackwright.model import Node
 from rackwright.model.drivers import driver_for
-from rackwright.resources import Phase
+from rackwright.rolekit.installing import INSTALL_SECONDS, installer
+from rackwright.rolekit.resources import Phase
+from rackwright.rolekit.templates import shipped
 from rackwright.roles.nvidia.upgrading import upgrade_kept_driver
-from rackwright.templates import shipped
 from rackwright.verify import runner
 
 AGAIN = "mend that, and run the same command again: it goes on from here"

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine.site import Site
-from rackwright.errors import RackwrightError
 from rackwright.model import Node
 from rackwright.model.drivers import driver_for
 from rackwright.servicing import rolling, slurm_upgrade, steps

@@ -4,8 +4,8 @@ import csv
 import dataclasses
 import io
 
-from rackwright.engine.text import printable
-from rackwright.templates import template
+from rackwright.common.errors import printable
+from rackwright.rolekit.templates import template
 from rackwright.usage.report import Report, Row
 
 _HEADINGS = ("GPU-hours", "share", "entitled", "jobs", "mean wait")

@@ -6,8 +6,8 @@ from testinfra.backend.base import BaseBackend, CommandResult
 from testinfra.host import Host
 
 from rackwright.agent.system import NO_ANSWER, TIMED_OUT
+from rackwright.common.errors import RackwrightError
 from rackwright.engine.channel import COMMAND_SECONDS, Channel
-from rackwright.errors import RackwrightError
 
 
 class AgentBackend(BaseBackend):

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from testinfra.host import Host
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine.site import Site
-from rackwright.errors import RackwrightError
 from rackwright.model import Cluster, Node
-from rackwright.storage import some
-from rackwright.verify import backend, submitting
+from rackwright.rolekit import submitting
+from rackwright.rolekit.storage import some
+from rackwright.verify import backend
 
 # The node, if the problem has one, and the cause.
 Problem = tuple[str | None, str]

@@ -10,12 +10,12 @@ from typing import Any
 import pytest
 from testinfra.host import Host
 
+from rackwright.common.errors import RackwrightError, printable
 from rackwright.engine.driver import Driver
 from rackwright.engine.session import HostRun
-from rackwright.engine.text import printable
-from rackwright.errors import RackwrightError
 from rackwright.model import Cluster, Node
-from rackwright.verify import backend, scope
+from rackwright.rolekit import check_scopes
+from rackwright.verify import backend
 
 _COMMON_CHECKS = Path(__file__).with_name("checks.py")
 
@@ -118,8 +118,8 @@ class _Plugin:
         items[:] = [
             item
             for item in items
-            if scope.applies(item.function, cluster, _node(item), self.burn_in)
-            if _node(item) in firsts or not scope.is_for_a_group(item.function)
+            if check_scopes.applies(item.function, cluster, _node(item), self.burn_in)
+            if _node(item) in firsts or not check_scopes.is_for_a_group(item.function)
             if not (role := roles.get(item.path.resolve().parent)) or role.applies_to(_node(item))
         ]
         order = {name: position for position, name in enumerate(self.session.runs)}

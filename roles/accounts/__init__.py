@@ -6,8 +6,8 @@ from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.directory import Ldap
 from rackwright.model.mounts import HOME
 from rackwright.model.people import KEYS, LOCAL_HOMES
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import (
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import (
     Directory,
     File,
     Group,
@@ -18,10 +18,10 @@ from rackwright.resources import (
     Service,
     User,
 )
+from rackwright.rolekit.sshd import KEY_FILES, sshd_settings
+from rackwright.rolekit.templates import HEADER
 from rackwright.roles.accounts import homes, jobs, removals
 from rackwright.roles.accounts.rules import validate
-from rackwright.sshd import KEY_FILES, sshd_settings
-from rackwright.templates import HEADER
 
 __all__ = ["adapt", "blockers", "declare", "effects", "validate"]
 
@@ -34,7 +34,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield from homes.declare(cluster, node)
     sshd = node.system.services["sshd"]
     yield Probe("sshd settings", ("sh", "-c", _SSHD_SETTINGS))
-    yield Service(sshd, Phase.ACCESS, borrowed=True)
+    yield Service(sshd, Phase.ACCESS, site_owned=True)
     yield sshd_settings(node, "10-rackwright", f"AuthorizedKeysFile {' '.join(KEY_FILES)}\n")
 
 

@@ -3,8 +3,8 @@ from testinfra.host import Host
 from rackwright.model import Cluster
 from rackwright.model.mounts import HOME
 from rackwright.model.people import KEYS
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 
 
 def test_sshd_reads_the_managed_keys(host: Host) -> None:

@@ -6,11 +6,11 @@ from pathlib import PurePosixPath
 from rackwright.model import Cluster, Node
 from rackwright.model.mounts import HOME
 from rackwright.model.people import LOCAL_HOMES
-from rackwright.observed import Observed
-from rackwright.readings import Answer, Refused, lines_in
-from rackwright.resources import Action, Command, Phase, ProbedTask, Resource, Task
-from rackwright.storage import change_folders, place_of, some
-from rackwright.templates import shipped
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.readings import Answer, Refused, lines_in
+from rackwright.rolekit.resources import Action, Command, Phase, ProbedTask, Resource, Task
+from rackwright.rolekit.storage import change_folders, place_of, some
+from rackwright.rolekit.templates import node_program
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -38,6 +38,8 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
         old, new = observed.accounts[name].home, f"{LOCAL_HOMES}/{name}"
         is_hidden = any(PurePosixPath(old).is_relative_to(path) for path in cluster.mounts_on(node))
         if old != new and (is_hidden or name in cluster.inventory.admins):
-            command = Command(("sh", "-c", shipped("move-home.sh"), "-", name, old, new))
+            command = Command(
+                ("sh", "-c", node_program(__file__, "move-home.sh"), "-", name, old, new)
+            )
             actions.append(Action(f"move the home of {name} to {new}", (command,)))
     yield Task("local homes", Phase.IDS, (), lambda _: actions)

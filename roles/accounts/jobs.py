@@ -3,12 +3,12 @@
 import time
 from collections.abc import Iterator
 
-from rackwright import job_queue
 from rackwright.model import Cluster
-from rackwright.observed import Observed
-from rackwright.readings import Failure
-from rackwright.resources import Action, Command, Phase, Task
-from rackwright.storage import some
+from rackwright.rolekit import job_queue
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.readings import Failure
+from rackwright.rolekit.resources import Action, Command, Phase, Task
+from rackwright.rolekit.storage import some
 
 # The queue is listed anew, since it has moved on. scontrol fails for an array with a finished
 # task, so the second listing decides whether the hold has worked.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster
 from rackwright.model.people import KEYS
-from rackwright.observed import Lockout, Observed
-from rackwright.storage import some
+from rackwright.rolekit.observed import Lockout, Observed
+from rackwright.rolekit.storage import some
 
 
 def blockers(cluster: Cluster, observed: Observed) -> Iterator[Lockout]:

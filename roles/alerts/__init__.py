@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from rackwright import daemons
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.guide import Mail
 from rackwright.model.monitoring import (
@@ -15,9 +14,10 @@ from rackwright.model.monitoring import (
     Monitoring,
     monitoring_of,
 )
-from rackwright.passwords import MONITORING, as_json, web_config
-from rackwright.resources import File, Package, Resource, Secret
-from rackwright.templates import LIBRARY, shipped
+from rackwright.rolekit import daemons
+from rackwright.rolekit.passwords import MONITORING, as_json, web_config
+from rackwright.rolekit.resources import File, Package, Resource, Secret
+from rackwright.rolekit.templates import LIBRARY, node_program
 
 UNIT = "prometheus-alertmanager"
 BRIDGE = "rackwright-matrix"
@@ -50,7 +50,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         settings = as_json(alerts.matrix.model_dump() | logins | {"port": BRIDGE_PORT})
         program, path = f"{LIBRARY}/matrix-bridge", f"{FOLDER}/matrix.json"
         yield File(path, settings, 0o640, group=group, restarts=(BRIDGE,))
-        yield File(program, shipped("matrix_bridge.py"), 0o755, restarts=(BRIDGE,))
+        yield File(program, node_program(__file__, "matrix_bridge.py"), 0o755, restarts=(BRIDGE,))
         sandbox = (f"User={group}", "ProtectSystem=strict", "NoNewPrivileges=yes")
         yield from daemons.own(BRIDGE, "Pass alerts to Matrix", f"{program} {path}", *sandbox)
 

@@ -1,8 +1,8 @@
 from testinfra.host import Host
 
 from rackwright.model.monitoring import ALERTMANAGER, monitoring_of
-from rackwright.verify.asking import asks_for_a_login
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import asks_for_a_login
+from rackwright.rolekit.check_scopes import on
 
 
 @on(lambda cluster, node: node is cluster.head and monitoring_of(cluster))

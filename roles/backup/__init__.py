@@ -3,15 +3,15 @@
 import json
 from collections.abc import Iterator
 
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
+from rackwright.engine.vault import FILE_NAME
 from rackwright.model import Cluster, Node
 from rackwright.model.backup import Backup
 from rackwright.model.units import MINUTE, UNLIMITED
 from rackwright.recovery import agreed
-from rackwright.resources import File, Package, Phase, Resource, Secret, Service
-from rackwright.storage import mount_point_of, server_holding, slurms_folder
-from rackwright.templates import LIBRARY, shipped, template
-from rackwright.vault import FILE_NAME
+from rackwright.rolekit.resources import File, Package, Phase, Resource, Secret, Service
+from rackwright.rolekit.storage import mount_point_of, server_holding, slurms_folder
+from rackwright.rolekit.templates import LIBRARY, shipped, template
 
 SECTIONS = {"backup": Backup}
 UNIT = "rackwright-backup"

@@ -6,9 +6,9 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster
 from rackwright.model.backup import Backup
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 from rackwright.roles.backup import PROGRAM, REQUEST
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
 
 
 @on(lambda cluster, node: node is cluster.head and cluster.section(Backup).to)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import Resource
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import Resource
 from rackwright.roles.base import clock, names, updates
 
 SECTIONS = {"time": clock.Time}

@@ -1,8 +1,8 @@
 from testinfra.host import Host
 
 from rackwright.model import Cluster, Node
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 
 
 def test_names_resolve_to_their_addresses(host: Host, cluster: Cluster, node: Node) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node, Section, per_cluster
 from rackwright.model.values import HostAddress, Many
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import (
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import (
     Action,
     Command,
     File,
@@ -19,7 +19,7 @@ from rackwright.resources import (
     Service,
     Task,
 )
-from rackwright.templates import template
+from rackwright.rolekit.templates import template
 
 _OTHER_DAEMONS = ("systemd-timesyncd", "ntpd", "ntpsec", "ntp", "openntpd", "ntpd-rs")
 _SHOW = ("systemctl", "show", "-p", "Id,ActiveState,UnitFileState", "--")

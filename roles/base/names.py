@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rackwright.model import Cluster, Node, per_cluster
-from rackwright.observed import Blocker, Observed
-from rackwright.readings import Answer, Refused
-from rackwright.resources import (
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.readings import Answer, Refused
+from rackwright.rolekit.resources import (
     Action,
     Block,
     Command,
@@ -19,7 +19,7 @@ from rackwright.resources import (
     Provisional,
     Resource,
 )
-from rackwright.templates import HEADER
+from rackwright.rolekit.templates import HEADER
 
 HOSTS = "/etc/hosts"
 CLOUD_INIT = "/etc/cloud/cloud.cfg.d"

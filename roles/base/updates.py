@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from rackwright.observed import Observed
-from rackwright.resources import File, Listing, Phase, Resource
-from rackwright.templates import HEADER, template
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import File, Listing, Phase, Resource
+from rackwright.rolekit.templates import HEADER, template
 
 NEEDRESTART = "/etc/needrestart/conf.d"
 APT = "/etc/apt/apt.conf.d"

@@ -8,9 +8,9 @@ import pytest
 from testinfra.host import Host
 
 from rackwright.model import Cluster, Node
+from rackwright.rolekit.asking import BUSY
+from rackwright.rolekit.check_scopes import burn_in, on
 from rackwright.roles.burn_in import scores
-from rackwright.verify.asking import BUSY
-from rackwright.verify.scope import burn_in, on
 
 MINUTES = 45
 _NOT_INSTALLED = "rackwright: not installed"

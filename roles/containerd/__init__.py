@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from rackwright.installing import proxy_variables
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.containers import Registry, certificate_path, registry_address
 from rackwright.model.kubernetes import Kubernetes, is_member
-from rackwright.resources import File, Package, Resource, Service
+from rackwright.rolekit.installing import proxy_variables
+from rackwright.rolekit.resources import File, Package, Resource, Service
+from rackwright.rolekit.templates import HEADER, LIBRARY, node_program, template
 from rackwright.roles.containerd import network
-from rackwright.templates import HEADER, LIBRARY, shipped, template
 
 UNIT = "containerd"
 RUNTIME = f"{LIBRARY}/runc-as-user"
@@ -19,8 +19,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not is_member(cluster, node):
         return
     yield Package("pod-runtime")
-    yield File(RUNTIME, shipped("runc-as-user.sh"), 0o755)
-    yield File(f"{LIBRARY}/set-groups", shipped("set_groups.py"), 0o755)
+    yield File(RUNTIME, node_program(__file__, "runc-as-user.sh"), 0o755)
+    yield File(f"{LIBRARY}/set-groups", node_program(__file__, "set_groups.py"), 0o755)
     config = template(__file__, "config.toml.j2", runtime=RUNTIME, hosts=_HOSTS)
     # Containers outlast a restart.
     yield File("/etc/containerd/config.toml", config, restarts=(UNIT,))

@@ -4,8 +4,8 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import is_member, members, pod_subnet
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 
 
 @on(is_member)

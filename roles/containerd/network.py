@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from rackwright import daemons
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.kubernetes import FOLDER, Kubernetes, members, pod_subnet
-from rackwright.resources import File, Resource
-from rackwright.templates import HEADER, LIBRARY, shipped, template
+from rackwright.rolekit import daemons
+from rackwright.rolekit.resources import File, Resource
+from rackwright.rolekit.templates import HEADER, LIBRARY, node_program, template
 
 UNIT = "rackwright-pod-network"
 _PROGRAM = f"{LIBRARY}/pod-network"
@@ -22,7 +22,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     routes = "".join(line for other, line in _routes(cluster).items() if other is not node)
     yield File(f"{FOLDER}/routes", HEADER + routes, restarts=(UNIT,))
     yield File(f"{FOLDER}/pods.nft", _rules(cluster), restarts=(UNIT,))
-    yield File(_PROGRAM, shipped("pod-network.sh"), 0o755, restarts=(UNIT,))
+    yield File(_PROGRAM, node_program(__file__, "pod-network.sh"), 0o755, restarts=(UNIT,))
     first = f"ExecStartPre=nft -f {FOLDER}/pods.nft"
     yield from daemons.own(UNIT, "Keep the pods' routes and rules", f"{_PROGRAM} {FOLDER}", first)
 

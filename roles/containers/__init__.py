@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from rackwright import installing, prerequisites, repositories
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.containers import Containers, serves_users
 from rackwright.model.kubernetes import is_member
 from rackwright.model.mounts import HOME
 from rackwright.model.sources import Repository
-from rackwright.observed import Blocker, Observed
-from rackwright.readings import Answer
-from rackwright.resources import (
+from rackwright.rolekit import installing, prerequisites, repositories
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.readings import Answer
+from rackwright.rolekit.resources import (
     Action,
     Command,
     Directory,
@@ -22,8 +22,8 @@ from rackwright.resources import (
     ProbedTask,
     Resource,
 )
+from rackwright.rolekit.templates import HEADER, node_program, template
 from rackwright.roles.containers import kernel_modules
-from rackwright.templates import HEADER, shipped, template
 
 SECTIONS = {"containers": Containers}
 _RIVALS = "other Docker packages"
@@ -58,7 +58,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         yield from kernel_modules.declare(node)
         yield Package("docker")
         yield from prerequisites.look_for(node, _RIVALS, node.system.conflicts.get("docker", []))
-        yield File("/usr/local/bin/with-docker", shipped("with-docker.sh"), 0o755)
+        yield File("/usr/local/bin/with-docker", node_program(__file__, "with-docker.sh"), 0o755)
         yield File("/etc/rackwright/docker.json", template(__file__, "docker.json.j2"))
     if containers.apptainer:
         sources = containers.apptainer

@@ -2,8 +2,8 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import Containers, serves_users
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 
 
 def _maps_many_ids(cluster: Cluster, node: Node) -> bool:

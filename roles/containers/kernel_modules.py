@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from rackwright.installing import install
 from rackwright.model import Node
-from rackwright.readings import Answer, Refused, UnreadError
-from rackwright.resources import Action, Phase, ProbedTask
-from rackwright.templates import beside
+from rackwright.rolekit.installing import install
+from rackwright.rolekit.readings import Answer, Refused, UnreadError
+from rackwright.rolekit.resources import Action, Phase, ProbedTask
+from rackwright.rolekit.templates import node_program
 
 
 def declare(node: Node) -> Iterator[ProbedTask]:
@@ -20,5 +20,5 @@ def declare(node: Node) -> Iterator[ProbedTask]:
             hint = "if no repository has it any more, upgrade the kernel, reboot, and deploy again"
             yield Action(f"install {', '.join(names)}", (install(node.system, *names),), hint)
 
-    probe = ("sh", "-c", beside(__file__, "missing-modules.sh"), "-", part)
+    probe = ("sh", "-c", node_program(__file__, "missing-modules.sh"), "-", part)
     yield ProbedTask("kernel modules for Docker", Phase.PACKAGES, probe, actions)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from rackwright import installing
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import LOGINS, Containers, serves_users
 from rackwright.model.software import Software
-from rackwright.readings import Answer, Refused
-from rackwright.resources import (
+from rackwright.rolekit import installing
+from rackwright.rolekit.readings import Answer, Refused
+from rackwright.rolekit.resources import (
     Action,
     Command,
     File,
@@ -19,7 +19,7 @@ from rackwright.resources import (
     Resource,
     unless,
 )
-from rackwright.templates import HEADER, LIBRARY, shipped, template
+from rackwright.rolekit.templates import HEADER, LIBRARY, node_program, template
 
 # Slurm loads a copy that has been proven, so a new package can never break a working srun.
 PLUGIN = f"{LIBRARY}/spank_pyxis.so"
@@ -101,7 +101,9 @@ def _pyxis(cluster: Cluster, node: Node, containers: Containers) -> Iterator[Res
 
     def enable(compared: Answer) -> Iterator[Action]:
         if isinstance(compared, Refused):
-            script = f'set -- "{_PACKAGED_PLUGIN}" {PLUGIN}\n{shipped("prove-pyxis.sh")}'
+            script = (
+                f'set -- "{_PACKAGED_PLUGIN}" {PLUGIN}\n{node_program(__file__, "prove-pyxis.sh")}'
+            )
             hint = f"supply a pyxis that was built for Slurm {node.slurm_release}"
             yield Action("prove that pyxis loads", (Command(("sh", "-c", script)),), hint)
 

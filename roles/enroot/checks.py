@@ -5,9 +5,9 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import LOGINS, Containers, registry_address, serves_users
-from rackwright.templates import shipped
-from rackwright.verify.asking import BUSY, ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import BUSY, ask
+from rackwright.rolekit.check_scopes import on
+from rackwright.rolekit.templates import node_program
 
 
 def _first_place_for_users(cluster: Cluster) -> Node:
@@ -29,12 +29,17 @@ def test_two_users_import_create_start_export_and_run(host: Host, cluster: Clust
         pytest.skip("the inventory has no user to try it as")
     image = containers.check_image
     if registry := registry_address(cluster):
-        program, logins = shipped("push_check_image.py"), f"{LOGINS}/{users[0]}/.credentials"
+        program, logins = (
+            node_program(__file__, "push_check_image.py"),
+            f"{LOGINS}/{users[0]}/.credentials",
+        )
         ask(host, "cannot push an image", "python3 -I -c %s %s %s", program, registry, logins)
         image = f"docker://{registry}#rackwright/check"
 
     in_a_job = "pyxis" if containers.pyxis and cluster.compute_nodes else ""
-    script = shlex.join(["sh", "-c", shipped("container-round-trip.sh"), "-", image, in_a_job])
+    script = shlex.join(
+        ["sh", "-c", node_program(__file__, "container-round-trip.sh"), "-", image, in_a_job]
+    )
     for user in users:
         done = host.run("runuser -l %s -s /bin/sh -c %s", user, script, seconds=900)
         if BUSY in done.stderr:

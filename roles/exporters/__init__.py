@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from rackwright import daemons
 from rackwright.model import Cluster, Node
 from rackwright.model.drivers import nvlink_switch
 from rackwright.model.kubernetes import TOOL, is_member
 from rackwright.model.monitoring import DCGM_PORT, FOLDER, NODE_PORT, Monitoring, monitoring_of
 from rackwright.model.scratch import Scratch
-from rackwright.passwords import EXPORTERS, web_config
-from rackwright.resources import File, Package, Phase, Resource, Service
-from rackwright.templates import HEADER, LIBRARY, launcher, shipped, template
+from rackwright.rolekit import daemons
+from rackwright.rolekit.passwords import EXPORTERS, web_config
+from rackwright.rolekit.resources import File, Package, Phase, Resource, Service
+from rackwright.rolekit.templates import HEADER, LIBRARY, launcher, node_program, shipped, template
 
 UNIT = "prometheus-node-exporter"
 DCGM = "nvidia-dcgm-exporter"
@@ -56,7 +56,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     options = {"gpu": " --no-readings" * monitoring.dcgm_exporter, "slurm": " --metrics"}
     for name, program in programs.items():
         unit, path = f"rackwright-{name}-metrics", f"{LIBRARY}/{name}-metrics"
-        yield File(f"{LIBRARY}/keep-metrics", shipped("keep-metrics.sh"), 0o755)
+        yield File(f"{LIBRARY}/keep-metrics", node_program(__file__, "keep-metrics.sh"), 0o755)
         yield File(path, program, 0o755)
         command = f"{LIBRARY}/keep-metrics /run/{_TEXTS}/{name}.prom {path}{options.get(name, '')}"
         folder = (f"RuntimeDirectory={_TEXTS}", "RuntimeDirectoryPreserve=yes")

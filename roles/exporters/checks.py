@@ -2,8 +2,8 @@ from testinfra.host import Host
 
 from rackwright.model import Node
 from rackwright.model.monitoring import NODE_PORT, monitoring_of
-from rackwright.verify.asking import asks_for_a_login
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import asks_for_a_login
+from rackwright.rolekit.check_scopes import on
 
 
 @on(lambda cluster, node: monitoring_of(cluster))

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from rackwright import prerequisites
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import Access
 from rackwright.model.systems import systems_with
-from rackwright.resources import File, Package, Resource, Service
-from rackwright.templates import HEADER
+from rackwright.rolekit import prerequisites
+from rackwright.rolekit.resources import File, Package, Resource, Service
+from rackwright.rolekit.templates import HEADER
 
 UNIT = "cockpit.socket"
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.access import Access
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import Probe, Resource
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import Probe, Resource
 from rackwright.roles.firewall import firewalld, handwritten, table, ufw
 from rackwright.roles.firewall.openings import Openings, openings_for
 from rackwright.roles.firewall.survey import PROBE, Survey, survey_command

@@ -1,8 +1,8 @@
 from testinfra.host import Host
 
 from rackwright.model.access import Access
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 
 
 @on(lambda cluster, node: cluster.section(Access).firewall)

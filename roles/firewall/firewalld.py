@@ -3,9 +3,9 @@
 import ipaddress
 from collections.abc import Iterator
 
-from rackwright.resources import File, Phase, Resource, Service
+from rackwright.rolekit.resources import File, Phase, Resource, Service
+from rackwright.rolekit.templates import template
 from rackwright.roles.firewall.openings import Openings
-from rackwright.templates import template
 
 # This is no unit, only a name for the reload, so a site's role can still declare firewalld.
 RULES = "firewalld-rules"
@@ -22,7 +22,7 @@ def resources(openings: Openings) -> Iterator[Resource]:
         ]
         yield _policy("rackwright-pods", "ANY", both_ways, ())
         yield _zone_of(openings.forwarded)
-    yield Service(RULES, Phase.ACCESS, borrowed=True, reload=_RELOAD)
+    yield Service(RULES, Phase.ACCESS, site_owned=True, reload=_RELOAD)
 
 
 def _zone_of(pods: tuple[str, ...]) -> File:

@@ -8,7 +8,7 @@ import ipaddress
 from collections.abc import Iterator
 from typing import Any
 
-from rackwright.observed import Blocker
+from rackwright.rolekit.observed import Blocker
 from rackwright.roles.firewall.openings import Openings
 from rackwright.roles.firewall.survey import Survey
 

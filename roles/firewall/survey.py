@@ -4,13 +4,13 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from rackwright.templates import beside
+from rackwright.rolekit.templates import node_program
 
 PROBE = "firewall: survey"
 
 
 def survey_command(names_to_resolve: list[str]) -> tuple[str, ...]:
-    return ("sh", "-c", beside(__file__, "survey.sh"), "-", *names_to_resolve)
+    return ("sh", "-c", node_program(__file__, "survey.sh"), "-", *names_to_resolve)
 
 
 @dataclass

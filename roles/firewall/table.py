@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.access import Access, first_with_role
-from rackwright.resources import File, Package, Phase, Resource, Service
+from rackwright.rolekit.resources import File, Package, Phase, Resource, Service
+from rackwright.rolekit.templates import template
 from rackwright.roles.firewall.openings import inside
-from rackwright.templates import template
 
 UNIT = "rackwright-firewall"
 RULES = "/etc/rackwright/firewall.nft"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rackwright.observed import Blocker
-from rackwright.resources import Action, Command, Phase, Task
+from rackwright.rolekit.observed import Blocker
+from rackwright.rolekit.resources import Action, Command, Phase, Task
 from rackwright.roles.firewall.openings import Openings
 from rackwright.roles.firewall.survey import Survey
 

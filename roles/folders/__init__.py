@@ -7,11 +7,18 @@ from typing import Any
 from rackwright.model import Cluster, Node
 from rackwright.model.folders import SharedFolder, UserFolders
 from rackwright.model.mounts import HOME
-from rackwright.readings import Answer, Refused
-from rackwright.resources import Action, File, Package, Phase, ProbedTask, Resource
+from rackwright.rolekit.readings import Answer, Refused
+from rackwright.rolekit.resources import Action, File, Package, Phase, ProbedTask, Resource
+from rackwright.rolekit.storage import (
+    Place,
+    change_folders,
+    keep_folders,
+    mount_point_of,
+    place_of,
+    some,
+)
+from rackwright.rolekit.templates import node_program
 from rackwright.roles.folders.rules import validate
-from rackwright.storage import Place, change_folders, keep_folders, mount_point_of, place_of, some
-from rackwright.templates import shipped
 
 __all__ = ["declare", "validate"]
 
@@ -30,7 +37,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         for key, paths in sections.items()
     }
     yield File("/etc/rackwright/folders.json", json.dumps(listed, indent=1) + "\n")
-    yield File("/usr/local/bin/myquota", shipped("show_quota.py"), 0o755)
+    yield File("/usr/local/bin/myquota", node_program(__file__, "show_quota.py"), 0o755)
     # /home is always read: it is listed only for its quotas, which have to go when it is not.
     kept = {
         path: place

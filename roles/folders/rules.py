@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from rackwright.errors import Problem, suggest
+from rackwright.common.errors import Problem, suggest
 from rackwright.model import Cluster
 from rackwright.model.mounts import HOME
-from rackwright.storage import mount_point_of, place_of
+from rackwright.rolekit.storage import mount_point_of, place_of
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:

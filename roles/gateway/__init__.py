@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ADMIN_GROUPS, Access, admin_names
 from rackwright.model.directory import Ldap
-from rackwright.resources import File, Phase, Resource, Service
-from rackwright.sshd import KEY_FILES, LDAP_KEYS, VALIDATE, sshd_settings
-from rackwright.templates import template
+from rackwright.rolekit.resources import File, Phase, Resource, Service
+from rackwright.rolekit.sshd import KEY_FILES, LDAP_KEYS, VALIDATE, sshd_settings
+from rackwright.rolekit.templates import template
 
 UNIT = "rackwright-gateway"
 CONFIG = "/etc/ssh/sshd_config_gateway"

@@ -2,8 +2,8 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster
 from rackwright.model.access import Access
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 
 
 @on("gateway")

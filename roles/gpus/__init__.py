@@ -5,15 +5,15 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rackwright.discovery.found import QUERY, gpus_of
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node, mig
 from rackwright.model.drivers import Nvidia, nvlink_switch, would_accept
 from rackwright.model.gpus import UNKNOWN
-from rackwright.observed import Blocker, Observed
-from rackwright.readings import Refused
-from rackwright.resources import File, Phase, Probe, Resource, Service
-from rackwright.templates import LIBRARY, shipped, template
+from rackwright.rolekit.found_gpus import QUERY, gpus_of
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.readings import Refused
+from rackwright.rolekit.resources import File, Phase, Probe, Resource, Service
+from rackwright.rolekit.templates import LIBRARY, node_program, template
 
 UNIT = "rackwright-gpus"
 PROGRAM = f"{LIBRARY}/prepare-gpus"
@@ -37,7 +37,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         for g in each
     ]
     yield Probe("gpus", QUERY)
-    yield File(PROGRAM, shipped("prepare_gpus.py"), 0o755, restarts=(UNIT,))
+    yield File(PROGRAM, node_program(__file__, "prepare_gpus.py"), 0o755, restarts=(UNIT,))
     yield File(
         "/etc/rackwright/gpus.json", _json(cards), restarts=(UNIT, "slurmd"), needs_drain=True
     )

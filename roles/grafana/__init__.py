@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from rackwright import daemons, repositories
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.monitoring import FOLDER, PROMETHEUS, Monitoring
 from rackwright.model.sources import Mirror, Repository
-from rackwright.passwords import MONITORING, as_json
-from rackwright.resources import Content, File, Package, Resource, Secret, Service
+from rackwright.rolekit import daemons, repositories
+from rackwright.rolekit.passwords import MONITORING, as_json
+from rackwright.rolekit.resources import Content, File, Package, Resource, Secret, Service
+from rackwright.rolekit.templates import template
 from rackwright.roles.grafana.dashboards import SOURCE, dashboards
-from rackwright.templates import template
 
 UNIT = "grafana-server"
 _REPOSITORIES = {"deb": "https://apt.grafana.com", "rpm": "https://rpm.grafana.com"}

@@ -2,8 +2,8 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster
 from rackwright.model.monitoring import Monitoring
-from rackwright.verify.asking import asks_for_a_login
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import asks_for_a_login
+from rackwright.rolekit.check_scopes import on
 
 
 @on(lambda cluster, node: node is cluster.head and cluster.section(Monitoring).grafana)

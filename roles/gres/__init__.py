@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from rackwright import hostlist
-from rackwright.errors import Problem, quoted
+from rackwright.common import hostlist
+from rackwright.common.errors import Problem, quoted
 from rackwright.model import Cluster, Node
 from rackwright.model.gpus import RETIRED_GRES
 from rackwright.model.systems import systems_with
-from rackwright.observed import Blocker, Observed
-from rackwright.readings import Answer, Refused
-from rackwright.resources import (
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.readings import Answer, Refused
+from rackwright.rolekit.resources import (
     Action,
     Command,
     File,
@@ -22,7 +22,7 @@ from rackwright.resources import (
     SlurmSetting,
     Task,
 )
-from rackwright.templates import HEADER
+from rackwright.rolekit.templates import HEADER
 
 _AT_BOOT = "/run/rackwright/gres.conf"
 _FIND_NVML_PLUGIN = "ls /usr/lib*/slurm*/gpu_nvml.so /usr/lib/*/slurm*/gpu_nvml.so 2>&-; true"

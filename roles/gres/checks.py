@@ -2,9 +2,9 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster, Node
 from rackwright.model.slurm import parse_gpus
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 from rackwright.roles.gres import accounted_resources
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
 
 
 @on(lambda cluster, node: node.offered_gpus)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node
 from rackwright.model.access import is_for_people
 from rackwright.model.guide import GUIDE_FOLDER, Guide
-from rackwright.readings import Answer, lines_in
-from rackwright.resources import (
+from rackwright.rolekit.readings import Answer, lines_in
+from rackwright.rolekit.resources import (
     Action,
     Command,
     File,
@@ -16,8 +16,8 @@ from rackwright.resources import (
     Resource,
     Service,
 )
+from rackwright.rolekit.templates import node_program, template
 from rackwright.roles.guide.pages import pages
-from rackwright.templates import shipped, template
 
 SECTIONS = {"guide": Guide}
 UNIT = "rackwright-guide"
@@ -25,7 +25,7 @@ UNIT = "rackwright-guide"
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if node.has_slurm:
-        yield File("/usr/local/bin/gpus", shipped("show_gpus.py"), 0o755)
+        yield File("/usr/local/bin/gpus", node_program(__file__, "show_gpus.py"), 0o755)
     if not is_for_people(cluster, node):
         return
     # The banner and the guide tell people to run these.
@@ -44,7 +44,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
     def record(recorded: Answer) -> Iterator[Action]:
         if sorted(lines_in(recorded)) != sorted(files["rules.txt"].splitlines()):
-            command = Command(("sh", "-c", shipped("record-rules.sh"), "-", GUIDE_FOLDER))
+            command = Command(
+                ("sh", "-c", node_program(__file__, "record-rules.sh"), "-", GUIDE_FOLDER)
+            )
             yield Action("record the change of rules for users", (command,))
 
     yield ProbedTask("rules", Phase.NOTICES, ("cat", f"{GUIDE_FOLDER}/.recorded"), record)

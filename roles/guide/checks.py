@@ -3,8 +3,8 @@ from testinfra.host import Host
 from rackwright.model import Cluster
 from rackwright.model.access import is_for_people
 from rackwright.model.guide import Guide
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 
 
 @on(lambda cluster, node: cluster.section(Guide).port and is_for_people(cluster, node))

@@ -16,8 +16,8 @@ from rackwright.model.policy import Policy
 from rackwright.model.scratch import Scratch
 from rackwright.model.software import Software
 from rackwright.model.units import HOUR, MINUTE, slurm_time
+from rackwright.rolekit.templates import template
 from rackwright.roles.guide import rules
-from rackwright.templates import template
 
 _CHAPTERS = {"slurm": "jobs", "kubernetes": "pods"}
 # A code block whose first comment names a file is an example.

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import TOOL
-from rackwright.resources import Directory, File, Phase, Resource, Service, SlurmSetting
+from rackwright.rolekit.resources import Directory, File, Phase, Resource, Service, SlurmSetting
+from rackwright.rolekit.templates import HEADER, node_program, template
 from rackwright.roles.health import steps
-from rackwright.templates import HEADER, shipped, template
 
 SECTIONS = {"health": steps.Health}
 UNIT = "rackwright-health"
@@ -25,7 +25,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         return
     yield Directory(STEPS)
     yield from steps.declare(cluster, node)
-    yield File(PROGRAM, shipped("node-health.sh"), 0o755)
+    yield File(PROGRAM, node_program(__file__, "node-health.sh"), 0o755)
     if node.runs_pods:
         cordons = template(__file__, "kubernetes.sh.j2", tool=TOOL)
         yield File("/etc/rackwright/health-scheduler.sh", cordons)

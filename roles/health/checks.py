@@ -1,8 +1,8 @@
 from testinfra.host import Host
 
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 from rackwright.roles.health import PROGRAM
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
 
 
 @on("compute")

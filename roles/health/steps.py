@@ -8,8 +8,8 @@ from rackwright.model import Cluster, Node, Section
 from rackwright.model.drivers import nvlink_switch
 from rackwright.model.scratch import Scratch
 from rackwright.model.values import Many, one_of, whole_number
-from rackwright.resources import File, Phase, Resource, health_step
-from rackwright.templates import LIBRARY, launcher, shipped, template
+from rackwright.rolekit.resources import File, Phase, Resource, health_step
+from rackwright.rolekit.templates import LIBRARY, launcher, node_program, template
 
 _NUMBERS = {"scratch-space": 25, "gpus": 30, "fabric-manager": 40, "infiniband": 50, "clock": 60}
 _MODULES = ("__init__", "cards", "faults", "leftovers", "metrics")
@@ -35,7 +35,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not node.gpus:
         return
     for name in _MODULES:
-        yield File(f"{LIBRARY}/gpu_watch/{name}.py", shipped(f"gpu_watch/{name}.py"))
+        yield File(f"{LIBRARY}/gpu_watch/{name}.py", node_program(__file__, f"gpu_watch/{name}.py"))
     yield File("/usr/local/sbin/gpu-reset", launcher("gpu_watch.faults", "reset"), 0o755)
     if health.ignore_xids:
         yield File("/etc/rackwright/ignored-xids.json", f"{json.dumps(health.ignore_xids)}\n")

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from rackwright import hostlist
-from rackwright.errors import KeyPath, Problem
+from rackwright.common import hostlist
+from rackwright.common.errors import KeyPath, Problem
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.rules import second_addresses
 from rackwright.model.software import Software
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import File, Package, Resource, SlurmSetting
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import File, Package, Resource, SlurmSetting
+from rackwright.rolekit.templates import HEADER
 from rackwright.roles.infiniband import ipoib
-from rackwright.templates import HEADER
 
 _MEMLOCK = "* soft memlock unlimited\n* hard memlock unlimited\n"
 

@@ -1,9 +1,9 @@
 from testinfra.host import Host
 
 from rackwright.model import Node
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 from rackwright.roles.infiniband.ipoib import is_named
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
 
 
 @on(lambda cluster, node: node.group.infiniband is not None)

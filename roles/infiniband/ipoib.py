@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from rackwright.model import Node
 from rackwright.model.nodes import Infiniband
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import File, Listing, Provisional, Resource, Service
-from rackwright.templates import LIBRARY, beside, template
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import File, Listing, Provisional, Resource, Service
+from rackwright.rolekit.templates import LIBRARY, node_program, template
 
 UNIT = "rackwright-ipoib"
 UNIT_FILE = f"/etc/systemd/system/{UNIT}.service"
@@ -26,7 +26,7 @@ def declare(node: Node) -> Iterator[Resource]:
         return
 
     by_search = (
-        File(FINDER, beside(__file__, "ipoib-interface.sh"), 0o755),
+        File(FINDER, node_program(__file__, "ipoib-interface.sh"), 0o755),
         _unit(node, infiniband, FINDER),
     )
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from rackwright import drains
 from rackwright.model import Cluster, Node
 from rackwright.model.access import is_for_people
 from rackwright.model.kubernetes import TOOL, Kubernetes, is_member
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import Action, AroundReboot, Command, File, Phase, Resource, Task
+from rackwright.rolekit import drains
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import Action, AroundReboot, Command, File, Phase, Resource, Task
+from rackwright.rolekit.templates import LIBRARY, launcher, node_program
 from rackwright.roles.kubernetes import kubeadm, kubelet, objects, software
 from rackwright.roles.kubernetes.objects import contribute
 from rackwright.roles.kubernetes.rules import validate
-from rackwright.templates import LIBRARY, launcher, shipped
 
 __all__ = ["SECTIONS", "adapt", "blockers", "contribute", "declare", "validate"]
 
@@ -27,7 +27,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield from software.declare(cluster, node, ["kubeadm", "kubectl", "kubelet"])
     for name in _MODULES:
         yield File(
-            f"{LIBRARY}/kube/{name}.py", shipped(f"kube/{name}.py"), restarts=(objects.LEDGER,)
+            f"{LIBRARY}/kube/{name}.py",
+            node_program(__file__, f"kube/{name}.py"),
+            restarts=(objects.LEDGER,),
         )
     yield File(TOOL, launcher("kube.command", "main"), 0o755)
     yield from kubelet.declare(cluster, node)

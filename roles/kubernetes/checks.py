@@ -6,8 +6,8 @@ from testinfra.host import Host
 from rackwright.engine.session import HostRun
 from rackwright.model import Node
 from rackwright.model.kubernetes import GPU_TYPE_LABEL, TOOL, gpu_type, is_member
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 
 
 def _get(host: Host, login: str, path: str) -> Any:

@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Iterator
 
-from rackwright.kubernetes import derived, kubeconfig
 from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import ETCD_PROBE, FOLDER, TOOL, Kubernetes
-from rackwright.observed import Blocker, Observed
-from rackwright.readings import Refused
-from rackwright.resources import Action, Command, File, Phase, Probe, Resource, unless
-from rackwright.templates import shipped, template
+from rackwright.rolekit.kubernetes_files import derived, kubeconfig
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.readings import Refused
+from rackwright.rolekit.resources import Action, Command, File, Phase, Probe, Resource, unless
+from rackwright.rolekit.templates import node_program, template
 
 _AUTHORITY = "/etc/kubernetes/pki/ca"
 # Written when kubeadm has finished, with the settings that cannot change from then on.
@@ -39,7 +39,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     values = {"cluster": cluster, "node": node, "kubernetes": kubernetes, "folder": FOLDER}
     config = template(__file__, "kubeadm.yaml.j2", **values)
     verb, fixed = "init" if is_head else "join", json.dumps(_fixed(cluster, node))
-    run = Command(("sh", "-c", shipped("run-kubeadm.sh"), "-", verb, DONE, fixed), config, 3000)
+    run = Command(
+        ("sh", "-c", node_program(__file__, "run-kubeadm.sh"), "-", verb, DONE, fixed), config, 3000
+    )
     action = Action(f"run kubeadm {verb}", (run,), _HINT)
     phase = Phase.CONTROL_PLANE if is_head else Phase.KUBELET
     yield unless("kubeadm", phase, ("sh", "-c", _PRINT_IF_DONE, DONE), action)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import NODES_LOGIN, Containers, registry_address
 from rackwright.model.kubernetes import FOLDER, server
-from rackwright.observed import Blocker, Observed
-from rackwright.passwords import as_json, registry_login
-from rackwright.resources import Directory, File, Phase, Resource, Secret, Service
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.passwords import as_json, registry_login
+from rackwright.rolekit.resources import Directory, File, Phase, Resource, Secret, Service
+from rackwright.rolekit.templates import HEADER, template
 from rackwright.roles.kubernetes import software
-from rackwright.templates import HEADER, template
 
 UNIT = "kubelet"
 

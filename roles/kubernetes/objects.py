@@ -4,8 +4,6 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from rackwright import daemons, drains
-from rackwright.kubernetes import manifests
 from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import (
     FOLDER,
@@ -18,9 +16,11 @@ from rackwright.model.kubernetes import (
     namespace_of,
 )
 from rackwright.model.policy import Policy
-from rackwright.observed import Blocker, Observed
-from rackwright.readings import Answer, Failure, Refused
-from rackwright.resources import (
+from rackwright.rolekit import daemons, drains
+from rackwright.rolekit.kubernetes_files import manifests
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.readings import Answer, Failure, Refused
+from rackwright.rolekit.resources import (
     Action,
     Command,
     File,
@@ -103,7 +103,7 @@ def _node(node: Node) -> dict[str, Any]:
 
 
 def _site(cluster: Cluster) -> dict[str, Any]:
-    """For files/kube."""
+    """For roles/kubernetes/node/kube."""
     policy = cluster.section(Policy)
     return {
         "nodes": {node.name: [gpu_type(node), node.gpu_count] for node in cluster.pod_nodes},

@@ -4,8 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
-from rackwright import installing, repositories
-from rackwright.errors import KeyPath, Problem, suggest
+from rackwright.common.errors import KeyPath, Problem, suggest
 from rackwright.model import Cluster, Node
 from rackwright.model.directory import Ldap
 from rackwright.model.kubernetes import (
@@ -17,6 +16,7 @@ from rackwright.model.kubernetes import (
     namespace_of,
     pod_subnet,
 )
+from rackwright.rolekit import installing, repositories
 
 _LONGEST_NAME = 52  # a certificate's name has 64 letters, with system:node: before this
 

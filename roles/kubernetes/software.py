@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from rackwright import installing, repositories
 from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import Kubernetes
 from rackwright.model.sources import Program, Repository
-from rackwright.resources import Action, Command, Package, Phase, ProbedTask, Resource
+from rackwright.rolekit import installing, repositories
+from rackwright.rolekit.resources import Action, Command, Package, Phase, ProbedTask, Resource
 
 _PROJECT = "https://pkgs.k8s.io/core:/stable:"
 _KEY_FILES = {"deb": "Release.key", "rpm": "repodata/repomd.xml.key"}

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Iterator
 
-from rackwright.kubernetes import kubeconfig, manifests
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.access import is_for_people
 from rackwright.model.kubernetes import FOLDER, identity_of, namespace_of
 from rackwright.model.policy import Policy
-from rackwright.resources import File, KubernetesObjects, Package, Resource
+from rackwright.rolekit.kubernetes_files import kubeconfig, manifests
+from rackwright.rolekit.resources import File, KubernetesObjects, Package, Resource
+from rackwright.rolekit.templates import LIBRARY, launcher, node_program, template
 from rackwright.roles.kubernetes_users import offer
-from rackwright.templates import LIBRARY, launcher, shipped, template
 
 _KUBECONFIGS = f"{FOLDER}/users"
 _MODULES = ("command", "following", "jobfile", "kubectl", "manifest", "progress", "values")
@@ -42,7 +42,10 @@ def _on_a_login_node(cluster: Cluster) -> list[Resource]:
     profile = template(__file__, "profile.sh.j2", folder=_KUBECONFIGS)
     resources: list[Resource] = [
         Package("python3-yaml"),
-        *(File(f"{LIBRARY}/kjob/{n}.py", shipped(f"kjob/{n}.py")) for n in ("__init__", *_MODULES)),
+        *(
+            File(f"{LIBRARY}/kjob/{n}.py", node_program(__file__, f"kjob/{n}.py"))
+            for n in ("__init__", *_MODULES)
+        ),
         File("/usr/local/bin/kjob", launcher("kjob.command", "main", needs_site=True), 0o755),
         File("/etc/profile.d/rackwright-kubernetes.sh", profile),
         File(f"{FOLDER}/offer.json", json.dumps(offer.for_kjob(cluster), indent=1) + "\n"),

@@ -8,7 +8,7 @@ from testinfra.host import Host
 from rackwright.model import Cluster, Node
 from rackwright.model.access import is_for_people
 from rackwright.model.kubernetes import namespace_of
-from rackwright.verify.scope import on
+from rackwright.rolekit.check_scopes import on
 
 _CONFINED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 

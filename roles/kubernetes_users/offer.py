@@ -8,7 +8,7 @@ from rackwright.model import Cluster
 from rackwright.model.kubernetes import gpu_type, room_for_pods
 from rackwright.model.mounts import HOME
 from rackwright.model.policy import Policy
-from rackwright.storage import mount_point_of
+from rackwright.rolekit.storage import mount_point_of
 
 _USUAL_GRACE = 30
 

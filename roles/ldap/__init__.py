@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from rackwright import giving_way
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import needs_a_job
 from rackwright.model.directory import LOCKS_PROBE, Ldap, pam_lines
 from rackwright.model.mounts import HOME
 from rackwright.model.policy import Policy
-from rackwright.observed import Observed
-from rackwright.resources import (
+from rackwright.rolekit import site_claims
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import (
     Action,
     Block,
     Command,
@@ -25,10 +25,10 @@ from rackwright.resources import (
     Upload,
     unless,
 )
+from rackwright.rolekit.sshd import LDAP_KEYS, sshd_settings
+from rackwright.rolekit.storage import change_folders, place_of, some
+from rackwright.rolekit.templates import LIBRARY, shipped, template
 from rackwright.roles.ldap import local_ids
-from rackwright.sshd import LDAP_KEYS, sshd_settings
-from rackwright.storage import change_folders, place_of, some
-from rackwright.templates import LIBRARY, shipped, template
 
 SECTIONS = {"ldap": Ldap}
 CERTIFICATE = "/etc/rackwright/ldap-ca.pem"
@@ -52,7 +52,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         (_config(ldap, node, ids),),
         lambda observed: [_config(ldap, node, local_ids.with_observed(ldap, ids, observed))],
     )
-    yield giving_way.offer("locks in PAM", cluster, node, _pam(cluster, node))
+    yield site_claims.offer("locks in PAM", cluster, node, _pam(cluster, node))
     yield Service("sssd", Phase.ACCESS)
     yield sshd_settings(node, "10-rackwright-ldap", LDAP_KEYS)
     if command := node.system.enable_sssd_in_pam:
@@ -73,11 +73,11 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         cause = f"there is no file {cluster.local_path(ca_file)}"
         yield Problem(("ldap", "ca_file"), cause, "name a PEM file beside the inventory")
     blocks = {node: _pam(cluster, node) for node in cluster.group_leaders}
-    yield from giving_way.warnings(cluster, blocks, _NO_LOCKS)
+    yield from site_claims.warnings(cluster, blocks, _NO_LOCKS)
 
 
 def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
-    yield from giving_way.losses(cluster, node, _pam(cluster, node), _NO_LOCKS, observed)
+    yield from site_claims.losses(cluster, node, _pam(cluster, node), _NO_LOCKS, observed)
     ldap = cluster.section(Ldap)
     if ldap.servers and not isinstance(observed.reading(LOCKS_PROBE), str):
         gids = sorted({gid for gid, _ in local_ids.declared(cluster, node).private_gids})

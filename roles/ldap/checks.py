@@ -3,9 +3,9 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster
 from rackwright.model.directory import Ldap
-from rackwright.storage import some
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
+from rackwright.rolekit.storage import some
 
 
 @on(lambda cluster, node: cluster.section(Ldap).servers)

@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 from rackwright.model import Cluster, Node
 from rackwright.model.directory import Ldap
-from rackwright.observed import Observed
-from rackwright.resources import Group, User
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import Group, User
 
 # Packages take their ids from these ranges. Gid 100 is `users`, and systems leave the gids from
 # 500 to 799 free in practice, where older directories have their primary groups.

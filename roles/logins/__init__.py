@@ -2,15 +2,23 @@
 
 from collections.abc import Iterator
 
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ADMIN_GROUPS, Access, admin_names, needs_a_job
 from rackwright.model.directory import LOCKS_PROBE, pam_lines
-from rackwright.observed import Blocker, NeedsRole, Observed
-from rackwright.resources import Block, File, Package, Phase, Resource, Service, SlurmSetting
+from rackwright.rolekit.observed import Blocker, NeedsRole, Observed
+from rackwright.rolekit.resources import (
+    Block,
+    File,
+    Package,
+    Phase,
+    Resource,
+    Service,
+    SlurmSetting,
+)
+from rackwright.rolekit.sshd import sshd_settings
+from rackwright.rolekit.templates import HEADER, LIBRARY, node_program, template
 from rackwright.roles.logins import unattended
-from rackwright.sshd import sshd_settings
-from rackwright.templates import HEADER, LIBRARY, shipped, template
 
 SECTIONS = {"access": Access}
 UNITS = "/etc/systemd/system"
@@ -76,7 +84,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
             f"{HEADER}[Slice]\n" + "\n".join(settings) + "\n",
         )
     if node.has_role("login") and (seconds := access.login_limits.cpu_time):
-        yield File(PROGRAM, shipped("end_heavy_processes.py"), 0o755)
+        yield File(PROGRAM, node_program(__file__, "end_heavy_processes.py"), 0o755)
         command = " ".join([PROGRAM, str(seconds), *access.login_limits.spare])
         yield File(f"{UNITS}/{WATCH}.service", template(__file__, "watch.j2", command=command))
         yield File(f"{UNITS}/{WATCH}.timer", template(__file__, "timer.j2"))

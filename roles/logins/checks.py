@@ -2,9 +2,9 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster
 from rackwright.model.access import Access, needs_a_job
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 from rackwright.roles.logins import slice_settings
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
 
 
 @on(needs_a_job)

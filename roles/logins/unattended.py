@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from rackwright import giving_way
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ADMIN_GROUPS, Access, admin_names, needs_a_job
-from rackwright.observed import Observed
-from rackwright.resources import Block, File, Resource
-from rackwright.templates import HEADER, template
+from rackwright.rolekit import site_claims
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import Block, File, Resource
+from rackwright.rolekit.templates import HEADER, template
 
 _HARMLESS_DEVICES = ("char-pts", "/dev/ptmx", "/dev/tty", "/dev/fuse", "/dev/net/tun")
 NO_GPUS = ("DevicePolicy=closed", *(f"DeviceAllow={device} rw" for device in _HARMLESS_DEVICES))
@@ -23,7 +23,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not _is_restricted(cluster, node):
         return
     # A file that is made here would take the place of the package's own.
-    yield giving_way.offer("cron and at", cluster, node, _blocks(cluster, node), may_create=False)
+    yield site_claims.offer("cron and at", cluster, node, _blocks(cluster, node), may_create=False)
     # On a login node, the user's slice already keeps a lingering systemd from the GPUs.
     if needs_a_job(cluster, node):
         rules = template(__file__, "linger.rules.j2")
@@ -36,13 +36,13 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def validate(cluster: Cluster) -> Iterator[Problem]:
     if any(role.from_site for role in cluster.roles):
         blocks = {node: _blocks(cluster, node) for node in cluster.group_leaders}
-        yield from giving_way.warnings(cluster, blocks, _NOT_STOPPED)
+        yield from site_claims.warnings(cluster, blocks, _NOT_STOPPED)
 
 
 def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
     blocks, managed = _blocks(cluster, node), observed.manifest.get("managed", {})
-    yield from giving_way.losses(cluster, node, blocks, _NOT_STOPPED, observed)
-    paths = {block.path for block in giving_way.unclaimed(cluster, node, blocks, observed)}
+    yield from site_claims.losses(cluster, node, blocks, _NOT_STOPPED, observed)
+    paths = {block.path for block in site_claims.unclaimed(cluster, node, blocks, observed)}
     if any(f"path:{path}" not in managed for path in paths & observed.paths.keys()):
         yield (
             "with job_logins_only, the crontabs and at jobs that users have on compute nodes stop "

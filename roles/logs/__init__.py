@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from rackwright import daemons
 from rackwright.model import Cluster, Node
 from rackwright.model.access import Access
 from rackwright.model.monitoring import LOGS_PORT, monitoring_of
-from rackwright.resources import Directory, File, Package, Resource, Service
+from rackwright.rolekit import daemons
+from rackwright.rolekit.resources import Directory, File, Package, Resource, Service
+from rackwright.rolekit.templates import HEADER, template
 from rackwright.roles.logs import rotation
 from rackwright.roles.logs.rotation import adapt
-from rackwright.templates import HEADER, template
 
 __all__ = ["adapt", "declare"]
 

@@ -3,9 +3,9 @@ import uuid
 from testinfra.host import Host
 
 from rackwright.model.monitoring import monitoring_of
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 from rackwright.roles.logs import FOLDER
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
 
 
 @on(lambda cluster, node: node is not cluster.head and monitoring_of(cluster))

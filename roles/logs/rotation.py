@@ -6,9 +6,18 @@ from pathlib import PurePosixPath
 
 from rackwright.model import Cluster, Node
 from rackwright.model.nodes import raw_value
-from rackwright.observed import Observed
-from rackwright.resources import Action, Command, File, Package, Phase, Probe, Resource, unless
-from rackwright.templates import template
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import (
+    Action,
+    Command,
+    File,
+    Package,
+    Phase,
+    Probe,
+    Resource,
+    unless,
+)
+from rackwright.rolekit.templates import template
 
 RULES = "/etc/logrotate.d/rackwright-slurm"
 _PROBE = "logs: other rules"

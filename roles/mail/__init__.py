@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator
 
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ssh_config
 from rackwright.model.guide import GUIDE_FOLDER, MAIL_PROGRAM, Guide, Mail
-from rackwright.readings import Answer, lines_in
-from rackwright.resources import (
+from rackwright.rolekit.readings import Answer, lines_in
+from rackwright.rolekit.resources import (
     Action,
     Command,
     File,
@@ -18,8 +18,8 @@ from rackwright.resources import (
     Resource,
     Secret,
 )
-from rackwright.storage import some
-from rackwright.templates import shipped, template
+from rackwright.rolekit.storage import some
+from rackwright.rolekit.templates import node_program, template
 
 SECTIONS = {"mail": Mail}
 # Stands for the user's name. No text in an inventory can hold it.
@@ -40,7 +40,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         "ssh_config": config,
     }
     yield Package("ca-certificates")
-    yield File(MAIL_PROGRAM, shipped("send_mail.py"), 0o755)
+    yield File(MAIL_PROGRAM, node_program(__file__, "send_mail.py"), 0o755)
     sender = "slurm" if node.has_slurm else "root"
     yield File("/etc/rackwright/mail.json", json.dumps(settings, indent=1), 0o640, group=sender)
     if mail.login:

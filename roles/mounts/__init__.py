@@ -5,8 +5,8 @@ from pathlib import PurePosixPath
 
 from rackwright.model import Cluster, Node
 from rackwright.model.people import LOCAL_HOMES
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import (
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import (
     File,
     Listing,
     Package,
@@ -18,9 +18,9 @@ from rackwright.resources import (
     health_step,
     mount_unit,
 )
+from rackwright.rolekit.templates import LIBRARY, node_program, template
 from rackwright.roles.mounts.rules import validate
 from rackwright.roles.mounts.sources import fuse_config, key_file, source_of
-from rackwright.templates import LIBRARY, shipped, template
 
 __all__ = ["blockers", "declare", "validate"]
 
@@ -37,7 +37,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not units:
         return
     yield Package("e2fsprogs")
-    yield File(SEAL, shipped("seal-mount-point.sh"), 0o755)
+    yield File(SEAL, node_program(__file__, "seal-mount-point.sh"), 0o755)
     seal = template(__file__, "seal.service.j2", program=SEAL)
     yield File(f"{UNITS}/rackwright-seal@.service", seal)
     for path in units:

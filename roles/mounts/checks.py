@@ -1,9 +1,9 @@
 from testinfra.host import Host
 
 from rackwright.model import Cluster, Node
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 from rackwright.roles.mounts.sources import source_of
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
 
 
 @on(lambda cluster, node: cluster.mounts_on(node))

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from rackwright import prerequisites
-from rackwright.errors import BadValueError, Problem, suggest
+from rackwright.common.errors import BadValueError, Problem, suggest
 from rackwright.model import Cluster, system_paths
 from rackwright.model.mounts import Mount
 from rackwright.model.people import LOCAL_HOMES
 from rackwright.model.rules import second_addresses
 from rackwright.model.values import parse_path
+from rackwright.rolekit import prerequisites
 
 _EACH_NODES_OWN = ("/var/lib/slurm", "/var/log/slurm")
 

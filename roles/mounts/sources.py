@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from rackwright.model import Cluster, Node
 from rackwright.model.mounts import Mount
-from rackwright.resources import mount_unit
-from rackwright.storage import address_for
+from rackwright.rolekit.resources import mount_unit
+from rackwright.rolekit.storage import address_for
 
 
 class Source(NamedTuple):

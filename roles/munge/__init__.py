@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.resources import File, Package, Resource, Secret, Service, SlurmSetting
+from rackwright.rolekit.resources import File, Package, Resource, Secret, Service, SlurmSetting
 
 
 def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:

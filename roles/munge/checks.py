@@ -1,6 +1,6 @@
 from testinfra.host import Host
 
-from rackwright.verify.asking import ask
+from rackwright.rolekit.asking import ask
 
 
 def test_the_head_accepts_this_nodes_credentials(host: Host, head: Host) -> None:

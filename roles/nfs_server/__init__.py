@@ -4,9 +4,9 @@ import zlib
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.resources import Directory, File, Package, Resource, Service
-from rackwright.storage import address_for
-from rackwright.templates import HEADER
+from rackwright.rolekit.resources import Directory, File, Package, Resource, Service
+from rackwright.rolekit.storage import address_for
+from rackwright.rolekit.templates import HEADER
 
 
 def exports_of(cluster: Cluster, server: Node) -> dict[str, list[str]]:

@@ -3,9 +3,9 @@ import re
 from testinfra.host import Host
 
 from rackwright.model import Cluster, Node
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 from rackwright.roles.nfs_server import exports_of
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
 
 
 @on(lambda cluster, node: exports_of(cluster, node) and len(cluster.nodes) > 1)

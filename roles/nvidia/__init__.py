@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from rackwright import repositories
-from rackwright.errors import BadValueError, Problem
+from rackwright.common.errors import BadValueError, Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.drivers import Driver, Nvidia, driver_for
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import Command, File, Phase, Provisional, Reboot, Resource, Task
+from rackwright.rolekit import repositories
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import Command, File, Phase, Provisional, Reboot, Resource, Task
+from rackwright.rolekit.templates import HEADER
 from rackwright.roles.nvidia import daemons, installation, sources
 from rackwright.roles.nvidia.kept import KeptDriver, recognise
 from rackwright.roles.nvidia.obstacles import Obstacles
 from rackwright.roles.nvidia.state import PROBE, DriverState
-from rackwright.templates import HEADER
 
 SECTIONS = {"nvidia": Nvidia}
 _BLACKLIST = f"{HEADER}blacklist nouveau\noptions nouveau modeset=0\n"

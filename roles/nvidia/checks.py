@@ -3,14 +3,14 @@ import shlex
 import pytest
 from testinfra.host import Host
 
-from rackwright.discovery.found import QUERY
 from rackwright.model import Node
 from rackwright.model.drivers import nvlink_switch
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
+from rackwright.rolekit.found_gpus import QUERY
+from rackwright.rolekit.templates import node_program
 from rackwright.roles.nvidia.daemons import PERSISTENCE, persistence_modes
 from rackwright.roles.nvidia.state import DriverState
-from rackwright.templates import shipped
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
 
 
 @on(lambda cluster, node: node.gpus)
@@ -22,7 +22,9 @@ def test_the_driver_sees_every_gpu(host: Host, node: Node) -> None:
 
 @on(lambda cluster, node: node.gpus)
 def test_the_loaded_module_matches_the_libraries(host: Host) -> None:
-    state = DriverState.parse(ask(host, "no answer", "sh -c %s", shipped("driver-state.sh")))
+    state = DriverState.parse(
+        ask(host, "no answer", "sh -c %s", node_program(__file__, "driver-state.sh"))
+    )
     if not state.loaded and not state.library:
         pytest.skip("neither NVIDIA's kernel module nor its libraries are here")
     assert state.loaded == state.library, (

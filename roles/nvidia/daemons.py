@@ -5,11 +5,20 @@ from collections.abc import Iterator
 
 from rackwright.model import Node
 from rackwright.model.drivers import nvlink_switch
-from rackwright.observed import Observed
-from rackwright.readings import Failure
-from rackwright.resources import Action, Command, File, Phase, Probe, Resource, Service, Task
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.readings import Failure
+from rackwright.rolekit.resources import (
+    Action,
+    Command,
+    File,
+    Phase,
+    Probe,
+    Resource,
+    Service,
+    Task,
+)
+from rackwright.rolekit.templates import HEADER, template
 from rackwright.roles.nvidia.state import DriverState
-from rackwright.templates import HEADER, template
 
 PERSISTENCE_DAEMON = "nvidia-persistenced"
 FABRIC_MANAGER = "nvidia-fabricmanager"

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from rackwright.installing import INSTALL_SECONDS, install, installer
 from rackwright.model import Node
 from rackwright.model.drivers import Driver, nvlink_switch
-from rackwright.resources import Action, Command
+from rackwright.rolekit.installing import INSTALL_SECONDS, install, installer
+from rackwright.rolekit.resources import Action, Command
+from rackwright.rolekit.templates import node_program
 from rackwright.roles.nvidia import headers
 from rackwright.roles.nvidia.kept import KeptDriver
 from rackwright.roles.nvidia.state import DRIVER_NAMES, DriverState
-from rackwright.templates import shipped
 
 VERSIONLOCK = "python3-dnf-plugin-versionlock"
 
@@ -134,5 +134,12 @@ def _missing(state: DriverState, names: list[str]) -> list[str]:
 
 
 def _script(step: str, *arguments: str) -> Command:
-    argv = ("sh", "-c", shipped("driver-steps.sh"), shipped("driver-state.sh"), step, *arguments)
+    argv = (
+        "sh",
+        "-c",
+        node_program(__file__, "driver-steps.sh"),
+        node_program(__file__, "driver-state.sh"),
+        step,
+        *arguments,
+    )
     return Command(argv, timeout=INSTALL_SECONDS)

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from rackwright import apt_sources, installing, repositories
 from rackwright.model import Cluster, Node
-from rackwright.observed import Observed
-from rackwright.resources import Action, Command, File, Phase, Probe, Resource, Task
-from rackwright.templates import HEADER
+from rackwright.rolekit import apt_sources, installing, repositories
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import Action, Command, File, Phase, Probe, Resource, Task
+from rackwright.rolekit.templates import HEADER
 
 _KEY = "/usr/share/keyrings/cuda-archive-keyring.gpg"
 # The download stays, and shows that it was a deploy that installed the package.

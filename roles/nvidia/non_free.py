@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rackwright import apt_sources
 from rackwright.model import Node
-from rackwright.observed import Observed
-from rackwright.resources import File, Phase, Resource
-from rackwright.templates import HEADER
+from rackwright.rolekit import apt_sources
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import File, Phase, Resource
+from rackwright.rolekit.templates import HEADER
 
 PATH = "/etc/apt/sources.list.d/rackwright-non-free.sources"
 

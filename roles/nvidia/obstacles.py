@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rackwright.model import Cluster, Node
 from rackwright.model.drivers import Driver, driver_for, nvlink_switch, objection_to, would_accept
-from rackwright.observed import Blocker, Outdated
+from rackwright.rolekit.observed import Blocker, Outdated
 from rackwright.roles.nvidia.daemons import FABRIC_MANAGER, fabric_manager_package
 from rackwright.roles.nvidia.kept import KeptDriver
 from rackwright.roles.nvidia.state import DriverState, Module, branch_of

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
-from rackwright import apt_sources, repositories
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import serves_users
 from rackwright.model.drivers import Driver, Nvidia, driver_for, nvlink_switch
 from rackwright.model.monitoring import Monitoring
 from rackwright.model.software import Software
 from rackwright.model.sources import Packages, Repository
-from rackwright.observed import Observed
-from rackwright.resources import File, Phase, Provisional, Resource
+from rackwright.rolekit import apt_sources, repositories
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import File, Phase, Provisional, Resource
+from rackwright.rolekit.templates import HEADER
 from rackwright.roles.nvidia import installation, keyring, non_free
 from rackwright.roles.nvidia.kept import KeptDriver, recognise
 from rackwright.roles.nvidia.state import DriverState
-from rackwright.templates import HEADER
 
 NVIDIA_URL = "https://developer.download.nvidia.com/compute/cuda/repos"
 # NVIDIA's folder for each architecture, where its name differs from the kernel's.

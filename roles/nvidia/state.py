@@ -1,14 +1,14 @@
-"""What files/driver-state.sh found."""
+"""What roles/nvidia/node/driver-state.sh found."""
 
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rackwright.observed import Observed
-from rackwright.resources import Probe
-from rackwright.templates import shipped
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import Probe
+from rackwright.rolekit.templates import node_program
 
-PROBE = Probe("driver", ("sh", "-c", shipped("driver-state.sh"), "-", "packages"))
+PROBE = Probe("driver", ("sh", "-c", node_program(__file__, "driver-state.sh"), "-", "packages"))
 # A package belongs to the driver if its name matches this and it has a driver's version.
 DRIVER_NAMES = "nvidia|libcuda|libnv"
 _VERSION = re.compile(r"\b\d{3}\.\d+(?:\.\d+)?")

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from rackwright.errors import RackwrightError
-from rackwright.installing import dnf, install, installer
+from rackwright.common.errors import RackwrightError
 from rackwright.model import Cluster, Node
 from rackwright.model.drivers import driver_for, objection_to
+from rackwright.rolekit.installing import dnf, install, installer
+from rackwright.rolekit.templates import node_program
 from rackwright.roles.nvidia import installation
 from rackwright.roles.nvidia.kept import KeptDriver, recognise
 from rackwright.roles.nvidia.state import DRIVER_NAMES, PROBE, DriverState
-from rackwright.templates import shipped
 
 # Takes a purpose and a command's words, runs it on the node, and gives its output or raises.
 Run = Callable[..., str]
@@ -67,7 +67,7 @@ def _move_within_branch(kept: KeptDriver, run: Run) -> None:
         return
     if not kept.module_followers:
         others += filter(None, map(kept.prebuilt_package_for, state.kernel_flavours))
-    script = shipped("upgrade-kept-driver.sh")
+    script = node_program(__file__, "upgrade-kept-driver.sh")
     words = (str(kept.branch), DRIVER_NAMES, " ".join(own), " ".join(others))
     run("upgrade the driver", "sh", "-c", script, installer(system), *words)
 

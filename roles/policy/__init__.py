@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.model.policy import Policy
-from rackwright.readings import Answer, Refused
-from rackwright.resources import (
+from rackwright.rolekit.readings import Answer, Refused
+from rackwright.rolekit.resources import (
     Action,
     Command,
     File,
@@ -17,9 +17,9 @@ from rackwright.resources import (
     Service,
     SlurmSetting,
 )
+from rackwright.rolekit.templates import LIBRARY, node_program, template
 from rackwright.roles.policy import accounting, submission
 from rackwright.roles.policy.rules import validate
-from rackwright.templates import LIBRARY, shipped, template
 
 __all__ = ["SECTIONS", "contribute", "declare", "validate"]
 
@@ -72,7 +72,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if node is not cluster.head:
         return
     yield File("/etc/rackwright/policy.json", json.dumps(accounting.wanted(cluster), indent=1))
-    yield File(PROGRAM, shipped("slurm_policy.py"), 0o755)
+    yield File(PROGRAM, node_program(__file__, "slurm_policy.py"), 0o755)
     introduce = Command((PROGRAM, "introduce"), timeout=3600)
     early = Action("make Slurm's accounts before they are enforced", (introduce,))
     probe = ("sh", "-c", _IS_LAX)
@@ -85,7 +85,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         grace = f" {policy.grace}" if accounting.requeues_on_exit(cluster) else ""
         command = f"{TENDER} {policy.guaranteed_gpus}{grace}"
         unit = template(__file__, "tend.service.j2", command=command)
-        yield File(TENDER, shipped("tend_borrowers.py"), 0o755, restarts=(UNIT,))
+        yield File(TENDER, node_program(__file__, "tend_borrowers.py"), 0o755, restarts=(UNIT,))
         yield File(f"/etc/systemd/system/{UNIT}.service", unit, restarts=(UNIT,))
         yield Service(UNIT, Phase.GPUS)
 

@@ -2,8 +2,8 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster
 from rackwright.model.policy import Policy
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 
 
 @on(lambda cluster, node: node is cluster.head and cluster.section(Policy).is_used)

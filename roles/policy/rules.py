@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from rackwright import hostlist
-from rackwright.errors import Problem, suggest
+from rackwright.common import hostlist
+from rackwright.common.errors import Problem, suggest
 from rackwright.model import Cluster
 from rackwright.model.directory import Ldap
 from rackwright.model.policy import OTHERS, Policy

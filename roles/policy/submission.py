@@ -3,7 +3,7 @@
 from rackwright.model import Cluster
 from rackwright.model.policy import Policy
 from rackwright.model.units import MINUTE, UNLIMITED
-from rackwright.templates import HEADER, shipped
+from rackwright.rolekit.templates import HEADER, node_program
 
 
 def script(cluster: Cluster) -> str:
@@ -21,7 +21,7 @@ def script(cluster: Cluster) -> str:
             for name, group in policy.owned_partitions.items()
         },
     }
-    return f"--{HEADER[1:]}local site = {_lua(facts)}\n\n{shipped('job_submit.lua')}"
+    return f"--{HEADER[1:]}local site = {_lua(facts)}\n\n{node_program(__file__, 'job_submit.lua')}"
 
 
 def _partition(cluster: Cluster, name: str) -> dict[str, object]:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rackwright import daemons, prerequisites
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.monitoring import (
     ALERTMANAGER,
@@ -20,13 +19,14 @@ from rackwright.model.monitoring import (
     monitoring_of,
 )
 from rackwright.model.units import DAY, MINUTE, UNLIMITED
-from rackwright.passwords import EXPORTERS, MONITORING, as_json, basic_auth, web_config
-from rackwright.resources import File, Package, Resource
-from rackwright.templates import HEADER, shipped
+from rackwright.rolekit import daemons, prerequisites
+from rackwright.rolekit.passwords import EXPORTERS, MONITORING, as_json, basic_auth, web_config
+from rackwright.rolekit.resources import File, Package, Resource
+from rackwright.rolekit.templates import HEADER, node_program
 
 SECTIONS = {"monitoring": Monitoring}
 UNIT = "prometheus"
-# dcgm-exporter's names for what files/gpu_watch/metrics.py reports, in the same units.
+# dcgm-exporter's names for what roles/health/node/gpu_watch/metrics.py reports, in the same units.
 _FROM_DCGM = {
     "GPU_UTIL": "gpu_utilization_percent",
     "FB_USED": "gpu_memory_used_mebibytes",
@@ -50,7 +50,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File(f"{FOLDER}/rules.yml", text, reloads=(UNIT,))
     yield File(web, web_config(cluster.name, MONITORING), 0o640, group=UNIT)
     yield File(f"{FOLDER}/password", (MONITORING,), 0o600)
-    yield File(ASK_PROGRAM, shipped("ask_prometheus.py"), 0o755)
+    yield File(ASK_PROGRAM, node_program(__file__, "ask_prometheus.py"), 0o755)
     flags = [
         f"--config.file={config}",
         f"--web.config.file={web}",

@@ -6,8 +6,8 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster, Node
 from rackwright.model.monitoring import ASK_PROGRAM, PROMETHEUS, monitoring_of
-from rackwright.verify.asking import ask, asks_for_a_login
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask, asks_for_a_login
+from rackwright.rolekit.check_scopes import on
 
 
 def _soon(head: Host, query: str) -> Any:

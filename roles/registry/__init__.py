@@ -3,13 +3,13 @@
 import functools
 from collections.abc import Iterator
 
-from rackwright import daemons
-from rackwright.errors import Problem, suggest
-from rackwright.installing import proxy_variables
+from rackwright.common.errors import Problem, suggest
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.containers import LOGINS, NODES_LOGIN, Containers, Registry, certificate_path
-from rackwright.passwords import REGISTRY_SEED, registry_login
-from rackwright.resources import (
+from rackwright.rolekit import daemons
+from rackwright.rolekit.installing import proxy_variables
+from rackwright.rolekit.passwords import REGISTRY_SEED, registry_login
+from rackwright.rolekit.resources import (
     Action,
     Command,
     Directory,
@@ -21,7 +21,7 @@ from rackwright.resources import (
     Service,
     unless,
 )
-from rackwright.templates import LIBRARY, shipped, template
+from rackwright.rolekit.templates import LIBRARY, node_program, template
 
 SECTIONS = {"registry": Registry}
 _OWNER = "docker-registry"
@@ -127,7 +127,7 @@ def _server(cluster: Cluster, registry: Registry, certificate: Secret) -> Iterat
 
 def _trimming(folder: str, mebibytes: int) -> Iterator[Resource]:
     program, unit = f"{LIBRARY}/trim-registry-cache", f"/etc/systemd/system/{_CACHE}-trim"
-    yield File(program, shipped("trim_registry_cache.py"), 0o755)
+    yield File(program, node_program(__file__, "trim_registry_cache.py"), 0o755)
     command = f"{program} {folder} {mebibytes * 2**20}"
     yield File(f"{unit}.service", template(__file__, "trim.service.j2", command=command))
     yield File(f"{unit}.timer", template(__file__, "trim.timer.j2"))

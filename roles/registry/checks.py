@@ -2,8 +2,8 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster
 from rackwright.model.containers import Registry
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 
 _STATUS = """import http.client, sys
 connection = http.client.HTTPSConnection(sys.argv[1], timeout=30)

@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from rackwright.passwords import bcrypt_hash, bytes_for, registry_password
+from rackwright.rolekit.passwords import bcrypt_hash, bytes_for, registry_password
 
 
 @functools.cache

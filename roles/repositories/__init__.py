@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from rackwright import installing, repositories
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.sources import Packages, Repository
-from rackwright.resources import File, Phase, Resource
+from rackwright.rolekit import installing, repositories
+from rackwright.rolekit.resources import File, Phase, Resource
+from rackwright.rolekit.templates import HEADER
 from rackwright.roles.repositories import slurm_release
-from rackwright.templates import HEADER
 
 SECTIONS = {"packages": Packages}
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from rackwright.installing import DOWNLOADS, INSTALL_SECONDS, installer
 from rackwright.model import Cluster, Node
-from rackwright.resources import Action, Command, File, Phase, Resource, unless
-from rackwright.templates import shipped, template
+from rackwright.rolekit.installing import DOWNLOADS, INSTALL_SECONDS, installer
+from rackwright.rolekit.resources import Action, Command, File, Phase, Resource, unless
+from rackwright.rolekit.templates import node_program, template
 
 _RECEIPT = f"{DOWNLOADS}/slurm-release"
 _LOCKS = "/etc/dnf/plugins/versionlock.list"
@@ -36,7 +36,7 @@ def _with_dnf(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def _hold(node: Node, record: str) -> Resource:
     """``record`` is the file in which the script leaves a line for the client's package."""
     client, release = node.system.package_names("slurm-client")[0], node.slurm_release
-    script = (shipped("hold-slurm.sh"), installer(node.system))
+    script = (node_program(__file__, "hold-slurm.sh"), installer(node.system))
     argv = ("sh", "-c", *script, node.system.package_manager, client, release, record)
     action = Action(f"hold Slurm to release {release}", (Command(argv, timeout=INSTALL_SECONDS),))
     probe = ("grep", "-qxF", f"{client}-{release}.*-*.*", record)

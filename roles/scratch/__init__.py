@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.model.scratch import Scratch
-from rackwright.resources import JobPath, Resource, SlurmSetting
+from rackwright.rolekit.resources import JobPath, Resource, SlurmSetting
 from rackwright.roles.scratch import disks, jobs, users
 from rackwright.roles.scratch.disks import adapt, blockers
 from rackwright.roles.scratch.rules import validate

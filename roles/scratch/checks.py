@@ -2,9 +2,9 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster
 from rackwright.model.scratch import Scratch
-from rackwright.templates import LIBRARY
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on, runs_slurm_jobs
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on, runs_slurm_jobs
+from rackwright.rolekit.templates import LIBRARY
 
 
 @on(runs_slurm_jobs)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.model.scratch import Scratch
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import (
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import (
     Action,
     Command,
     File,
@@ -18,8 +18,8 @@ from rackwright.resources import (
     health_step,
     mount_unit,
 )
+from rackwright.rolekit.templates import HEADER, node_program, template
 from rackwright.roles.scratch.jobs import SWEEP
-from rackwright.templates import HEADER, shipped, template
 
 PROBE = "scratch disks"
 LABEL = "rw-scratch"
@@ -96,7 +96,15 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
 
 def _script(cluster: Cluster, node: Node, verb: str) -> tuple[str, ...]:
     path = cluster.section(Scratch).path
-    return ("sh", "-c", shipped("scratch-disks.sh"), "-", verb, path, *node.group.scratch_disks)
+    return (
+        "sh",
+        "-c",
+        node_program(__file__, "scratch-disks.sh"),
+        "-",
+        verb,
+        path,
+        *node.group.scratch_disks,
+    )
 
 
 def _found(observed: Observed) -> dict[str, list[tuple[str, str]]]:

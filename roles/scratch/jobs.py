@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.containers import allows_task_prolog
 from rackwright.model.scratch import Scratch
-from rackwright.resources import Directory, File, JobPath, Resource, Service, SlurmSetting
-from rackwright.templates import HEADER, template
+from rackwright.rolekit.resources import Directory, File, JobPath, Resource, Service, SlurmSetting
+from rackwright.rolekit.templates import HEADER, template
 
 SWEEP = "rackwright-scratch-sweep"
 

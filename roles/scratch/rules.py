@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster
 from rackwright.model.mounts import HOME
 from rackwright.model.people import LOCAL_HOMES

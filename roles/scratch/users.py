@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.scratch import Scratch
-from rackwright.resources import Directory, File, Phase, Resource, Service
-from rackwright.templates import LIBRARY, launcher, shipped, template
+from rackwright.rolekit.resources import Directory, File, Phase, Resource, Service
+from rackwright.rolekit.templates import LIBRARY, launcher, node_program, template
 
 PROGRAM = "/usr/local/sbin/scratch-purge"
 UNIT = "rackwright-purge"
@@ -37,7 +37,10 @@ def _purge(cluster: Cluster) -> list[Resource]:
     text = json.dumps(policy | scratch.model_dump(include=keys), indent=1) + "\n"
     service = template(__file__, "purge.service.j2", program=PROGRAM)
     return [
-        *(File(f"{LIBRARY}/purge/{name}.py", shipped(f"purge/{name}.py")) for name in _MODULES),
+        *(
+            File(f"{LIBRARY}/purge/{name}.py", node_program(__file__, f"purge/{name}.py"))
+            for name in _MODULES
+        ),
         File(PROGRAM, launcher("purge.command", "main"), 0o755),
         File("/etc/rackwright/purge.json", text),
         File(f"/etc/systemd/system/{UNIT}.service", service),

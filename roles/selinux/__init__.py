@@ -6,8 +6,8 @@ The mode is never changed. A permissive node gets the same, so that it can be ma
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import Listing, Resource
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import Listing, Resource
 from rackwright.roles.selinux import booleans, labels, module, ports
 from rackwright.roles.selinux.state import KERNEL, RECORDS, is_enabled
 

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 from rackwright.model import Cluster, Node
 from rackwright.model.directory import Ldap
 from rackwright.model.mounts import HOME
-from rackwright.observed import Observed
-from rackwright.resources import Action, Command, Phase, Probe, Task
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import Action, Command, Phase, Probe, Task
 from rackwright.roles.selinux.homes import mounted_home_type
 from rackwright.roles.selinux.state import COMPILE_SECONDS, forget, output_of, record, recorded
 

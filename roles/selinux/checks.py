@@ -3,12 +3,12 @@ from testinfra.host import Host
 
 from rackwright.engine.session import HostRun
 from rackwright.model import Cluster, Node
-from rackwright.observed import Observed
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
+from rackwright.rolekit.observed import Observed
 from rackwright.roles.selinux.labels import managed_files
 from rackwright.roles.selinux.module import SLURM_DOMAINS, adopts_logins
 from rackwright.roles.selinux.state import is_enabled
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
 
 _FILES_AT_ONCE = 500
 

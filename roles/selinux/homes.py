@@ -3,7 +3,7 @@
 from rackwright.model import Cluster, Node
 from rackwright.model.mounts import HOME
 from rackwright.model.people import LOCAL_HOMES
-from rackwright.storage import mount_point_of, place_of, server_holding
+from rackwright.rolekit.storage import mount_point_of, place_of, server_holding
 
 
 def other_home_folders(cluster: Cluster, node: Node) -> list[str]:

@@ -3,13 +3,13 @@
 from rackwright.model import Cluster, Node
 from rackwright.model.mounts import HOME
 from rackwright.model.scratch import Scratch
-from rackwright.observed import Observed
-from rackwright.resources import Action, Command, Phase, Probe, Task
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import Action, Command, Phase, Probe, Task
+from rackwright.rolekit.templates import LIBRARY
 from rackwright.roles.selinux import module
 from rackwright.roles.selinux.homes import mounted_home_type, other_home_folders
 from rackwright.roles.selinux.state import forget, record, recorded
 from rackwright.roles.slurmd import SPOOL
-from rackwright.templates import LIBRARY
 
 _PROBE = "selinux: labels"
 # Homes can hold millions of files, so only what a login needs is relabelled.

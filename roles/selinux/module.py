@@ -12,8 +12,9 @@ from rackwright.model.access import needs_a_job
 from rackwright.model.containers import Containers
 from rackwright.model.people import LOCAL_HOMES
 from rackwright.model.scratch import Scratch
-from rackwright.observed import Observed
-from rackwright.resources import Action, Command, Phase, Probe, Task
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import Action, Command, Phase, Probe, Task
+from rackwright.rolekit.templates import LIBRARY, template
 from rackwright.roles.selinux.homes import mounted_home_type, other_home_folders
 from rackwright.roles.selinux.state import (
     COMPILE_SECONDS,
@@ -24,7 +25,6 @@ from rackwright.roles.selinux.state import (
     recorded,
 )
 from rackwright.roles.slurmd import SPOOL
-from rackwright.templates import LIBRARY, template
 
 NAME = "rackwright"
 PROBE = Probe("selinux: modules", ("semodule", "--list-modules"))

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from rackwright.installing import install
 from rackwright.model import Cluster, Node
 from rackwright.model.access import Access
-from rackwright.observed import Blocker, Observed
-from rackwright.readings import Answer, Refused, lines_in
-from rackwright.resources import Action, Command, Phase, Probe, Task
+from rackwright.rolekit.installing import install
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.readings import Answer, Refused, lines_in
+from rackwright.rolekit.resources import Action, Command, Phase, Probe, Task
+from rackwright.rolekit.templates import node_program
 from rackwright.roles.selinux.state import COMPILE_SECONDS, RECORDS, recorded
-from rackwright.templates import beside
 
 _ALL = Probe("selinux: ports", ("semanage", "port", "--list", "--noheading"))
 _LOCAL = Probe("selinux: local ports", (*_ALL.argv, "--locallist"))
@@ -80,5 +80,5 @@ def _ours(observed: Observed) -> list[tuple[str, str]]:
 
 
 def _script(verb: str, port: str, label: str) -> Command:
-    argv = ("sh", "-c", beside(__file__, "label-port.sh"), "-", verb, port, label, RECORDS)
+    argv = ("sh", "-c", node_program(__file__, "label-port.sh"), "-", verb, port, label, RECORDS)
     return Command(argv, timeout=COMPILE_SECONDS)

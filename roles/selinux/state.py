@@ -1,7 +1,7 @@
 """Whether a node has SELinux, and the records of what deploys have set there."""
 
-from rackwright.observed import Observed
-from rackwright.resources import Command, Probe
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import Command, Probe
 
 KERNEL = "/sys/fs/selinux"
 # An empty file named KIND-NAME for each setting that is ours. Any other setting is the site's.

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from rackwright.errors import KeyPath, Problem
+from rackwright.common.errors import KeyPath, Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.slurm import RELEASES, oldest_peer
-from rackwright.observed import Blocker, Observed, Outdated
-from rackwright.resources import Directory, File, Resource, User
+from rackwright.rolekit.observed import Blocker, Observed, Outdated
+from rackwright.rolekit.resources import Directory, File, Resource, User
 from rackwright.roles.slurm import packages, reconfigure, settings
 from rackwright.roles.slurm.conf import slurm_conf
 from rackwright.roles.slurm.settings import contribute
@@ -25,7 +25,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         "/etc/slurm/slurm.conf",
         slurm_conf(cluster),
         restarts=("slurmctld", "slurmd"),
-        lighter=reconfigure.reloads,
+        reload_suffices=reconfigure.reloads,
     )
 
 

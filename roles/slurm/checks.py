@@ -1,6 +1,6 @@
 from testinfra.host import Host
 
-from rackwright.verify.asking import ask
+from rackwright.rolekit.asking import ask
 
 
 def test_slurm_commands_reach_the_controller(host: Host) -> None:

@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Iterator
 
-from rackwright import hostlist
+from rackwright.common import hostlist
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.gpus import RETIRED_GRES, UNKNOWN, gres_name
 from rackwright.model.nodes import PAIRED_SETTINGS, Partition, raw_value
 from rackwright.model.units import slurm_time
-from rackwright.resources import PartitionSetting
+from rackwright.rolekit.resources import PartitionSetting
+from rackwright.rolekit.templates import HEADER
 from rackwright.roles.slurm import settings
-from rackwright.templates import HEADER
 
 
 @per_cluster

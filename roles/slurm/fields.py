@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from rackwright import hostlist
-from rackwright.errors import BadValueError, KeyPath, Problem, closest, quoted
+from rackwright.common import hostlist
+from rackwright.common.errors import BadValueError, KeyPath, Problem, closest, quoted
 from rackwright.model import Cluster
 from rackwright.model.nodes import PAIRED_SETTINGS, NodeGroup
 from rackwright.model.slurm import RELEASES

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from rackwright import prerequisites
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.systems import SYSTEMS, System
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import Package, Resource
+from rackwright.rolekit import prerequisites
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import Package, Resource
 
 _RIVALS = "other Slurm packages"
 

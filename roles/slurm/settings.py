@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from rackwright.errors import Problem, closest, quoted
+from rackwright.common.errors import Problem, closest, quoted
 from rackwright.model import Cluster, Node
 from rackwright.model.data import read_table
 from rackwright.model.policy import Policy
 from rackwright.model.slurm import RELEASES
-from rackwright.resources import SlurmSetting
+from rackwright.rolekit.resources import SlurmSetting
 from rackwright.roles.slurm import fields
 
 # By lower-case key: its spelling, and the first and last release that read it.

@@ -3,15 +3,23 @@
 import shlex
 from collections.abc import Iterator
 
-from rackwright import drains, job_queue
 from rackwright.model import Cluster, Node
 from rackwright.model.guide import MAIL_PROGRAM, Mail
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import File, Package, Phase, Probe, Resource, Service, SlurmSetting
+from rackwright.rolekit import drains, job_queue
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import (
+    File,
+    Package,
+    Phase,
+    Probe,
+    Resource,
+    Service,
+    SlurmSetting,
+)
+from rackwright.rolekit.storage import mount_point_of
+from rackwright.rolekit.templates import LIBRARY, node_program, template
 from rackwright.roles.slurmctld import guards, out_of_service, reserved_cores, state
 from rackwright.roles.slurmctld.rules import validate
-from rackwright.storage import mount_point_of
-from rackwright.templates import LIBRARY, beside, shipped, template
 
 __all__ = ["GUARDS", "adapt", "blockers", "contribute", "declare", "effects", "validate"]
 
@@ -38,9 +46,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if node not in cluster.controllers:
         return
     yield Package("slurmctld")
-    yield File(MAIL, shipped("job-mail.sh"), 0o755)
+    yield File(MAIL, node_program(__file__, "job-mail.sh"), 0o755)
     folder, tidy = cluster.inventory.slurm.state_folder, f"{LIBRARY}/drop-empty-scripts"
-    yield File(tidy, beside(__file__, "drop-empty-scripts.sh"), 0o755)
+    yield File(tidy, node_program(__file__, "drop-empty-scripts.sh"), 0o755)
     mount = mount_point_of(cluster, folder)
     mount = mount if mount in cluster.mounts_on(node) else None
     yield File(

@@ -2,12 +2,12 @@ import re
 
 from testinfra.host import Host
 
-from rackwright import hostlist
+from rackwright.common import hostlist
 from rackwright.model import Cluster
 from rackwright.model.nodes import raw_value
 from rackwright.model.units import UNLIMITED, slurm_time
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 
 
 @on(lambda cluster, node: node is cluster.head and cluster.partitions)

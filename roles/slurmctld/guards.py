@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from rackwright import hostlist, job_queue
+from rackwright.common import hostlist
 from rackwright.model import Cluster
 from rackwright.model.slurm import parse_gpus
-from rackwright.observed import Blocker, Observed
-from rackwright.readings import Failure
-from rackwright.resources import Probe, SlurmSetting
+from rackwright.rolekit import job_queue
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.readings import Failure
+from rackwright.rolekit.resources import Probe, SlurmSetting
 from rackwright.roles.slurm.conf import slurm_conf
 from rackwright.roles.slurmctld import time_limits
 from rackwright.roles.slurmctld.layout import Layout

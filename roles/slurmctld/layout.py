@@ -4,8 +4,8 @@ import contextlib
 import re
 from dataclasses import dataclass, field
 
-from rackwright import hostlist
-from rackwright.errors import BadValueError
+from rackwright.common import hostlist
+from rackwright.common.errors import BadValueError
 
 # By lower-case key, since Slurm ignores the case.
 Fields = dict[str, str]

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from rackwright import drains, hostlist
+from rackwright.common import hostlist
 from rackwright.model import Cluster
-from rackwright.observed import Observed
-from rackwright.readings import Unanswered, UnreadError
-from rackwright.resources import Action, Command, Phase, Task
+from rackwright.rolekit import drains
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.readings import Unanswered, UnreadError
+from rackwright.rolekit.resources import Action, Command, Phase, Task
 
 
 def tasks(cluster: Cluster, observed: Observed) -> Iterator[Task]:

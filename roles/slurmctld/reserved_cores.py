@@ -7,11 +7,12 @@ times it calls the node invalid and drains it, over any reason that an admin gav
 
 from collections.abc import Iterator
 
-from rackwright import drains, hostlist
+from rackwright.common import hostlist
 from rackwright.model import Cluster, Node
-from rackwright.observed import Observed
-from rackwright.readings import Refused
-from rackwright.resources import Action, Command, Listing, Phase, Probe, Resource, Task
+from rackwright.rolekit import drains
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.readings import Refused
+from rackwright.rolekit.resources import Action, Command, Listing, Phase, Probe, Resource, Task
 from rackwright.roles.slurm.conf import slurm_conf
 from rackwright.roles.slurmctld.layout import Layout
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from rackwright import hostlist
-from rackwright.errors import Problem, suggest
+from rackwright.common import hostlist
+from rackwright.common.errors import Problem, suggest
 from rackwright.model import Cluster
-from rackwright.storage import mount_point_of, server_holding
+from rackwright.rolekit.storage import mount_point_of, server_holding
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:

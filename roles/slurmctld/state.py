@@ -3,9 +3,18 @@
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.observed import Observed
-from rackwright.resources import Action, Command, Directory, Listing, Phase, Probe, Resource, Task
-from rackwright.storage import mount_point_of, slurms_folder
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.resources import (
+    Action,
+    Command,
+    Directory,
+    Listing,
+    Phase,
+    Probe,
+    Resource,
+    Task,
+)
+from rackwright.rolekit.storage import mount_point_of, slurms_folder
 
 _PROBE = "state folder"
 # For a controller that is stopped. During a deploy, the previous file is the one that it ran on.

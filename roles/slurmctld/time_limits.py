@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from rackwright import job_queue
 from rackwright.model.units import UNLIMITED
-from rackwright.observed import Observed
-from rackwright.readings import Failure
+from rackwright.rolekit import job_queue
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.readings import Failure
 from rackwright.roles.slurmctld.layout import Layout
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from rackwright import drains
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import allows_task_prolog
 from rackwright.model.slurm import HOOKS, is_taken_by_hook
-from rackwright.observed import Blocker, Observed
-from rackwright.resources import (
+from rackwright.rolekit import drains
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.resources import (
     AroundReboot,
     Command,
     Directory,
@@ -19,7 +19,7 @@ from rackwright.resources import (
     Service,
     SlurmSetting,
 )
-from rackwright.templates import HEADER, LIBRARY, beside, shipped, template
+from rackwright.rolekit.templates import HEADER, LIBRARY, node_program, template
 
 SPOOL = "/var/lib/slurm/slurmd"
 # This is no unit, only a name for the reload, so a site's role can still declare systemd-logind.
@@ -68,13 +68,13 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File("/etc/slurm/cgroup.conf", cgroups, restarts=("slurmd",))
     for hook in _hooks(cluster).values():
         yield Directory(f"/etc/slurm/{hook}.d")
-        yield File(f"/etc/slurm/{hook}", shipped("run-hooks.sh"), 0o755)
+        yield File(f"/etc/slurm/{hook}", node_program(__file__, "run-hooks.sh"), 0o755)
     for _, key, hook in HOOKS:
         if programs := getattr(cluster.inventory.slurm, key):
             steps = template(__file__, "site-step.sh.j2", programs=programs)
             yield File(f"/etc/slurm/{hook}.d/90-site", steps, 0o755)
     program = f"{LIBRARY}/release-lost-jobs"
-    yield File(program, beside(__file__, "release-lost-jobs.sh"), 0o755)
+    yield File(program, node_program(__file__, "release-lost-jobs.sh"), 0o755)
     unit = template(__file__, "lost-jobs.service.j2", program=program, node=node.name)
     yield File("/etc/systemd/system/rackwright-lost-jobs.service", unit)
     yield File(
@@ -84,7 +84,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     # By default, a user's last logout deletes the semaphores and shared memory of their jobs.
     logind = f"{HEADER}[Login]\nRemoveIPC=no\n"
     yield File("/etc/systemd/logind.conf.d/rackwright.conf", logind, reloads=(LOGIND,))
-    yield Service(LOGIND, borrowed=True, reload=("sh", "-c", _RELOAD_LOGIND))
+    yield Service(LOGIND, site_owned=True, reload=("sh", "-c", _RELOAD_LOGIND))
     drain, resume = (Command(("sh", "-c", step, node.name)) for step in (_DRAIN, _RESUME))
     yield AroundReboot(drain, resume)
     ready = ("sh", "-c", _REGISTERED, node.name)

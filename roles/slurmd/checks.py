@@ -6,9 +6,9 @@ from testinfra.host import Host
 
 from rackwright.engine.session import HostRun
 from rackwright.model import Cluster, Node
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on, once_for_each_group, runs_slurm_jobs
 from rackwright.roles.slurmd import user_job
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on, once_for_each_group, runs_slurm_jobs
 
 
 def _as_the_controller_sees(host: Host, node: Node) -> dict[str, str]:

@@ -11,9 +11,9 @@ from testinfra.host import Host
 from rackwright.model import Cluster, Node
 from rackwright.model.policy import Policy
 from rackwright.model.slurm import parse_gpus
-from rackwright.templates import shipped
-from rackwright.verify import submitting
-from rackwright.verify.asking import BUSY, ask
+from rackwright.rolekit import submitting
+from rackwright.rolekit.asking import BUSY, ask
+from rackwright.rolekit.templates import node_program
 
 _MARK = "rackwright-job "
 _MEMORY = 1024  # MiB. A CUDA context takes a few hundred.
@@ -22,7 +22,7 @@ _COLUMNS = "NodeList:0|,StateComplete:0|,CPUsState:0|,AllocMem:0|,GresUsed:0"
 
 @dataclass(frozen=True)
 class Report:
-    """The first two say who ran it where. files/gpu_job.py explains the rest."""
+    """The first two say who ran it where. roles/slurmd/node/gpu_job.py explains the rest."""
 
     user: str
     node: Node
@@ -51,7 +51,7 @@ def run(host: Host, cluster: Cluster, candidates: list[Node]) -> Report:
     options += [f"--mem={_memory_for(node)}M"]
     if node.offered_gpus:
         options += ["--gres=gpu:1", *(["--qos=borrowed"] if cluster.section(Policy).lends else [])]
-    program = ("/usr/bin/python3", "-IS", "-c", shipped("gpu_job.py"))
+    program = ("/usr/bin/python3", "-IS", "-c", node_program(__file__, "gpu_job.py"))
     for user in users:
         done = host.run(submitting.as_user(user, "srun", *options, *program), seconds=300)
         if printed := re.search(f"(?m)^{_MARK}(.*)", done.stdout):

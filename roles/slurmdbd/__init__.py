@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.observed import Blocker, Observed
-from rackwright.readings import Answer
-from rackwright.resources import (
+from rackwright.rolekit.observed import Blocker, Observed
+from rackwright.rolekit.readings import Answer
+from rackwright.rolekit.resources import (
     Action,
     Command,
     File,
@@ -19,7 +19,7 @@ from rackwright.resources import (
     Service,
     SlurmSetting,
 )
-from rackwright.templates import HEADER, template
+from rackwright.rolekit.templates import HEADER, template
 
 DATABASE = "slurm_acct_db"
 PASSWORD = Secret("database_password")

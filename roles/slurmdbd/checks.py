@@ -1,9 +1,9 @@
 from testinfra.host import Host
 
 from rackwright.model import Cluster
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 from rackwright.roles.slurmdbd import LOGIN_FILE
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
 
 
 @on("head")

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from rackwright.errors import Problem
+from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import serves_users
 from rackwright.model.drivers import ARCHITECTURES, Architecture
 from rackwright.model.software import Software
-from rackwright.resources import Directory, File, Package, Resource, SlurmSetting
-from rackwright.templates import HEADER, template
+from rackwright.rolekit.resources import Directory, File, Package, Resource, SlurmSetting
+from rackwright.rolekit.templates import HEADER, template
 
 SECTIONS = {"software": Software}
 LOCAL_MODULES = "/etc/rackwright/modulefiles"

@@ -3,8 +3,8 @@ from testinfra.host import Host
 from rackwright.model import Cluster
 from rackwright.model.containers import serves_users
 from rackwright.model.software import Software
-from rackwright.verify.asking import ask
-from rackwright.verify.scope import on
+from rackwright.rolekit.asking import ask
+from rackwright.rolekit.check_scopes import on
 
 # Lmod leaves root's shells alone on some systems.
 _AS_ANYONE = "runuser -u nobody -- env HOME=/nonexistent bash -lc %s"

@@ -9,7 +9,7 @@ import re
 import shlex
 from contextlib import contextmanager
 
-from rackwright.templates import beside
+from rackwright.rolekit.templates import beside
 from tests.lab.chroot import Chroot, chroot
 from tests.support import eventually, free_port, run, save
 

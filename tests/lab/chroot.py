@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from rackwright.installing import installer
 from rackwright.lab import image, repository, tools
 from rackwright.model.systems import SYSTEMS
-from rackwright.templates import shipped
+from rackwright.rolekit.installing import installer
+from rackwright.rolekit.templates import shipped
 from tests.support import eventually, free_port, new_key, rackwright_json, run, save
 
 # Debian 12's chroot needs another image, so it waits for --slow. test_1_one_machine.py boots one.

@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from rackwright import hostlist
+from rackwright.common import hostlist
 from rackwright.lab import image
 from rackwright.model.systems import SYSTEMS
 from rackwright.roles.slurm.conf import slurm_conf

@@ -21,10 +21,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from rackwright.installing import installer
 from rackwright.lab import image
 from rackwright.model.systems import SYSTEMS, System
-from rackwright.templates import shipped
+from rackwright.rolekit.installing import installer
+from rackwright.rolekit.templates import shipped
 from tests.lab.chroot import Chroot
 from tests.support import eventually, free_port, new_key, save
 

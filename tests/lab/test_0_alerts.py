@@ -17,12 +17,12 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from rackwright.api import File, load
-from rackwright.blueprint import build
+from rackwright.blueprints.blueprint import build
 from rackwright.engine.changes import resolve
+from rackwright.engine.vault import Vault
 from rackwright.lab import image
 from rackwright.model.monitoring import FOLDER
 from rackwright.roles import alerts
-from rackwright.vault import Vault
 from tests.lab.receivers import Receivers
 from tests.support import ROOT, eventually, example, free_port, run, save
 from tests.unit.test_guide import Inbox
@@ -120,7 +120,7 @@ def manager(inside, tmp_path, monkeypatch):
         stack.callback(made.web.shutdown)
         for argv in (
             [*inside, tmp_path, alerts.UNIT, *flags, f"--web.listen-address={made.address}"],
-            [sys.executable, ROOT / "files/matrix_bridge.py", tmp_path / "matrix.json"],
+            [sys.executable, ROOT / "roles/alerts/node/matrix_bridge.py", tmp_path / "matrix.json"],
         ):
             stack.callback(stack.enter_context(subprocess.Popen(argv)).kill)
         for port in (int(made.address.partition(":")[2]), bridge_port):

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from rackwright import installing
 from rackwright.model.systems import SYSTEMS
+from rackwright.rolekit import installing
 from tests.lab.chroot import chroot
 from tests.lab.driver import summaries
 from tests.support import free_port, save

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError
+from rackwright.engine.vault import Vault
 from rackwright.recovery import transfer
-from rackwright.vault import Vault
 from tests.lab.chroot import chroot
 from tests.support import new_key
 from tests.unit.conftest import cluster_from, lab_inventory

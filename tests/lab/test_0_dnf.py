@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from rackwright import installing
+from rackwright.rolekit import installing
 from tests.lab.rpms import Rpm, rpm_node
 from tests.support import free_port
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from rackwright import installing
 from rackwright.model.systems import SYSTEMS
+from rackwright.rolekit import installing
 from tests.lab.campus import quoted
 from tests.lab.debs import publisher
 from tests.lab.rpms import Rpm, posing_as, rpm_node

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from rackwright.api import load
+from rackwright.blueprints.render import render
 from rackwright.lab import image
 from rackwright.lab.machine import gpu_files
 from rackwright.lab.scale import Guest
 from rackwright.model.systems import SYSTEMS
-from rackwright.render import render
 from tests.lab.chroot import DEBIANS
 from tests.support import EXAMPLES, run, save, slurm_example
 

@@ -7,8 +7,8 @@ import time
 import pytest
 
 from rackwright.files.silence_alerts import AUTHOR, PASSWORD
-from rackwright.passwords import bcrypt_hash
-from rackwright.templates import shipped
+from rackwright.rolekit.passwords import bcrypt_hash
+from rackwright.rolekit.templates import shipped
 from tests.lab.campus import campus_node
 from tests.support import eventually
 

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from rackwright.templates import shipped
+from rackwright.rolekit.templates import shipped
 from tests.lab.chroot import chroot
 from tests.lab.debs import publisher
 from tests.lab.driver import summaries

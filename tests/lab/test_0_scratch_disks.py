@@ -4,8 +4,7 @@ import contextlib
 
 import pytest
 
-from rackwright.templates import shipped
-from tests.support import run, save
+from tests.support import role_program, run, save
 
 pytestmark = pytest.mark.lab
 
@@ -25,7 +24,9 @@ def disk(tmp_path):
 
 
 def scratch_disks(*arguments, status=0):
-    return run("sh", "-c", shipped("scratch-disks.sh"), "-", *arguments, status=status)
+    return run(
+        "sh", "-c", role_program("scratch", "scratch-disks.sh"), "-", *arguments, status=status
+    )
 
 
 def test_a_blank_disk_is_formatted_once(disk, tmp_path):

@@ -9,10 +9,18 @@ from pathlib import Path
 import pytest
 
 from rackwright.lab import image
-from rackwright.templates import beside, shipped
+from rackwright.rolekit.templates import beside
 from tests.lab import rpms
 from tests.lab.chroot import Chroot
-from tests.support import eventually, free_port, new_key, rackwright, rackwright_json, save
+from tests.support import (
+    eventually,
+    free_port,
+    new_key,
+    rackwright,
+    rackwright_json,
+    role_program,
+    save,
+)
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
@@ -139,5 +147,5 @@ def test_the_installers_key_stays_readable_when_its_home_moves(node):
     node.run("useradd -m installer; install -D /root/.ssh/* /home/installer/.ssh/authorized_keys")
     move = "sh -s installer /home/installer /var/home/installer"
     deploy(node, ["compute"])
-    node.run(move, stdin=shipped("move-home.sh"))
+    node.run(move, stdin=role_program("accounts", "move-home.sh"))
     assert label_of(node, "/var/home/installer/.ssh/authorized_keys") == "ssh_home_t"

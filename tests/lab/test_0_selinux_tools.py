@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rackwright.templates import beside
+from rackwright.rolekit.templates import beside
 from tests.lab.campus import campus_node, quoted
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]

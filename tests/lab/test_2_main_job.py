@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from rackwright import blueprint
 from rackwright.api import load
+from rackwright.blueprints import blueprint
 from rackwright.engine import packages
 from rackwright.lab import machine, processes
 from tests.lab.driver import molecule, statuses

@@ -150,7 +150,7 @@ def test_a_site_adds_a_role_and_takes_it_away(lab):
 @pytest.mark.slow
 def test_plain_pyinfra_deploys_and_prints_no_secret(lab, tmp_path):
     from rackwright import api, deploys
-    from rackwright.vault import Vault
+    from rackwright.engine.vault import Vault
 
     hosts = (
         f"from rackwright.api import pyinfra_hosts\nhosts = pyinfra_hosts({str(lab.folder)!r})\n"

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from rackwright.api import load
-from rackwright.vault import Vault
+from rackwright.engine.vault import Vault
 from tests.lab.driver import molecule, running, statuses, summaries
 from tests.support import eventually, new_key, rackwright, rackwright_json, run
 

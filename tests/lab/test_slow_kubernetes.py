@@ -9,10 +9,9 @@ import pytest
 
 from rackwright.inventory.load import check
 from rackwright.lab import cache, oci
-from rackwright.templates import shipped
 from tests.lab.driver import OPENABLE, LabDriver, running, statuses
 from tests.lab.pods import FOREVER, MINUTES, as_user, group, jobs, once, start, submit
-from tests.support import eventually, rackwright, rackwright_json, save
+from tests.support import eventually, rackwright, rackwright_json, role_program, save
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 KUBECTL = "kubectl --kubeconfig /etc/kubernetes/admin.conf"
@@ -139,7 +138,7 @@ def test_a_job_has_its_users_files_and_no_group_that_its_image_claims(lab):
 
 
 def test_an_image_comes_from_the_sites_registry_and_a_missing_one_is_named(lab):
-    push = ("python3", "-c", shipped("push_check_image.py"), "head:5000")
+    push = ("python3", "-c", role_program("enroot", "push_check_image.py"), "head:5000")
     as_user(lab, "ada", shlex.join([*push, "/etc/rackwright/registry-logins/ada/.credentials"]))
     done = submit(lab, "ada", image="head:5000/rackwright/check", command="echo pulled")
     assert "pulled" in done.stdout

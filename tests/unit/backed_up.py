@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError
 from tests.support import run
 
 # Root hands over to another account, as on a head.

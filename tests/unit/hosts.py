@@ -4,7 +4,7 @@ import dataclasses
 import time
 
 from rackwright.engine.session import visible
-from rackwright.observed import Account, Hardware, Observed
+from rackwright.rolekit.observed import Account, Hardware, Observed
 from rackwright.roles.firewall.survey import PROBE as FIREWALL
 
 

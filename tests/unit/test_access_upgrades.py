@@ -4,11 +4,11 @@ import configparser
 
 import pytest
 
-from rackwright import blueprint
+from rackwright.blueprints import blueprint
 from rackwright.engine.session import Session
 from rackwright.inventory.load import check
 from rackwright.model.directory import LOCKS_PROBE
-from rackwright.observed import PathState
+from rackwright.rolekit.observed import PathState
 from rackwright.roles.ldap import checks
 from tests.support import new_key, save
 from tests.unit.hosts import fresh_host

@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from rackwright import job_queue
 from rackwright.model.units import DAY, HOUR, MINUTE, UNLIMITED
-from rackwright.observed import Account
-from rackwright.readings import Unanswered
+from rackwright.rolekit import job_queue
+from rackwright.rolekit.observed import Account
+from rackwright.rolekit.readings import Unanswered
 from rackwright.roles.slurm.conf import slurm_conf
 from rackwright.roles.slurmctld import reserved_cores
 from tests.support import run, save

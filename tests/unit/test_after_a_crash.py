@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import ROOT, run, save
 
-RELEASE = ROOT / "roles/slurmd/release-lost-jobs.sh"
+RELEASE = ROOT / "roles/slurmd/node/release-lost-jobs.sh"
 
 
 def test_only_a_job_whose_files_a_crash_emptied_is_set_aside(tmp_path, program):
@@ -20,7 +20,7 @@ def test_only_a_job_whose_files_a_crash_emptied_is_set_aside(tmp_path, program):
             # The other controller is writing job 4 at this moment.
             os.utime(file, (0, time.time() + (600 if job == 4 else -60)))
 
-    said = run("sh", ROOT / "roles/slurmctld/drop-empty-scripts.sh", tmp_path / "state").stdout
+    said = run("sh", ROOT / "roles/slurmctld/node/drop-empty-scripts.sh", tmp_path / "state").stdout
     assert said.count("lost its script") == 2
     folders = [str(path.relative_to(tmp_path / "state")) for path in tmp_path.rglob("job.*")]
     assert sorted(folders) == ["damaged/job.2", "damaged/job.3", "hash.1/job.1", "hash.4/job.4"]

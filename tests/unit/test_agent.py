@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from rackwright.agent import applying, reading, system
-from rackwright.observed import Observed
-from rackwright.readings import Refused, Unanswered
+from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.readings import Refused, Unanswered
 from tests.support import eventually
 
 ME = {"owner": str(os.getuid()), "group": str(os.getgid())}

@@ -18,13 +18,13 @@ from pathlib import Path
 import pyrage
 import pytest
 
-from rackwright import blueprint
-from rackwright.errors import RackwrightError
+from rackwright.blueprints import blueprint
+from rackwright.common.errors import RackwrightError
+from rackwright.engine.vault import Vault
 from rackwright.files import keep_backups
 from rackwright.lab import offline
 from rackwright.recovery import agreed, archive, keys, transfer
 from rackwright.roles.backup import REQUEST
-from rackwright.vault import Vault
 from tests.support import new_key, run
 from tests.unit.backed_up import SLURM_USER, Head
 

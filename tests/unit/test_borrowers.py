@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rackwright.files import tend_borrowers
+from rackwright.roles.policy.node import tend_borrowers
 
 NOW, GRACE, GUARANTEE = 1_800_000_000, 300, 4
 

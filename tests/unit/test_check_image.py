@@ -13,8 +13,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from rackwright.templates import shipped
-from tests.support import run, save
+from tests.support import role_program, run, save
 
 REPOSITORY = "/v2/rackwright/check"
 LOGIN = f"Basic {base64.b64encode(b'ada:right').decode()}"
@@ -76,7 +75,14 @@ def push(registry, tmp_path):
         variables = {"PATH": os.environ["PATH"], "https_proxy": f"http://{address}"}
         if is_trusted:
             variables["SSL_CERT_FILE"] = str(tmp_path / "certificate.pem")
-        command = (sys.executable, "-I", "-c", shipped("push_check_image.py"), address, logins)
+        command = (
+            sys.executable,
+            "-I",
+            "-c",
+            role_program("enroot", "push_check_image.py"),
+            address,
+            logins,
+        )
         return run(*command, env=variables, status=status).stderr
 
     return as_ada

@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from rackwright.api import RackwrightError, load
+from rackwright.engine.vault import Vault
 from rackwright.inventory.schema import schema_text
-from rackwright.vault import Vault
 from tests.support import EXAMPLES, ROOT, example, rackwright, rackwright_json, run, save
 
 

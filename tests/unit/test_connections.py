@@ -7,9 +7,9 @@ import threading
 import paramiko
 import pytest
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import access, connecting, transport
-from rackwright.errors import RackwrightError
-from rackwright.vault import Vault
+from rackwright.engine.vault import Vault
 from tests.support import save
 
 

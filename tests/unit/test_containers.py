@@ -7,9 +7,9 @@ import sys
 import bcrypt
 import pytest
 
+from rackwright.blueprints.render import render
 from rackwright.model.systems import SYSTEMS
-from rackwright.passwords import registry_password
-from rackwright.render import render
+from rackwright.rolekit.passwords import registry_password
 from rackwright.roles.burn_in import scores
 from rackwright.roles.registry import credentials
 from tests.support import ROOT, run

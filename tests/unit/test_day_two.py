@@ -2,10 +2,10 @@
 
 import pytest
 
+from rackwright.common.errors import RackwrightError
 from rackwright.engine.session import Session
-from rackwright.errors import RackwrightError
-from rackwright.observed import PathState, Unit
-from rackwright.resources import Phase
+from rackwright.rolekit.observed import PathState, Unit
+from rackwright.rolekit.resources import Phase
 from rackwright.roles.slurm.conf import slurm_conf
 from rackwright.servicing.slurm_upgrade import refuse_jumps
 from tests.support import rackwright, save

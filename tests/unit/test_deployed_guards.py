@@ -5,10 +5,11 @@ import re
 
 import pytest
 
-from rackwright import blueprint
-from rackwright.observed import PathState
-from rackwright.resources import Block, File, Package
-from tests.support import ROOT
+from rackwright.blueprints import blueprint
+from rackwright.rolekit.observed import PathState
+from rackwright.rolekit.resources import Block, File, Package
+from rackwright.rolekit.templates import with_role_in_header
+from tests.support import ROOT, role_program
 from tests.unit.hosts import fresh_host
 
 UNITS = "/etc/systemd/system"
@@ -50,7 +51,9 @@ def test_emptied_scripts_are_set_aside_before_each_start_of_the_controller(files
     files = files_on("head", slurm={"state_folder": "/srv/queue"})
     command = setting(files[f"{UNITS}/slurmctld.service.d/rackwright.conf"], "ExecStartPre")
     assert command[1:] == ["/srv/queue"]
-    assert files[command[0]] == (ROOT / "roles/slurmctld/drop-empty-scripts.sh").read_text()
+    assert files[command[0]] == with_role_in_header(
+        role_program("slurmctld", "drop-empty-scripts.sh"), "slurmctld"
+    )
 
 
 def test_each_start_of_slurmd_releases_its_own_nodes_lost_jobs(files_on):
@@ -59,7 +62,9 @@ def test_each_start_of_slurmd_releases_its_own_nodes_lost_jobs(files_on):
     assert "rackwright-lost-jobs.service" in wanted
     program, node, _ = setting(files[f"{UNITS}/rackwright-lost-jobs.service"], "ExecStart")
     assert node == "gpu02"
-    assert files[program] == (ROOT / "roles/slurmd/release-lost-jobs.sh").read_text()
+    assert files[program] == with_role_in_header(
+        role_program("slurmd", "release-lost-jobs.sh"), "slurmd"
+    )
 
 
 @pytest.mark.parametrize(("uid", "holder"), [(1000, "installer"), (1900, "ops"), (64030, "slurm")])

@@ -7,11 +7,11 @@ from pyinfra.api.operations import run_ops
 from pyinfra.context import ctx_host, ctx_state
 
 from rackwright import api
+from rackwright.blueprints.role import builtin_roles
 from rackwright.engine import access, connecting
 from rackwright.engine.lockout import UNDO_SECONDS
+from rackwright.engine.vault import Vault
 from rackwright.inventory import load
-from rackwright.role import builtin_roles
-from rackwright.vault import Vault
 from tests.unit.simulation import ssh, world
 from tests.unit.simulation.cluster import INVENTORY, NODES, ROLES, slurm_setting
 from tests.unit.simulation.programs import Programs

@@ -3,7 +3,7 @@ import yaml
 
 from rackwright.agent.hardware import read_hardware
 from rackwright.discovery import describe
-from rackwright.observed import Hardware
+from rackwright.rolekit.observed import Hardware
 from tests.unit.hosts import fresh_host
 
 

@@ -2,11 +2,11 @@
 
 import pytest
 
+from rackwright.blueprints.render import render
 from rackwright.model.catalogue import CATALOGUE
 from rackwright.model.drivers import ARCHITECTURES, driver_for
 from rackwright.model.systems import SYSTEMS
-from rackwright.render import render
-from rackwright.resources import File
+from rackwright.rolekit.resources import File
 from tests.unit.hosts import hardware, summaries
 
 KERNEL = "6.12.1-amd64"

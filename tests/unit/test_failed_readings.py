@@ -4,12 +4,12 @@ import ast
 
 import pytest
 
-from rackwright import blueprint
 from rackwright.api import load
+from rackwright.blueprints import blueprint
 from rackwright.engine import planning
 from rackwright.engine.session import Session
-from rackwright.readings import Refused, Unanswered
-from rackwright.resources import Task
+from rackwright.rolekit.readings import Refused, Unanswered
+from rackwright.rolekit.resources import Task
 from rackwright.roles.slurm.conf import slurm_conf
 from tests.support import EXAMPLES, ROOT, example, save
 from tests.unit.hosts import fresh_host, summaries

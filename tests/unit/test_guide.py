@@ -7,9 +7,9 @@ import re
 import pytest
 from aiosmtpd.controller import Controller
 
-from rackwright.blueprint import build
-from rackwright.files import send_mail
+from rackwright.blueprints.blueprint import build
 from rackwright.roles.guide.pages import pages
+from rackwright.roles.mail.node import send_mail
 from tests.support import EXAMPLES, ROOT, example, free_port, run
 
 
@@ -44,7 +44,7 @@ def test_the_inventorys_text_stays_text(lab_inventory, cluster_from):
 def test_changes_of_rules_are_recorded_newest_first(tmp_path):
     for rules in ("same\nold\n", "same\nnew\n"):
         (tmp_path / "rules.txt").write_text(rules)
-        run("sh", ROOT / "files/record-rules.sh", tmp_path)
+        run("sh", ROOT / "roles/guide/node/record-rules.sh", tmp_path)
     changes = re.sub(r"\d{4}-\d\d-\d\d .*", "DATE", (tmp_path / "changes.txt").read_text())
     assert " ".join(changes.split()) == "DATE before: old now: new DATE now: same now: old"
 

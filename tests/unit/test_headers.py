@@ -6,9 +6,8 @@ import re
 
 import pytest
 
-from rackwright.engine import manifest
-from rackwright.engine.session import Session
-from rackwright.templates import HEADER, with_role_in_header
+from rackwright.engine.session import Session, visible
+from rackwright.rolekit.templates import HEADER, with_role_in_header
 from tests import snapshot
 from tests.support import save
 
@@ -41,8 +40,8 @@ def test_the_first_releases_header_is_replaced_with_no_restart_or_drain(
             reworded.add(f"update the header line of {path}")
 
         after = snapshot.planned_for(cluster, node, dataclasses.replace(deployed, paths=paths))
-        news = {c.summary for c in after.planned} - {c.summary for c in second.planned}
-        assert reworded and news - {"reload systemd", f"update {manifest.PATH}"} == reworded
+        news = {c.summary for c in visible(after.planned)} - {c.summary for c in second.planned}
+        assert reworded and news - {"reload systemd"} == reworded
         assert set(after.blockers) <= set(second.blockers)
 
 

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from rackwright.api import File
-from rackwright.blueprint import build
-from rackwright.files.gpu_watch import cards, faults, leftovers, metrics
+from rackwright.blueprints.blueprint import build
+from rackwright.roles.health.node.gpu_watch import cards, faults, leftovers, metrics
 from rackwright.roles.slurm.conf import slurm_conf
 from tests.support import example, run, save
 from tests.unit.hosts import hardware

@@ -5,7 +5,12 @@ import subprocess
 
 import pytest
 
-from rackwright.files.end_heavy_processes import KILL_AFTER_SECONDS, SPARED, TICKS, check
+from rackwright.roles.logins.node.end_heavy_processes import (
+    KILL_AFTER_SECONDS,
+    SPARED,
+    TICKS,
+    check,
+)
 
 LIMIT, UPTIME = 300, 1_000_000
 LOGIN = "/user.slice/user-54321.slice/session-7.scope"

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rackwright import hostlist
-from rackwright.errors import BadValueError
+from rackwright.common import hostlist
+from rackwright.common.errors import BadValueError
 
 
 @pytest.mark.parametrize(

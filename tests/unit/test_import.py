@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from rackwright.adoption.convert import convert
 from rackwright.api import InventoryError, load
-from rackwright.errors import RackwrightError
+from rackwright.blueprints.render import render
+from rackwright.common.errors import RackwrightError
 from rackwright.inventory.load import check
 from rackwright.lab.lifecycle import write_inventory
 from rackwright.lab.scale import scale_down
-from rackwright.render import render
 from rackwright.roles.slurm.conf import slurm_conf
 from tests.support import ROOT, save
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from rackwright import blueprint
+from rackwright.blueprints import blueprint
 from rackwright.inventory.load import check
-from rackwright.observed import Mounted
-from rackwright.resources import File
+from rackwright.rolekit.observed import Mounted
+from rackwright.rolekit.resources import File
 from rackwright.roles import mounts
 from tests.support import new_key, save
 from tests.unit.hosts import fresh_host

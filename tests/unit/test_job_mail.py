@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from rackwright.templates import shipped
-from tests.support import run
+from tests.support import role_program, run
 
 MESSAGE = ("-s", "Slurm Job_id=7 Name=two  words * Ended", "ada@example.org")
 
@@ -13,7 +12,9 @@ MESSAGE = ("-s", "Slurm Job_id=7 Name=two  words * Ended", "ada@example.org")
 @pytest.fixture
 def send(tmp_path, program):
     """The script sets its own PATH. With only stand-ins on it, no real mail can leave."""
-    text, count = re.subn(r"PATH=\S+", f"PATH={tmp_path}/bin", shipped("job-mail.sh"))
+    text, count = re.subn(
+        r"PATH=\S+", f"PATH={tmp_path}/bin", role_program("slurmctld", "job-mail.sh")
+    )
     assert count == 1
     program("logger", 'echo logged "$@"')
     return lambda status: run("/bin/sh", "-c", text, "-", *MESSAGE, env={}, status=status).stdout

@@ -8,7 +8,7 @@ import paramiko
 import pytest
 
 from rackwright.engine import access, connecting, transport
-from rackwright.vault import Vault
+from rackwright.engine.vault import Vault
 from tests.support import eventually, new_key, save
 from tests.unit.test_connections import Server, route
 

@@ -5,9 +5,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError
 from rackwright.model.systems import SYSTEMS
-from rackwright.observed import Outdated, Unit
+from rackwright.rolekit.observed import Outdated, Unit
 from rackwright.roles.nvidia import checks
 from rackwright.roles.nvidia.installation import without_later_branches
 from tests.unit.hosts import hardware, summaries

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rackwright.api import load
-from rackwright.files.kjob import command, jobfile, manifest
 from rackwright.roles.guide.pages import pages
+from rackwright.roles.kubernetes_users.node.kjob import command, jobfile, manifest
 from rackwright.roles.kubernetes_users.offer import for_kjob
 from tests.support import ROOT
 

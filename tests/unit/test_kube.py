@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from rackwright.files import set_groups
-from rackwright.files.kube import ledger, objects, pods, state
+from rackwright.roles.containerd.node import set_groups
+from rackwright.roles.kubernetes.node.kube import ledger, objects, pods, state
 from tests.support import save
 
 SITE = {"users": {"user-ada": ["ada", "vision"]}, "nodes": {"gpu1": ["a30", 2]}}

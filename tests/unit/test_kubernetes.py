@@ -8,14 +8,14 @@ from datetime import UTC, datetime
 import pytest
 from cryptography import x509
 
-from rackwright import authority
 from rackwright.api import File
-from rackwright.blueprint import build
+from rackwright.blueprints.blueprint import build
 from rackwright.engine.changes import resolve
 from rackwright.engine.session import Session
+from rackwright.engine.vault import Vault
 from rackwright.inventory.load import check
 from rackwright.model.kubernetes import FOLDER, pod_subnet
-from rackwright.vault import Vault
+from rackwright.rolekit import kubernetes_authority
 from tests.support import EXAMPLES, ROOT, example, save
 from tests.unit.hosts import fresh_host, summaries
 
@@ -142,7 +142,7 @@ def test_a_kubeconfig_is_private_lasting_and_ends_with_the_account(site, cluster
     file = files(cluster, "master")[f"{FOLDER}/users/ada"]
     assert (file.mode, file.owner) == (0o400, "ada")
     text = resolve(file.content, vault)
-    authority.encoded.cache_clear()
+    kubernetes_authority.encoded.cache_clear()
     assert resolve(file.content, vault) == text
 
     config = json.loads(text)

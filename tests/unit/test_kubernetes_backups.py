@@ -9,11 +9,11 @@ import time
 
 import pytest
 
-from rackwright import blueprint
-from rackwright.errors import RackwrightError
+from rackwright.blueprints import blueprint
+from rackwright.common.errors import RackwrightError
+from rackwright.engine.vault import Vault
 from rackwright.recovery import agreed, archive, restore, transfer
 from rackwright.roles.backup import REQUEST
-from rackwright.vault import Vault
 from tests.support import eventually
 from tests.unit.backed_up import Head
 from tests.unit.test_backups import load, opened, step

@@ -6,9 +6,9 @@ import shlex
 
 import pytest
 
-from rackwright import blueprint
-from rackwright.files import trim_registry_cache
+from rackwright.blueprints import blueprint
 from rackwright.inventory.load import check
+from rackwright.roles.registry.node import trim_registry_cache
 from tests.support import run, save
 
 COUNTERS = """DCGM_FI_DEV_GPU_UTIL, gauge, Use.

@@ -7,13 +7,13 @@ import pytest
 import yaml
 
 from rackwright.api import File
-from rackwright.blueprint import build
+from rackwright.blueprints.blueprint import build
 from rackwright.cli import watch
-from rackwright.errors import RackwrightError
+from rackwright.common.errors import RackwrightError
 from rackwright.files import slurm_state
 from rackwright.inventory.load import check
 from rackwright.lab.scale import scale_down
-from rackwright.resources import Service
+from rackwright.rolekit.resources import Service
 from rackwright.usage import formats
 from rackwright.usage.report import arrange
 from tests.support import ROOT, example, save

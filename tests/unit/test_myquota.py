@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from rackwright.files import show_quota
+from rackwright.roles.folders.node import show_quota
 from tests.support import save
 
 GIB = 2**30

@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from rackwright.templates import shipped
-from tests.support import run, save
+from tests.support import role_program, run, save
 
 DRAIN = "State=DRAIN Reason=rackwright health: a fan has stopped"
 UNDRAIN = "State=UNDRAIN"
@@ -16,7 +15,9 @@ OURS = "idle+drain rackwright health: a fan has stopped"
 def watch(tmp_path, program):
     """One round, at a time, with what sinfo shows. It returns what scontrol was told."""
     text = re.sub(
-        r"/(etc|var/lib)/rackwright", rf"{tmp_path}/rackwright", shipped("node-health.sh")
+        r"/(etc|var/lib)/rackwright",
+        rf"{tmp_path}/rackwright",
+        role_program("health", "node-health.sh"),
     )
     script = save(tmp_path, re.sub(r"(?m)^export PATH=.*", "", text), "node-health")
     program("scontrol", f'shift 2; echo "$@" >>{tmp_path}/told')

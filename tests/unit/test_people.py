@@ -6,8 +6,8 @@ import pytest
 
 from rackwright.api import InventoryError
 from rackwright.inventory.load import check
-from rackwright.observed import Account, GroupEntry, PathState
-from rackwright.resources import Phase
+from rackwright.rolekit.observed import Account, GroupEntry, PathState
+from rackwright.rolekit.resources import Phase
 from tests.support import new_key, save
 from tests.unit.hosts import summaries
 

@@ -5,7 +5,7 @@ from pyinfra.context import ctx_host, ctx_state
 
 from rackwright import api
 from rackwright.engine import access, connecting, operations
-from rackwright.vault import Vault
+from rackwright.engine.vault import Vault
 from tests.support import example
 from tests.unit.hosts import fresh_host
 from tests.unit.test_kubernetes import PROBES

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from rackwright.engine import text, wire
-from rackwright.errors import RackwrightError
-from rackwright.observed import Account, GroupEntry, Mounted, PathState, Unit
-from rackwright.resources import Block
+from rackwright.blueprints import blocks
+from rackwright.common.errors import RackwrightError
+from rackwright.engine import wire
+from rackwright.rolekit.observed import Account, GroupEntry, Mounted, PathState, Unit
+from rackwright.rolekit.resources import Block
 from tests.unit.hosts import summaries
 
 
@@ -84,10 +85,10 @@ def test_diffs_hide_secrets_and_terminal_codes(plan):
 def test_a_block_leaves_the_rest_of_the_file_alone():
     block = Block("/etc/hosts", "10.0.0.1 a\n", supersedes=r"127\.0\.1\.1\s")
     original = "127.0.0.1 localhost\n127.0.1.1 a\n10.9.9.9 nas"
-    once = text.with_block(original, block)
+    once = blocks.with_block(original, block)
     assert "\n127.0.1.1" not in once
-    assert text.with_block(once, block) == once
-    assert text.without_block(once) == original
+    assert blocks.with_block(once, block) == once
+    assert blocks.without_block(once) == original
 
 
 @pytest.mark.parametrize(

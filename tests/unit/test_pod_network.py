@@ -4,8 +4,7 @@ import os
 
 import pytest
 
-from rackwright.templates import shipped
-from tests.support import run, save
+from tests.support import role_program, run, save
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="a network namespace needs root")
 FORWARDING = "/proc/sys/net/ipv4/ip_forward"
@@ -37,7 +36,7 @@ def keep(tmp_path, program):
         save(tmp_path, "".join(f"route replace {route}\n" for route in routes), "routes")
         state = f"echo forwarding $(cat {FORWARDING}), routes: $(ip route show root 10.244.0.0/16)"
         program("sleep", f"{state}\n[ ! -e paused ] || exec kill $PPID\ntouch paused\n{between}")
-        keeper = ("sh", "-c", shipped("pod-network.sh"), "-", tmp_path)
+        keeper = ("sh", "-c", role_program("containerd", "pod-network.sh"), "-", tmp_path)
         apart = ("unshare", "--net", "sh", "-ec", f'{LINK}exec "$@"', "-")
         return run(*apart, *keeper, cwd=tmp_path, status=status).stdout.splitlines()
 

@@ -14,9 +14,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rackwright.files.purge import RefusedError, guards, notices, visitors
-from rackwright.files.purge.notices import Ledger
-from rackwright.files.purge.policy import Policy, purge
+from rackwright.roles.scratch.node.purge import RefusedError, guards, notices, visitors
+from rackwright.roles.scratch.node.purge.notices import Ledger
+from rackwright.roles.scratch.node.purge.policy import Policy, purge
 from tests.support import run
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the purge needs root")

@@ -65,11 +65,11 @@ def test_mistakes_are_explained(mistakes, group, sections, said):
 
 
 def test_status_and_gpus_count_untyped_cards():
-    gpus_in = runpy.run_path(ROOT / "files" / "slurm_state.py")["gpus_in"]
+    gpus_in = runpy.run_path(ROOT / "files/slurm_state.py")["gpus_in"]
     assert gpus_in("gpu:8(S:0-1),mps:100") == {"untyped": 8}
     assert gpus_in("gpu:(null):2(IDX:0-1)") == {"untyped": 2}
     assert gpus_in("gpu:2080:3(IDX:0-2),gpu:A100:1") == {"2080": 3, "A100": 1}
-    survey = runpy.run_path(ROOT / "files" / "show_gpus.py")["survey"]
+    survey = runpy.run_path(ROOT / "roles/guide/node/show_gpus.py")["survey"]
     answers = {
         "sinfo": [["g1", "gpu:8", "gpu:(null):3(IDX:0-2)", "mixed"]],
         "squeue": [["1", "ada", "RUNNING", "normal", "cpu=1,gres/gpu=3", "", ""]],

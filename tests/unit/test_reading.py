@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rackwright.api import BadValueError, InventoryError, load
+from rackwright.blueprints.render import render
 from rackwright.model.units import parse_duration, parse_size, slurm_time
-from rackwright.render import render
 from tests.support import ROOT, example
 
 LAB = (ROOT / "inventories/lab/cluster.yaml").read_text() + "# café\n"

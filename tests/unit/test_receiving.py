@@ -12,7 +12,7 @@ CHECKSUM = hashlib.sha256(PACKAGE.encode()).hexdigest()
 
 
 def receive(*arguments, **options):
-    return run(sys.executable, "-I", ROOT / "files" / "receive.py", *arguments, **options)
+    return run(sys.executable, "-I", ROOT / "files/receive.py", *arguments, **options)
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from rackwright import blueprint, render
+from rackwright.blueprints import blueprint, render
 from rackwright.model.slurm import RELEASES
-from rackwright.resources import File, mount_unit
+from rackwright.rolekit.resources import File, mount_unit
 from rackwright.roles.slurm.settings import KEYS
 from tests.support import EXAMPLES, ROOT, example
 

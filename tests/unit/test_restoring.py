@@ -7,7 +7,7 @@ from tests.unit.simulation import ssh
 
 # Like Kubernetes's objects, its state is read through a daemon that starts late in a deploy.
 LATE_ROLE = """
-from rackwright.resources import Phase, ProbedTask
+from rackwright.rolekit.resources import Phase, ProbedTask
 
 def declare(cluster, node):
     yield ProbedTask("objects", Phase.CONTROLLER, ("ask-the-daemon",), lambda answer: [])

@@ -5,8 +5,8 @@ import json
 import jsonschema
 import pytest
 
-from rackwright import blueprint
 from rackwright.api import load
+from rackwright.blueprints import blueprint
 from rackwright.inventory.load import check
 from rackwright.inventory.schema import schema_text
 from rackwright.lab.scale import scale_down

@@ -4,8 +4,7 @@ import os
 
 import pytest
 
-from rackwright.templates import shipped
-from tests.support import run, save
+from tests.support import role_program, run, save
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="the immutable flag needs root")
 # The disk ends with the namespace, so a failed test leaves no folder that cannot be deleted.
@@ -19,7 +18,7 @@ try() { if touch "$1/file" 2>/dev/null; then echo written; else echo refused; fi
 
 @pytest.fixture
 def on_a_disk(tmp_path):
-    seal = save(tmp_path, shipped("seal-mount-point.sh"), "seal")
+    seal = save(tmp_path, role_program("mounts", "seal-mount-point.sh"), "seal")
     (tmp_path / "disk").mkdir()
 
     def carry_out(steps, kind="tmpfs"):

@@ -4,8 +4,8 @@ import pytest
 
 from rackwright.engine.session import Session
 from rackwright.files import keep_folders
-from rackwright.observed import Mounted
-from rackwright.resources import Phase
+from rackwright.rolekit.observed import Mounted
+from rackwright.rolekit.resources import Phase
 from rackwright.roles.selinux import module
 from rackwright.roles.selinux.state import KERNEL, RECORDS
 from tests.unit.hosts import fresh_host

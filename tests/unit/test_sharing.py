@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from rackwright.files import prepare_gpus
+from rackwright.blueprints.render import render
 from rackwright.model import mig
 from rackwright.model.catalogue import CATALOGUE
-from rackwright.render import render
+from rackwright.roles.gpus.node import prepare_gpus
 
 A100 = CATALOGUE["a100-sxm4-80gb"]
 

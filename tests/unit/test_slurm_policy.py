@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from rackwright.files import slurm_policy
+from rackwright.roles.policy.node import slurm_policy
 from tests.support import save
 
 POLICY = {

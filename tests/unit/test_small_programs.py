@@ -2,8 +2,7 @@
 
 import pytest
 
-from rackwright.templates import shipped
-from tests.support import run, save
+from tests.support import role_program, run, save
 
 
 def script(folder, name, text):
@@ -12,7 +11,10 @@ def script(folder, name, text):
 
 
 def test_every_hook_runs_in_order_and_a_failure_is_not_lost(tmp_path):
-    prolog, steps = script(tmp_path, "prolog", shipped("run-hooks.sh")), tmp_path / "prolog.d"
+    prolog, steps = (
+        script(tmp_path, "prolog", role_program("slurmd", "run-hooks.sh")),
+        tmp_path / "prolog.d",
+    )
     assert run(prolog).stdout == ""
     script(steps, "30-last", "echo last")
     script(steps, "10-first", "echo first; exit 3")
@@ -23,7 +25,10 @@ def test_every_hook_runs_in_order_and_a_failure_is_not_lost(tmp_path):
 def test_metrics_outlast_a_failed_reading(tmp_path, program):
     """The pause ends the loop, so each call is one round."""
     program("sleep", "kill $PPID")
-    keep, file = script(tmp_path, "keep", shipped("keep-metrics.sh")), tmp_path / "gpu.prom"
+    keep, file = (
+        script(tmp_path, "keep", role_program("exporters", "keep-metrics.sh")),
+        tmp_path / "gpu.prom",
+    )
     for reading, kept in (("echo 1", "1\n"), ("echo half; exit 1", "1\n"), ("echo 2", "2\n")):
         run(keep, file, "sh", "-c", reading, status=None)
         assert file.read_text() == kept
@@ -32,7 +37,7 @@ def test_metrics_outlast_a_failed_reading(tmp_path, program):
 def move_home(tmp_path, program, status=0):
     program("usermod", f'echo "$@" >{tmp_path}/usermod')
     arguments = ("ops", tmp_path / "old", tmp_path / "local/ops")
-    return run("sh", "-c", shipped("move-home.sh"), "-", *arguments, status=status)
+    return run("sh", "-c", role_program("accounts", "move-home.sh"), "-", *arguments, status=status)
 
 
 def test_a_home_moves_with_its_keys_and_the_old_one_stays(tmp_path, program):
@@ -61,7 +66,7 @@ def hold_slurm(tmp_path, program, release, status):
     program("apt-cache", f"printf '{rows}'")
     program("dpkg-query", "exit 1")
     arguments = ("true", "apt", "slurm-client", release, tmp_path / "locks")
-    return run("sh", "-c", shipped("hold-slurm.sh"), *arguments, status=status)
+    return run("sh", "-c", role_program("repositories", "hold-slurm.sh"), *arguments, status=status)
 
 
 def test_a_new_hold_on_slurm_replaces_only_slurms(tmp_path, program):
@@ -78,7 +83,7 @@ def test_a_release_that_is_not_on_offer_is_refused(tmp_path, program):
 
 def test_no_process_starts_in_a_pod_unless_its_groups_were_set(tmp_path, program):
     program("runc", 'echo runc "$@"')
-    runc = script(tmp_path, "runc-as-user", shipped("runc-as-user.sh"))
+    runc = script(tmp_path, "runc-as-user", role_program("containerd", "runc-as-user.sh"))
     script(tmp_path, "set-groups", "exit 4")
     for verb in ("create", "exec"):
         assert run(runc, "--root", "/run/a", verb, "pod", status=4).stdout == ""
@@ -88,7 +93,7 @@ def test_no_process_starts_in_a_pod_unless_its_groups_were_set(tmp_path, program
 
 
 def test_a_kubeadm_that_was_cut_short_runs_again_without_its_checks(tmp_path, program):
-    text = shipped("run-kubeadm.sh").replace("/proc/sys/net/ipv4", str(tmp_path))
+    text = role_program("kubernetes", "run-kubeadm.sh").replace("/proc/sys/net/ipv4", str(tmp_path))
     done = tmp_path / "done"
 
     def attempt(ending, status):
@@ -109,7 +114,7 @@ def test_a_kubeadm_that_was_cut_short_runs_again_without_its_checks(tmp_path, pr
 def test_a_join_is_tried_again_only_after_a_late_answer(
     tmp_path, program, error, failures, tries, status
 ):
-    text = shipped("run-kubeadm.sh").replace("/proc/sys/net/ipv4", str(tmp_path))
+    text = role_program("kubernetes", "run-kubeadm.sh").replace("/proc/sys/net/ipv4", str(tmp_path))
     text, log = text.replace("/etc/kubernetes", str(tmp_path)), tmp_path / "tries"
     fail = f"[ $(wc -l <{log}) -gt {failures} ] || {{ echo {error} >&2; exit 1; }}"
     program("kubeadm", f"[ $1 = join ] || exit 0; echo >>{log}; {fail}")
@@ -120,7 +125,14 @@ def test_a_join_is_tried_again_only_after_a_late_answer(
 
 
 def test_with_docker_runs_nothing_outside_a_job_or_without_its_daemon(tmp_path, program):
-    command = ("sh", "-c", shipped("with-docker.sh"), "-", "touch", tmp_path / "ran")
+    command = (
+        "sh",
+        "-c",
+        role_program("containers", "with-docker.sh"),
+        "-",
+        "touch",
+        tmp_path / "ran",
+    )
     job = ("env", "SLURM_JOB_ID=7", f"SCRATCH={tmp_path}")
     assert "inside a job" in run("env", "-u", "SLURM_JOB_ID", *command, status=2).stderr
     program("docker", f"test -e {tmp_path}/up")

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from rackwright.agent.header import digest_apart_from_header
-from rackwright.engine.text import with_block, without_block
-from rackwright.observed import PathState, Unit
+from rackwright.blueprints.blocks import with_block, without_block
+from rackwright.rolekit.observed import PathState, Unit
 from rackwright.roles.infiniband import ipoib
 from tests.support import EXAMPLES, ROOT, rackwright, run
 from tests.unit.hosts import fresh_host, summaries
@@ -149,7 +149,7 @@ def test_the_first_active_ipoib_port_is_found(tmp_path):
         (port / "state").write_text(state)
         (tmp_path / name / "type").write_text(str(kind))
         (tmp_path / name / "dev_port").write_text("0")
-    script = (ROOT / "roles/infiniband/ipoib-interface.sh").read_text()
+    script = (ROOT / "roles/infiniband/node/ipoib-interface.sh").read_text()
     script = script.replace("/sys/class/net", str(tmp_path))
     assert run("sh", "-c", script).stdout == "ibp65s0\n"
     (port / "state").write_text("2: INIT")

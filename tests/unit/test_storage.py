@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from rackwright.blueprint import build
-from rackwright.observed import Unit
+from rackwright.blueprints.blueprint import build
+from rackwright.rolekit.observed import Unit
 from tests.unit.hosts import summaries
 
 NAS = {"type": "nfs", "server": "nas.example.org"}

@@ -7,12 +7,13 @@ import subprocess
 
 import pytest
 
-from rackwright import blueprint, render, storage
+from rackwright.blueprints import blueprint, render
 from rackwright.engine import packages
 from rackwright.engine.session import Session
 from rackwright.inventory.load import check
 from rackwright.model.systems import SYSTEMS
-from rackwright.resources import File, ProbedTask
+from rackwright.rolekit import storage
+from rackwright.rolekit.resources import File, ProbedTask
 from tests.support import ROOT, example, save
 from tests.unit.hosts import fresh_host
 

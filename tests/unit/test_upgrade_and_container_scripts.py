@@ -2,15 +2,22 @@
 
 import pytest
 
-from rackwright.templates import shipped
-from tests.support import run, save
+from rackwright.rolekit.templates import shipped
+from tests.support import role_program, run, save
 
 
 def test_only_a_pyxis_that_srun_can_load_replaces_the_one_in_use(tmp_path, program):
     plugin = '$(cut -d" " -f2 "$(sed -n s/^PlugStackConfig=//p "$SLURM_CONF")")'
     program("srun", f"grep -q fits {plugin} && echo --container-image || echo mismatch >&2")
     in_use = save(tmp_path, "old", "in-use.so")
-    prove = ("sh", "-c", shipped("prove-pyxis.sh"), "-", save(tmp_path, "other", "new.so"), in_use)
+    prove = (
+        "sh",
+        "-c",
+        role_program("enroot", "prove-pyxis.sh"),
+        "-",
+        save(tmp_path, "other", "new.so"),
+        in_use,
+    )
     assert run(*prove, status=1).stderr == "mismatch\n"
     assert in_use.read_text() == "old"
 
@@ -35,7 +42,9 @@ def test_the_round_trip_ends_at_a_failure_and_leaves_nothing(
     program("enroot", f'echo $1 >>{tmp_path}/steps; touch image; [ $1 != "{failing}" ]')
     program("srun", "exec enroot srun")
     (home := tmp_path / "home").mkdir()
-    script = shipped("container-round-trip.sh").replace("mktemp /tmp/", f"mktemp {home}/")
+    script = role_program("enroot", "container-round-trip.sh").replace(
+        "mktemp /tmp/", f"mktemp {home}/"
+    )
     run(
         "env", f"HOME={home}", "sh", "-c", script, "-", "image", in_a_job, status=int(bool(failing))
     )

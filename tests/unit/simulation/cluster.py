@@ -14,12 +14,12 @@ from pyinfra.connectors import ssh as connector
 
 from rackwright.agent import applying, reading, system
 from rackwright.cli import parser
+from rackwright.common.errors import RackwrightError
 from rackwright.engine import connecting, lockout, reboot
-from rackwright.errors import RackwrightError
+from rackwright.engine.vault import Vault
 from rackwright.inventory import load
 from rackwright.recovery import archive
 from rackwright.servicing import holding, steps
-from rackwright.vault import Vault
 from rackwright.verify import runner
 from tests.support import save
 from tests.unit.simulation import ssh

@@ -4,9 +4,9 @@ import json
 import os
 import subprocess
 
-from rackwright import hostlist
+from rackwright.common import hostlist
 from rackwright.engine.fallback import PREVIOUS, SLURM_CONF
-from rackwright.templates import shipped
+from rackwright.rolekit.templates import shipped
 from tests.unit.simulation.world import QUEUE, UNPARSABLE
 
 OLD_SLURM, NEW_SLURM = "24.11.4", "24.11.5"

@@ -1,0 +1,1 @@
+"""What every layer uses: errors for the user, hostlists, and safe writes."""

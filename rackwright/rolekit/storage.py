@@ -1,0 +1,80 @@
+"""For roles: where a shared path is stored, which node looks after it, and how it is reached."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from rackwright.model import Cluster, Node
+from rackwright.model.mounts import Mount
+from rackwright.rolekit.resources import Action, Command, Phase, ProbedTask, unless
+from rackwright.rolekit.templates import shipped
+
+
+@dataclass(frozen=True)
+class Place:
+    """A path as its keeper sees it."""
+
+    path: str
+    # None for a path on the nodes' own disks, which each of them keeps.
+    keeper: Node | None
+    # The keeper's mount point, if it is only a client of the storage.
+    through: str | None
+    is_on_nas: bool
+
+    def is_kept_by(self, node: Node) -> bool:
+        return self.keeper in (None, node)
+
+
+def mount_point_of(cluster: Cluster, path: str) -> str | None:
+    holders = [point for point in cluster.mounts if PurePosixPath(path).is_relative_to(point)]
+    return max(holders, key=len, default=None)
+
+
+def server_holding(cluster: Cluster, path: str) -> Node | None:
+    point = mount_point_of(cluster, path)
+    return cluster.server_of(cluster.mounts[point]) if point else None
+
+
+def place_of(cluster: Cluster, path: str) -> Place:
+    point = mount_point_of(cluster, path)
+    if point is None:
+        return Place(path, None, None, is_on_nas=False)
+    mount = cluster.mounts[point]
+    if server := cluster.server_of(mount):
+        return Place((mount.export or point) + path[len(point) :], server, None, is_on_nas=False)
+    return Place(path, cluster.head, point, is_on_nas=mount.type == "nfs")
+
+
+def address_for(mount: Mount, node: Node, peer: Node) -> str:
+    """A node's address on the best network that it shares with the other end of a mount."""
+    if mount.rdma and node.ipoib_address and peer.ipoib_address:
+        return node.ipoib_address
+    if node.storage_address and peer.storage_address:
+        return node.storage_address
+    return node.address or node.name
+
+
+def keep_folders(*arguments: str) -> tuple[str, ...]:
+    return ("python3", "-IS", "-c", shipped("keep_folders.py"), *arguments)
+
+
+def change_folders(keeper: Node, place: Place, steps: Sequence[Sequence[object]]) -> Command:
+    """Each step names a function of files/keep_folders.py, and its arguments."""
+    address = keeper.storage_address or keeper.address or keeper.name
+    stat = keeper.system.gnu_stat
+    request = {"mount": place.through, "address": address, "stat": stat, "steps": steps}
+    return Command(keep_folders("apply"), json.dumps(request), timeout=3600)
+
+
+def slurms_folder(cluster: Cluster, node: Node, path: str) -> Iterator[ProbedTask]:
+    """On shared storage, where root is squashed, daemons keep their files as slurm."""
+    place = place_of(cluster, path)
+    if place.is_kept_by(node):
+        step = ("private", place.path, cluster.inventory.slurm.uid, False)
+        make = Action(f"make folder {path}", (change_folders(node, place, [step]),))
+        yield unless(f"folder {path}", Phase.DATA, ("test", "-d", place.path), make)
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:10]) + (", ..." if names[10:] else "")

@@ -1,0 +1,63 @@
+"""Text for roles: templates that lie beside their code, and programs shipped as they are."""
+
+import functools
+import re
+from pathlib import Path
+
+import jinja2
+
+from rackwright.agent.header import HEADER_LINE
+
+# The role's name is added when the file is declared; see `with_role_in_header`.
+HEADER = "# Managed by rackwright. Change the inventory: edits here are overwritten.\n"
+# On a node, for programs that no person runs.
+LIBRARY = "/usr/local/lib/rackwright"
+
+
+def template(module_file: str, name: str, /, **values: object) -> str:
+    """Renders the file ``name`` beside a module. ``{{ header }}`` warns against editing."""
+    source = _environment(Path(module_file).parent).get_template(name)
+    return source.render(header=HEADER.rstrip(), **values)
+
+
+@functools.lru_cache(maxsize=16_384)  # most files are the same on every node
+def with_role_in_header(text: str, role: str) -> str:
+    """Turns "Managed by rackwright." into "Managed by rackwright, role NAME."."""
+    # A site names its roles' folders, and the name must not end the comment in any language.
+    name = re.sub(r"\W+", lambda signs: "-" if signs[0] == "-" else "_", role, flags=re.ASCII)
+    return re.sub(HEADER_LINE, rf"\1\2, role {name}\3", text)
+
+
+def shipped(name: str) -> str:
+    """The text of a program in files/, which several roles or the engine ship."""
+    return beside(__file__, f"../files/{name}")
+
+
+def node_program(module_file: str, name: str) -> str:
+    """The text of a program in the node/ folder of the role that ``module_file`` is part of."""
+    return beside(module_file, f"node/{name}")
+
+
+@functools.cache
+def beside(module_file: str, name: str) -> str:
+    """The text of a file in a module's folder."""
+    return (Path(module_file).parent / name).read_text(encoding="utf-8")
+
+
+def launcher(module: str, function: str, needs_site: bool = False) -> str:
+    """A program that calls one function of a package in LIBRARY."""
+    flags = "-IB" if needs_site else "-ISB"
+    start = f'#!/usr/bin/python3 {flags}\n{HEADER}import sys\n\nsys.path.append("{LIBRARY}")\n'
+    return f"{start}from {module} import {function}\n\nsys.exit({function}())\n"
+
+
+@functools.cache
+def _environment(folder: Path) -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(folder),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
