@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pyinfra.api.host import Host
-from pyinfra.connectors.sshuserclient.client import get_ssh_config
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import host_keys
+from rackwright.engine import host_keys, pyinfra_internals
 from rackwright.engine.transport import NodeTransport
 from rackwright.engine.vault import Vault
 from rackwright.engine.wire import Hidden
@@ -61,7 +60,7 @@ def pyinfra_hosts(
         "ssh_strict_host_key_checking": "accept-new" if ssh.host_keys == "enrol" else "yes",
     }
     shared = {name: value for name, value in shared.items() if value}
-    routes = get_ssh_config(shared.get("ssh_config_file"))
+    routes = pyinfra_internals.ssh_config(shared.get("ssh_config_file"))
     return [(node.name, shared | _own_settings(node, routes, ssh, known_hosts)) for node in nodes]
 
 
@@ -92,11 +91,6 @@ def _own_settings(node: Node, routes: Any, ssh: SshSection, known_hosts: Path) -
 def patience(host: Host) -> int:
     """The seconds that this host may take to answer."""
     return int(host.data.ssh_paramiko_connect_kwargs["timeout"])
-
-
-def client_of(host: Host) -> Any:
-    """The paramiko client behind a connected host."""
-    return vars(host.connector)["client"]
 
 
 def _target(node: Node, routes: Any) -> str:

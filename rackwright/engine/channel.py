@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from pyinfra.api.host import Host
 
 from rackwright.common.errors import RackwrightError, printable
-from rackwright.engine import access, connecting, wire
+from rackwright.engine import connecting, pyinfra_internals, wire
 from rackwright.engine.transport import BROKEN
 
 COMMAND_SECONDS = 90
@@ -22,7 +22,7 @@ class Channel:
         self._failure: RackwrightError | None = None
         command = f"sh -c {shlex.quote(wire.command(bool(sudo_password)))}"
         with self._within(2 * COMMAND_SECONDS):
-            self._input, self._output, _ = access.client_of(host).exec_command(command)
+            self._input, self._output, _ = pyinfra_internals.client_of(host).exec_command(command)
             self._input.write(wire.greeting(sudo_password))
 
     def ask(self, verb: str, request: dict[str, Any], seconds: int = COMMAND_SECONDS) -> Any:

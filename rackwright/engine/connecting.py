@@ -14,7 +14,7 @@ from pyinfra.api.inventory import Inventory
 from pyinfra.api.state import State
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import access
+from rackwright.engine import access, pyinfra_internals
 from rackwright.engine.host_keys import KnownHost
 from rackwright.engine.transport import BROKEN
 from rackwright.engine.vault import Vault
@@ -47,7 +47,7 @@ def new_state(
 def connect(host: Host) -> None:
     """Logs in anew. An earlier connection stays open."""
     known: KnownHost = host.data.rackwright_known_host
-    host.connected = False
+    pyinfra_internals.forget_connection(host)
     try:
         with known.turn():
             host.connect(show_errors=False, raise_exceptions=True)
@@ -72,14 +72,14 @@ def limited(host: Host, seconds: int) -> Iterator[None]:
     except BROKEN as error:
         raise _lost(host, str(error) or type(error).__name__) from None
     except NoReplyError:
-        transport = access.client_of(host).get_transport()
+        transport = pyinfra_internals.client_of(host).get_transport()
         if transport and transport.is_active():
             raise
         raise _lost(host, "it was closed") from None
 
 
 def _lost(host: Host, why: str) -> UnreachableError:
-    transport = access.client_of(host).get_transport()
+    transport = pyinfra_internals.client_of(host).get_transport()
     if transport and transport.fell_silent:
         why = f"no sign of life for {transport.silence} s"
     cause = f"the connection to {host.name} was lost: {why}"

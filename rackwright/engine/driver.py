@@ -11,11 +11,10 @@ from pyinfra.api.host import Host
 from pyinfra.api.operation import add_op
 from pyinfra.api.operations import run_ops
 from pyinfra.api.state import BaseStateCallback, State
-from pyinfra.context import ctx_host, ctx_state
 
 from rackwright.common import hostlist
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import access, adoption, connecting
+from rackwright.engine import access, adoption, connecting, pyinfra_internals
 from rackwright.engine.channel import Channel
 from rackwright.engine.operations import apply_phase, may_have_work
 from rackwright.engine.reading import read_state
@@ -51,18 +50,17 @@ class Driver:
         """Connects to every host and reads its state."""
         self.progress(f"reading {hostlist.compress(self.session.runs)}")
         enrolled_before = _line_count(self.known_hosts)
-        with ctx_state.use(self.state):
-            self.state.pool.map(self._survey_host, list(self.state.inventory))
+        pyinfra_internals.for_each_host(self.state, self._survey_host)
         if enrolled := _line_count(self.known_hosts) - enrolled_before:
             self.progress(f"enrolled {enrolled} host key(s) in {self.known_hosts}")
         self._adopt_munge_key()
         self.session.conclude_survey()
 
     def apply(self) -> None:
-        if not self.session.begin_applying() or not self.state.active_hosts:
+        if not self.session.begin_applying() or not pyinfra_internals.has_active_hosts(self.state):
             return
         unread = {self.host(name) for name, run in self.session.runs.items() if not run.observed}
-        self.state.fail_hosts(unread)
+        pyinfra_internals.mark_as_failed(self.state, unread)
         self.state.add_callback_handler(_PhaseProgress(self.session, self.progress))
         for phase in self.session.phases:
             add_op(self.state, apply_phase, self.session, phase, name=phase.name)
@@ -70,17 +68,17 @@ class Driver:
             run_ops(self.state)
         except PyinfraError:
             # Raised when the last host fails; anything else is a surprise.
-            if self.state.active_hosts:
+            if pyinfra_internals.has_active_hosts(self.state):
                 raise
 
     def narrow_to(self, name: str) -> None:
-        self.state.active_hosts &= {self.host(name)}
+        pyinfra_internals.deactivate_all_but(self.state, self.host(name))
         self.session.runs = {name: self.session.runs[name]}
 
     def close(self) -> None:
-        for host in self.state.activated_hosts:
+        for host in pyinfra_internals.activated_hosts(self.state):
             with contextlib.suppress(OSError, EOFError):
-                access.client_of(host).close()
+                pyinfra_internals.client_of(host).close()
 
     def channel(self, name: str) -> contextlib.closing[Channel]:
         return contextlib.closing(Channel(self.host(name), self.session.sudo_password))
@@ -96,9 +94,8 @@ class Driver:
         except RackwrightError as error:
             run.blockers = [Blocker(error.cause, error.fix)]
         else:
-            self.state.activate_host(host)
-            with ctx_host.use(host):
-                read_state(self.session, host)
+            pyinfra_internals.activate(self.state, host)
+            read_state(self.session, host)
 
     def _adopt_munge_key(self) -> None:
         session = self.session
@@ -119,7 +116,7 @@ class _PhaseProgress(BaseStateCallback):
         self.session, self.progress = session, progress
 
     def operation_start(self, state: State, op_hash: Any) -> None:  # type: ignore[override]
-        (name,) = state.get_op_meta(op_hash).names
+        name = pyinfra_internals.operation_name(state, op_hash)
         session, phase = self.session, Phase[name]
         runs = [run for run in session.runs.values() if run.is_sound and may_have_work(run, phase)]
         if not runs or session.rejected_in is Phase.TRIAL or session.halted_by:

@@ -10,9 +10,9 @@ from typing import Any
 from gevent.lock import Semaphore
 from paramiko import HostKeys, PKey, SSHException
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
-from pyinfra.connectors.sshuserclient.client import get_host_keys
 
 from rackwright.common.errors import RackwrightError
+from rackwright.engine import pyinfra_internals
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,7 @@ class KnownHost:
 
     @property
     def _loaded(self) -> HostKeys:
-        keys: HostKeys = get_host_keys((str(self.file),))
-        return keys
+        return pyinfra_internals.cached_host_keys(self.file)
 
     @property
     def _is_known(self) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pyinfra.api.host import Host
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import access, connecting
+from rackwright.engine import connecting, pyinfra_internals
 from rackwright.engine.changes import Change, Comparison, encoded, run
 from rackwright.rolekit.resources import Block, File, Phase, Service
 from rackwright.rolekit.templates import shipped
@@ -48,7 +48,7 @@ def changes(comparison: Comparison, others: list[Change]) -> Iterator[Change]:
 
 def logs_in_anew(host: Host, confirm: Callable[[], bool]) -> bool:
     """Runs ``confirm`` over a new connection. If that fails, the host keeps its old one."""
-    old = access.client_of(host)
+    old = pyinfra_internals.client_of(host)
     # Few tries: sshd shuts out an address that keeps failing.
     for pause in (0, 3, 10):
         time.sleep(pause)
@@ -57,7 +57,7 @@ def logs_in_anew(host: Host, confirm: Callable[[], bool]) -> bool:
             if confirm():
                 old.close()
                 return True
-        if (new := access.client_of(host)) is not old:
+        if (new := pyinfra_internals.client_of(host)) is not old:
             new.close()
-    vars(host.connector)["client"], host.connected = old, True
+    pyinfra_internals.put_back_client(host, old)
     return False

@@ -9,7 +9,7 @@ from pyinfra.api.command import PyinfraCommand
 from pyinfra.api.operation import operation
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import fallback, services, tasks
+from rackwright.engine import fallback, pyinfra_internals, services, tasks
 from rackwright.engine.batches import Batch, Decisive, Guarded, Rebooting, Refusal, Undo
 from rackwright.engine.changes import Change
 from rackwright.engine.lock import NoLockError
@@ -28,8 +28,8 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
     host, state = context.host, context.state
     run = session.run_for(host.name)
     head = session.cluster.head.name
-    has_head_failed = head in {failed.name for failed in state.failed_hosts}
-    if state.is_executing:
+    has_head_failed = pyinfra_internals.has_failed(state, head)
+    if pyinfra_internals.is_executing(state):
         run.phase = phase
         if not session.begin_applying():
             yield Refusal(run, None)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pyinfra.api.host import Host
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import access, connecting
+from rackwright.engine import connecting, pyinfra_internals
 from rackwright.engine.session import HostRun
 
 POLL_SECONDS = 15
@@ -43,7 +43,7 @@ def reboot(
     refusal = ""
     for waited in _every(POLL_SECONDS):
         run.blockers = []
-        access.client_of(host).close()
+        pyinfra_internals.client_of(host).close()
         try:
             connecting.connect(host)
         except connecting.UnreachableError:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import gevent
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import access, connecting, fallback
+from rackwright.engine import access, connecting, fallback, pyinfra_internals
 from rackwright.engine.channel import Channel
 from rackwright.engine.driver import Driver, Progress
 from rackwright.engine.lock import DeployLock, NoLockError
@@ -46,7 +46,7 @@ class Site:
         except RackwrightError as error:
             raise type(error)(f"{node.name} cannot be reached: {error.cause}", error.fix) from None
         with (
-            contextlib.closing(access.client_of(host)),
+            contextlib.closing(pyinfra_internals.client_of(host)),
             contextlib.closing(Channel(host, session.sudo_password)) as channel,
         ):
             yield channel

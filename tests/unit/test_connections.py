@@ -8,7 +8,7 @@ import paramiko
 import pytest
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import access, connecting, transport
+from rackwright.engine import access, connecting, pyinfra_internals, transport
 from rackwright.engine.vault import Vault
 from tests.support import save
 
@@ -58,7 +58,7 @@ def log_in(lab_inventory, cluster_from, tmp_path):
             cluster, [cluster.head], Vault(cluster), credentials
         ).inventory
         connecting.connect(host)
-        access.client_of(host).close()
+        pyinfra_internals.client_of(host).close()
 
     return connect
 

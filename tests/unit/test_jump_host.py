@@ -7,7 +7,7 @@ import threading
 import paramiko
 import pytest
 
-from rackwright.engine import access, connecting, transport
+from rackwright.engine import access, connecting, pyinfra_internals, transport
 from rackwright.engine.vault import Vault
 from tests.support import eventually, new_key, save
 from tests.unit.test_connections import Server, route
@@ -63,7 +63,7 @@ def test_the_connection_to_a_node_that_dies_behind_a_jump_host_ends(
     (host,) = state.inventory
     connecting.connect(host)
 
-    connection = access.client_of(host).get_transport()
+    connection = pyinfra_internals.client_of(host).get_transport()
     assert connection.is_authenticated() and isinstance(connection.sock, paramiko.Channel)
     connection.silence = 0.2
     jump.has_node_died = True
