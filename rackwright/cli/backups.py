@@ -9,7 +9,7 @@ from rackwright.cli import reports
 from rackwright.cli.output import print_json, progress
 from rackwright.cli.remote import confirm, site_of
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import adoption
+from rackwright.engine import first_deploy
 from rackwright.files.keep_backups import brings_records
 from rackwright.recovery import agreed, archive, transfer
 from rackwright.recovery import restore as restoring
@@ -50,10 +50,10 @@ def rotate(arguments: Namespace) -> int:
     # The backup's copy of the secrets has to follow.
     session = site.session(["munge", "backup"])
     session.may_disturb = "munge"
-    with site.surveyed(session, site.cluster.nodes, lock=True) as driver:
+    with site.surveyed(session, site.cluster.nodes, lock=True) as deployer:
         # A node that kept the old key would be cut off.
         steps.require_sound(session)
-        if adoption.SECRET not in session.vault.names:
+        if first_deploy.SECRET not in session.vault.names:
             raise RackwrightError("rackwright does not hold the munge key yet", "deploy first")
         if (jobs := session.slurm_jobs) and not arguments.under_jobs:
             raise RackwrightError(
@@ -61,9 +61,9 @@ def rotate(arguments: Namespace) -> int:
                 "drain the nodes first, or add --under-jobs",
             )
         confirm(arguments, "Replace the munge key on every node?")
-        session.vault.rotate(adoption.SECRET)
+        session.vault.rotate(first_deploy.SECRET)
         session.compare_again()
-        driver.apply()
+        deployer.apply()
     progress(f"the new key is in {session.vault.file}: commit it")
     if arguments.json:
         print_json(reports.as_json(session, applied=True))

@@ -47,19 +47,19 @@ def _from_hosts(arguments: Namespace) -> tuple[list[Description], dict[str, str]
 
     monkey.patch_all()
     from rackwright.cli.remote import credentials_from
-    from rackwright.engine.driver import Driver
+    from rackwright.engine.deployer import Deployer
     from rackwright.engine.session import Session
 
     cluster = _cluster_of(arguments)
     credentials = credentials_from(arguments)
     session = Session(cluster, sudo_password=credentials.sudo_password)
-    driver = Driver(session, cluster.select(arguments.hosts), credentials, progress)
+    deployer = Deployer(session, cluster.select(arguments.hosts), credentials, progress)
     for run in session.runs.values():
         run.blueprint.add("discover", [Probe("gpus", QUERY)])
     try:
-        driver.survey()
+        deployer.survey()
     finally:
-        driver.close()
+        deployer.close()
 
     descriptions, failures = [], {}
     for name, run in session.runs.items():

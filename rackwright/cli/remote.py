@@ -14,7 +14,7 @@ from rackwright.cli import reports
 from rackwright.cli.output import print_json, print_warnings, progress
 from rackwright.common.errors import RackwrightError
 from rackwright.engine.access import Credentials
-from rackwright.engine.driver import Driver
+from rackwright.engine.deployer import Deployer
 from rackwright.engine.session import Session
 from rackwright.engine.site import Site
 from rackwright.inventory import load
@@ -29,8 +29,8 @@ DRIFT = 3
 
 
 def plan(arguments: Namespace) -> int:
-    with _surveyed(site_of(arguments), arguments) as driver:
-        session = driver.session
+    with _surveyed(site_of(arguments), arguments) as deployer:
+        session = deployer.session
     if arguments.json:
         print_json(reports.as_json(session, applied=False))
     else:
@@ -43,8 +43,8 @@ def plan(arguments: Namespace) -> int:
 
 def deploy(arguments: Namespace) -> int:
     site = site_of(arguments)
-    with _surveyed(site, arguments, lock=True) as driver:
-        session = driver.session
+    with _surveyed(site, arguments, lock=True) as deployer:
+        session = deployer.session
         if session.is_blocked:
             progress(
                 "nothing was changed: mend the blockers, or leave those hosts out with --limit"
@@ -57,7 +57,7 @@ def deploy(arguments: Namespace) -> int:
                 confirm(arguments, "Make these changes?")
             session.may_reboot = arguments.reboot
             secrets_before = session.vault.names
-            site.apply(driver)
+            site.apply(deployer)
             if session.vault.names != secrets_before and not arguments.lab:
                 progress(
                     f"new secrets are in {session.vault.file}; back up {session.vault.key_file}"
@@ -84,8 +84,8 @@ def verify(arguments: Namespace) -> int:
         if result.outcome != "passed" and not arguments.json:
             print(reports.check_line(result))
 
-    with _surveyed(site_of(arguments), arguments) as driver:
-        results = runner.verify(driver, arguments.junit, arguments.burn_in, report)
+    with _surveyed(site_of(arguments), arguments) as deployer:
+        results = runner.verify(deployer, arguments.junit, arguments.burn_in, report)
     counted = Counter(result.outcome for result in results)
     totals = {outcome: counted[outcome] for outcome in ("passed", "failed", "skipped")}
     is_sound = totals["passed"] > 0 and not totals["failed"]
@@ -129,12 +129,12 @@ def _left_out_by_the_lab(arguments: Namespace) -> list[str]:
 
 
 @contextmanager
-def _surveyed(site: Site, arguments: Namespace, lock: bool = False) -> Iterator[Driver]:
+def _surveyed(site: Site, arguments: Namespace, lock: bool = False) -> Iterator[Deployer]:
     nodes = site.cluster.select(arguments.limit)
     session = site.session(getattr(arguments, "only", None))
     session.may_lock = getattr(arguments, "lock_users", 0)
-    with site.surveyed(session, nodes, lock) as driver:
-        yield driver
+    with site.surveyed(session, nodes, lock) as deployer:
+        yield deployer
 
 
 @contextmanager

@@ -60,7 +60,7 @@ def pyinfra_hosts(
         "ssh_strict_host_key_checking": "accept-new" if ssh.host_keys == "enrol" else "yes",
     }
     shared = {name: value for name, value in shared.items() if value}
-    routes = pyinfra_internals.ssh_config(shared.get("ssh_config_file"))
+    routes = pyinfra_internals.ssh_config(str(config.resolve()) if config else None)
     return [(node.name, shared | _own_settings(node, routes, ssh, known_hosts)) for node in nodes]
 
 

@@ -7,7 +7,7 @@ from pyinfra.api.host import Host
 from pyinfra.api.state import State
 
 from rackwright.common.errors import RackwrightError, printable
-from rackwright.engine import connecting, fallback, lockout, reboot, wire
+from rackwright.engine import connecting, lockout, reboot, rollback, wire
 from rackwright.engine.changes import Change, seconds_for
 from rackwright.engine.reading import agent_arguments, read_state
 from rackwright.engine.session import HostRun, Session, visible
@@ -68,7 +68,7 @@ class Batch(PyinfraCommand):
         return "; ".join(shown[:5]) + (f"; and {len(shown) - 5} more" if shown[5:] else "")
 
 
-class Decisive(Batch):
+class RollbackBatch(Batch):
     """If Slurm's new configuration fails here, the host keeps or gets back its old one.
 
     So does every other host, unless it was only a slurmd that failed.
@@ -83,7 +83,7 @@ class Decisive(Batch):
                 session.is_trial_due = False
             elif is_head and self.is_refused:
                 session.rejected_in = phase
-        elif not is_applied and fallback.can_undo(run.planned):
+        elif not is_applied and rollback.can_undo(run.planned):
             if is_head and phase is Phase.CONTROLLER:
                 session.rejected_in = phase
             cause = run.failure
@@ -94,16 +94,16 @@ class Decisive(Batch):
                     if phase is Phase.SLURMD
                     else "the new one did not run"
                 )
-                Undo(session, run, phase, why).execute(state, host, {})
+                UndoBatch(session, run, phase, why).execute(state, host, {})
                 run.failure = f"{cause}\n{run.failure}"
         return is_applied
 
 
-class Undo(Batch):
+class UndoBatch(Batch):
     """Puts Slurm's previous configuration back. The host counts as failed either way."""
 
     def __init__(self, session: Session, run: HostRun, failed_in: Phase, why: str) -> None:
-        super().__init__(session, run, [fallback.undo(run.blueprint, failed_in)])
+        super().__init__(session, run, [rollback.undo(run.blueprint, failed_in)])
         self.why = why
 
     def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
@@ -113,7 +113,7 @@ class Undo(Batch):
         return False
 
 
-class Guarded(Batch):
+class LockoutSafeBatch(Batch):
     def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
         session, run = self.session, self.run
 
@@ -134,7 +134,7 @@ class Guarded(Batch):
         return False
 
 
-class Rebooting(Batch):
+class RebootBatch(Batch):
     def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
         session, run = self.session, self.run
         if not session.may_reboot:

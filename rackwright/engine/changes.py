@@ -1,6 +1,7 @@
 """A change, and what every comparison works from."""
 
 import base64
+import enum
 import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -25,6 +26,13 @@ R = TypeVar("R")
 Step = tuple[str, dict[str, Any]]
 
 
+class Purpose(enum.Enum):
+    """Marks the changes that the engine has to find again in a plan."""
+
+    KEEP_CONFIG = enum.auto()
+    FORGET_CONFIG = enum.auto()
+
+
 @dataclass(frozen=True)
 class Change:
     phase: Phase
@@ -47,6 +55,7 @@ class Change:
     unread: UnreadError | None = None
     # The service that it starts, restarts or reloads.
     starts: Service | None = None
+    purpose: Purpose | None = None
 
     def __repr__(self) -> str:
         return f"Change({self.summary!r})"  # the steps may hold secrets

@@ -26,8 +26,8 @@ def step(verb: str, *arguments: str, stdin: str = "") -> Change:
     return Change(phase, "", summary, "a change to logins is unconfirmed", steps, bookkeeping=True)
 
 
-def changes(comparison: Comparison, others: list[Change]) -> Iterator[Change]:
-    """To come first in their phases."""
+def steps_before(comparison: Comparison, others: list[Change]) -> Iterator[Change]:
+    """Steps that must run before the other changes of their phase."""
     if UNDO in comparison.observed.paths:
         # A deploy was killed before it could log in again, which this one has now done.
         yield step("keep")

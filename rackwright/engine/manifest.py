@@ -17,8 +17,10 @@ PATH = "/var/lib/rackwright/manifest.json"
 _START_AFRESH = f"if the change is meant, delete {PATH} on this node"
 
 
-def opening(comparison: Comparison, cluster: Cluster, pending: dict[str, str]) -> Iterator[Change]:
-    """To come first in their phases."""
+def steps_before(
+    comparison: Comparison, cluster: Cluster, pending: dict[str, str]
+) -> Iterator[Change]:
+    """Steps that must run before the other changes of their phase."""
     stored = comparison.observed.manifest
     identity = {
         "format": FORMAT,
@@ -49,8 +51,8 @@ def opening(comparison: Comparison, cluster: Cluster, pending: dict[str, str]) -
         yield _record(Phase.FILES, steps)
 
 
-def closing(comparison: Comparison) -> Iterator[Change]:
-    """To come last in their phases."""
+def steps_after(comparison: Comparison) -> Iterator[Change]:
+    """Steps that must run after the other changes of their phase."""
     for phase, kinds in (
         (Phase.IDS, ("user", "group")),
         (Phase.FILES, ("file", "block", "service")),

@@ -9,8 +9,15 @@ from pyinfra.api.command import PyinfraCommand
 from pyinfra.api.operation import operation
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import fallback, pyinfra_internals, services, tasks
-from rackwright.engine.batches import Batch, Decisive, Guarded, Rebooting, Refusal, Undo
+from rackwright.engine import pyinfra_internals, rollback, services, tasks
+from rackwright.engine.batches import (
+    Batch,
+    LockoutSafeBatch,
+    RebootBatch,
+    Refusal,
+    RollbackBatch,
+    UndoBatch,
+)
 from rackwright.engine.changes import Change
 from rackwright.engine.lock import NoLockError
 from rackwright.engine.reading import read_state
@@ -41,8 +48,8 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
         if is_work_left and (why := _why_not(session, phase)):
             yield Refusal(run, f"left as it is, because {why}")
             return
-        if _is_given_up(session, phase, has_head_failed) and fallback.can_undo(run.planned):
-            yield Undo(session, run, Phase.CONTROLLER, f"{head} has not confirmed the new one")
+        if _is_given_up(session, phase, has_head_failed) and rollback.can_undo(run.planned):
+            yield UndoBatch(session, run, Phase.CONTROLLER, f"{head} has not confirmed the new one")
             return
         if run.is_stale and _depends_on_earlier_phases(run, phase):
             read_state(session, host, look_for_blockers=phase is Phase.RETIRE)
@@ -60,11 +67,11 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
             if not changes[0].bookkeeping:
                 yield Refusal(run, f"did not {changes[0].summary}, because {head} is not ready")
         elif phase in (Phase.TRIAL, Phase.CONTROLLER, Phase.SLURMD):
-            yield Decisive(session, run, changes)
+            yield RollbackBatch(session, run, changes)
         elif phase is Phase.REBOOT:
-            yield Rebooting(session, run, changes)
+            yield RebootBatch(session, run, changes)
         elif phase is Phase.ACCESS:
-            yield Guarded(session, run, changes)
+            yield LockoutSafeBatch(session, run, changes)
         else:
             yield Batch(session, run, changes)
 
@@ -106,9 +113,9 @@ def _halt(
     # Under another admin's lock, the files may be theirs by now.
     is_ours = isinstance(error, NoLockError)
     # The head's rollback starts its controller, which a restore or an upgrade may have stopped.
-    if is_unconfirmed and is_ours and run.node is not head and fallback.can_undo(run.planned):
+    if is_unconfirmed and is_ours and run.node is not head and rollback.can_undo(run.planned):
         why = f"{head.name} has not confirmed the new one\n{stopped}"
-        return Undo(session, run, Phase.CONTROLLER, why)
+        return UndoBatch(session, run, Phase.CONTROLLER, why)
     return Refusal(run, stopped)
 
 
@@ -134,7 +141,7 @@ def _due(session: Session, run: HostRun, phase: Phase) -> list[Change]:
     if phase is Phase.TRIAL and session.is_trial_due and run.node is session.cluster.head:
         # The head's own plan has no trial if only other nodes have a configuration to lose.
         planned = [change for change in run.planned if change.phase is phase]
-        trial = fallback.trial_change(session.cluster)
+        trial = rollback.trial_change(session.cluster)
         return planned if trial in planned else [trial, *planned]
     if phase is Phase.WATCH:
         return services.last_look(run.applied)

@@ -7,12 +7,12 @@ from typing import Any
 from rackwright.blueprints.blueprint import Blueprint
 from rackwright.engine import (
     accounts,
-    adoption,
-    fallback,
     files,
+    first_deploy,
     lockout,
     manifest,
     packages,
+    rollback,
     services,
     tasks,
 )
@@ -26,7 +26,7 @@ from rackwright.rolekit.resources import AroundReboot, Listing, Phase, Probe, Re
 def read_request(blueprint: Blueprint, seconds: int) -> dict[str, Any]:
     probes = {probe.name: probe.argv for _, probe in blueprint.of_type(Probe)}
     probes |= tasks.probes(blueprint)
-    marks = (lockout.UNDO, fallback.PREVIOUS, adoption.UNRESTORED)
+    marks = (lockout.UNDO, rollback.PREVIOUS, first_deploy.UNRESTORED)
     return {
         "paths": files.wanted_hashes(blueprint) | dict.fromkeys(marks),
         "units": [service.unit for _, service in blueprint.of_type(Service)],
@@ -42,18 +42,18 @@ def changes(comparison: Comparison, cluster: Cluster) -> list[Change]:
     file_changes = list(files.changes(comparison))
     pending = services.pending_after(comparison, file_changes)
     everything = [
-        *manifest.opening(comparison, cluster, pending),
+        *manifest.steps_before(comparison, cluster, pending),
         *tasks.changes(comparison),
         *accounts.changes(comparison),
         *packages.changes(comparison),
         *file_changes,
         *services.changes(comparison, pending),
         *_reboot(comparison),
-        *manifest.closing(comparison),
+        *manifest.steps_after(comparison),
     ]
-    everything[:0] = list(fallback.opening(comparison, cluster, file_changes))
-    everything += list(fallback.closing(comparison, cluster, everything))
-    everything[:0] = lockout.changes(comparison, everything)
+    everything[:0] = list(rollback.steps_before(comparison, cluster, file_changes))
+    everything += list(rollback.steps_after(comparison, cluster, everything))
+    everything[:0] = lockout.steps_before(comparison, everything)
     return sorted(everything, key=lambda change: change.phase)
 
 
@@ -68,7 +68,7 @@ def blockers(comparison: Comparison, cluster: Cluster, planned: list[Change]) ->
     if not observed.has_systemd:
         yield Blocker("systemd is not running", "boot the node with systemd as its init")
     yield from manifest.blockers(comparison, cluster)
-    yield from adoption.blockers(comparison)
+    yield from first_deploy.blockers(comparison)
     yield from accounts.blockers(comparison)
     yield from files.blockers(comparison)
     yield from tasks.blockers(planned)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from rackwright.blueprints import blueprint
 from rackwright.blueprints.blueprint import Blueprint
 from rackwright.common.errors import RackwrightError, suggest
-from rackwright.engine import adoption, fallback, manifest, package_trial, planning
+from rackwright.engine import first_deploy, manifest, package_trial, planning, rollback
 from rackwright.engine.access import stored_text
 from rackwright.engine.changes import Change, Comparison
 from rackwright.engine.vault import Vault
@@ -160,7 +160,7 @@ class Session:
         if head.observed is None:
             cause = f"Slurm's new configuration cannot be tried while {head.node.name} is down"
             for run in self.runs.values():
-                if head.unreachable and fallback.is_at_stake(run.planned):
+                if head.unreachable and rollback.replaces_config(run.planned):
                     run.blockers.append(Blocker(cause, "bring the head back first"))
             return
         # If the drains cannot be read, a silent node stays unreachable, and so is a failure.
@@ -172,9 +172,9 @@ class Session:
         others = [run.observed for run in self.runs.values() if run.observed]
         unasked = self._unasked_about_jobs(head, head.observed)
         if "kubernetes" not in self.restorable:
-            head.blockers += adoption.lost_pods(self.cluster, head.observed, others, unasked)
+            head.blockers += first_deploy.lost_pods(self.cluster, head.observed, others, unasked)
         if self.cluster.has_slurm and "queue" not in self.restorable:
-            head.blockers += adoption.lost_queue(self.cluster, head.observed, others, unasked)
+            head.blockers += first_deploy.lost_queue(self.cluster, head.observed, others, unasked)
 
     def begin_applying(self) -> bool:
         """Makes the missing secrets, unless any host is blocked."""
@@ -204,17 +204,17 @@ class Session:
     def _unasked_about_jobs(self, head: HostRun, observed: Observed) -> list[Node]:
         """No job can run before the first deploy. A head newer than its secrets is reinstalled."""
         generated = {secret.name for secret in head.blueprint.secrets() if secret.generated}
-        is_new = not observed.manifest or adoption.UNRESTORED in observed.paths
+        is_new = not observed.manifest or first_deploy.UNRESTORED in observed.paths
         is_reinstalled = is_new and generated & {*self.vault.names}
         return self.unread_nodes if is_reinstalled else []
 
     def _note_what_is_unproved(self) -> None:
         """Decided once: later, a package may bring a sample slurm.conf, which needs no care."""
         head = self.runs.get(self.cluster.head.name)
-        is_proved = head and head.observed and fallback.is_in_use(head.observed, head.planned)
-        is_new = any(fallback.is_at_stake(run.planned) for run in self.runs.values())
+        is_proved = head and head.observed and rollback.is_in_use(head.observed, head.planned)
+        is_new = any(rollback.replaces_config(run.planned) for run in self.runs.values())
         self.is_trial_due = is_new and not is_proved
-        self.awaits_controller = head is not None and fallback.can_undo(head.planned)
+        self.awaits_controller = head is not None and rollback.can_undo(head.planned)
 
     def _plan(self, run: HostRun, observed: Observed) -> Comparison:
         adapted = run.blueprint.settled(observed)

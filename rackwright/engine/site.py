@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import gevent
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import access, connecting, fallback, pyinfra_internals
+from rackwright.engine import access, connecting, pyinfra_internals, rollback
 from rackwright.engine.channel import Channel
-from rackwright.engine.driver import Driver, Progress
+from rackwright.engine.deployer import Deployer, Progress
 from rackwright.engine.lock import DeployLock, NoLockError
 from rackwright.engine.session import Session
 from rackwright.model import Cluster, Node
@@ -66,21 +66,21 @@ class Site:
     @contextlib.contextmanager
     def surveyed(
         self, session: Session, nodes: Sequence[Node], lock: bool = False
-    ) -> Iterator[Driver]:
-        driver = Driver(session, nodes, self.credentials, self.progress)
+    ) -> Iterator[Deployer]:
+        deployer = Deployer(session, nodes, self.credentials, self.progress)
         with contextlib.ExitStack() as stack:
-            stack.callback(driver.close)
+            stack.callback(deployer.close)
             locking = gevent.spawn(self._take_lock) if lock else None
             if locking is not None:
                 stack.callback(self._lock.release)
                 stack.callback(locking.kill)
-            driver.survey()
+            deployer.survey()
             refusal = None if locking is None else locking.get()
             if isinstance(refusal, NoLockError):
                 self._block_unlocked(session, refusal)
             elif refusal:
                 raise refusal
-            yield driver
+            yield deployer
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -91,15 +91,15 @@ class Site:
         finally:
             self._lock.release()
 
-    def apply(self, driver: Driver) -> None:
-        session, head = driver.session, self.cluster.head
+    def apply(self, deployer: Deployer) -> None:
+        session, head = deployer.session, self.cluster.head
         if head.name not in session.runs and session.begin_applying() and session.is_trial_due:
             self.progress(f"trial: {head.name}")
             with self.shell(head) as channel:
-                trial = fallback.trial(self.cluster)
-                channel.run(fallback.TRY, *trial.argv, stdin=str(trial.stdin), seconds=300)
+                trial = rollback.trial(self.cluster)
+                channel.run(rollback.TRY, *trial.argv, stdin=str(trial.stdin), seconds=300)
             session.is_trial_due = False
-        driver.apply()
+        deployer.apply()
 
     def _block_unlocked(self, session: Session, error: NoLockError) -> None:
         """It is a blocker, so that the report still says what was found on each host."""

@@ -22,7 +22,13 @@ FORMAT = 1
 KEY_VARIABLE = "RACKWRIGHT_KEY_FILE"
 
 
+class DamagedVaultError(RackwrightError):
+    """The file is there, but its content cannot be used."""
+
+
 class Vault:
+    """The cluster's secrets, which lie encrypted beside the inventory."""
+
     def __init__(self, cluster: Cluster, file: Path | None = None) -> None:
         self.file = file or cluster.local_path(FILE_NAME)
         self._adopted: dict[str, bytes] = {}
@@ -107,8 +113,8 @@ class Vault:
             raise self._damaged(f"it should hold {', '.join(shape)}")
         return stored
 
-    def _damaged(self, detail: str) -> RackwrightError:
-        return RackwrightError(f"{self.file} is damaged: {detail}", "restore it from git")
+    def _damaged(self, detail: str) -> DamagedVaultError:
+        return DamagedVaultError(f"{self.file} is damaged: {detail}", "restore it from git")
 
     def _key_file_for(self, key_id: str) -> Path:
         config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")

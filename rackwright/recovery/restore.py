@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from rackwright.common.atomic import write_atomically
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import adoption
+from rackwright.engine import first_deploy
 from rackwright.engine.channel import Channel
 from rackwright.engine.site import Site
 from rackwright.engine.vault import Vault
@@ -21,7 +21,7 @@ from rackwright.rolekit.storage import some
 from rackwright.servicing import steps
 from rackwright.servicing.records import Record
 
-_UNRESTORED = PurePath(adoption.UNRESTORED).stem
+_UNRESTORED = PurePath(first_deploy.UNRESTORED).stem
 _PAYLOAD = "/var/lib/rackwright/incoming.payload"
 
 
@@ -120,17 +120,17 @@ def _prepare_head(site: Site, parts: list[str]) -> Survey:
     """Deploys all that comes before the schedulers' daemons."""
     session = site.session()
     session.last_phase, session.restorable = Phase.DATA, parts
-    with site.surveyed(session, site.cluster.nodes) as driver:
+    with site.surveyed(session, site.cluster.nodes) as deployer:
         asked = [run.node for run in session.runs.values() if run.observed]
         survey = Survey(session.slurm_jobs, session.pods, asked, session.unread_nodes)
         # The others were only asked about their jobs.
-        driver.narrow_to(site.cluster.head.name)
+        deployer.narrow_to(site.cluster.head.name)
         steps.require_sound(session)
         observed = session.runs[site.cluster.head.name].observed
         # Once deployed in part, it would no longer look reinstalled to a plain deploy.
         if observed and not observed.manifest:
             Record(site, _UNRESTORED).write({})
-        driver.apply()
+        deployer.apply()
     steps.require_sound(session)
     return survey
 

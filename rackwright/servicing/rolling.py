@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import fallback
+from rackwright.engine import rollback
 from rackwright.engine.session import Session
 from rackwright.engine.site import Site
 from rackwright.model import Cluster, Node
@@ -29,7 +29,9 @@ def survey(site: Site, nodes: Sequence[Node], kinds: Sequence[str]) -> Session:
     for run in session.runs.values():
         run.blockers = [blocker for blocker in run.blockers if not isinstance(blocker, cured)]
     steps.require_sound(session)
-    if "slurm" not in kinds and any(fallback.is_at_stake(r.planned) for r in session.runs.values()):
+    if "slurm" not in kinds and any(
+        rollback.replaces_config(r.planned) for r in session.runs.values()
+    ):
         cause = "Slurm's configuration differs from the inventory, and must change everywhere"
         raise RackwrightError(cause, "run `rackwright deploy` first")
     return session

@@ -92,9 +92,9 @@ def deploy(
 ) -> None:
     session = site.session(only)
     session.last_phase = until or session.last_phase
-    with site.surveyed(session, nodes) as driver:
+    with site.surveyed(session, nodes) as deployer:
         if any(run.planned for run in session.runs.values()):
-            site.apply(driver)
+            site.apply(deployer)
     require_sound(session)
 
 
@@ -109,10 +109,10 @@ def require_sound(session: Session) -> None:
 
 def verify(site: Site, nodes: Sequence[Node]) -> None:
     session = site.session()
-    with site.surveyed(session, nodes) as driver:
+    with site.surveyed(session, nodes) as deployer:
         for run in session.runs.values():
             run.is_held = True
-        results = runner.verify(driver, None, False, lambda _: None)
+        results = runner.verify(deployer, None, False, lambda _: None)
     if failed := [result for result in results if result.outcome == "failed"]:
         raise RackwrightError("\n".join(f"{r.host}: {r.message}" for r in failed[:10]), AGAIN)
     skipped = sum(result.outcome == "skipped" for result in results)

@@ -11,7 +11,7 @@ import pytest
 from testinfra.host import Host
 
 from rackwright.common.errors import RackwrightError, printable
-from rackwright.engine.driver import Driver
+from rackwright.engine.deployer import Deployer
 from rackwright.engine.session import HostRun
 from rackwright.model import Cluster, Node
 from rackwright.rolekit import check_scopes
@@ -30,17 +30,17 @@ class Result:
 
 
 def verify(
-    driver: Driver, junit: Path | None, burn_in: bool, report: Callable[[Result], None]
+    deployer: Deployer, junit: Path | None, burn_in: bool, report: Callable[[Result], None]
 ) -> list[Result]:
     if not __debug__:
         raise RackwrightError("Python's -O switches every check off", "unset PYTHONOPTIMIZE")
-    session = driver.session
+    session = deployer.session
     roles = {_COMMON_CHECKS.resolve(): "common"} | {
         (role.folder / "checks.py").resolve(): role.name
         for role in session.cluster.roles
         if (role.folder / "checks.py").is_file()
     }
-    plugin = _Plugin(driver, roles, burn_in, report)
+    plugin = _Plugin(deployer, roles, burn_in, report)
     # Nothing in the admin's folder or environment may add, drop or bend a check.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
@@ -51,7 +51,7 @@ def verify(
     options += ["--junit-xml", str(junit), "-o", "junit_suite_name=rackwright"] if junit else []
     with contextlib.ExitStack() as connections:
         for name in [name for name, run in session.runs.items() if run.observed]:
-            channel = connections.enter_context(driver.channel(name))
+            channel = connections.enter_context(deployer.channel(name))
             plugin.hosts[name] = backend.host_on(channel, backend.CheckBackend)
         status = pytest.main([*options, *map(str, roles)], plugins=[plugin])
     if plugin.broken:
@@ -66,12 +66,12 @@ def verify(
 class _Plugin:
     def __init__(
         self,
-        driver: Driver,
+        deployer: Deployer,
         roles: dict[Path, str],
         burn_in: bool,
         report: Callable[[Result], None],
     ) -> None:
-        self.session, self.roles, self.report = driver.session, roles, report
+        self.session, self.roles, self.report = deployer.session, roles, report
         self.burn_in = burn_in
         self.results: list[Result] = []
         self.broken: list[str] = []

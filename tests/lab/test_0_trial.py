@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from rackwright.api import load
-from rackwright.engine import fallback
+from rackwright.engine import rollback
 from tests.lab.chroot import DEBIANS, chroot
 from tests.support import EXAMPLES, example, save, slurm_example
 
@@ -23,7 +23,7 @@ def trial(request, tmp_path_factory):
                 inventory.pop(key, None)
             for group in inventory["nodes"]:
                 group.pop("os", None)
-            command = fallback.trial(load(save(work / "site", inventory)))
+            command = rollback.trial(load(save(work / "site", inventory)))
             return node.run(shlex.join(command.argv), status, command.stdin).stderr
 
         yield attempt

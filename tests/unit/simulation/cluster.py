@@ -186,10 +186,10 @@ class Simulation:
                         Programs(world, machine).undo_access("timer")
 
 
-def _verify(driver, *_):
+def _verify(deployer, *_):
     """Only the checks that every role shares: the others need real daemons."""
     return [
         runner.Result(name, "common", "matches", "passed" if is_fine else "failed", "it differs")
-        for name, run in driver.session.runs.items()
+        for name, run in deployer.session.runs.items()
         for is_fine in [run.is_sound and not run.planned]
     ]

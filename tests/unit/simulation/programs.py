@@ -5,7 +5,7 @@ import os
 import subprocess
 
 from rackwright.common import hostlist
-from rackwright.engine.fallback import PREVIOUS, SLURM_CONF
+from rackwright.engine.rollback import PREVIOUS, SLURM_CONF
 from rackwright.rolekit.templates import shipped
 from tests.unit.simulation.world import QUEUE, UNPARSABLE
 

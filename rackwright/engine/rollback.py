@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from rackwright.blueprints import blueprint
 from rackwright.engine import services
-from rackwright.engine.changes import Change, Comparison, Step, encoded, run
+from rackwright.engine.changes import Change, Comparison, Purpose, Step, encoded, run
 from rackwright.model import Cluster
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.resources import Command, File, Phase, Service
@@ -16,36 +16,39 @@ SLURM_CONF = "/etc/slurm/slurm.conf"
 PREVIOUS = "/var/lib/rackwright/previous"
 _TRIED = (SLURM_CONF, "/etc/slurm/topology.conf", "/etc/slurm/job_submit.lua")
 _KEPT = [*_TRIED, "/etc/slurm/gres.conf"]
-_KEEP, _FORGET = "keep Slurm's configuration", "forget Slurm's previous configuration"
 TRY = "start a throwaway controller on the new configuration"
 
 
-def opening(comparison: Comparison, cluster: Cluster, others: list[Change]) -> Iterator[Change]:
-    """To come first in their phases."""
+def steps_before(
+    comparison: Comparison, cluster: Cluster, others: list[Change]
+) -> Iterator[Change]:
+    """Steps that must run before the other changes of their phase."""
     if SLURM_CONF not in comparison.observed.paths:
         return
     if not any(change.path in _TRIED for change in others):
         return
     if comparison.blueprint.node is cluster.head:
         yield trial_change(cluster)
-    yield _step(Phase.FILES, _KEEP, ("keep_previous", {"paths": _KEPT}))
+    keep: Step = ("keep_previous", {"paths": _KEPT})
+    yield _step(Phase.FILES, "keep Slurm's configuration", keep, purpose=Purpose.KEEP_CONFIG)
 
 
-def closing(comparison: Comparison, cluster: Cluster, others: list[Change]) -> Iterator[Change]:
-    """To come last in their phases."""
-    if PREVIOUS in comparison.observed.paths or is_at_stake(others):
+def steps_after(comparison: Comparison, cluster: Cluster, others: list[Change]) -> Iterator[Change]:
+    """Steps that must run after the other changes of their phase."""
+    if PREVIOUS in comparison.observed.paths or replaces_config(others):
         node = comparison.blueprint.node
         is_proved = node is cluster.head and not node.runs_slurm_jobs
         phase = Phase.CONTROLLER if is_proved else Phase.SLURMD
-        yield _step(phase, _FORGET, ("forget_previous", {}))
+        summary = "forget Slurm's previous configuration"
+        yield _step(phase, summary, ("forget_previous", {}), purpose=Purpose.FORGET_CONFIG)
 
 
-def is_at_stake(planned: Iterable[Change]) -> bool:
-    return any(change.summary == _KEEP for change in planned)
+def replaces_config(planned: Iterable[Change]) -> bool:
+    return any(change.purpose is Purpose.KEEP_CONFIG for change in planned)
 
 
 def can_undo(planned: Iterable[Change]) -> bool:
-    return any(change.summary == _FORGET for change in planned)
+    return any(change.purpose is Purpose.FORGET_CONFIG for change in planned)
 
 
 def trial(cluster: Cluster) -> Command:
@@ -79,6 +82,6 @@ def undo(declared: blueprint.Blueprint, failed_in: Phase) -> Change:
     return _step(Phase.CONTROLLER, "put Slurm's previous configuration back", *steps)
 
 
-def _step(phase: Phase, summary: str, *steps: Step) -> Change:
+def _step(phase: Phase, summary: str, *steps: Step, purpose: Purpose | None = None) -> Change:
     reason = "a change to Slurm's configuration is unconfirmed"
-    return Change(phase, "", summary, reason, list(steps), bookkeeping=True)
+    return Change(phase, "", summary, reason, list(steps), bookkeeping=True, purpose=purpose)

@@ -14,7 +14,7 @@ from pyinfra.api.state import BaseStateCallback, State
 
 from rackwright.common import hostlist
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import access, adoption, connecting, pyinfra_internals
+from rackwright.engine import access, connecting, first_deploy, pyinfra_internals
 from rackwright.engine.channel import Channel
 from rackwright.engine.operations import apply_phase, may_have_work
 from rackwright.engine.reading import read_state
@@ -26,7 +26,7 @@ from rackwright.rolekit.resources import Phase
 Progress = Callable[[str], None]
 
 
-class Driver:
+class Deployer:
     def __init__(
         self,
         session: Session,
@@ -100,14 +100,16 @@ class Driver:
     def _adopt_munge_key(self) -> None:
         session = self.session
         runs = sorted(session.runs.values(), key=lambda run: run.node is not session.cluster.head)
-        holders = (run for run in runs if run.observed and adoption.has_key_in_use(run.observed))
-        if adoption.SECRET in session.vault.names or not (holder := next(holders, None)):
+        holders = (
+            run for run in runs if run.observed and first_deploy.has_key_in_use(run.observed)
+        )
+        if first_deploy.SECRET in session.vault.names or not (holder := next(holders, None)):
             return
         key = io.BytesIO()
         with self.channel(holder.node.name) as channel:
-            channel.download(adoption.KEY_FILE, key)
+            channel.download(first_deploy.KEY_FILE, key)
         self.progress(f"keeping the munge key that {holder.node.name} has")
-        session.vault.adopt(adoption.SECRET, key.getvalue())
+        session.vault.adopt(first_deploy.SECRET, key.getvalue())
         session.compare_again()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rackwright.common import hostlist
 from rackwright.engine.changes import Comparison
-from rackwright.engine.fallback import PREVIOUS, SLURM_CONF
+from rackwright.engine.rollback import PREVIOUS, SLURM_CONF
 from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import ETCD_PROBE
 from rackwright.rolekit.observed import Blocker, Observed
