@@ -16,17 +16,3 @@ SITE = (
     *(*FOUNDATION, *ACCESS, *STORAGE, *GPUS, *SLURM, *KUBERNETES),
     *(*SOFTWARE, *MONITORING, *RECOVERY, *RESEARCHERS),
 )
-# What a machine without Slurm does not get.
-WITH_SLURM = {*SLURM, "scratch", "enroot", "burn_in"} - {"health"}
-# All that a machine gets whose only role is gateway.
-ON_A_GATEWAY = (
-    "repositories",
-    "base",
-    "selinux",
-    "accounts",
-    "ldap",
-    "gateway",
-    "firewall",
-    "exporters",
-    "logs",
-)

@@ -11,6 +11,7 @@ from rackwright.model import Cluster, Node, Section, per_cluster
 from rackwright.model.units import Duration, Size
 from rackwright.model.values import AbsolutePath, Count, Flag, Line
 from rackwright.rolekit.check_scopes import on
+from rackwright.rolekit.contributions import SlurmSetting
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Refused
 from rackwright.rolekit.resources import (
@@ -28,7 +29,6 @@ from rackwright.rolekit.resources import (
     Resource,
     Secret,
     Service,
-    SlurmSetting,
     Task,
     User,
 )

@@ -10,7 +10,7 @@ from rackwright.common.errors import BadValueError, RackwrightError
 from rackwright.model import Cluster, system_paths
 from rackwright.model.slurm import HOOKS, RELEASES, is_taken_by_hook
 from rackwright.model.values import parse_path
-from rackwright.rolekit.resources import SlurmSetting
+from rackwright.rolekit.contributions import SlurmSetting
 from rackwright.roles.slurm import settings as ours
 
 _RENAMED = {

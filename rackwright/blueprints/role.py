@@ -1,4 +1,4 @@
-"""Finds roles. A role is a package whose functions are all optional; docs/roles.md lists them."""
+"""Finds the roles and calls their hooks. docs/roles.md says what each hook is for."""
 
 import functools
 import importlib
@@ -6,25 +6,36 @@ import importlib.util
 import sys
 import traceback
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from rackwright.common.errors import Problem, RackwrightError
-from rackwright.deploys import KUBERNETES, MONITORING, ON_A_GATEWAY, SITE, WITH_SLURM
+from rackwright.deploys import SITE
 from rackwright.model import Cluster, Node, Section
 from rackwright.model.inventory import Inventory
+from rackwright.rolekit.contributions import Contribution, NodeContribution
+from rackwright.rolekit.node_choice import EVERY_NODE, Nodes
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import UnreadError
 from rackwright.rolekit.resources import Resource
 
-# Sites may have had roles and sections with these names first. Theirs keep working.
-_YIELDING = {
-    *("folders", "health", "ldap", "gateway", "logins", "firewall", "policy", "guide", "mail"),
-    *(*MONITORING, *KUBERNETES, "file_browser", "backup", "selinux"),
-}
+T = TypeVar("T")
+
+# What a role's __init__.py may define. All are optional.
+HOOKS = ("declare", "contribute", "validate", "adapt", "blockers", "effects_on_users")
+CONSTANTS = ("SECTIONS", "APPLIES_TO", "ALSO_GUARDS")
+
+# No site has ever been able to use these names. These lists never grow: a site may have had any
+# other name before we did, and so keeps it.
+_RESERVED_ROLES = (
+    *("repositories", "base", "accounts", "infiniband", "nfs_server", "mounts", "scratch"),
+    *("nvidia", "gpus", "munge", "slurm", "slurmdbd", "slurmctld", "gres", "slurmd"),
+    *("containers", "enroot", "registry", "software", "burn_in"),
+)
+_RESERVED_SECTIONS = ("packages", "time", "scratch", "nvidia", "containers", "registry", "software")
 
 
 @dataclass(frozen=True)
@@ -44,37 +55,52 @@ class Role:
     @property
     def guards(self) -> tuple[str, ...]:
         """The roles whose deploy this role's blockers can stop."""
-        return (self.name, *(() if self.from_site else getattr(self.module, "GUARDS", ())))
+        return (self.name, *getattr(self.module, "ALSO_GUARDS", ()))
 
-    def applies_to(self, node: Node) -> bool:
-        if self.from_site or self.name in ON_A_GATEWAY:
-            return True
-        return node.has_slurm if self.name in WITH_SLURM else not node.is_only_gateway
+    @functools.cached_property
+    def nodes(self) -> Nodes:
+        # An older role of a site's may use the name for something else.
+        stated = getattr(self.module, "APPLIES_TO", None)
+        return stated if isinstance(stated, Nodes) else EVERY_NODE
+
+    def applies_to(self, cluster: Cluster, node: Node) -> bool:
+        return self._run(self.nodes.include, cluster, node)
+
+    def brings(self, contribution: NodeContribution, cluster: Cluster, node: Node) -> bool:
+        """Whether a contribution of this role holds on the node."""
+        return self.applies_to(cluster, node) and self._run(contribution.on.include, cluster, node)
 
     def validate(self, cluster: Cluster) -> Iterable[Problem]:
-        return self._call("validate", cluster)
+        return self.call("validate", cluster)
 
     def contribute(self, cluster: Cluster) -> Iterable[object]:
-        return self._call("contribute", cluster)
+        return self.call("contribute", cluster)
 
     def declare(self, cluster: Cluster, node: Node) -> Iterable[Resource]:
-        return self._call("declare", cluster, node) if self.applies_to(node) else []
+        """A contribution among the resources is left out, and `check` warns of it."""
+        declared = self.call_for_node("declare", cluster, node)
+        return [item for item in declared if not isinstance(item, Contribution)]
 
     def adapt(self, cluster: Cluster, node: Node, observed: Observed) -> Iterable[Resource]:
-        return self._call("adapt", cluster, node, observed) if self.applies_to(node) else []
+        return self.call_for_node("adapt", cluster, node, observed)
 
     def blockers(self, cluster: Cluster, node: Node, observed: Observed) -> Iterable[Blocker]:
-        return self._call("blockers", cluster, node, observed) if self.applies_to(node) else []
+        return self.call_for_node("blockers", cluster, node, observed)
 
     def effects(self, cluster: Cluster, node: Node, observed: Observed) -> Iterable[str]:
-        # A site's role may have had a function of this name first.
-        is_asked = self.applies_to(node) and not self.from_site
-        return self._call("effects", cluster, node, observed) if is_asked else []
+        return self.call_for_node("effects_on_users", cluster, node, observed)
 
-    def _call(self, hook: str, *arguments: object) -> list[Any]:
+    def call_for_node(self, hook: str, cluster: Cluster, node: Node, *more: object) -> list[Any]:
+        return self.call(hook, cluster, node, *more) if self.applies_to(cluster, node) else []
+
+    def call(self, hook: str, *arguments: object) -> list[Any]:
         function = getattr(self.module, hook, None)
+        return self._run(lambda: list(function(*arguments) or ())) if function else []
+
+    def _run(self, code: Callable[..., T], *arguments: object) -> T:
+        """A mistake in a site's role is the admin's to mend, so it gets no traceback."""
         try:
-            return list(function(*arguments) or ()) if function else []
+            return code(*arguments)
         except Exception as error:
             if not self.from_site or isinstance(error, UnreadError):
                 raise
@@ -86,7 +112,7 @@ def builtin_roles() -> tuple[Role, ...]:
     return tuple(Role(name, importlib.import_module(f"rackwright.roles.{name}")) for name in SITE)
 
 
-def load_site_role(folder: Path, others: tuple[Role, ...]) -> Role:
+def load_site_role(folder: Path, earlier_site_roles: Iterable[Role]) -> Role:
     folder = folder.resolve()
     name = f"rackwright_site_role_{zlib.crc32(bytes(folder)):08x}"
     spec = importlib.util.spec_from_file_location(name, folder / "__init__.py")
@@ -100,16 +126,21 @@ def load_site_role(folder: Path, others: tuple[Role, ...]) -> Role:
             kind()  # a section that is left out of the inventory has to work too
     except Exception as error:
         raise _site_role_error(folder, error) from None
-    others = tuple(other for other in others if other.from_site or other.name not in _YIELDING)
-    if any(other.name == role.name for other in others):
-        raise RackwrightError(f"there is already a role called {role.name}", "rename the folder")
-    taken = set(Inventory.model_fields).union(*(other.sections for other in others))
-    if clash := sorted(taken & role.sections.keys()):
-        raise RackwrightError(f"the section {clash[0]} already has an owner", "rename the section")
+    _refuse_taken_names(role, list(earlier_site_roles))
     return role
 
 
+def _refuse_taken_names(role: Role, others: list[Role]) -> None:
+    if role.name in (*_RESERVED_ROLES, *(other.name for other in others)):
+        raise RackwrightError(f"there is already a role called {role.name}", "rename the folder")
+    taken = {*Inventory.model_fields, *_RESERVED_SECTIONS}
+    taken.update(key for other in others for key in other.sections)
+    if clash := sorted(taken & role.sections.keys()):
+        raise RackwrightError(f"the section {clash[0]} already has an owner", "rename the section")
+
+
 def _site_role_error(folder: Path, error: Exception) -> RackwrightError:
+    """Names the last line of the site's own code that ran, in place of a traceback."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if Path(frame.filename).is_relative_to(folder)]
     place = f"{own[-1].filename}:{own[-1].lineno}" if own else str(folder)

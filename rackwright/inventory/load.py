@@ -7,14 +7,14 @@ from typing import Any
 
 from pydantic import create_model
 
-from rackwright.blueprints import blueprint
+from rackwright.blueprints import blueprint, port_clashes
 from rackwright.blueprints.role import Role, builtin_roles, load_site_role
 from rackwright.common import hostlist
 from rackwright.common.errors import Problem, RackwrightError
 from rackwright.inventory import document, roster, validation
 from rackwright.inventory.findings import Finding, InventoryError, UnreadableError
 from rackwright.inventory.text import read_text
-from rackwright.model import Cluster, rules
+from rackwright.model import Cluster, Section, rules
 from rackwright.model.inventory import Inventory
 
 FILE_NAME = "cluster.yaml"
@@ -69,10 +69,22 @@ def check(path: str | Path) -> Loaded:
 
 
 def inventory_model(roles: tuple[Role, ...]) -> type[Inventory]:
-    sections: dict[str, Any] = {
-        key: (kind, kind()) for role in roles for key, kind in role.sections.items()
-    }
+    """Built-in roles that name one section each add keys to it. A site's role takes it over."""
+    parts: dict[str, tuple[type[Section], ...]] = {}
+    for role in roles:
+        for key, kind in role.sections.items():
+            parts[key] = (kind,) if role.from_site else (*parts.get(key, ()), kind)
+    kinds = {key: _joined(listed) for key, listed in parts.items()}
+    sections: dict[str, Any] = {key: (kind, kind()) for key, kind in kinds.items()}
     return create_model("Inventory", __base__=Inventory, __doc__=Inventory.__doc__, **sections)
+
+
+def _joined(parts: tuple[type[Section], ...]) -> type[Section]:
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    # pydantic lists the keys of the last base first.
+    return create_model(first.__name__, __base__=parts[::-1], __doc__=first.__doc__)
 
 
 def _with_roster(
@@ -94,6 +106,7 @@ def _with_roster(
 
 def _problems(cluster: Cluster) -> Iterator[Problem]:
     yield from rules.validate(cluster)
+    yield from port_clashes.problems(cluster)
     for role in cluster.roles:
         yield from role.validate(cluster)
 
@@ -104,8 +117,7 @@ def _site_roles(tree: document.Map, file: Path) -> tuple[Role, ...]:
     for index, folder in enumerate(listed if isinstance(listed, list) else [listed]):
         if isinstance(folder, str):
             try:
-                taken = builtin_roles() + tuple(roles)
-                roles.append(load_site_role(file.parent / Path(folder).expanduser(), taken))
+                roles.append(load_site_role(file.parent / Path(folder).expanduser(), roles))
             except RackwrightError as error:
                 line, _ = document.locate(tree, ("site_roles", index))
                 raise UnreadableError(line, error.cause, error.fix) from None

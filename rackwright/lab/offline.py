@@ -30,10 +30,11 @@ def cut_off(cluster: Cluster, inventory: dict[str, Any], system: System) -> Iter
             yield f"CUDA {version} is left out"
 
     for key in ("grafana", "dcgm_exporter"):
-        if getattr(cluster.section(Monitoring), key):
+        if getattr(cluster.section(Monitoring), key, None):
             del inventory["monitoring"][key]
             yield f"{key} is left out"
-    if cluster.section(Access).file_browser_port and not system.package_names("file-browser"):
+    has_file_browser = getattr(cluster.section(Access), "file_browser_port", None)
+    if has_file_browser and not system.package_names("file-browser"):
         del inventory["access"]["file_browser_port"]
 
     containers, written = cluster.section(Containers), inventory.get("containers", {})

@@ -14,7 +14,6 @@ from rackwright.model.values import (
     HostAddress,
     Label,
     Many,
-    Port,
     Scalar,
     Section,
     parse_flag,
@@ -68,8 +67,6 @@ class Access(Section):
     job_logins_only: Flag = False
     """A user reaches a compute node, and its GPUs, only within a job."""
     x11: Flag = False
-    file_browser_port: Port | None = None
-    """Serves Cockpit's file browser on the login nodes, over HTTPS."""
     login_limits: LoginLimits = LoginLimits()
     firewall: Annotated[
         Firewall | None, BeforeValidator(_switch, json_schema_input_type=Firewall | bool | None)

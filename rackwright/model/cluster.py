@@ -23,8 +23,10 @@ from rackwright.model.values import Section
 
 if TYPE_CHECKING:
     from rackwright.blueprints.role import Role
+    from rackwright.rolekit.contributions import NodeContribution
 
 T = TypeVar("T")
+N = TypeVar("N", bound="NodeContribution")
 S = TypeVar("S", bound=Section)
 
 
@@ -246,7 +248,20 @@ class Cluster:
 
     def contributions(self, kind: type[T]) -> list[tuple[str, T]]:
         """Every contribution of one type, each with the name of the role that made it."""
-        return [(role, item) for role, item in self._contributions if isinstance(item, kind)]
+        return [(role.name, item) for role, item in self._contributions if isinstance(item, kind)]
+
+    def contributions_on(self, node: Node, kind: type[N]) -> list[tuple[str, N]]:
+        """The contributions of one type that hold on this node, each with its role's name."""
+        return [
+            (role.name, item)
+            for role, item in self._contributions
+            if isinstance(item, kind) and role.brings(item, self, node)
+        ]
+
+    def nodes_with(self, contribution: NodeContribution) -> list[Node]:
+        """The nodes on which a contribution holds."""
+        role = next(role for role, item in self._contributions if item is contribution)
+        return [node for node in self.nodes if role.brings(contribution, self, node)]
 
     def local_path(self, path: str) -> Path:
         """A path from the inventory: relative ones start at the inventory's folder."""
@@ -268,8 +283,8 @@ class Cluster:
         return {node.address: node for node in self.nodes if node.address}
 
     @functools.cached_property
-    def _contributions(self) -> list[tuple[str, object]]:
-        return [(role.name, item) for role in self.roles for item in role.contribute(self)]
+    def _contributions(self) -> list[tuple[Role, object]]:
+        return [(role, item) for role in self.roles for item in role.contribute(self)]
 
 
 def safe_share(nominal: int) -> int:

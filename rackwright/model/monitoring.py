@@ -7,12 +7,11 @@ from rackwright.common.errors import BadValueError
 from rackwright.model.cluster import Cluster
 from rackwright.model.people import Email
 from rackwright.model.scratch import Percent
-from rackwright.model.sources import Mirror, Url
+from rackwright.model.sources import Url
 from rackwright.model.units import DAY, GIB, HOUR, MINUTE, Duration, Size
 from rackwright.model.values import (
     Flag,
     Many,
-    Port,
     Scalar,
     Section,
     matching,
@@ -22,9 +21,9 @@ from rackwright.model.values import (
 
 FOLDER = "/etc/rackwright/monitoring"
 ASK_PROGRAM = "/usr/local/sbin/ask-prometheus"
-PROMETHEUS, ALERTMANAGER = "127.0.0.1:9090", "127.0.0.1:9093"
+PROMETHEUS_PORT, ALERTMANAGER_PORT = 9090, 9093
+PROMETHEUS, ALERTMANAGER = f"127.0.0.1:{PROMETHEUS_PORT}", f"127.0.0.1:{ALERTMANAGER_PORT}"
 NODE_PORT, DCGM_PORT = 9100, 9400
-BRIDGE_PORT, LOGS_PORT = 9095, 19532
 
 
 def _parse_switch(text: str) -> bool:
@@ -69,14 +68,6 @@ class Alerts(Section):
     """How long a job may hold a GPU without using it."""
 
 
-class Grafana(Section):
-    port: Port = 3000
-    public: Flag = False
-    """Listen on every address of the head, in plain HTTP. Otherwise it is for `ssh -L`."""
-    mirror: Mirror | None = None
-    """In place of Grafana's own repository."""
-
-
 class Monitoring(Section):
     keep: Duration = 90 * DAY
     """Of metrics."""
@@ -86,8 +77,6 @@ class Monitoring(Section):
     """On the head, for all nodes' logs."""
     dcgm_exporter: Flag = False
     """Read the GPUs with this, from NVIDIA's repository, in place of nvidia-smi."""
-    grafana: Grafana | None = None
-    """{} is enough, with the secret grafana_password."""
     alerts: Alerts = Alerts()
 
 

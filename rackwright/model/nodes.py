@@ -21,8 +21,8 @@ from rackwright.model.values import (
     whole_number,
 )
 
-_ROLES = ("head", "backup-head", "login", "compute", "gateway")
-NodeRole = Annotated[str, one_of("node role", _ROLES)]
+NODE_ROLES = ("head", "backup-head", "login", "compute", "gateway")
+NodeRole = Annotated[str, one_of("node role", NODE_ROLES)]
 
 Disk = Annotated[
     str,

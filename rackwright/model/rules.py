@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from rackwright.common import hostlist
 from rackwright.common.errors import KeyPath, Problem, closest, quoted, suggest
-from rackwright.model import common_folders, overlaps, ports
+from rackwright.model import common_folders, overlaps
 from rackwright.model.cluster import Cluster, Node
 from rackwright.model.drivers import ARCHITECTURES
 from rackwright.model.nodes import NodeGroup, Partition
@@ -23,7 +23,6 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     yield from _one_head(cluster)
     yield from common_folders.validate(cluster)
     yield from overlaps.validate(cluster)
-    yield from ports.validate(cluster)
     for node in cluster.group_leaders:
         yield from _hardware(node)
         yield from _architectures(node)

@@ -4,10 +4,10 @@ import enum
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from rackwright.rolekit.former_names import formerly
 from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.origin import Declared
 from rackwright.rolekit.readings import Answer
 
 
@@ -62,7 +62,7 @@ Content = str | tuple[str | Secret | Upload, ...]
 
 @formerly("lighter", now="reload_suffices")
 @dataclass(frozen=True)
-class File:
+class File(Declared):
     path: str
     content: Content
     mode: int = 0o644
@@ -84,7 +84,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class Block:
+class Block(Declared):
     """Marked lines at the top of a file that others write to as well."""
 
     path: str
@@ -95,7 +95,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Directory:
+class Directory(Declared):
     """A folder on a local disk. It stays when it is no longer declared."""
 
     path: str
@@ -107,21 +107,21 @@ class Directory:
 
 
 @dataclass(frozen=True)
-class Package:
+class Package(Declared):
     """By its name in systems.yaml, or else by the distribution's name."""
 
     name: str
 
 
 @dataclass(frozen=True)
-class Group:
+class Group(Declared):
     name: str
     gid: int
     members: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class User:
+class User(Declared):
     """An account and its own group, whose gid is the uid. When no longer declared, it is locked."""
 
     name: str
@@ -146,7 +146,7 @@ class Command:
 
 @formerly("borrowed", now="site_owned")
 @dataclass(frozen=True)
-class Service:
+class Service(Declared):
     """A systemd unit that is enabled and running. When no longer declared, it is stopped."""
 
     name: str
@@ -247,41 +247,6 @@ class Provisional:
     name: str
     assumed: tuple["Resource", ...]
     settle: Callable[[Observed], Iterable["Resource"]]
-
-
-@dataclass(frozen=True)
-class SlurmSetting:
-    """A role's contribution to slurm.conf."""
-
-    key: str
-    value: str
-    # One item of a comma-separated list, to which other roles and the inventory may add.
-    add: bool = False
-    # The deploy depends on it, so `slurm.settings` may not replace it.
-    fixed: bool = False
-
-
-@dataclass(frozen=True)
-class PartitionSetting:
-    """A role's contribution to one partition's line in slurm.conf."""
-
-    partition: str
-    key: str
-    value: str
-
-
-@dataclass(frozen=True)
-class KubernetesObjects:
-    """A role's contribution to what the head keeps in Kubernetes's API."""
-
-    manifests: list[dict[str, Any]]
-
-
-@dataclass(frozen=True)
-class JobPath:
-    """A role's contribution: a path on the node that a job needs, also inside a container."""
-
-    path: str
 
 
 Resource = (

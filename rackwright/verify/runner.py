@@ -120,7 +120,8 @@ class _Plugin:
             for item in items
             if check_scopes.applies(item.function, cluster, _node(item), self.burn_in)
             if _node(item) in firsts or not check_scopes.is_for_a_group(item.function)
-            if not (role := roles.get(item.path.resolve().parent)) or role.applies_to(_node(item))
+            if not (role := roles.get(item.path.resolve().parent))
+            or role.applies_to(cluster, _node(item))
         ]
         order = {name: position for position, name in enumerate(self.session.runs)}
         items.sort(key=lambda item: order[_node(item).name])

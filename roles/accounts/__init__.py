@@ -6,6 +6,7 @@ from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.directory import Ldap
 from rackwright.model.mounts import HOME
 from rackwright.model.people import KEYS, LOCAL_HOMES
+from rackwright.rolekit.contributions import Contribution, Port
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import (
     Directory,
@@ -23,10 +24,14 @@ from rackwright.rolekit.templates import HEADER
 from rackwright.roles.accounts import homes, jobs, removals
 from rackwright.roles.accounts.rules import validate
 
-__all__ = ["adapt", "blockers", "declare", "effects", "validate"]
+__all__ = ["adapt", "blockers", "declare", "effects_on_users", "validate"]
 
 _SSHD_SETTINGS = "grep -Ehis '^\\s*(Include|AuthorizedKeysFile)\\s' /etc/ssh/sshd_config "
 _SSHD_SETTINGS += "/etc/ssh/sshd_config.d/*.conf; true"
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield Port(cluster.inventory.ssh.port or 22, "sshd", set_by=("ssh", "port"))
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -44,7 +49,7 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
         yield jobs.holding(cluster, observed)
 
 
-def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
+def effects_on_users(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
     if node is cluster.head and cluster.has_slurm:
         yield from jobs.effects(cluster, observed)
 

@@ -1,28 +1,39 @@
 """Alertmanager on the head: one message when an incident starts, and one when it is over."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.guide import Mail
 from rackwright.model.monitoring import (
     ALERTMANAGER,
-    BRIDGE_PORT,
+    ALERTMANAGER_PORT,
     FOLDER,
     Alerts,
     Monitoring,
     monitoring_of,
 )
 from rackwright.rolekit import daemons
+from rackwright.rolekit.contributions import Contribution, Port
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
 from rackwright.rolekit.passwords import MONITORING, as_json, web_config
 from rackwright.rolekit.resources import File, Package, Resource, Secret
-from rackwright.rolekit.templates import LIBRARY, node_program
+from rackwright.rolekit.templates import LIBRARY, beside, node_program
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 UNIT = "prometheus-alertmanager"
-BRIDGE = "rackwright-matrix"
+BRIDGE, BRIDGE_PORT = "rackwright-matrix", 9095
 # Alertmanager cannot be told never to repeat itself.
 _YEAR = "8760h"
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    if not (monitoring := monitoring_of(cluster)):
+        return
+    head = Nodes(cluster.head)
+    yield Port(ALERTMANAGER_PORT, "Alertmanager", on=head)
+    if monitoring.alerts.matrix:
+        yield Port(BRIDGE_PORT, "the bridge to Matrix", on=head)
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -33,7 +44,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Package("alertmanager")
     config, web = f"{FOLDER}/alertmanager.yml", f"{FOLDER}/alertmanager-web.yml"
     yield File(config, as_json(_config(cluster, alerts)), 0o640, group=group, reloads=(UNIT,))
-    texts = Path(__file__).with_name("messages.tmpl").read_text(encoding="utf-8")
+    texts = beside(__file__, "messages.tmpl")
     yield File(f"{FOLDER}/messages.tmpl", texts, reloads=(UNIT,))
     yield File(web, web_config(cluster.name, MONITORING), 0o640, group=group)
     flags = [

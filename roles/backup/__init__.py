@@ -9,10 +9,12 @@ from rackwright.model import Cluster, Node
 from rackwright.model.backup import Backup
 from rackwright.model.units import MINUTE, UNLIMITED
 from rackwright.recovery import agreed
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.resources import File, Package, Phase, Resource, Secret, Service
 from rackwright.rolekit.storage import mount_point_of, server_holding, slurms_folder
 from rackwright.rolekit.templates import LIBRARY, shipped, template
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"backup": Backup}
 UNIT = "rackwright-backup"
 PROGRAM = f"{LIBRARY}/keep-backups"

@@ -3,11 +3,18 @@
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
+from rackwright.rolekit.contributions import Contribution
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import Resource
 from rackwright.roles.base import clock, names, updates
+from rackwright.roles.base.settings import Time
 
-SECTIONS = {"time": clock.Time}
+SECTIONS = {"time": Time}
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield from names.contribute()
+    yield from updates.contribute()
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -4,8 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 
-from rackwright.model import Cluster, Node, Section, per_cluster
-from rackwright.model.values import HostAddress, Many
+from rackwright.model import Cluster, Node, per_cluster
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import (
     Action,
@@ -20,6 +19,7 @@ from rackwright.rolekit.resources import (
     Task,
 )
 from rackwright.rolekit.templates import template
+from rackwright.roles.base.settings import Time
 
 _OTHER_DAEMONS = ("systemd-timesyncd", "ntpd", "ntpsec", "ntp", "openntpd", "ntpd-rs")
 _SHOW = ("systemctl", "show", "-p", "Id,ActiveState,UnitFileState", "--")
@@ -48,14 +48,6 @@ true
 # The distributions' own defaults, and ntpd's names for reference clocks.
 _NOT_THE_SITES = re.compile(r".*\bpool\.ntp\.org|.*\bntp(-bootstrap)?\.ubuntu\.com|127\..*")
 _TOLERATED_SECONDS = 3600
-
-
-class Time(Section):
-    servers: Many[HostAddress] | None = None
-    """The head's time servers. Defaults to those that it had, and the distribution's pool.
-
-    With [], it uses its own clock.
-    """
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

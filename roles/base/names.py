@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rackwright.model import Cluster, Node, per_cluster
+from rackwright.rolekit.contributions import PossiblePath
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Answer, Refused
 from rackwright.rolekit.resources import (
@@ -23,6 +24,8 @@ from rackwright.rolekit.templates import HEADER
 
 HOSTS = "/etc/hosts"
 CLOUD_INIT = "/etc/cloud/cloud.cfg.d"
+_CLOUD_SETTINGS = f"{CLOUD_INIT}/99-rackwright.cfg"
+_CLOUD_DROP_IN = "/etc/systemd/system/cloud-.service.d/rackwright.conf"
 _LOOPBACK = r"[ \t]*(?:127\.[\d.]+|::1)"
 _IN_DNS = "base: address in DNS"
 # Unless it is told not to, systemd-resolved answers even a DNS query from /etc/hosts.
@@ -30,6 +33,11 @@ _ASK_DNS = """
 resolvectl query -4 --protocol=dns --synthesize=no --legend=no "$0" 2>/dev/null ||
     getent --service=dns ahostsv4 "$0"
 """
+
+
+def contribute() -> Iterator[PossiblePath]:
+    yield PossiblePath(_CLOUD_SETTINGS, "the node has cloud-init")
+    yield PossiblePath(_CLOUD_DROP_IN, "the node has cloud-init")
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -51,11 +59,10 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def adapt(observed: Observed) -> Iterator[Resource]:
     """cloud-init would write both files anew at the next boot."""
     if CLOUD_INIT in observed.listings:
-        settings = f"{CLOUD_INIT}/99-rackwright.cfg"
-        yield File(settings, f"{HEADER}manage_etc_hosts: false\npreserve_hostname: true\n")
+        yield File(_CLOUD_SETTINGS, f"{HEADER}manage_etc_hosts: false\npreserve_hostname: true\n")
         # User data outranks that folder, but not the file that this variable names.
-        unit = f"{HEADER}[Service]\nEnvironment=CLOUD_CFG={settings}\n"
-        yield File("/etc/systemd/system/cloud-.service.d/rackwright.conf", unit)
+        unit = f"{HEADER}[Service]\nEnvironment=CLOUD_CFG={_CLOUD_SETTINGS}\n"
+        yield File(_CLOUD_DROP_IN, unit)
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:

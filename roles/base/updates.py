@@ -2,12 +2,20 @@
 
 from collections.abc import Iterator
 
+from rackwright.rolekit.contributions import PossiblePath
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.resources import File, Listing, Phase, Resource
 from rackwright.rolekit.templates import HEADER, template
 
 NEEDRESTART = "/etc/needrestart/conf.d"
 APT = "/etc/apt/apt.conf.d"
+_EXCEPTIONS = f"{NEEDRESTART}/rackwright.conf"
+_NO_REBOOT = f"{APT}/zz-rackwright-no-reboot"
+
+
+def contribute() -> Iterator[PossiblePath]:
+    yield PossiblePath(_EXCEPTIONS, "the node has needrestart")
+    yield PossiblePath(_NO_REBOOT, "the node has unattended-upgrades")
 
 
 def declare() -> Iterator[Resource]:
@@ -19,8 +27,8 @@ def adapt(observed: Observed) -> Iterator[Resource]:
     # Both are written early, because an update can run while the deploy does.
     if NEEDRESTART in observed.listings:
         exceptions = template(__file__, "needrestart.conf.j2")
-        yield File(f"{NEEDRESTART}/rackwright.conf", exceptions, phase=Phase.SOURCES)
+        yield File(_EXCEPTIONS, exceptions, phase=Phase.SOURCES)
     if any("unattended-upgrades" in name for name in observed.listings.get(APT, ())):
         # apt reads the folder in alphabetical order, and the last value counts.
         text = f'{HEADER}Unattended-Upgrade::Automatic-Reboot "false";\n'
-        yield File(f"{APT}/zz-rackwright-no-reboot", text, phase=Phase.SOURCES)
+        yield File(_NO_REBOOT, text, phase=Phase.SOURCES)

@@ -5,19 +5,27 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.containers import Registry, certificate_path, registry_address
 from rackwright.model.kubernetes import Kubernetes, is_member
+from rackwright.rolekit.contributions import Contribution, PassingMounts, RoutedNetwork
 from rackwright.rolekit.installing import proxy_variables
+from rackwright.rolekit.node_choice import Nodes
 from rackwright.rolekit.resources import File, Package, Resource, Service
 from rackwright.rolekit.templates import HEADER, LIBRARY, node_program, template
 from rackwright.roles.containerd import network
 
+APPLIES_TO = Nodes(is_member)
 UNIT = "containerd"
 RUNTIME = f"{LIBRARY}/runc-as-user"
 _HOSTS = "/etc/containerd/certs.d"
 
 
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    if cluster.pod_nodes:
+        yield RoutedNetwork(cluster.section(Kubernetes).pod_network)
+        # A pod's mounts repeat the node's own.
+        yield PassingMounts("/var/lib/kubelet/pods")
+
+
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    if not is_member(cluster, node):
-        return
     yield Package("pod-runtime")
     yield File(RUNTIME, node_program(__file__, "runc-as-user.sh"), 0o755)
     yield File(f"{LIBRARY}/set-groups", node_program(__file__, "set_groups.py"), 0o755)

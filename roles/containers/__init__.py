@@ -10,6 +10,7 @@ from rackwright.model.kubernetes import is_member
 from rackwright.model.mounts import HOME
 from rackwright.model.sources import Repository
 from rackwright.rolekit import installing, prerequisites, repositories
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Answer
 from rackwright.rolekit.resources import (
@@ -25,6 +26,7 @@ from rackwright.rolekit.resources import (
 from rackwright.rolekit.templates import HEADER, node_program, template
 from rackwright.roles.containers import kernel_modules
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"containers": Containers}
 _RIVALS = "other Docker packages"
 _TOOLKIT_URL = "https://nvidia.github.io/libnvidia-container"

@@ -7,12 +7,13 @@ from rackwright.model import Cluster, Node
 from rackwright.model.containers import LOGINS, Containers, serves_users
 from rackwright.model.software import Software
 from rackwright.rolekit import installing
+from rackwright.rolekit.contributions import JobPath
+from rackwright.rolekit.node_choice import SLURM_NODES
 from rackwright.rolekit.readings import Answer, Refused
 from rackwright.rolekit.resources import (
     Action,
     Command,
     File,
-    JobPath,
     Package,
     Phase,
     ProbedTask,
@@ -21,6 +22,7 @@ from rackwright.rolekit.resources import (
 )
 from rackwright.rolekit.templates import HEADER, LIBRARY, node_program, template
 
+APPLIES_TO = SLURM_NODES
 # Slurm loads a copy that has been proven, so a new package can never break a working srun.
 PLUGIN = f"{LIBRARY}/spank_pyxis.so"
 _PACKAGED_PLUGIN = "$(find /usr/lib*/slurm /usr/lib/*/slurm -name spank_pyxis.so 2>&- | head -n 1)"

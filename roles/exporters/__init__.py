@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.model.drivers import nvlink_switch
-from rackwright.model.kubernetes import TOOL, is_member
+from rackwright.model.kubernetes import is_member
 from rackwright.model.monitoring import DCGM_PORT, FOLDER, NODE_PORT, Monitoring, monitoring_of
 from rackwright.model.scratch import Scratch
 from rackwright.rolekit import daemons
+from rackwright.rolekit.contributions import Contribution, MetricsProgram, Port, ScrapeTarget
+from rackwright.rolekit.node_choice import GPU_NODES
 from rackwright.rolekit.passwords import EXPORTERS, web_config
 from rackwright.rolekit.resources import File, Package, Phase, Resource, Service
-from rackwright.rolekit.templates import HEADER, LIBRARY, launcher, node_program, shipped, template
+from rackwright.rolekit.templates import LIBRARY, node_program, template
 
 UNIT = "prometheus-node-exporter"
 DCGM = "nvidia-dcgm-exporter"
@@ -19,6 +21,26 @@ _WEB_CONFIG = f"{FOLDER}/exporter-web.yml"
 _COLLECTORS = (
     "cpu diskstats filesystem infiniband loadavg meminfo netdev stat systemd textfile time"
 )
+# dcgm-exporter's names for what we otherwise read with nvidia-smi, in the same units.
+_FROM_DCGM = {
+    "GPU_UTIL": "gpu_utilization_percent",
+    "FB_USED": "gpu_memory_used_mebibytes",
+    "GPU_TEMP": "gpu_temperature_celsius",
+    "POWER_USAGE": "gpu_power_watts",
+}
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    if not (monitoring := monitoring_of(cluster)):
+        return
+    yield Port(NODE_PORT, "the node exporter")
+    yield ScrapeTarget("node", NODE_PORT, EXPORTERS, names_nodes=True)
+    if monitoring.dcgm_exporter:
+        yield Port(DCGM_PORT, "dcgm-exporter", on=GPU_NODES)
+        renaming = {"metric_relabel_configs": _dcgm_renaming()}
+        yield ScrapeTarget(
+            "dcgm", DCGM_PORT, EXPORTERS, names_nodes=True, settings=renaming, on=GPU_NODES
+        )
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -27,9 +49,10 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Package("node-exporter")
     # Only the hash of 256 random bits, so every exporter's user may read it.
     yield File(_WEB_CONFIG, web_config(cluster.name, EXPORTERS))
-    scratch = cluster.section(Scratch).path.replace("+", "[+]")
-    # A pod's mounts repeat the node's own.
-    scratch = "/var/lib/kubelet/pods|" * is_member(cluster, node) + scratch
+    unmeasured = ["/dev", "/proc", "/run", "/sys"]
+    if is_member(cluster, node):
+        unmeasured.append("/var/lib/kubelet/pods")
+    unmeasured.append(cluster.section(Scratch).path.replace("+", "[+]") + "/job-tmp")
     watched = "|".join(_daemons(cluster, node, monitoring))
     flags = [
         f"--web.listen-address={node.address or ''}:{NODE_PORT}",
@@ -38,35 +61,46 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         *(f"--collector.{name}" for name in _COLLECTORS.split()),
         f"--collector.textfile.directory=/run/{_TEXTS}",
         f"--collector.systemd.unit-include=({watched}).service",
-        f"--collector.filesystem.mount-points-exclude=^(/dev|/proc|/run|/sys|{scratch}/job-tmp)",
+        f"--collector.filesystem.mount-points-exclude=^({'|'.join(unmeasured)})",
     ]
     yield from daemons.packaged(
         UNIT, f"/usr/bin/{UNIT}", *flags, ready=f"{node.address or '127.0.0.1'}:{NODE_PORT}"
     )
 
-    programs = {}
-    if node.gpus:
-        programs["gpu"] = launcher("gpu_watch.metrics", "report")
-    if node is cluster.head and node.has_slurm:
-        programs["slurm"] = shipped("slurm_state.py")
-    if node is cluster.head and cluster.pod_nodes:
-        programs["kubernetes"] = f"#!/bin/sh\n{HEADER}exec {TOOL} metrics\n"
-    if node.runs_pods and node.gpus:
-        programs["pod"] = f"#!/bin/sh\n{HEADER}exec {TOOL} holders\n"
-    options = {"gpu": " --no-readings" * monitoring.dcgm_exporter, "slurm": " --metrics"}
-    for name, program in programs.items():
-        unit, path = f"rackwright-{name}-metrics", f"{LIBRARY}/{name}-metrics"
-        yield File(f"{LIBRARY}/keep-metrics", node_program(__file__, "keep-metrics.sh"), 0o755)
-        yield File(path, program, 0o755)
-        command = f"{LIBRARY}/keep-metrics /run/{_TEXTS}/{name}.prom {path}{options.get(name, '')}"
-        folder = (f"RuntimeDirectory={_TEXTS}", "RuntimeDirectoryPreserve=yes")
-        yield from daemons.own(unit, f"Collect {name} metrics", command, *folder)
+    for _, program in cluster.contributions_on(node, MetricsProgram):
+        yield from _collector(program)
     if node.gpus and monitoring.dcgm_exporter:
         yield Package("datacenter-gpu-manager-exporter")
         address = f"{node.address or ''}:{DCGM_PORT}"
         text = template(__file__, "dcgm.conf.j2", address=address, web_config=_WEB_CONFIG)
         yield File(f"/etc/systemd/system/{DCGM}.service.d/rackwright.conf", text, restarts=(DCGM,))
         yield Service(DCGM, Phase.GPUS)
+
+
+def _collector(program: MetricsProgram) -> Iterator[Resource]:
+    """A service that runs the program in a loop, and leaves its output for the node exporter."""
+    name, loop = program.name, f"{LIBRARY}/keep-metrics"
+    path = f"{LIBRARY}/{name}-metrics"
+    yield File(loop, node_program(__file__, "keep-metrics.sh"), 0o755)
+    yield File(path, program.text, 0o755)
+    command = " ".join([loop, f"/run/{_TEXTS}/{name}.prom", path, *program.arguments])
+    folder = (f"RuntimeDirectory={_TEXTS}", "RuntimeDirectoryPreserve=yes")
+    unit = f"rackwright-{name}-metrics"
+    yield from daemons.own(unit, f"Collect {name} metrics", command, *folder)
+
+
+def _dcgm_renaming() -> list[dict[str, object]]:
+    """Gives dcgm-exporter's readings our names, so that rules and dashboards work with either."""
+    steps: list[dict[str, object]] = [
+        {
+            "source_labels": ["__name__"],
+            "regex": f"DCGM_FI_DEV_{theirs}",
+            "target_label": "__name__",
+            "replacement": ours,
+        }
+        for theirs, ours in _FROM_DCGM.items()
+    ]
+    return [*steps, {"source_labels": ["UUID"], "target_label": "uuid"}]
 
 
 def _daemons(cluster: Cluster, node: Node, monitoring: Monitoring) -> list[str]:
@@ -79,7 +113,7 @@ def _daemons(cluster: Cluster, node: Node, monitoring: Monitoring) -> list[str]:
         "slurmctld|slurmdbd|mariadb": is_head and node.has_slurm,
         "containerd|kubelet|rackwright-(pod-network|kube-ledger)": is_member(cluster, node),
         "slurmctld": node.has_role("backup-head"),
-        "grafana-server": is_head and monitoring.grafana,
+        "grafana-server": is_head and getattr(monitoring, "grafana", None),
         "nfs-server": node in servers,
         "nvidia-fabricmanager": nvlink_switch(node),
         DCGM: node.gpus and monitoring.dcgm_exporter,

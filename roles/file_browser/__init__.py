@@ -4,18 +4,29 @@ from collections.abc import Iterator
 
 from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
-from rackwright.model.access import Access
 from rackwright.model.systems import systems_with
 from rackwright.rolekit import prerequisites
+from rackwright.rolekit.contributions import Contribution, GuidePlace, GuideSection, OpenTo, Port
+from rackwright.rolekit.node_choice import Nodes
 from rackwright.rolekit.resources import File, Package, Resource, Service
-from rackwright.rolekit.templates import HEADER
+from rackwright.rolekit.templates import HEADER, template
+from rackwright.roles.file_browser.settings import FileBrowserKey, port_of
 
+APPLIES_TO = Nodes("login")
+SECTIONS = {"access": FileBrowserKey}
+_KEY = ("access", "file_browser_port")
 UNIT = "cockpit.socket"
 
 
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    if port := port_of(cluster):
+        yield Port(port, "the file browser", OpenTo.USERS, set_by=_KEY, selinux_type="websm_port_t")
+        how_to = template(__file__, "guide.md.j2", port=port, name=cluster.name)
+        yield GuideSection(how_to, GuidePlace.STORAGE)
+
+
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    port = cluster.section(Access).file_browser_port
-    if not port or not node.has_role("login"):
+    if not (port := port_of(cluster)):
         return
     yield Package("file-browser")
     listen = f"{HEADER}[Socket]\nListenStream=\nListenStream={port}\n"
@@ -27,14 +38,13 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
-    if not cluster.section(Access).file_browser_port:
+    if not port_of(cluster):
         return
-    place = ("access", "file_browser_port")
     nodes = [node for node in cluster.group_leaders if node.has_role("login")]
     if not nodes:
-        yield Problem(place, "there is no login node to serve it", "give a node the role login")
+        yield Problem(_KEY, "there is no login node to serve it", "give a node the role login")
     for system in dict.fromkeys(node.system for node in nodes):
         if not system.package_names("file-browser"):
             fix = f"give the login nodes one of: {systems_with('file-browser')}"
-            yield Problem(place, f"{system.name} has no cockpit-files", fix)
-    yield from prerequisites.check_repository(cluster, place, nodes, "file-browser")
+            yield Problem(_KEY, f"{system.name} has no cockpit-files", fix)
+    yield from prerequisites.check_repository(cluster, _KEY, nodes, "file-browser")

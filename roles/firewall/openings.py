@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.access import Access
-from rackwright.model.kubernetes import Kubernetes, is_member
-from rackwright.model.monitoring import monitoring_of
+from rackwright.rolekit.contributions import OpenTo, Port, RoutedNetwork
 
 
 @dataclass(frozen=True)
@@ -16,39 +15,35 @@ class Openings:
     networks: tuple[str, ...]
     # TCP ports that everybody reaches.
     ports: tuple[int, ...]
-    # Traffic from and to these is passed on to pods.
+    # The node passes on traffic from and to these networks.
     forwarded: tuple[str, ...]
 
 
 def openings_for(cluster: Cluster, node: Node, resolved: Iterable[str]) -> Openings:
     """``resolved`` are the addresses of the nodes that have none in the inventory."""
     networks = _merged([*_merged_inside(cluster), *resolved])
-    pods = (cluster.section(Kubernetes).pod_network,) if is_member(cluster, node) else ()
-    return Openings(networks, tuple(public_ports(cluster, node)), pods)
+    forwarded = tuple(routed.network for _, routed in cluster.contributions_on(node, RoutedNetwork))
+    return Openings(networks, public_ports(cluster, node), forwarded)
 
 
 @per_cluster
 def inside(cluster: Cluster) -> list[str]:
-    """The nodes' addresses, the trusted networks, and that of the pods."""
+    """The nodes' addresses, the trusted networks, and those that the nodes route."""
     firewall = cluster.section(Access).firewall
     own = [(node.address, node.storage_address, node.ipoib_address) for node in cluster.nodes]
     networks = [address for row in own for address in row if address]
     networks += firewall.trusted if firewall else []
-    return networks + [cluster.section(Kubernetes).pod_network] * bool(cluster.pod_nodes)
+    return networks + [routed.network for _, routed in cluster.contributions(RoutedNetwork)]
 
 
-def public_ports(cluster: Cluster, node: Node) -> list[int]:
+def public_ports(cluster: Cluster, node: Node) -> tuple[int, ...]:
     """With access.firewall, the admin lists them. Otherwise they are what users are served."""
-    access, monitoring = cluster.section(Access), monitoring_of(cluster)
-    ports = [access.gateway_port if node.has_role("gateway") else None]
-    if access.firewall:
-        ports += access.firewall.open_ports
+    if firewall := cluster.section(Access).firewall:
+        numbers, wanted = {*firewall.open_ports}, {OpenTo.EVERYBODY}
     else:
-        if node.has_role("login"):
-            ports.append(access.file_browser_port)
-        if node is cluster.head and monitoring and monitoring.grafana and monitoring.grafana.public:
-            ports.append(monitoring.grafana.port)
-    return sorted({port for port in ports if port})
+        numbers, wanted = set(), {OpenTo.EVERYBODY, OpenTo.USERS}
+    ports = cluster.contributions_on(node, Port)
+    return tuple(sorted(numbers | {port.number for _, port in ports if port.open_to in wanted}))
 
 
 @per_cluster

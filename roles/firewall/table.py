@@ -7,7 +7,7 @@ from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.access import Access, first_with_role
 from rackwright.rolekit.resources import File, Package, Phase, Resource, Service
 from rackwright.rolekit.templates import template
-from rackwright.roles.firewall.openings import inside
+from rackwright.roles.firewall.openings import inside, public_ports
 
 UNIT = "rackwright-firewall"
 RULES = "/etc/rackwright/firewall.nft"
@@ -17,7 +17,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if cluster.section(Access).firewall is None:
         return
     yield Package("nftables")
-    rules = _rules(cluster)[node.has_role("gateway")]
+    rules = _rules(cluster, public_ports(cluster, node))
     yield File(RULES, rules, reloads=(UNIT,), validate=("nft", "-c", "-f"), phase=Phase.ACCESS)
     yield File(f"/etc/systemd/system/{UNIT}.service", template(__file__, "unit.j2", rules=RULES))
     yield Service(UNIT, Phase.ACCESS)
@@ -38,22 +38,25 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         yield Problem(("access", "firewall", "ssh_from"), cause, "list theirs too", warning=True)
 
 
-@per_cluster
-def _rules(cluster: Cluster) -> dict[bool, str]:
-    """For a gateway, and for the others."""
-    access = cluster.section(Access)
-    assert access.firewall is not None
-    return {
-        is_gateway: template(
+def _rules(cluster: Cluster, open_ports: tuple[int, ...]) -> str:
+    """The rules list every node, so nodes with the same open ports share one text."""
+    firewall, known = cluster.section(Access).firewall, _rules_by_open_ports(cluster)
+    assert firewall is not None
+    if open_ports not in known:
+        known[open_ports] = template(
             __file__,
             "rules.nft.j2",
             inside=_by_family(inside(cluster)),
-            ssh_from=_by_family(access.firewall.ssh_from),
+            ssh_from=_by_family(firewall.ssh_from),
             ssh_port=cluster.inventory.ssh.port or 22,
-            open_ports=sorted({*access.firewall.open_ports, *[access.gateway_port] * is_gateway}),
+            open_ports=open_ports,
         )
-        for is_gateway in (False, True)
-    }
+    return known[open_ports]
+
+
+@per_cluster
+def _rules_by_open_ports(cluster: Cluster) -> dict[tuple[int, ...], str]:
+    return {}
 
 
 def _by_family(networks: list[str]) -> dict[str, list[str]]:

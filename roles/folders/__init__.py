@@ -7,6 +7,8 @@ from typing import Any
 from rackwright.model import Cluster, Node
 from rackwright.model.folders import SharedFolder, UserFolders
 from rackwright.model.mounts import HOME
+from rackwright.rolekit.contributions import Contribution
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.readings import Answer, Refused
 from rackwright.rolekit.resources import Action, File, Package, Phase, ProbedTask, Resource
 from rackwright.rolekit.storage import (
@@ -18,12 +20,18 @@ from rackwright.rolekit.storage import (
     some,
 )
 from rackwright.rolekit.templates import node_program
+from rackwright.roles.folders import guide
 from rackwright.roles.folders.rules import validate
 
 __all__ = ["declare", "validate"]
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 MIB = 1024**2
 Found = dict[str, dict[str, Any]]
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield from guide.contribute(cluster)
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -6,17 +6,28 @@ from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ADMIN_GROUPS, Access, admin_names
 from rackwright.model.directory import Ldap
+from rackwright.rolekit.contributions import Contribution, OpenTo, Port
+from rackwright.rolekit.node_choice import Nodes
 from rackwright.rolekit.resources import File, Phase, Resource, Service
 from rackwright.rolekit.sshd import KEY_FILES, LDAP_KEYS, VALIDATE, sshd_settings
 from rackwright.rolekit.templates import template
 
+APPLIES_TO = Nodes("gateway")
 UNIT = "rackwright-gateway"
 CONFIG = "/etc/ssh/sshd_config_gateway"
 
 
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield Port(
+        cluster.section(Access).gateway_port,
+        "the gateway",
+        OpenTo.EVERYBODY,
+        set_by=("access", "gateway_port"),
+        selinux_type="ssh_port_t",
+    )
+
+
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    if not node.has_role("gateway"):
-        return
     targets = [name for other in cluster.nodes for name in (other.name, other.address) if name]
     config = template(
         __file__,
@@ -36,13 +47,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
-    port = cluster.section(Access).gateway_port
     for node in cluster.group_leaders:
-        if not node.has_role("gateway"):
-            continue
-        if port == (cluster.inventory.ssh.port or 22):
-            cause = f"the admins' sshd already listens on {port}"
-            yield Problem(("access", "gateway_port"), cause, "choose another, such as 2222")
-        if node.has_role("compute") and not node.has_role("login"):
+        if node.has_role("gateway") and node.has_role("compute") and not node.has_role("login"):
             cause = "a compute node may admit only users who have a job there"
             yield Problem(("nodes", node.group_index, "roles"), cause, "use another as gateway")

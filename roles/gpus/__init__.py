@@ -10,11 +10,13 @@ from rackwright.model import Cluster, Node, mig
 from rackwright.model.drivers import Nvidia, nvlink_switch, would_accept
 from rackwright.model.gpus import UNKNOWN
 from rackwright.rolekit.found_gpus import QUERY, gpus_of
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Refused
 from rackwright.rolekit.resources import File, Phase, Probe, Resource, Service
 from rackwright.rolekit.templates import LIBRARY, node_program, template
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 UNIT = "rackwright-gpus"
 PROGRAM = f"{LIBRARY}/prepare-gpus"
 

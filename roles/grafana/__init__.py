@@ -4,21 +4,31 @@ from collections.abc import Iterator
 
 from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
-from rackwright.model.monitoring import FOLDER, PROMETHEUS, Monitoring
+from rackwright.model.monitoring import FOLDER, PROMETHEUS
 from rackwright.model.sources import Mirror, Repository
 from rackwright.rolekit import daemons, repositories
+from rackwright.rolekit.contributions import Contribution, OpenTo, Port
+from rackwright.rolekit.node_choice import Nodes
 from rackwright.rolekit.passwords import MONITORING, as_json
 from rackwright.rolekit.resources import Content, File, Package, Resource, Secret, Service
 from rackwright.rolekit.templates import template
 from rackwright.roles.grafana.dashboards import SOURCE, dashboards
+from rackwright.roles.grafana.settings import GrafanaKey, grafana_of
 
+APPLIES_TO = Nodes("head")
+SECTIONS = {"monitoring": GrafanaKey}
 UNIT = "grafana-server"
 _REPOSITORIES = {"deb": "https://apt.grafana.com", "rpm": "https://rpm.grafana.com"}
 
 
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    if grafana := grafana_of(cluster):
+        open_to = OpenTo.USERS if grafana.public else OpenTo.CLUSTER
+        yield Port(grafana.port, "Grafana", open_to, set_by=("monitoring", "grafana", "port"))
+
+
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    grafana = cluster.section(Monitoring).grafana
-    if not grafana or node is not cluster.head:
+    if not (grafana := grafana_of(cluster)):
         return
     maker = _REPOSITORIES[node.system.package_format]
     mirror = (grafana.mirror or Mirror(url=maker)).model_dump(exclude_none=True)
@@ -57,6 +67,6 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
-    if (grafana := cluster.section(Monitoring).grafana) and grafana.mirror:
+    if (grafana := grafana_of(cluster)) and grafana.mirror:
         place = ("monitoring", "grafana", "mirror")
         yield from repositories.check_key(cluster, place, grafana.mirror.key)

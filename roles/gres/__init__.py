@@ -8,6 +8,8 @@ from rackwright.common.errors import Problem, quoted
 from rackwright.model import Cluster, Node
 from rackwright.model.gpus import RETIRED_GRES
 from rackwright.model.systems import systems_with
+from rackwright.rolekit.contributions import SlurmSetting
+from rackwright.rolekit.node_choice import SLURM_NODES
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Answer, Refused
 from rackwright.rolekit.resources import (
@@ -19,11 +21,11 @@ from rackwright.rolekit.resources import (
     Probe,
     ProbedTask,
     Resource,
-    SlurmSetting,
     Task,
 )
 from rackwright.rolekit.templates import HEADER
 
+APPLIES_TO = SLURM_NODES
 _AT_BOOT = "/run/rackwright/gres.conf"
 _FIND_NVML_PLUGIN = "ls /usr/lib*/slurm*/gpu_nvml.so /usr/lib/*/slurm*/gpu_nvml.so 2>&-; true"
 _SLURMD = "slurmd.service"

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node
 from rackwright.model.access import is_for_people
 from rackwright.model.guide import GUIDE_FOLDER, Guide
+from rackwright.rolekit.contributions import Contribution, Port
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
 from rackwright.rolekit.readings import Answer, lines_in
 from rackwright.rolekit.resources import (
     Action,
@@ -19,8 +21,14 @@ from rackwright.rolekit.resources import (
 from rackwright.rolekit.templates import node_program, template
 from rackwright.roles.guide.pages import pages
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"guide": Guide}
 UNIT = "rackwright-guide"
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    if port := cluster.section(Guide).port:
+        yield Port(port, "the guide", set_by=("guide", "port"), on=Nodes(is_for_people))
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -2,23 +2,15 @@
 
 import json
 from collections.abc import Iterator
-from typing import Annotated
 
-from rackwright.model import Cluster, Node, Section
+from rackwright.model import Cluster, Node
 from rackwright.model.drivers import nvlink_switch
 from rackwright.model.scratch import Scratch
-from rackwright.model.values import Many, one_of, whole_number
 from rackwright.rolekit.resources import File, Phase, Resource, health_step
 from rackwright.rolekit.templates import LIBRARY, launcher, node_program, template
+from rackwright.roles.health.settings import STEPS, Health
 
-_NUMBERS = {"scratch-space": 25, "gpus": 30, "fabric-manager": 40, "infiniband": 50, "clock": 60}
 _MODULES = ("__init__", "cards", "faults", "leftovers", "metrics")
-
-
-class Health(Section):
-    skip: Many[Annotated[str, one_of("health check", _NUMBERS)]] = []
-    ignore_xids: Many[Annotated[int, whole_number(1, 999)]] = []
-    """These drain no node."""
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -29,7 +21,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         "fabric-manager": nvlink_switch(node),
         "infiniband": node.group.infiniband is not None,
     }
-    for name, number in _NUMBERS.items():
+    for name, number in STEPS.items():
         if name not in health.skip and applies.get(name, True):
             yield health_step(f"{number}-{name}", _script(cluster, name))
     if not node.gpus:

@@ -7,11 +7,14 @@ from rackwright.common.errors import KeyPath, Problem
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.rules import second_addresses
 from rackwright.model.software import Software
+from rackwright.rolekit.contributions import SlurmSetting
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.observed import Blocker, Observed
-from rackwright.rolekit.resources import File, Package, Resource, SlurmSetting
+from rackwright.rolekit.resources import File, Package, Resource
 from rackwright.rolekit.templates import HEADER
 from rackwright.roles.infiniband import ipoib
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 _MEMLOCK = "* soft memlock unlimited\n* hard memlock unlimited\n"
 
 

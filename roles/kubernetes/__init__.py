@@ -6,17 +6,33 @@ from rackwright.model import Cluster, Node
 from rackwright.model.access import is_for_people
 from rackwright.model.kubernetes import TOOL, Kubernetes, is_member
 from rackwright.rolekit import drains
+from rackwright.rolekit.contributions import Contribution, MetricsProgram, Port
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import Action, AroundReboot, Command, File, Phase, Resource, Task
-from rackwright.rolekit.templates import LIBRARY, launcher, node_program
+from rackwright.rolekit.templates import HEADER, LIBRARY, launcher, node_program
 from rackwright.roles.kubernetes import kubeadm, kubelet, objects, software
-from rackwright.roles.kubernetes.objects import contribute
 from rackwright.roles.kubernetes.rules import validate
 
-__all__ = ["SECTIONS", "adapt", "blockers", "contribute", "declare", "validate"]
+__all__ = ["SECTIONS", "adapt", "blockers", "declare", "validate"]
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"kubernetes": Kubernetes}
 _MODULES = ("__init__", "api", "command", "cordons", "ledger", "objects", "pods", "state")
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    if not cluster.pod_nodes:
+        return
+    head = Nodes(cluster.head)
+    yield from objects.contribute(cluster)
+    yield Port(10250, "the kubelet", on=Nodes(is_member))
+    yield Port(6443, "Kubernetes", on=head)
+    yield Port(2379, "etcd", on=head)
+    yield Port(2380, "etcd", on=head)
+    yield MetricsProgram("kubernetes", f"#!/bin/sh\n{HEADER}exec {TOOL} metrics\n", on=head)
+    with_gpus = Nodes(lambda cluster, node: node.runs_pods and node.gpus)
+    yield MetricsProgram("pod", f"#!/bin/sh\n{HEADER}exec {TOOL} holders\n", on=with_gpus)
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -17,19 +17,11 @@ from rackwright.model.kubernetes import (
 )
 from rackwright.model.policy import Policy
 from rackwright.rolekit import daemons, drains
+from rackwright.rolekit.contributions import KubernetesObjects
 from rackwright.rolekit.kubernetes_files import manifests
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Answer, Failure, Refused
-from rackwright.rolekit.resources import (
-    Action,
-    Command,
-    File,
-    KubernetesObjects,
-    Phase,
-    Probe,
-    ProbedTask,
-    Resource,
-)
+from rackwright.rolekit.resources import Action, Command, File, Phase, Probe, ProbedTask, Resource
 
 LEDGER = "rackwright-kube-ledger"
 _APPLY = (Command((TOOL, "apply"), timeout=3600),)

@@ -7,18 +7,22 @@ from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.access import is_for_people
 from rackwright.model.kubernetes import FOLDER, identity_of, namespace_of
 from rackwright.model.policy import Policy
+from rackwright.rolekit.contributions import Contribution, KubernetesObjects
 from rackwright.rolekit.kubernetes_files import kubeconfig, manifests
-from rackwright.rolekit.resources import File, KubernetesObjects, Package, Resource
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
+from rackwright.rolekit.resources import File, Package, Resource
 from rackwright.rolekit.templates import LIBRARY, launcher, node_program, template
-from rackwright.roles.kubernetes_users import offer
+from rackwright.roles.kubernetes_users import guide, offer
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 _KUBECONFIGS = f"{FOLDER}/users"
 _MODULES = ("command", "following", "jobfile", "kubectl", "manifest", "progress", "values")
 
 
-def contribute(cluster: Cluster) -> Iterator[KubernetesObjects]:
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
     if not cluster.pod_nodes:
         return
+    yield from guide.contribute(cluster)
     policy = cluster.section(Policy)
     grace = offer.grace(cluster)
     yield KubernetesObjects(manifests(__file__, "limits.yaml.j2", policy=policy, grace=grace))

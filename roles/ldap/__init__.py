@@ -76,7 +76,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     yield from site_claims.warnings(cluster, blocks, _NO_LOCKS)
 
 
-def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
+def effects_on_users(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
     yield from site_claims.losses(cluster, node, _pam(cluster, node), _NO_LOCKS, observed)
     ldap = cluster.section(Ldap)
     if ldap.servers and not isinstance(observed.reading(LOCKS_PROBE), str):

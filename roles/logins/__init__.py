@@ -6,20 +6,15 @@ from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ADMIN_GROUPS, Access, admin_names, needs_a_job
 from rackwright.model.directory import LOCKS_PROBE, pam_lines
+from rackwright.rolekit.contributions import Contribution, PossiblePath, SlurmSetting
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.observed import Blocker, NeedsRole, Observed
-from rackwright.rolekit.resources import (
-    Block,
-    File,
-    Package,
-    Phase,
-    Resource,
-    Service,
-    SlurmSetting,
-)
+from rackwright.rolekit.resources import Block, File, Package, Phase, Resource, Service
 from rackwright.rolekit.sshd import sshd_settings
 from rackwright.rolekit.templates import HEADER, LIBRARY, node_program, template
-from rackwright.roles.logins import unattended
+from rackwright.roles.logins import guide, unattended
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"access": Access}
 UNITS = "/etc/systemd/system"
 WATCH = "rackwright-login-watch"
@@ -53,11 +48,14 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
         )
 
 
-def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
+def effects_on_users(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
     return unattended.effects(cluster, node, observed)
 
 
-def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield from guide.contribute(cluster)
+    for folder in ("user-[0-9]*.slice.d", unattended.MANAGER.format("[0-9]*")):
+        yield PossiblePath(f"{UNITS}/{folder}/rackwright.conf", "that uid is an admin's")
     if cluster.section(Access).x11:
         yield SlurmSetting("PrologFlags", "X11", add=True)
 

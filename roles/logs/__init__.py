@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.model.access import Access
-from rackwright.model.monitoring import LOGS_PORT, monitoring_of
+from rackwright.model.monitoring import monitoring_of
 from rackwright.rolekit import daemons
+from rackwright.rolekit.contributions import Contribution, Port, PossiblePath
+from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
 from rackwright.rolekit.resources import Directory, File, Package, Resource, Service
 from rackwright.rolekit.templates import HEADER, template
 from rackwright.roles.logs import rotation
@@ -14,8 +16,15 @@ from rackwright.roles.logs.rotation import adapt
 __all__ = ["adapt", "declare"]
 
 FOLDER = "/var/log/journal/remote"
+LOGS_PORT = 19532
 RECEIVER = "systemd-journal-remote"
 TRIMMER = "rackwright-trim-logs"
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield PossiblePath(rotation.RULES, "no other rule rotates Slurm's logs", on=SLURM_NODES)
+    if monitoring_of(cluster):
+        yield Port(LOGS_PORT, "the logs' receiver", on=Nodes(cluster.head))
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -7,6 +7,7 @@ from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ssh_config
 from rackwright.model.guide import GUIDE_FOLDER, MAIL_PROGRAM, Guide, Mail
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.readings import Answer, lines_in
 from rackwright.rolekit.resources import (
     Action,
@@ -21,6 +22,7 @@ from rackwright.rolekit.resources import (
 from rackwright.rolekit.storage import some
 from rackwright.rolekit.templates import node_program, template
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"mail": Mail}
 # Stands for the user's name. No text in an inventory can hold it.
 _USER = "\0"

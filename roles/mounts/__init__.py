@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from rackwright.model import Cluster, Node
 from rackwright.model.people import LOCAL_HOMES
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import (
     File,
@@ -24,6 +25,7 @@ from rackwright.roles.mounts.sources import fuse_config, key_file, source_of
 
 __all__ = ["blockers", "declare", "validate"]
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 UNITS = "/etc/systemd/system"
 RETRY = "rackwright-mounts"
 SEAL = f"{LIBRARY}/seal-mount-point"

@@ -4,9 +4,13 @@ import zlib
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
+from rackwright.rolekit.contributions import Contribution, Port
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
 from rackwright.rolekit.resources import Directory, File, Package, Resource, Service
 from rackwright.rolekit.storage import address_for
 from rackwright.rolekit.templates import HEADER
+
+APPLIES_TO = ALL_BUT_GATEWAYS
 
 
 def exports_of(cluster: Cluster, server: Node) -> dict[str, list[str]]:
@@ -18,6 +22,11 @@ def exports_of(cluster: Cluster, server: Node) -> dict[str, list[str]]:
             clients = (address_for(mount, node, server) for node in others)
             exports.setdefault(mount.export or path, {}).update(dict.fromkeys(clients))
     return {folder: [*clients] for folder, clients in sorted(exports.items())}
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    servers = Nodes(*filter(None, map(cluster.server_of, cluster.mounts.values())))
+    yield Port(2049, "NFS", on=servers)
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

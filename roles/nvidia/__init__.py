@@ -6,6 +6,8 @@ from rackwright.common.errors import BadValueError, Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.drivers import Driver, Nvidia, driver_for
 from rackwright.rolekit import repositories
+from rackwright.rolekit.contributions import Contribution, PossiblePath
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, GPU_NODES
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import Command, File, Phase, Provisional, Reboot, Resource, Task
 from rackwright.rolekit.templates import HEADER
@@ -14,11 +16,17 @@ from rackwright.roles.nvidia.kept import KeptDriver, recognise
 from rackwright.roles.nvidia.obstacles import Obstacles
 from rackwright.roles.nvidia.state import PROBE, DriverState
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"nvidia": Nvidia}
 _BLACKLIST = f"{HEADER}blacklist nouveau\noptions nouveau modeset=0\n"
 # This file is written before a driver is installed, so it also marks that driver as ours.
 _FOR_OUR_DRIVER = File("/etc/modprobe.d/rackwright-nouveau.conf", _BLACKLIST, phase=Phase.SOURCES)
 _FOR_KEPT_DRIVER = File("/etc/modprobe.d/rackwright-kept.conf", _BLACKLIST, phase=Phase.SOURCES)
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield PossiblePath(_FOR_KEPT_DRIVER.path, "the node came with a driver", on=GPU_NODES)
+    yield from sources.contribute()
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -5,24 +5,17 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.model.policy import Policy
+from rackwright.rolekit.contributions import Contribution, PartitionSetting, SlurmSetting
+from rackwright.rolekit.node_choice import SLURM_NODES
 from rackwright.rolekit.readings import Answer, Refused
-from rackwright.rolekit.resources import (
-    Action,
-    Command,
-    File,
-    PartitionSetting,
-    Phase,
-    ProbedTask,
-    Resource,
-    Service,
-    SlurmSetting,
-)
+from rackwright.rolekit.resources import Action, Command, File, Phase, ProbedTask, Resource, Service
 from rackwright.rolekit.templates import LIBRARY, node_program, template
-from rackwright.roles.policy import accounting, submission
+from rackwright.roles.policy import accounting, guide, submission
 from rackwright.roles.policy.rules import validate
 
 __all__ = ["SECTIONS", "contribute", "declare", "validate"]
 
+APPLIES_TO = SLURM_NODES
 SECTIONS = {"policy": Policy}
 PROGRAM = "/usr/local/sbin/slurm-policy"
 TENDER = f"{LIBRARY}/tend-borrowers"
@@ -42,7 +35,8 @@ file=/var/lib/rackwright/previous/etc/slurm/slurm.conf
 """
 
 
-def contribute(cluster: Cluster) -> Iterator[SlurmSetting | PartitionSetting]:
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield from guide.contribute(cluster)
     policy = cluster.section(Policy)
     if not policy.is_used:
         return

@@ -1,7 +1,7 @@
 """Prometheus on the head: its targets, its rules and its bounds."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from rackwright.common.errors import Problem
@@ -9,10 +9,9 @@ from rackwright.model import Cluster, Node
 from rackwright.model.monitoring import (
     ALERTMANAGER,
     ASK_PROGRAM,
-    DCGM_PORT,
     FOLDER,
-    NODE_PORT,
     PROMETHEUS,
+    PROMETHEUS_PORT,
     Alerts,
     Monitoring,
     for_schedulers,
@@ -20,19 +19,20 @@ from rackwright.model.monitoring import (
 )
 from rackwright.model.units import DAY, MINUTE, UNLIMITED
 from rackwright.rolekit import daemons, prerequisites
-from rackwright.rolekit.passwords import EXPORTERS, MONITORING, as_json, basic_auth, web_config
+from rackwright.rolekit.contributions import Contribution, Port, ScrapeTarget
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
+from rackwright.rolekit.passwords import MONITORING, as_json, basic_auth, web_config
 from rackwright.rolekit.resources import File, Package, Resource
 from rackwright.rolekit.templates import HEADER, node_program
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"monitoring": Monitoring}
 UNIT = "prometheus"
-# dcgm-exporter's names for what roles/health/node/gpu_watch/metrics.py reports, in the same units.
-_FROM_DCGM = {
-    "GPU_UTIL": "gpu_utilization_percent",
-    "FB_USED": "gpu_memory_used_mebibytes",
-    "GPU_TEMP": "gpu_temperature_celsius",
-    "POWER_USAGE": "gpu_power_watts",
-}
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    if monitoring_of(cluster):
+        yield Port(PROMETHEUS_PORT, "Prometheus", on=Nodes(cluster.head))
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -42,7 +42,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Package("prometheus")
     config, web = f"{FOLDER}/prometheus.yml", f"{FOLDER}/prometheus-web.yml"
     # A reload keeps the alerts that are open.
-    yield File(config, as_json(_config(cluster, monitoring)), 0o640, group=UNIT, reloads=(UNIT,))
+    yield File(config, as_json(_config(cluster)), 0o640, group=UNIT, reloads=(UNIT,))
     text = for_schedulers(cluster, rules(monitoring.alerts))
     if cluster.pod_nodes:
         text = text.replace('name="slurmd.service"', 'name=~"(slurmd|kubelet|containerd).service"')
@@ -88,21 +88,8 @@ def rules(alerts: Alerts) -> str:
     return HEADER + re.sub(r"<(\w+)>", lambda match: str(values[match[1]]), text)
 
 
-def _config(cluster: Cluster, monitoring: Monitoring) -> dict[str, object]:
-    jobs = [_job("node", cluster.nodes, NODE_PORT)]
-    if monitoring.dcgm_exporter:
-        steps: list[dict[str, object]] = [
-            {
-                "source_labels": ["__name__"],
-                "regex": f"DCGM_FI_DEV_{theirs}",
-                "target_label": "__name__",
-                "replacement": ours,
-            }
-            for theirs, ours in _FROM_DCGM.items()
-        ]
-        steps.append({"source_labels": ["UUID"], "target_label": "uuid"})
-        with_gpus = [node for node in cluster.nodes if node.gpus]
-        jobs.append(_job("dcgm", with_gpus, DCGM_PORT) | {"metric_relabel_configs": steps})
+def _config(cluster: Cluster) -> dict[str, object]:
+    jobs = [_job(cluster, target) for _, target in cluster.contributions(ScrapeTarget)]
     receiver = {"static_configs": [{"targets": [ALERTMANAGER]}]}
     return {
         "global": {"scrape_interval": "15s", "evaluation_interval": "15s"},
@@ -112,14 +99,14 @@ def _config(cluster: Cluster, monitoring: Monitoring) -> dict[str, object]:
     }
 
 
-def _job(name: str, nodes: Iterable[Node], port: int) -> dict[str, object]:
-    return {
-        "job_name": name,
-        "basic_auth": basic_auth(EXPORTERS),
-        # The head reports on other nodes.
-        "honor_labels": True,
-        "static_configs": [
-            {"targets": [f"{node.address or node.name}:{port}"], "labels": {"node": node.name}}
-            for node in nodes
-        ],
-    }
+def _job(cluster: Cluster, target: ScrapeTarget) -> dict[str, object]:
+    job: dict[str, object] = {"job_name": target.job}
+    if target.password:
+        job["basic_auth"] = basic_auth(target.password)
+    if target.names_nodes:
+        job["honor_labels"] = True
+    job["static_configs"] = [
+        {"targets": [f"{node.address or node.name}:{target.port}"], "labels": {"node": node.name}}
+        for node in cluster.nodes_with(target)
+    ]
+    return job | target.settings

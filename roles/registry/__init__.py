@@ -7,7 +7,9 @@ from rackwright.common.errors import Problem, suggest
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.containers import LOGINS, NODES_LOGIN, Containers, Registry, certificate_path
 from rackwright.rolekit import daemons
+from rackwright.rolekit.contributions import Contribution, Port
 from rackwright.rolekit.installing import proxy_variables
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
 from rackwright.rolekit.passwords import REGISTRY_SEED, registry_login
 from rackwright.rolekit.resources import (
     Action,
@@ -23,10 +25,20 @@ from rackwright.rolekit.resources import (
 )
 from rackwright.rolekit.templates import LIBRARY, node_program, template
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"registry": Registry}
 _OWNER = "docker-registry"
 _CONFIG = "/etc/docker/registry"
 _CACHE = "rackwright-registry-cache"
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    registry = cluster.section(Registry)
+    if node := cluster.by_name.get(registry.node or ""):
+        yield Port(registry.port, "the registry", set_by=("registry", "port"), on=Nodes(node))
+        if cache := registry.cache:
+            key = ("registry", "cache", "port")
+            yield Port(cache.port, "the cache", set_by=key, on=Nodes(node))
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.containers import allows_task_prolog
 from rackwright.model.scratch import Scratch
-from rackwright.rolekit.resources import Directory, File, JobPath, Resource, Service, SlurmSetting
+from rackwright.rolekit.contributions import JobPath, SlurmSetting
+from rackwright.rolekit.resources import Directory, File, Resource, Service
 from rackwright.rolekit.templates import HEADER, template
 
 SWEEP = "rackwright-scratch-sweep"

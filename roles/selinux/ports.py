@@ -1,9 +1,9 @@
-"""Labels the ports of the gateway and the file browser, which may listen only on their own."""
+"""Labels the ports of confined daemons, which may listen only on a port with their label."""
 
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.model.access import Access
+from rackwright.rolekit.contributions import Port
 from rackwright.rolekit.installing import install
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Answer, Refused, lines_in
@@ -55,12 +55,8 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
 
 def _wanted(cluster: Cluster, node: Node) -> dict[str, str]:
     """The label of each TCP port."""
-    access, wanted = cluster.section(Access), {}
-    if node.has_role("gateway"):
-        wanted[str(access.gateway_port)] = "ssh_port_t"
-    if node.has_role("login") and access.file_browser_port:
-        wanted[str(access.file_browser_port)] = "websm_port_t"
-    return wanted
+    ports = cluster.contributions_on(node, Port)
+    return {str(port.number): port.selinux_type for _, port in ports if port.selinux_type}
 
 
 def _labels(observed: Observed, probe: Probe) -> dict[str, str]:

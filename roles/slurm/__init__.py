@@ -6,13 +6,19 @@ from collections.abc import Iterator
 from rackwright.common.errors import KeyPath, Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.slurm import RELEASES, oldest_peer
+from rackwright.rolekit.contributions import Contribution
+from rackwright.rolekit.node_choice import SLURM_NODES
 from rackwright.rolekit.observed import Blocker, Observed, Outdated
 from rackwright.rolekit.resources import Directory, File, Resource, User
-from rackwright.roles.slurm import packages, reconfigure, settings
+from rackwright.roles.slurm import guide, packages, reconfigure, settings
 from rackwright.roles.slurm.conf import slurm_conf
-from rackwright.roles.slurm.settings import contribute
 
-__all__ = ["blockers", "contribute", "declare", "validate"]
+APPLIES_TO = SLURM_NODES
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield from settings.contribute(cluster)
+    yield from guide.contribute(cluster)
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -8,7 +8,7 @@ from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.gpus import RETIRED_GRES, UNKNOWN, gres_name
 from rackwright.model.nodes import PAIRED_SETTINGS, Partition, raw_value
 from rackwright.model.units import slurm_time
-from rackwright.rolekit.resources import PartitionSetting
+from rackwright.rolekit.contributions import PartitionSetting
 from rackwright.rolekit.templates import HEADER
 from rackwright.roles.slurm import settings
 

@@ -7,7 +7,7 @@ from rackwright.model import Cluster, Node
 from rackwright.model.data import read_table
 from rackwright.model.policy import Policy
 from rackwright.model.slurm import RELEASES
-from rackwright.rolekit.resources import SlurmSetting
+from rackwright.rolekit.contributions import SlurmSetting
 from rackwright.roles.slurm import fields
 
 # By lower-case key: its spelling, and the first and last release that read it.

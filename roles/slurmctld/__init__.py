@@ -6,25 +6,29 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node
 from rackwright.model.guide import MAIL_PROGRAM, Mail
 from rackwright.rolekit import drains, job_queue
+from rackwright.rolekit.contributions import Contribution, MetricsProgram, SlurmSetting
+from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
 from rackwright.rolekit.observed import Blocker, Observed
-from rackwright.rolekit.resources import (
-    File,
-    Package,
-    Phase,
-    Probe,
-    Resource,
-    Service,
-    SlurmSetting,
-)
+from rackwright.rolekit.resources import File, Package, Phase, Probe, Resource, Service
+from rackwright.rolekit.slurm_ports import slurm_ports
 from rackwright.rolekit.storage import mount_point_of
-from rackwright.rolekit.templates import LIBRARY, node_program, template
+from rackwright.rolekit.templates import LIBRARY, node_program, shipped, template
 from rackwright.roles.slurmctld import guards, out_of_service, reserved_cores, state
 from rackwright.roles.slurmctld.rules import validate
 
-__all__ = ["GUARDS", "adapt", "blockers", "contribute", "declare", "effects", "validate"]
+__all__ = [
+    "ALSO_GUARDS",
+    "adapt",
+    "blockers",
+    "contribute",
+    "declare",
+    "effects_on_users",
+    "validate",
+]
 
+APPLIES_TO = SLURM_NODES
 # The role slurm writes slurm.conf, so `--only slurm` restarts the controller too.
-GUARDS = ("slurm",)
+ALSO_GUARDS = ("slurm",)
 MAIL = "/etc/slurm/job-mail"
 # Asking a controller that is not running would take its whole timeout.
 _IF_RUNNING = "systemctl -q is-active slurmctld || { echo slurmctld is not running >&2; exit 1; }; "
@@ -33,7 +37,10 @@ _PING = 'scontrol ping | grep " $0 is UP"'
 _LIST_JOBS = "squeue -h -u root >/dev/null"
 
 
-def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    controllers = Nodes(*cluster.controllers)
+    yield from slurm_ports(cluster, "slurmctld", "SlurmctldPort", 6817, controllers)
+    yield MetricsProgram("slurm", shipped("slurm_state.py"), ("--metrics",), on=Nodes(cluster.head))
     yield SlurmSetting("StateSaveLocation", cluster.inventory.slurm.state_folder, fixed=True)
     yield SlurmSetting("SlurmctldPidFile", "/run/slurmctld/slurmctld.pid", fixed=True)
     yield SlurmSetting("SlurmctldLogFile", "/var/log/slurm/slurmctld.log")
@@ -84,6 +91,6 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
         yield from guards.blockers(cluster, observed)
 
 
-def effects(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
+def effects_on_users(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
     if node is cluster.head:
         yield from guards.effects(cluster, observed)

@@ -7,9 +7,10 @@ from rackwright.common import hostlist
 from rackwright.model import Cluster
 from rackwright.model.slurm import parse_gpus
 from rackwright.rolekit import job_queue
+from rackwright.rolekit.contributions import SlurmSetting
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Failure
-from rackwright.rolekit.resources import Probe, SlurmSetting
+from rackwright.rolekit.resources import Probe
 from rackwright.roles.slurm.conf import slurm_conf
 from rackwright.roles.slurmctld import time_limits
 from rackwright.roles.slurmctld.layout import Layout

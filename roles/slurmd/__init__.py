@@ -7,6 +7,8 @@ from rackwright.model import Cluster, Node
 from rackwright.model.containers import allows_task_prolog
 from rackwright.model.slurm import HOOKS, is_taken_by_hook
 from rackwright.rolekit import drains
+from rackwright.rolekit.contributions import Contribution, SlurmSetting
+from rackwright.rolekit.node_choice import SLURM_COMPUTE_NODES, SLURM_NODES
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import (
     AroundReboot,
@@ -17,10 +19,11 @@ from rackwright.rolekit.resources import (
     Phase,
     Resource,
     Service,
-    SlurmSetting,
 )
+from rackwright.rolekit.slurm_ports import slurm_ports
 from rackwright.rolekit.templates import HEADER, LIBRARY, node_program, template
 
+APPLIES_TO = SLURM_NODES
 SPOOL = "/var/lib/slurm/slurmd"
 # This is no unit, only a name for the reload, so a site's role can still declare systemd-logind.
 LOGIND = "logind-settings"
@@ -46,7 +49,8 @@ case $reason in "{_REASON}"*) scontrol update NodeName="$0" State=RESUME ;; esac
 """
 
 
-def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield from slurm_ports(cluster, "slurmd", "SlurmdPort", 6818, SLURM_COMPUTE_NODES)
     yield SlurmSetting("SlurmdSpoolDir", SPOOL, fixed=True)
     yield SlurmSetting("SlurmdPidFile", "/run/slurmd.pid", fixed=True)
     yield SlurmSetting("SlurmdLogFile", "/var/log/slurm/slurmd.log")

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
+from rackwright.rolekit.contributions import Contribution, Port, PossiblePath, SlurmSetting
+from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Answer
 from rackwright.rolekit.resources import (
@@ -17,17 +19,21 @@ from rackwright.rolekit.resources import (
     Resource,
     Secret,
     Service,
-    SlurmSetting,
 )
 from rackwright.rolekit.templates import HEADER, template
 
+APPLIES_TO = SLURM_NODES
 DATABASE = "slurm_acct_db"
 PASSWORD = Secret("database_password")
 LOGIN_FILE = "/etc/slurm/database.cnf"
 _IN_USE = r"grep -Eis '^\s*Storage(Host|Loc)\s*=' /etc/slurm/slurmdbd.conf; true"
 
 
-def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    head = Nodes(cluster.head)
+    yield Port(6819, "slurmdbd", on=head)
+    yield Port(3306, "MariaDB", on=head)
+    yield PossiblePath(_small_buffer_file(cluster.head), "the head has under 6 GiB", on=head)
     yield SlurmSetting("AccountingStorageType", "accounting_storage/slurmdbd", fixed=True)
     yield SlurmSetting("AccountingStorageHost", cluster.head.name, fixed=True)
 
@@ -72,9 +78,8 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
     is_unstated = node is cluster.head and "memory" not in node.group.model_fields_set
     if is_unstated and observed.memory < 6144:
         size = max(1, round(observed.memory / 1024)) * 256
-        path = f"{node.system.mariadb_config_folder}/91-rackwright-small.cnf"
         text = f"{HEADER}[mysqld]\ninnodb_buffer_pool_size = {size}M\n"
-        yield File(path, text, restarts=("mariadb",))
+        yield File(_small_buffer_file(node), text, restarts=("mariadb",))
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
@@ -89,6 +94,10 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
                 f"slurmdbd.conf has {key}={value}, and the history there would be left behind",
                 f"load a dump of it into MariaDB on this node as {DATABASE}, and delete that line",
             )
+
+
+def _small_buffer_file(head: Node) -> str:
+    return f"{head.system.mariadb_config_folder}/91-rackwright-small.cnf"
 
 
 def _buffer_pool(head: Node) -> int:

@@ -8,9 +8,12 @@ from rackwright.model import Cluster, Node
 from rackwright.model.containers import serves_users
 from rackwright.model.drivers import ARCHITECTURES, Architecture
 from rackwright.model.software import Software
-from rackwright.rolekit.resources import Directory, File, Package, Resource, SlurmSetting
+from rackwright.rolekit.contributions import SlurmSetting
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
+from rackwright.rolekit.resources import Directory, File, Package, Resource
 from rackwright.rolekit.templates import HEADER, template
 
+APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"software": Software}
 LOCAL_MODULES = "/etc/rackwright/modulefiles"
 

@@ -1,0 +1,22 @@
+"""The quotas, as the users' guide states them."""
+
+from collections.abc import Iterator
+
+from rackwright.model import Cluster
+from rackwright.rolekit.contributions import Contribution, GuideRule
+from rackwright.rolekit.in_words import size
+
+
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    for sentence in _rules(cluster):
+        yield GuideRule("Storage", sentence)
+
+
+def _rules(cluster: Cluster) -> Iterator[str]:
+    for path, each in cluster.inventory.user_folders.items():
+        if each.quota:
+            but = ", unless you were granted another limit" if each.quotas else ""
+            yield f"`{path}/$USER` holds up to {size(each.quota)}{but}."
+    for path, folder in cluster.inventory.shared_folders.items():
+        if folder.quota:
+            yield f"`{path}` holds up to {size(folder.quota)}."

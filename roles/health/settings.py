@@ -1,0 +1,15 @@
+"""The `health:` section."""
+
+from typing import Annotated
+
+from rackwright.model import Section
+from rackwright.model.values import Many, one_of, whole_number
+
+# The checks that can be skipped, each with its place in the order.
+STEPS = {"scratch-space": 25, "gpus": 30, "fabric-manager": 40, "infiniband": 50, "clock": 60}
+
+
+class Health(Section):
+    skip: Many[Annotated[str, one_of("health check", STEPS)]] = []
+    ignore_xids: Many[Annotated[int, whole_number(1, 999)]] = []
+    """These drain no node."""
