@@ -44,18 +44,6 @@ KUBEADM_DONE = STATE / "kubeadm"
 CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 STOP_SECONDS = 300
 WELCOMED = "var/lib/rackwright/welcomed"
-# What else no deploy can make again, each with the unit that has it open.
-RECORDS = {
-    "var/lib/rackwright/maintenance.json": "",
-    "var/lib/rackwright/quotas.json": "",
-    "usr/local/share/cluster-guide/changes.txt": "",
-    "usr/local/share/cluster-guide/.recorded": "",
-    "var/lib/rackwright-kube/ledger.sqlite": "rackwright-kube-ledger",
-    "var/lib/grafana/grafana.db": "grafana-server",
-    "var/lib/prometheus/alertmanager/silences": "prometheus-alertmanager",
-}
-# The alert rules that the site wrote by hand.
-SITE_RULES = "etc/rackwright/monitoring/site-*.yml"
 _NO_SUCH_UNIT = 5
 
 
@@ -217,16 +205,23 @@ def save_kubernetes(work: Path) -> dict[str, Any]:
     return {"kubernetes": release[1], "running_pods": running}
 
 
-def records_below(root: Path) -> dict[str, str]:
-    rules = (str(path.relative_to(root)) for path in sorted(root.glob(SITE_RULES)))
-    return {**RECORDS, **dict.fromkeys(rules, "prometheus")}
+def records_below(root: Path, patterns: dict[str, str]) -> dict[str, str]:
+    """The files that match a pattern or lie in a folder that does, each with its pattern's unit."""
+    found = {}
+    for pattern, unit in patterns.items():
+        for match in sorted(root.glob(pattern.lstrip("/"))):
+            for path in sorted(match.rglob("*")) if match.is_dir() else [match]:
+                if path.is_file():
+                    found[str(path.relative_to(root))] = unit
+    return found
 
 
 def add_record(archive: tarfile.TarFile, name: str, work: Path) -> None:
     source = copy = ROOT / name
-    if source.suffix in (".db", ".sqlite"):
+    if source.suffix in (".db", ".sqlite", ".sqlite3"):
         # A plain copy of a database that is being written may not open.
-        copy = work / source.name
+        copy = work / "database-copy"
+        copy.unlink(missing_ok=True)
         with contextlib.ExitStack() as stack:
             live = stack.enter_context(contextlib.closing(sqlite3.connect(source, timeout=60)))
             live.backup(stack.enter_context(contextlib.closing(sqlite3.connect(copy))))
@@ -248,7 +243,7 @@ def gather(work: Path, request: Request) -> dict[str, Any]:
     if request["kubernetes"] and (ETCD.exists() or KUBEADM_DONE.exists() or not request["state"]):
         facts.update(save_kubernetes(saved))
 
-    records = [name for name in (WELCOMED, *records_below(ROOT)) if (ROOT / name).exists()]
+    records = list(records_below(ROOT, {WELCOMED: "", **request["records"]}))
     with tarfile.open(work / "payload.tar.gz", "w:gz", compresslevel=6) as archive:
         for path in sorted(saved.iterdir()):
             archive.add(path, path.name)
@@ -499,19 +494,22 @@ def brings_records(parts: list[str], request: Request) -> bool:
     return ("accounting" if request["state"] else "kubernetes") in parts
 
 
-def load_records(work: Path, aside: Path) -> None:
+def load_records(work: Path, aside: Path, patterns: dict[str, str]) -> None:
     """The deploy that ends a restore starts the units again."""
-    for name, unit in records_below(work / "files").items():
+    # All comes back, also what a role has saved that the inventory no longer lists.
+    records = records_below(work / "files", {"*": "", **patterns})
+    records.pop(WELCOMED, None)
+    for name, unit in records.items():
         saved, live = work / "files" / name, ROOT / name
-        if not saved.exists():
-            continue
         if unit:
             run("systemctl", "stop", unit, accept=(0, _NO_SUCH_UNIT))
         live.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
         # SQLite would apply the old database's journal to the new one.
         for ending in ("", "-journal", "-wal", "-shm"):
             if (old := live.with_name(live.name + ending)).exists():
-                shutil.move(old, aside / old.name)
+                kept = aside / "files" / old.relative_to(ROOT)
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(old, kept)
         # A copy, unlike a moved file, gets the SELinux label of its new folder.
         with saved.open("rb") as source, live.open("xb") as copy:
             shutil.copyfileobj(source, copy)
@@ -538,7 +536,7 @@ def load(work: Path, request: Request) -> str:
     if "accounting" in request["parts"]:
         load_accounting(work, aside)
     if brings_records(request["parts"], request):
-        load_records(work, aside)
+        load_records(work, aside, request["records"])
     if "queue" in request["parts"]:
         load_queue(work, aside, Path(request["state"]))
     if "kubernetes" in request["parts"]:

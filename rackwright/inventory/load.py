@@ -1,5 +1,6 @@
 """The one way from a path to a checked Cluster."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,6 +80,7 @@ def inventory_model(roles: tuple[Role, ...]) -> type[Inventory]:
     return create_model("Inventory", __base__=Inventory, __doc__=Inventory.__doc__, **sections)
 
 
+@functools.cache
 def _joined(parts: tuple[type[Section], ...]) -> type[Section]:
     first = parts[0]
     if len(parts) == 1:

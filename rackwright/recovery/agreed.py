@@ -2,6 +2,7 @@
 
 from rackwright.model import Cluster
 from rackwright.model.backup import Backup
+from rackwright.rolekit.contributions import BackupPath
 from rackwright.rolekit.storage import mount_point_of
 
 # Every key of a backup comes from one of these secrets. No node but the head knows either.
@@ -27,4 +28,5 @@ def request(cluster: Cluster) -> dict[str, object]:
         "disk": backup.disk,
         "ssh": ssh if backup.is_remote else None,
         "keep": backup.keep,
+        "records": {kept.path: kept.unit for _, kept in cluster.contributions(BackupPath)},
     }

@@ -14,7 +14,7 @@ from rackwright.model.monitoring import (
     monitoring_of,
 )
 from rackwright.rolekit import daemons
-from rackwright.rolekit.contributions import Contribution, Port
+from rackwright.rolekit.contributions import AlertRules, BackupPath, Contribution, Daemon, Port
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
 from rackwright.rolekit.passwords import MONITORING, as_json, web_config
 from rackwright.rolekit.resources import File, Package, Resource, Secret
@@ -28,11 +28,14 @@ _YEAR = "8760h"
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield BackupPath("/var/lib/prometheus/alertmanager/silences", UNIT)
     if not (monitoring := monitoring_of(cluster)):
         return
     head = Nodes(cluster.head)
     yield Port(ALERTMANAGER_PORT, "Alertmanager", on=head)
+    yield AlertRules(beside(__file__, "alerts.yml"))
     if monitoring.alerts.matrix:
+        yield Daemon(BRIDGE, on=head)
         yield Port(BRIDGE_PORT, "the bridge to Matrix", on=head)
 
 

@@ -9,6 +9,7 @@ from rackwright.model import Cluster, Node
 from rackwright.model.backup import Backup
 from rackwright.model.units import MINUTE, UNLIMITED
 from rackwright.recovery import agreed
+from rackwright.rolekit.contributions import BackupPath
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.resources import File, Package, Phase, Resource, Secret, Service
 from rackwright.rolekit.storage import mount_point_of, server_holding, slurms_folder
@@ -19,6 +20,11 @@ SECTIONS = {"backup": Backup}
 UNIT = "rackwright-backup"
 PROGRAM = f"{LIBRARY}/keep-backups"
 REQUEST = "/etc/rackwright/backup.json"
+
+
+def contribute(cluster: Cluster) -> Iterator[BackupPath]:
+    # `rackwright maintenance` keeps the booked window here, and no role has it.
+    yield BackupPath("/var/lib/rackwright/maintenance.json")
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

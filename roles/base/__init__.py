@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.rolekit.contributions import Contribution
+from rackwright.model.systems import System
+from rackwright.rolekit.contributions import Contribution, Daemon
+from rackwright.rolekit.node_choice import Nodes
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import Resource
 from rackwright.roles.base import clock, names, updates
@@ -13,6 +15,8 @@ SECTIONS = {"time": Time}
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    for system in dict.fromkeys(node.system for node in cluster.group_leaders):
+        yield Daemon(system.services["chrony"], on=_nodes_with(system))
     yield from names.contribute()
     yield from updates.contribute()
 
@@ -32,3 +36,7 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     yield from names.blockers(cluster, node, observed)
     yield from clock.blockers(node, observed)
+
+
+def _nodes_with(system: System) -> Nodes:
+    return Nodes(lambda cluster, node: node.system is system)

@@ -3,16 +3,21 @@
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.model.drivers import nvlink_switch
-from rackwright.model.kubernetes import is_member
-from rackwright.model.monitoring import DCGM_PORT, FOLDER, NODE_PORT, Monitoring, monitoring_of
-from rackwright.model.scratch import Scratch
+from rackwright.model.monitoring import DCGM_PORT, FOLDER, NODE_PORT, for_schedulers, monitoring_of
 from rackwright.rolekit import daemons
-from rackwright.rolekit.contributions import Contribution, MetricsProgram, Port, ScrapeTarget
+from rackwright.rolekit.contributions import (
+    AlertRules,
+    Contribution,
+    Daemon,
+    MetricsProgram,
+    PassingMounts,
+    Port,
+    ScrapeTarget,
+)
 from rackwright.rolekit.node_choice import GPU_NODES
 from rackwright.rolekit.passwords import EXPORTERS, web_config
 from rackwright.rolekit.resources import File, Package, Phase, Resource, Service
-from rackwright.rolekit.templates import LIBRARY, node_program, template
+from rackwright.rolekit.templates import LIBRARY, beside, node_program, template
 
 UNIT = "prometheus-node-exporter"
 DCGM = "nvidia-dcgm-exporter"
@@ -35,7 +40,9 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
         return
     yield Port(NODE_PORT, "the node exporter")
     yield ScrapeTarget("node", NODE_PORT, EXPORTERS, names_nodes=True)
+    yield AlertRules(_alert_rules(cluster), come_first=True)
     if monitoring.dcgm_exporter:
+        yield Daemon(DCGM, on=GPU_NODES)
         yield Port(DCGM_PORT, "dcgm-exporter", on=GPU_NODES)
         renaming = {"metric_relabel_configs": _dcgm_renaming()}
         yield ScrapeTarget(
@@ -50,10 +57,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     # Only the hash of 256 random bits, so every exporter's user may read it.
     yield File(_WEB_CONFIG, web_config(cluster.name, EXPORTERS))
     unmeasured = ["/dev", "/proc", "/run", "/sys"]
-    if is_member(cluster, node):
-        unmeasured.append("/var/lib/kubelet/pods")
-    unmeasured.append(cluster.section(Scratch).path.replace("+", "[+]") + "/job-tmp")
-    watched = "|".join(_daemons(cluster, node, monitoring))
+    for _, mounts in cluster.contributions_on(node, PassingMounts):
+        unmeasured.append(mounts.folder.replace("+", "[+]"))
+    watched = "|".join(daemon.name for _, daemon in cluster.contributions_on(node, Daemon))
     flags = [
         f"--web.listen-address={node.address or ''}:{NODE_PORT}",
         f"{node.system.node_exporter_web_flag}={_WEB_CONFIG}",
@@ -103,20 +109,7 @@ def _dcgm_renaming() -> list[dict[str, object]]:
     return [*steps, {"source_labels": ["UUID"], "target_label": "uuid"}]
 
 
-def _daemons(cluster: Cluster, node: Node, monitoring: Monitoring) -> list[str]:
-    """Those whose absence raises an alert."""
-    is_head, servers = node is cluster.head, map(cluster.server_of, cluster.mounts.values())
-    runs = {
-        node.system.services["chrony"]: True,
-        "munge": node.has_slurm,
-        "slurmd": node.runs_slurm_jobs,
-        "slurmctld|slurmdbd|mariadb": is_head and node.has_slurm,
-        "containerd|kubelet|rackwright-(pod-network|kube-ledger)": is_member(cluster, node),
-        "slurmctld": node.has_role("backup-head"),
-        "grafana-server": is_head and getattr(monitoring, "grafana", None),
-        "nfs-server": node in servers,
-        "nvidia-fabricmanager": nvlink_switch(node),
-        DCGM: node.gpus and monitoring.dcgm_exporter,
-        "rackwright-(gateway|borrowers|matrix)": True,
-    }
-    return [name for name, is_there in runs.items() if is_there]
+def _alert_rules(cluster: Cluster) -> str:
+    scheduler = "scheduler's" if cluster.pod_nodes else "Slurm"
+    text = beside(__file__, "alerts.yml").replace("<scheduler>", scheduler)
+    return for_schedulers(cluster, text)

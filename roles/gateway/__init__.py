@@ -6,7 +6,7 @@ from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ADMIN_GROUPS, Access, admin_names
 from rackwright.model.directory import Ldap
-from rackwright.rolekit.contributions import Contribution, OpenTo, Port
+from rackwright.rolekit.contributions import Contribution, Daemon, OpenTo, Port
 from rackwright.rolekit.node_choice import Nodes
 from rackwright.rolekit.resources import File, Phase, Resource, Service
 from rackwright.rolekit.sshd import KEY_FILES, LDAP_KEYS, VALIDATE, sshd_settings
@@ -18,6 +18,7 @@ CONFIG = "/etc/ssh/sshd_config_gateway"
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield Daemon(UNIT)
     yield Port(
         cluster.section(Access).gateway_port,
         "the gateway",

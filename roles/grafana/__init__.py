@@ -7,7 +7,7 @@ from rackwright.model import Cluster, Node
 from rackwright.model.monitoring import FOLDER, PROMETHEUS
 from rackwright.model.sources import Mirror, Repository
 from rackwright.rolekit import daemons, repositories
-from rackwright.rolekit.contributions import Contribution, OpenTo, Port
+from rackwright.rolekit.contributions import BackupPath, Contribution, Daemon, OpenTo, Port
 from rackwright.rolekit.node_choice import Nodes
 from rackwright.rolekit.passwords import MONITORING, as_json
 from rackwright.rolekit.resources import Content, File, Package, Resource, Secret, Service
@@ -22,7 +22,10 @@ _REPOSITORIES = {"deb": "https://apt.grafana.com", "rpm": "https://rpm.grafana.c
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    # Its users, and the dashboards that they have made.
+    yield BackupPath("/var/lib/grafana/grafana.db", UNIT)
     if grafana := grafana_of(cluster):
+        yield Daemon(UNIT)
         open_to = OpenTo.USERS if grafana.public else OpenTo.CLUSTER
         yield Port(grafana.port, "Grafana", open_to, set_by=("monitoring", "grafana", "port"))
 

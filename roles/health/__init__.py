@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import TOOL
 from rackwright.model.monitoring import Monitoring
-from rackwright.rolekit.contributions import Contribution, MetricsProgram, SlurmSetting
+from rackwright.rolekit.contributions import AlertRules, Contribution, MetricsProgram, SlurmSetting
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, GPU_NODES
 from rackwright.rolekit.resources import Directory, File, Phase, Resource, Service
-from rackwright.rolekit.templates import HEADER, launcher, node_program, template
+from rackwright.rolekit.templates import HEADER, beside, launcher, node_program, template
 from rackwright.roles.health import steps
 from rackwright.roles.health.settings import Health
 
@@ -24,6 +24,7 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
     # dcgm-exporter reads temperatures and loads, but knows neither the inventory nor the jobs.
     flags = ("--no-readings",) if cluster.section(Monitoring).dcgm_exporter else ()
     yield MetricsProgram("gpu", launcher("gpu_watch.metrics", "report"), flags, on=GPU_NODES)
+    yield AlertRules(beside(__file__, "alerts.yml"))
     # The job that found the fault goes to another node.
     yield SlurmSetting("SchedulerParameters", "nohold_on_prolog_fail", add=True)
 

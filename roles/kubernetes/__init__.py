@@ -6,7 +6,7 @@ from rackwright.model import Cluster, Node
 from rackwright.model.access import is_for_people
 from rackwright.model.kubernetes import TOOL, Kubernetes, is_member
 from rackwright.rolekit import drains
-from rackwright.rolekit.contributions import Contribution, MetricsProgram, Port
+from rackwright.rolekit.contributions import BackupPath, Contribution, Daemon, MetricsProgram, Port
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import Action, AroundReboot, Command, File, Phase, Resource, Task
@@ -22,10 +22,14 @@ _MODULES = ("__init__", "api", "command", "cordons", "ledger", "objects", "pods"
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    # The record of past use outlasts the nodes that ran the pods.
+    yield BackupPath("/var/lib/rackwright-kube/ledger.sqlite", objects.LEDGER)
     if not cluster.pod_nodes:
         return
     head = Nodes(cluster.head)
     yield from objects.contribute(cluster)
+    yield Daemon(kubelet.UNIT, runs_jobs=True, on=Nodes(is_member))
+    yield Daemon(objects.LEDGER, on=head)
     yield Port(10250, "the kubelet", on=Nodes(is_member))
     yield Port(6443, "Kubernetes", on=head)
     yield Port(2379, "etcd", on=head)

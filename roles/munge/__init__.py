@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.rolekit.contributions import SlurmSetting
+from rackwright.rolekit.contributions import Contribution, Daemon, SlurmSetting
 from rackwright.rolekit.node_choice import SLURM_NODES
 from rackwright.rolekit.resources import File, Package, Resource, Secret, Service
 
 APPLIES_TO = SLURM_NODES
 
 
-def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield Daemon("munge")
     yield SlurmSetting("AuthType", "auth/munge", fixed=True)
 
 

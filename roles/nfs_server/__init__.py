@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.rolekit.contributions import Contribution, Port
+from rackwright.rolekit.contributions import Contribution, Daemon, Port
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
 from rackwright.rolekit.resources import Directory, File, Package, Resource, Service
 from rackwright.rolekit.storage import address_for
@@ -26,6 +26,7 @@ def exports_of(cluster: Cluster, server: Node) -> dict[str, list[str]]:
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
     servers = Nodes(*filter(None, map(cluster.server_of, cluster.mounts.values())))
+    yield Daemon("nfs-server", on=servers)
     yield Port(2049, "NFS", on=servers)
 
 

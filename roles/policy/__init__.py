@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.model.policy import Policy
-from rackwright.rolekit.contributions import Contribution, PartitionSetting, SlurmSetting
-from rackwright.rolekit.node_choice import SLURM_NODES
+from rackwright.rolekit.contributions import Contribution, Daemon, PartitionSetting, SlurmSetting
+from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
 from rackwright.rolekit.readings import Answer, Refused
 from rackwright.rolekit.resources import Action, Command, File, Phase, ProbedTask, Resource, Service
 from rackwright.rolekit.templates import LIBRARY, node_program, template
@@ -48,6 +48,7 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
     yield SlurmSetting("PriorityWeightAge", "10000")
     yield SlurmSetting("PriorityDecayHalfLife", "7-0")
     if policy.lends:
+        yield Daemon(UNIT, on=Nodes(cluster.head))
         yield from _preemption(cluster)
     types = sorted({kind for node in cluster.group_leaders for kind in node.gpu_counts})
     # Slurm bills in whole numbers. Beside a GPU's 100, a CPU hardly counts.

@@ -1,8 +1,6 @@
 """Prometheus on the head: its targets, its rules and its bounds."""
 
-import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
@@ -12,25 +10,27 @@ from rackwright.model.monitoring import (
     FOLDER,
     PROMETHEUS,
     PROMETHEUS_PORT,
-    Alerts,
     Monitoring,
-    for_schedulers,
     monitoring_of,
 )
-from rackwright.model.units import DAY, MINUTE, UNLIMITED
+from rackwright.model.units import DAY, UNLIMITED
 from rackwright.rolekit import daemons, prerequisites
-from rackwright.rolekit.contributions import Contribution, Port, ScrapeTarget
+from rackwright.rolekit.contributions import BackupPath, Contribution, Port, ScrapeTarget
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
 from rackwright.rolekit.passwords import MONITORING, as_json, basic_auth, web_config
 from rackwright.rolekit.resources import File, Package, Resource
-from rackwright.rolekit.templates import HEADER, node_program
+from rackwright.rolekit.templates import node_program
+from rackwright.roles.prometheus import rules
 
 APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"monitoring": Monitoring}
 UNIT = "prometheus"
+_SITE_RULES = "site-*.yml"
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    # The alert rules that the site wrote by hand.
+    yield BackupPath(f"{FOLDER}/{_SITE_RULES}", UNIT)
     if monitoring_of(cluster):
         yield Port(PROMETHEUS_PORT, "Prometheus", on=Nodes(cluster.head))
 
@@ -43,11 +43,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     config, web = f"{FOLDER}/prometheus.yml", f"{FOLDER}/prometheus-web.yml"
     # A reload keeps the alerts that are open.
     yield File(config, as_json(_config(cluster)), 0o640, group=UNIT, reloads=(UNIT,))
-    text = for_schedulers(cluster, rules(monitoring.alerts))
-    if cluster.pod_nodes:
-        text = text.replace('name="slurmd.service"', 'name=~"(slurmd|kubelet|containerd).service"')
-        text = text.replace("the Slurm or GPU metrics", "the scheduler's or GPU metrics")
-    yield File(f"{FOLDER}/rules.yml", text, reloads=(UNIT,))
+    yield File(f"{FOLDER}/rules.yml", rules.file_text(cluster, monitoring.alerts), reloads=(UNIT,))
     yield File(web, web_config(cluster.name, MONITORING), 0o640, group=UNIT)
     yield File(f"{FOLDER}/password", (MONITORING,), 0o600)
     yield File(ASK_PROGRAM, node_program(__file__, "ask_prometheus.py"), 0o755)
@@ -72,20 +68,8 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         if getattr(monitoring, key) < 128:
             yield Problem(("monitoring", key), "one file would be larger", "give 128M or more")
     if monitoring_of(cluster):
+        yield from rules.validate(cluster, monitoring.alerts)
         yield from prerequisites.check_repository(cluster, ("monitoring",), [cluster.head], UNIT)
-
-
-def rules(alerts: Alerts) -> str:
-    """Not by Jinja, whose braces Prometheus's own templates use too."""
-    values = {
-        "delay": f"{alerts.delay}s",
-        "longer": f"{alerts.delay + 4 * MINUTE}s",
-        "idle": f"{alerts.idle_gpu}s",
-        "hot": alerts.gpu_temperature,
-        "full": alerts.storage_above,
-    }
-    text = Path(__file__).with_name("rules.yml").read_text(encoding="utf-8")
-    return HEADER + re.sub(r"<(\w+)>", lambda match: str(values[match[1]]), text)
 
 
 def _config(cluster: Cluster) -> dict[str, object]:
@@ -93,7 +77,7 @@ def _config(cluster: Cluster) -> dict[str, object]:
     receiver = {"static_configs": [{"targets": [ALERTMANAGER]}]}
     return {
         "global": {"scrape_interval": "15s", "evaluation_interval": "15s"},
-        "rule_files": ["rules.yml", "site-*.yml"],
+        "rule_files": ["rules.yml", _SITE_RULES],
         "alerting": {"alertmanagers": [receiver | {"basic_auth": basic_auth(MONITORING)}]},
         "scrape_configs": jobs,
     }

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node
 from rackwright.model.guide import MAIL_PROGRAM, Mail
 from rackwright.rolekit import drains, job_queue
-from rackwright.rolekit.contributions import Contribution, MetricsProgram, SlurmSetting
+from rackwright.rolekit.contributions import Contribution, Daemon, MetricsProgram, SlurmSetting
 from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import File, Package, Phase, Probe, Resource, Service
@@ -39,6 +39,7 @@ _LIST_JOBS = "squeue -h -u root >/dev/null"
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
     controllers = Nodes(*cluster.controllers)
+    yield Daemon("slurmctld", on=controllers)
     yield from slurm_ports(cluster, "slurmctld", "SlurmctldPort", 6817, controllers)
     yield MetricsProgram("slurm", shipped("slurm_state.py"), ("--metrics",), on=Nodes(cluster.head))
     yield SlurmSetting("StateSaveLocation", cluster.inventory.slurm.state_folder, fixed=True)

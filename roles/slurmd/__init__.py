@@ -7,7 +7,7 @@ from rackwright.model import Cluster, Node
 from rackwright.model.containers import allows_task_prolog
 from rackwright.model.slurm import HOOKS, is_taken_by_hook
 from rackwright.rolekit import drains
-from rackwright.rolekit.contributions import Contribution, SlurmSetting
+from rackwright.rolekit.contributions import Contribution, Daemon, SlurmSetting
 from rackwright.rolekit.node_choice import SLURM_COMPUTE_NODES, SLURM_NODES
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import (
@@ -50,6 +50,7 @@ case $reason in "{_REASON}"*) scontrol update NodeName="$0" State=RESUME ;; esac
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield Daemon("slurmd", runs_jobs=True, on=SLURM_COMPUTE_NODES)
     yield from slurm_ports(cluster, "slurmd", "SlurmdPort", 6818, SLURM_COMPUTE_NODES)
     yield SlurmSetting("SlurmdSpoolDir", SPOOL, fixed=True)
     yield SlurmSetting("SlurmdPidFile", "/run/slurmd.pid", fixed=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.rolekit.contributions import Contribution, Port, PossiblePath, SlurmSetting
+from rackwright.rolekit.contributions import Contribution, Daemon, Port, PossiblePath, SlurmSetting
 from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Answer
@@ -31,6 +31,8 @@ _IN_USE = r"grep -Eis '^\s*Storage(Host|Loc)\s*=' /etc/slurm/slurmdbd.conf; true
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
     head = Nodes(cluster.head)
+    yield Daemon("slurmdbd", on=head)
+    yield Daemon("mariadb", on=head)
     yield Port(6819, "slurmdbd", on=head)
     yield Port(3306, "MariaDB", on=head)
     yield PossiblePath(_small_buffer_file(cluster.head), "the head has under 6 GiB", on=head)

@@ -21,7 +21,6 @@ import pytest
 from rackwright.blueprints import blueprint
 from rackwright.common.errors import RackwrightError
 from rackwright.engine.vault import Vault
-from rackwright.files import keep_backups
 from rackwright.lab import offline
 from rackwright.recovery import agreed, archive, keys, transfer
 from rackwright.roles.backup import REQUEST
@@ -116,8 +115,14 @@ def about(file, **changes):
 
 @pytest.mark.parametrize("out", [None, "by-hand.backup"])
 def test_a_new_head_gets_everything_back(head, tmp_path, out):
-    plain = [f"/{name}" for name in keep_backups.RECORDS if not name.endswith(("db", "sqlite"))]
-    plain.append("/etc/rackwright/monitoring/site-cooling.yml")
+    plain = [
+        "/var/lib/rackwright/maintenance.json",
+        "/var/lib/rackwright/quotas.json",
+        "/usr/local/share/cluster-guide/changes.txt",
+        "/usr/local/share/cluster-guide/.recorded",
+        "/var/lib/prometheus/alertmanager/silences",
+        "/etc/rackwright/monitoring/site-cooling.yml",
+    ]
     for path in (*plain, "/var/lib/rackwright/welcomed", "/etc/ssh/ssh_host_ed25519_key"):
         head.write(path, f"was {path}\n").chmod(0o640)
     with contextlib.closing(sqlite3.connect(head.write(LEDGER, ""), isolation_level=None)) as live:
