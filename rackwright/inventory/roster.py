@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from rackwright.common.errors import closest, quoted
 from rackwright.inventory.findings import Finding, UnreadableError
-from rackwright.inventory.text import read_text
+from rackwright.inventory.text import read_spreadsheet_text
 from rackwright.model.people import AccountName, Person
 
 _COLUMNS = {
@@ -45,23 +45,15 @@ class Roster:
 def read(file: Path) -> Roster:
     roster = Roster(file)
     try:
-        _read_rows(roster, _text(roster))
+        text, line_in_windows_1252 = read_spreadsheet_text(file)
+        if line_in_windows_1252:
+            cause = "the file is not UTF-8, so it is read as Windows-1252"
+            fix = "if names look wrong, save as CSV UTF-8"
+            roster.report(line_in_windows_1252, cause, fix, warning=True)
+        _read_rows(roster, text)
     except UnreadableError as error:
         roster.findings.append(replace(error.finding, file=str(file)))
     return roster
-
-
-def _text(roster: Roster) -> str:
-    try:
-        return read_text(roster.file)
-    except UnreadableError as error:
-        if "not valid UTF-8" not in error.finding.cause:
-            raise
-        # What Excel's plain "CSV" is in western Europe and the Americas.
-        text = read_text(roster.file, "cp1252")
-        cause = "the file is not UTF-8, so it is read as Windows-1252"
-        roster.report(error.finding.line, cause, "if names look wrong, save as CSV UTF-8", "", True)
-        return text
 
 
 def _read_rows(roster: Roster, text: str) -> None:
