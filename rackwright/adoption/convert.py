@@ -1,4 +1,4 @@
-"""The one way from Slurm's files to an inventory and its report."""
+"""Converts slurm.conf and gres.conf into an inventory, with a report on what did not fit."""
 
 import tempfile
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from rackwright.inventory.load import FILE_NAME, check, inventory_model
 from rackwright.model import Cluster
 from rackwright.model.systems import SYSTEMS
 
-# So that a first deploy leaves alone what slurm.conf does not describe.
+# These sections make a first deploy leave alone what slurm.conf does not describe.
 _CAUTIOUS = {
     "mounts": {"/home": {"type": "local"}},
     "nvidia": {"driver": "external"},
@@ -27,7 +27,11 @@ _CAUTIOUS = {
 
 @dataclass(frozen=True)
 class Imported:
+    """The result of an import."""
+
+    # The inventory, with the report as comments at its end.
     text: str
+    # For each setting, whether it was modelled, passed through or reported.
     fates: dict[Setting, str]
     notes: list[Finding]
     # What `check` says about the text.
@@ -44,34 +48,38 @@ def convert(
     system: str = "debian-13",
     passwd: Path | None = None,
 ) -> Imported:
-    """Raises InventoryError, with the line, for a file that cannot be read."""
+    """Converts Slurm's files. Raises InventoryError, with the line, if one cannot be read."""
     if system not in SYSTEMS:
         cause = f"{quoted(system)} is not a known operating system"
         raise RackwrightError(cause, suggest(system, SYSTEMS))
-    ledger, release = Ledger(slurm_conf), SYSTEMS[system].slurm
+    ledger = Ledger(slurm_conf)
+    release = SYSTEMS[system].slurm
     lines, gres_lines = _read(slurm_conf, gres_conf, ledger)
-    general = _cluster_wide(lines, ledger)
-    known = nodes.by_name(lines, ledger)
-    controller = head.find_head(general, set(known), ledger)
-    sets = partitions.node_sets(lines, known, ledger)
+    general = _cluster_wide_settings(lines, ledger)
+    known_nodes = nodes.by_name(lines, ledger)
+    controller = head.find_head(general, set(known_nodes), ledger)
+    sets = partitions.node_sets(lines, known_nodes, ledger)
     rest = [s for s in general if s.name not in (*head.KEYS, "clustername")]
-    slurm, fields = settings.section(rest, _blank(controller, system), passwd, ledger)
+    slurm, fields = settings.section(rest, _blank_cluster(controller, system), passwd, ledger)
+    # The inventory has no NodeSets, so their names are replaced by their nodes.
     if (exempt := slurm["settings"].get("SuspendExcNodes")) and sets:
         items = (hostlist.compress(sets[i]) if i in sets else i for i in exempt.split(","))
         slurm["settings"]["SuspendExcNodes"] = ",".join(items)
     inventory: dict[str, Any] = {
-        "name": _name(general, ledger),
+        "name": _cluster_name(general, ledger),
         "os": system,
-        "nodes": nodes.groups(known, controller, GresConf(gres_lines, ledger), release, ledger),
-        "out_of_service": nodes.out_of_service(lines, known, ledger),
-        "partitions": partitions.partitions(lines, known, sets, release, ledger),
+        "nodes": nodes.groups(
+            known_nodes, controller, GresConf(gres_lines, ledger), release, ledger
+        ),
+        "out_of_service": nodes.out_of_service(lines, known_nodes, ledger),
+        "partitions": partitions.partitions(lines, known_nodes, sets, release, ledger),
         "slurm": slurm,
     }
     text = document.as_yaml({k: value for k, value in inventory.items() if value} | _CAUTIOUS)
-    cluster, problems = _checked(text)
+    cluster, problems = _check_text(text)
     if cluster:
         settings.report_additions(cluster, fields, ledger)
-    ledger.close([*lines, *gres_lines])
+    ledger.report_unused([*lines, *gres_lines])
     ledger.note(
         None,
         f"slurm.conf names no login nodes, so users log in to {controller.name}",
@@ -89,18 +97,23 @@ def convert(
 
 
 def _read(slurm_conf: Path, gres: Path | None, ledger: Ledger) -> tuple[list[Line], list[Line]]:
-    readers = [Reader(slurm_conf)]
-    # Where Slurm itself looks.
+    """The lines of slurm.conf and those of gres.conf, with their includes read in."""
+    main = Reader(slurm_conf)
+    moved, gres_lines = list(main.moved), []
+    # Slurm itself looks for gres.conf beside slurm.conf.
     beside = slurm_conf.parent / "gres.conf"
     if gres or beside.is_file():
-        readers.append(Reader(gres or beside, readers[0].cluster_name))
-    for include, file in (pair for reader in readers for pair in reader.moved):
+        gres_reader = Reader(gres or beside, main.cluster_name)
+        moved += gres_reader.moved
+        gres_lines = gres_reader.lines
+    for include, file in moved:
         cause = f"{include.value} is not on this machine, so {file} is read in its place"
         ledger.note(include, cause, "check that it is the same file")
-    return readers[0].lines, readers[1].lines if readers[1:] else []
+    return main.lines, gres_lines
 
 
-def _cluster_wide(lines: list[Line], ledger: Ledger) -> list[Setting]:
+def _cluster_wide_settings(lines: list[Line], ledger: Ledger) -> list[Setting]:
+    """The settings that are not on a line about nodes or a partition."""
     for line in lines:
         if line[0].name == "frontendname":
             for setting in line:
@@ -114,7 +127,7 @@ def _cluster_wide(lines: list[Line], ledger: Ledger) -> list[Setting]:
     return [setting for line in lines if line[0].name not in records.KINDS for setting in line]
 
 
-def _name(general: list[Setting], ledger: Ledger) -> str:
+def _cluster_name(general: list[Setting], ledger: Ledger) -> str:
     named = ledger.by_key(s for s in general if s.name == "clustername" and s.value)
     ledger.model(*named.values())
     if named:
@@ -124,14 +137,19 @@ def _name(general: list[Setting], ledger: Ledger) -> str:
     return "cluster"
 
 
-def _blank(controller: head.Head, system: str) -> Cluster:
-    """A cluster with nothing but this head, to ask the roles which settings are theirs."""
+def _blank_cluster(controller: head.Head, system: str) -> Cluster:
+    """A cluster with nothing but this head. It shows which settings the roles make anyway."""
     roles = builtin_roles()
-    least = {"name": "blank", "os": system, "nodes": [{"names": controller.name, "roles": "head"}]}
-    return Cluster(inventory_model(roles).model_validate(least | _CAUTIOUS), Path(), roles)
+    minimal = {
+        "name": "blank",
+        "os": system,
+        "nodes": [{"names": controller.name, "roles": "head"}],
+    }
+    return Cluster(inventory_model(roles).model_validate(minimal | _CAUTIOUS), Path(), roles)
 
 
-def _checked(text: str) -> tuple[Cluster | None, list[Finding]]:
+def _check_text(text: str) -> tuple[Cluster | None, list[Finding]]:
+    """Runs `check` on an inventory's text. Returns its cluster, if valid, and the findings."""
     cluster = None
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / FILE_NAME).write_text(text, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""A node's Gres= and its lines of gres.conf."""
+"""Converts a node's Gres= and its lines of gres.conf into `gpus:` and `gres_conf:`."""
 
 import re
 from collections import Counter
@@ -20,12 +20,14 @@ _GPU = re.compile(r"(?i)gpu(?::([\w.+-]+?))??(?::([0-9]{1,4}))?")
 
 
 class GresConf:
+    """The lines of gres.conf, and which of them apply to each node."""
+
     def __init__(self, lines: list[Line], ledger: Ledger) -> None:
         self.rows: list[Fields] = []
         self._for_all: list[int] = []
         self._by_node: dict[str, list[int]] = {}
         self._texts: list[str] = []
-        pairs = 0
+        names_in_all = 0
         for number, line in enumerate(lines):
             row = ledger.by_key(line)
             for key in row.keys() - _SPELLINGS.keys() - {"nodename"}:
@@ -40,20 +42,22 @@ class GresConf:
                 self._for_all.append(number)
                 continue
             names = row["nodename"].hosts()
-            if (pairs := pairs + len(names)) > 40 * hostlist.MAX_HOSTS:
+            names_in_all += len(names)
+            if names_in_all > 40 * hostlist.MAX_HOSTS:
                 raise line[0].refusal("gres.conf names too many nodes", "narrow the ranges")
             for name in names:
                 self._by_node.setdefault(name, []).append(number)
 
     def own_rows(self, node: str) -> tuple[int, ...]:
+        """The indexes in ``rows`` of the lines whose NodeName has this node."""
         return tuple(self._by_node.get(node, ()))
 
     def meaning(self, node: str) -> tuple[str, ...]:
-        """Equal for nodes whose lines differ only in NodeName."""
+        """What a node's own lines say apart from NodeName, to compare nodes by."""
         return tuple(self._texts[number] for number in self.own_rows(node))
 
     def rows_for(self, node: str, gres: Setting | None) -> list[Fields]:
-        """Those that describe a resource which slurm.conf gives this node."""
+        """The lines that describe a resource which slurm.conf gives this node."""
         offered = {item.partition(":")[0] for item in gres.value.lower().split(",")} if gres else ()
         rows = [self.rows[number] for number in sorted([*self._for_all, *self.own_rows(node)])]
         return [
@@ -66,8 +70,12 @@ class GresConf:
 def describe(
     gres: Setting, rows: list[Fields], names: str, ledger: Ledger
 ) -> tuple[list[dict[str, Any]], str, list[str]]:
-    """The inventory's gpus:, the other resources, and gres_conf:."""
-    counts, others = _split(gres)
+    """Converts the Gres= of the nodes in ``names``.
+
+    Returns the entries of `gpus:`, the rest of Gres= that is not about GPUs, and the lines of
+    `gres_conf:`. There are no such lines if rackwright would write the same by itself.
+    """
+    counts, others = _split_gres(gres)
     ledger.model(gres)
     gpu_rows = [row for row in rows if "name" in row and row["name"].value.lower() == "gpu"]
     # gres.conf may name a type that slurm.conf leaves out.
@@ -92,7 +100,8 @@ def describe(
     return gpus, others, [_line(row, ledger) for row in rows]
 
 
-def _split(gres: Setting) -> tuple[Counter[str], str]:
+def _split_gres(gres: Setting) -> tuple[Counter[str], str]:
+    """Splits a Gres= into the number of GPUs of each type, and the other resources."""
     counts: Counter[str] = Counter()
     others = []
     for item in filter(None, gres.value.split(",")):
@@ -103,18 +112,23 @@ def _split(gres: Setting) -> tuple[Counter[str], str]:
         else:
             cause = f"the inventory cannot describe the GPUs {quoted(item)}"
             raise gres.refusal(cause, "write them like gpu:8 or gpu:a100:8")
-    return +counts, ",".join(others)
+    nonzero = Counter({kind: count for kind, count in counts.items() if count})
+    return nonzero, ",".join(others)
 
 
 def _cards_called(kind: str) -> list[Card]:
+    """The cards in the catalogue that a Slurm GPU type, such as a100, may stand for."""
     family = catalogue.fold(kind).replace("-", "")
     cards = [card for card in CATALOGUE.values() if card.type == family]
-    return cards or list(filter(None, [catalogue.by_name(kind)]))
+    if not cards and (card := catalogue.by_name(kind)):
+        return [card]
+    return cards
 
 
 def _gpu_set(
     kind: str, hint: str, count: int, gres: Setting, names: str, ledger: Ledger
 ) -> dict[str, Any]:
+    """One entry of `gpus:`. ``kind`` is its type in slurm.conf, and ``hint`` in gres.conf."""
     cards = _cards_called(kind or hint)
     if len(cards) == 1:
         own_type = {} if kind == cards[0].type else {"type": kind}
@@ -131,6 +145,7 @@ def _gpu_set(
 
 
 def _is_what_we_write(counts: Counter[str], rows: list[Fields]) -> bool:
+    """Whether the lines say only what we write anyway: /dev/nvidia0 and up."""
     if not rows:
         return True
     devices: list[str] = []
@@ -144,6 +159,7 @@ def _is_what_we_write(counts: Counter[str], rows: list[Fields]) -> bool:
 
 
 def _line(row: Fields, ledger: Ledger) -> str:
+    """A line of gres.conf without its NodeName, for `gres_conf:`."""
     ledger.model(row.get("nodename"))
     kept = ((key, setting) for key, setting in row.items() if key != "nodename" and setting.value)
     return " ".join(f"{_SPELLINGS[key]}={escaped(ledger.pass_through(s))}" for key, s in kept)

@@ -1,4 +1,4 @@
-"""The controllers, from SlurmctldHost or its older names."""
+"""Finds the head among the settings: in SlurmctldHost, or in its older names."""
 
 import ipaddress
 import re
@@ -18,7 +18,7 @@ class Head:
 
 
 def is_address(text: str) -> bool:
-    """Whether other machines can reach it."""
+    """Whether a text is an IPv4 address that other machines can reach."""
     try:
         return not ipaddress.IPv4Address(text).is_loopback
     except ValueError:
@@ -26,6 +26,7 @@ def is_address(text: str) -> bool:
 
 
 def find_head(settings: list[Setting], nodes: set[str], ledger: Ledger) -> Head:
+    """The first controller, with its address if it has one. Backups are only reported."""
     hosts = [setting for setting in settings if setting.name == "slurmctldhost"]
     old = ledger.by_key(s for s in settings if s.name in KEYS[1:] and s.value)
     if hosts:
@@ -44,7 +45,8 @@ def find_head(settings: list[Setting], nodes: set[str], ledger: Ledger) -> Head:
     if not match:
         raise first.refusal(f"{quoted(first.value)} is not a host", "write it like head(10.0.0.1)")
     ledger.model(first, old.get("controladdr"))
-    for backup in filter(None, [first if match[3] else None, *hosts[1:], old.get("backupaddr")]):
+    written, address_in_brackets, more_hosts = match.groups()
+    for backup in filter(None, [first if more_hosts else None, *hosts[1:], old.get("backupaddr")]):
         ledger.report(
             backup,
             f"{backup} names a backup controller, which is left out: it needs the state folder "
@@ -52,8 +54,8 @@ def find_head(settings: list[Setting], nodes: set[str], ledger: Ledger) -> Head:
             "list that storage under mounts:, and add `- {names: NAME, roles: [backup-head]}` "
             "to nodes:",
         )
-    written, source = match[1], old.get("controladdr", first)
-    address = match[2] if source is first else source.value
+    source = old.get("controladdr", first)
+    address = address_in_brackets if source is first else source.value
     name = written if written in nodes else written.partition(".")[0]
     if is_address(written) or name.lower() == "localhost":
         address = address or written

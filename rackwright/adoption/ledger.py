@@ -1,4 +1,4 @@
-"""What became of each setting: it is modelled, passed through or reported."""
+"""Records what the import did with each setting, so that none is dropped in silence."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,40 +10,54 @@ MODELLED, PASSED, REPORTED = "modelled", "passed through", "reported"
 
 
 class Ledger:
+    """The fate of each setting, and the notes for the import's report.
+
+    A setting is modelled if a key of the inventory stands for it, passed through if the inventory
+    keeps it as a raw Slurm setting, and reported if it is changed or left out.
+    """
+
     def __init__(self, file: Path) -> None:
         self.file = file
         self.fates: dict[Setting, str] = {}
+        # This dict serves as a set that keeps its order.
         self._notes: dict[Finding, None] = {}
 
     @property
     def notes(self) -> list[Finding]:
-        """By place; those about no one line come last."""
+        """The notes by file and line. Those that are about no one line come last."""
         return sorted(self._notes, key=lambda note: (not note.line, note.file, note.line))
 
     def model(self, *settings: Setting | None) -> None:
+        """Records that a key of the inventory stands for each setting. None is skipped."""
         for setting in filter(None, settings):
             self.fates.setdefault(setting, MODELLED)
 
     def pass_through(self, setting: Setting) -> str:
+        """Records that a setting is kept as it is, and returns its value."""
         self.fates.setdefault(setting, PASSED)
         return setting.value
 
     def report(self, setting: Setting, cause: str, fix: str) -> None:
-        """For a setting that the inventory does not keep as it is."""
+        """Records that the inventory does not keep a setting as it is, and adds a note."""
         self.fates[setting] = REPORTED
         self.note(setting, cause, fix)
 
     def leave_out(self, setting: Setting, why: str, fix: str = "none needed") -> None:
+        """Reports that a setting is dropped."""
         self.report(setting, f"{setting} is left out: {why}", fix)
 
     def note(self, setting: Setting | None, cause: str, fix: str) -> None:
-        file, line, key = (
-            (setting.file, setting.line, setting.key) if setting else (self.file, 0, "")
-        )
-        self._notes[Finding(line, cause, fix, key, True, str(file))] = None
+        """Adds a note about a setting, or with None, about the whole file."""
+        if setting:
+            note = Finding(
+                setting.line, cause, fix, setting.key, warning=True, file=str(setting.file)
+            )
+        else:
+            note = Finding(0, cause, fix, warning=True, file=str(self.file))
+        self._notes[note] = None
 
     def by_key(self, settings: Iterable[Setting]) -> Fields:
-        """Of a key that is repeated, Slurm takes the last value."""
+        """The settings by lower-case key. Of a repeated key the last counts, as in Slurm."""
         fields: Fields = {}
         for setting in settings:
             earlier = fields.get(setting.name)
@@ -54,8 +68,8 @@ class Ledger:
             fields[setting.name] = setting
         return fields
 
-    def close(self, lines: Iterable[Line]) -> None:
-        """Whatever nothing has used, such as a DEFAULT that every line overrides."""
+    def report_unused(self, lines: Iterable[Line]) -> None:
+        """Reports each setting that nothing used, such as a DEFAULT that all lines override."""
         for line in lines:
             for setting in line:
                 if setting not in self.fates:

@@ -13,11 +13,12 @@ from rackwright.model.nodes import PAIRED_SETTINGS
 from rackwright.model.rules import brief
 from rackwright.roles.slurm.fields import NODE
 
-_OUT = ("down", "drain", "drained", "fail", "failing")
+_OUT_OF_SERVICE_STATES = ("down", "drain", "drained", "fail", "failing")
 _LABEL = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 
 
 def by_name(lines: list[Line], ledger: Ledger) -> dict[str, Record]:
+    """The NodeName= line of each node."""
     nodes: dict[str, Record] = {}
     for record in records(lines, "nodename", ledger):
         for name in record.subject.hosts():
@@ -34,19 +35,23 @@ def by_name(lines: list[Line], ledger: Ledger) -> dict[str, Record]:
 def groups(
     nodes: dict[str, Record], head: Head, conf: gres.GresConf, release: str, ledger: Ledger
 ) -> list[dict[str, Any]]:
-    """One for each line, divided where the head or gres.conf sets some of its nodes apart."""
+    """The entries of `nodes:`, one for each NodeName= line.
+
+    A line is split into several where one of its nodes is the head, or where gres.conf says
+    different things about them.
+    """
     alike: dict[tuple[Record, bool, tuple[str, ...]], list[str]] = {}
     for name, record in nodes.items():
         alike.setdefault((record, name == head.name, conf.meaning(name)), []).append(name)
-    paired = {record: _paired(record) for record in set(nodes.values())}
+    paired = {record: _per_node_values(record) for record in set(nodes.values())}
     found = []
     for (record, is_head, _), names in alike.items():
         group: dict[str, Any] = {"names": hostlist.compress(names)}
         if is_head:
             group["roles"] = ["head", "login", "compute"]
-        own = {key: [values[n] for n in names] for key, values in paired[record].items()}
-        ledger.model(*(record.fields[key] for key in own))
-        address, raw = _addresses(names, own, head.address if is_head else None)
+        per_node = {key: [values[n] for n in names] for key, values in paired[record].items()}
+        ledger.model(*(record.fields[key] for key in per_node))
+        address, raw = _addresses(names, per_node, head.address if is_head else None)
         if address:
             group["address"] = address
         if "NodeHostname" in raw:
@@ -55,12 +60,13 @@ def groups(
                 f"{brief(names)} have other host names, and a deploy knows a node by one name",
                 "check in `rackwright plan` that it reaches them and does not rename them",
             )
-        fields = {key: setting for key, setting in record.fields.items() if key not in own}
+        fields = {key: setting for key, setting in record.fields.items() if key not in per_node}
         group["cpus"] = _cpus(fields, raw, ledger)
         group |= _memory(fields, record.subject, ledger)
         lines: list[str] = []
         if listed := fields.pop("gres", None):
-            # Each copy of the same lines gives the same answer, and has to be accounted for.
+            # These nodes may have separate but equal lines in gres.conf. Each gives the same
+            # result, but each has to go through the ledger, so take one node for each.
             where = brief(names)
             for name in {conf.own_rows(name): name for name in names}.values():
                 rows = conf.rows_for(name, listed)
@@ -69,7 +75,7 @@ def groups(
         if features and all(map(_LABEL.fullmatch, features)):
             ledger.model(fields.pop("features"))
             group["features"] = features
-        _state(fields, ledger)
+        _take_state(fields, ledger)
         raw |= raw_settings(fields, NODE, release, ledger)
         group |= {"settings": {k: v for k, v in raw.items() if v}, "gres_conf": lines}
         found.append({key: value for key, value in group.items() if value})
@@ -80,13 +86,16 @@ def groups(
 
 
 def out_of_service(lines: list[Line], nodes: dict[str, Record], ledger: Ledger) -> dict[str, str]:
-    reasons = {name: _reason(record) for name, record in nodes.items() if _is_out(record.fields)}
+    """The `out_of_service:` section, from the nodes' State= and the DownNodes= lines."""
+    reasons = {
+        name: _reason(record) for name, record in nodes.items() if _is_out_of_service(record.fields)
+    }
     for record in records(lines, "downnodes", ledger):
         names = list(nodes) if record.subject.value.upper() == "ALL" else record.subject.hosts()
         if unknown := [name for name in names if name not in nodes]:
             cause = f"no NodeName line has {brief(unknown)}, so it is left out of DownNodes"
             ledger.report(record.subject, cause, "none needed")
-        if "state" not in record.fields or _is_out(record.fields):
+        if "state" not in record.fields or _is_out_of_service(record.fields):
             ledger.model(record.fields.get("state"), record.fields.get("reason"))
             reasons |= {name: _reason(record) for name in names if name in nodes}
         else:
@@ -98,17 +107,18 @@ def out_of_service(lines: list[Line], nodes: dict[str, Record], ledger: Ledger) 
     return {hostlist.compress(names): reason for reason, names in by_reason.items()}
 
 
-def _is_out(fields: Fields) -> bool:
-    return "state" in fields and fields["state"].value.lower() in _OUT
+def _is_out_of_service(fields: Fields) -> bool:
+    return "state" in fields and fields["state"].value.lower() in _OUT_OF_SERVICE_STATES
 
 
 def _reason(record: Record) -> str:
     return record.fields["reason"].value if "reason" in record.fields else "set in slurm.conf"
 
 
-def _state(fields: Fields, ledger: Ledger) -> None:
+def _take_state(fields: Fields, ledger: Ledger) -> None:
+    """Takes out of ``fields`` a State= that the inventory expresses in another way."""
     state = fields["state"].value.lower() if "state" in fields else ""
-    if _is_out(fields):
+    if _is_out_of_service(fields):
         ledger.model(fields.pop("state"), fields.pop("reason", None))
     elif state == "unknown":
         ledger.model(fields.pop("state"))
@@ -117,8 +127,8 @@ def _state(fields: Fields, ledger: Ledger) -> None:
         ledger.note(fields["state"], cause, "leave them out of a deploy with --limit")
 
 
-def _paired(record: Record) -> dict[str, dict[str, str]]:
-    """By key and node, the values of the settings that list one for each node."""
+def _per_node_values(record: Record) -> dict[str, dict[str, str]]:
+    """The settings that list one value for each node, such as NodeAddr: by key, then by node."""
     names, paired = record.subject.hosts(), {}
     for key in PAIRED_SETTINGS:
         if setting := record.fields.get(key):
@@ -134,13 +144,18 @@ def _paired(record: Record) -> dict[str, dict[str, str]]:
 
 
 def _addresses(
-    names: list[str], own: dict[str, list[str]], of_head: str | None
+    names: list[str], per_node: dict[str, list[str]], head_address: str | None
 ) -> tuple[str | None, dict[str, str]]:
     """The inventory's address:, and the raw settings that keep Slurm's addresses as they are."""
-    hosts = own.get("nodehostname", names)
-    wanted = own.get("nodeaddr", hosts)
-    addresses = [of_head] if of_head else wanted if all(map(is_address, wanted)) else []
-    raw = {NODE[key][0]: hostlist.compress(values) for key, values in own.items()}
+    hosts = per_node.get("nodehostname", names)
+    wanted = per_node.get("nodeaddr", hosts)
+    if head_address:
+        addresses = [head_address]
+    elif all(map(is_address, wanted)):
+        addresses = wanted
+    else:
+        addresses = []
+    raw = {NODE[key][0]: hostlist.compress(values) for key, values in per_node.items()}
     raw["NodeAddr"] = "" if wanted == (addresses or hosts) else hostlist.compress(wanted)
     if hosts == names:
         raw.pop("NodeHostname", None)
@@ -148,11 +163,15 @@ def _addresses(
 
 
 def _cpus(fields: Fields, raw: dict[str, str], ledger: Ledger) -> int | dict[str, int]:
-    """Fills in what the line leaves out, by Slurm's rules."""
+    """The value of `cpus:`, with what the line leaves out filled in by Slurm's rules.
+
+    The keys that it uses leave ``fields``. What `cpus:` cannot express is added to ``raw``.
+    """
     rename(fields, "procs", "cpus")
     keys = ("cpus", "boards", "sockets", "socketsperboard", "corespersocket", "threadspercore")
     given = {key: fields.pop(key) for key in keys if key in fields}
     numbers = {key: max(1, setting.number()) for key, setting in given.items()}
+    # From here on, 0 means that the line does not give the number.
     cpus, boards, sockets, per_board, cores, threads = (numbers.get(key, 0) for key in keys)
     boards, cores, threads = boards or 1, cores or 1, threads or 1
     if per_board and sockets:
@@ -165,6 +184,7 @@ def _cpus(fields: Fields, raw: dict[str, str], ledger: Ledger) -> int | dict[str
     if 1 < boards <= sockets:
         raw["Boards"] = str(boards)
     total = sockets * cores * threads
+    # Slurm lets CPUs count the threads, the sockets or the cores.
     if cpus not in (0, total, sockets, sockets * cores):
         ledger.leave_out(given["cpus"], f"it does not fit the layout, so Slurm counts {total}")
     elif cpus not in (0, total):
@@ -173,6 +193,7 @@ def _cpus(fields: Fields, raw: dict[str, str], ledger: Ledger) -> int | dict[str
 
 
 def _memory(fields: Fields, subject: Setting, ledger: Ledger) -> dict[str, str]:
+    """The keys `memory:` and `reserved_memory:`. Their settings leave ``fields``."""
     real, reserved = fields.pop("realmemory", None), fields.pop("memspeclimit", None)
     ledger.model(real, reserved)
     if not real:

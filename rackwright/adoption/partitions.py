@@ -1,5 +1,6 @@
 """PartitionName= lines become partitions:, with their NodeSets spelled out."""
 
+import math
 import re
 from typing import Any
 
@@ -19,6 +20,7 @@ _TIME = re.compile(r"(?:([0-9]{1,9})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})")
 
 
 def node_sets(lines: list[Line], nodes: dict[str, Record], ledger: Ledger) -> dict[str, list[str]]:
+    """The nodes of each NodeSet= line, by the set's name."""
     sets: dict[str, list[str]] = {}
     for record in records(lines, "nodeset", ledger):
         listed, feature = record.fields.get("nodes"), record.fields.get("features")
@@ -39,6 +41,7 @@ def node_sets(lines: list[Line], nodes: dict[str, Record], ledger: Ledger) -> di
 
 
 def members(listed: Setting, nodes: dict[str, Record], sets: dict[str, list[str]]) -> list[str]:
+    """The nodes that a Nodes= names, with ALL and NodeSets spelled out."""
     names: dict[str, None] = {}
     for name in dict.fromkeys(listed.hosts()):
         names |= dict.fromkeys(nodes if name.upper() == "ALL" else sets.get(name, [name]))
@@ -55,6 +58,7 @@ def partitions(
     release: str,
     ledger: Ledger,
 ) -> dict[str, dict[str, Any]]:
+    """The `partitions:` section. What it has no key for goes into each one's `settings:`."""
     found: dict[str, dict[str, Any]] = {}
     default: tuple[str, Setting] | None = None
     total = 0
@@ -68,7 +72,8 @@ def partitions(
             why = "a partition of the inventory needs a node"
             ledger.leave_out(record.subject, why, "add it when it has one")
             continue
-        if (total := total + len(names)) > MAX_PARTITION_MEMBERS:
+        total += len(names)
+        if total > MAX_PARTITION_MEMBERS:
             cause = f"the partitions are past the limit of {MAX_PARTITION_MEMBERS:,} members in all"
             raise listed.refusal(cause, "use fewer partitions")
         ledger.model(listed)
@@ -77,11 +82,13 @@ def partitions(
             partition["nodes"] = hostlist.compress(names)
         if (flag := fields.pop("default", None)) and _is_true(flag):
             if default:
-                del found[default[0]]["default"]
-                ledger.leave_out(default[1], f"the later {name} is the default, not {default[0]}")
-            partition["default"], default = True, (name, flag)
+                earlier, earlier_flag = default
+                del found[earlier]["default"]
+                ledger.leave_out(earlier_flag, f"the later {name} is the default, not {earlier}")
+            partition["default"] = True
+            default = (name, flag)
         ledger.model(flag)
-        partition |= _times(fields, ledger) | _shares(fields, ledger)
+        partition |= _times(fields, ledger) | _per_gpu_defaults(fields, ledger)
         rename(fields, "shared", "oversubscribe")
         if priority := fields.pop("priority", None):
             fields |= {"priorityjobfactor": priority, "prioritytier": priority}
@@ -103,7 +110,7 @@ def _is_true(flag: Setting) -> bool:
 
 
 def _seconds(time: Setting) -> int:
-    """Rounded up to minutes, as Slurm keeps it."""
+    """A time limit in seconds, rounded up to whole minutes as Slurm keeps it."""
     if time.value.lower() in ("infinite", "unlimited", "-1"):
         return UNLIMITED
     if not (match := _TIME.fullmatch(time.value)):
@@ -112,28 +119,34 @@ def _seconds(time: Setting) -> int:
     parts = [int(part) for part in match[2].split(":")]
     units = (HOUR, MINUTE, 1) if match[1] or len(parts) == 3 else (MINUTE, 1)
     seconds = int(match[1] or 0) * DAY + sum(n * u for n, u in zip(parts, units, strict=False))
-    return seconds + -seconds % MINUTE
+    return math.ceil(seconds / MINUTE) * MINUTE
 
 
 def _times(fields: Fields, ledger: Ledger) -> dict[str, str]:
-    times, limit = {}, _seconds(fields["maxtime"]) if "maxtime" in fields else UNLIMITED
-    for key, own in (("defaulttime", "default_time"), ("maxtime", "max_time")):
+    """The keys `default_time:` and `max_time:`. The settings that they replace leave ``fields``."""
+    times = {}
+    limit = _seconds(fields["maxtime"]) if "maxtime" in fields else UNLIMITED
+    for key, inventory_key in (("defaulttime", "default_time"), ("maxtime", "max_time")):
         if key not in fields:
             continue
         seconds = _seconds(fields[key])
         if seconds > limit:
             ledger.leave_out(fields.pop(key), "it is above MaxTime, so Slurm ignores it")
-        # Any other passes through.
+        # A time of 0, or of over a year, stays in the fields and is passed through.
         elif seconds == UNLIMITED or 0 < seconds <= 365 * DAY:
             ledger.model(fields.pop(key))
-            times[own] = slurm_time(seconds).lower()
+            times[inventory_key] = slurm_time(seconds).lower()
     return times
 
 
-def _shares(fields: Fields, ledger: Ledger) -> dict[str, int | str]:
+def _per_gpu_defaults(fields: Fields, ledger: Ledger) -> dict[str, int | str]:
+    """The keys `cpus_per_gpu:` and `memory_per_gpu:`. Their settings leave ``fields``."""
     shares: dict[str, int | str] = {}
-    for key, own in (("defcpupergpu", "cpus_per_gpu"), ("defmempergpu", "memory_per_gpu")):
+    for key, inventory_key in (
+        ("defcpupergpu", "cpus_per_gpu"),
+        ("defmempergpu", "memory_per_gpu"),
+    ):
         if key in fields and (amount := fields[key].number()):
             ledger.model(fields.pop(key))
-            shares[own] = amount if own == "cpus_per_gpu" else size(amount)
+            shares[inventory_key] = amount if inventory_key == "cpus_per_gpu" else size(amount)
     return shares

@@ -16,11 +16,14 @@ _NOT_INHERITED = (
 
 @dataclass(frozen=True, eq=False)
 class Record:
+    """One such line. ``subject`` is its first setting, and ``fields`` are the others."""
+
     subject: Setting
     fields: Fields
 
 
 def records(lines: list[Line], kind: str, ledger: Ledger) -> Iterator[Record]:
+    """The lines of one kind, such as "nodename", each with the defaults from above it."""
     defaults: Fields = {}
     for subject, *rest in lines:
         if subject.name != kind:
@@ -40,13 +43,13 @@ def records(lines: list[Line], kind: str, ledger: Ledger) -> Iterator[Record]:
 
 
 def rename(fields: Fields, old: str, new: str) -> None:
-    """The new name wins where both are given."""
+    """Moves a setting from its old key to its new one. If both are given, the new one wins."""
     if old in fields:
         fields.setdefault(new, fields.pop(old))
 
 
 def raw_settings(fields: Fields, known: raw.Fields, release: str, ledger: Ledger) -> dict[str, str]:
-    """What the inventory has no key for."""
+    """The `settings:` of a node group or a partition: what the inventory has no key for."""
     settings = {}
     for key, setting in fields.items():
         spelling = known[key][0] if key in known else setting.key
@@ -58,4 +61,5 @@ def raw_settings(fields: Fields, known: raw.Fields, release: str, ledger: Ledger
 
 
 def size(mebibytes: int) -> str:
+    """A size as the inventory writes it, such as 512M or 2G."""
     return f"{mebibytes}M" if mebibytes % 1024 else f"{mebibytes // 1024}G"

@@ -13,6 +13,7 @@ from rackwright.model.values import parse_path
 from rackwright.rolekit.contributions import SlurmSetting
 from rackwright.roles.slurm import settings as ours
 
+# Old keys, and what Slurm calls them now.
 _RENAMED = {
     "acctgatherinfinibandtype": "acctgatherinterconnecttype",
     "cryptotype": "credtype",
@@ -31,6 +32,7 @@ _REMOVED = (
 )
 # Items of a list that stop a current Slurm, or that contradict the items which rackwright adds.
 _DEAD_ITEMS = {"jobacctgatherparams": "noovermemorykill", "taskplugin": "task/none"}
+# Keys whose plugins read a file of their own, which the import does not carry over.
 _NEEDS_FILE = {
     "acctgatherenergytype": "acct_gather.conf",
     "acctgatherprofiletype": "acct_gather.conf",
@@ -40,6 +42,7 @@ _NEEDS_FILE = {
     "jobsubmitplugins": "job_submit.lua",
     "topologyplugin": "topology.conf",
 }
+# The fix to print where rackwright sets one of these keys, or changes its value.
 _ADVICE = {
     "accountingstoragehost": "rackwright runs slurmdbd on the head: move the database there first",
     "accountingstoragetype": "none needed: the head gets slurmdbd and MariaDB",
@@ -55,7 +58,10 @@ _ADVICE = {
 def section(
     settings: list[Setting], blank: Cluster, passwd: Path | None, ledger: Ledger
 ) -> tuple[dict[str, Any], Fields]:
-    """Also returns the settings by their current names. ``blank`` has none of its own."""
+    """Returns the `slurm:` section, and the site's settings under their current names.
+
+    ``blank`` is a cluster with no settings of its own. It shows what the roles set anyway.
+    """
     slurm: dict[str, Any] = {"as_written": True} | _uid(passwd, ledger)
     hook_names = {name.lower() for name, _, _ in HOOKS}
     fields = ledger.by_key(setting for setting in settings if setting.name not in hook_names)
@@ -66,17 +72,18 @@ def section(
 
     release = blank.head.slurm_release
     fixed = {s.key.lower(): s.value for _, s in blank.contributions(SlurmSetting) if s.fixed}
-    # Slurm's own defaults, where rackwright's would change which jobs start.
+    # Keep Slurm's own defaults where rackwright's would change which jobs start.
     raw = {"EnforcePartLimits": "NO"}
-    raw |= {"PriorityType": "priority/basic"} if release < "23.11" else {}
+    if release < "23.11":
+        raw["PriorityType"] = "priority/basic"
     moved = []
     for key, setting in fields.items():
         if key in fixed:
-            _compare(setting, fixed[key], ledger)
+            _compare_with_fixed(setting, fixed[key], ledger)
         elif item := _MOVED.get((key, setting.value.lower())):
             ledger.pass_through(setting)
             moved.append(item)
-        elif value := _passed(key, setting, release, ledger):
+        elif value := _value_to_keep(key, setting, release, ledger):
             raw[ours.KEYS[key][0]] = value
     for key, value in moved:
         raw[key] = ours.joined(raw.get(key, ""), value)
@@ -84,7 +91,7 @@ def section(
 
 
 def report_additions(cluster: Cluster, fields: Fields, ledger: Ledger) -> None:
-    """What rackwright writes into slurm.conf that the site's file does not have."""
+    """Notes what rackwright writes into slurm.conf that the site's file does not have."""
     written = {key.lower() for key in cluster.inventory.slurm.settings}
     roles = {setting.key.lower(): setting for _, setting in cluster.contributions(SlurmSetting)}
     for key, value in ours.merged(cluster).items():
@@ -102,7 +109,8 @@ def report_additions(cluster: Cluster, fields: Fields, ledger: Ledger) -> None:
             ledger.note(None, f"rackwright sets {key}={value}", _ADVICE.get(name, fix))
 
 
-def _compare(setting: Setting, value: str, ledger: Ledger) -> None:
+def _compare_with_fixed(setting: Setting, value: str, ledger: Ledger) -> None:
+    """Reports a setting that differs from the ``value`` which the deploy insists on."""
     if setting.value.lower().replace("/var/run/", "/run/") == value.lower():
         ledger.model(setting)
     else:
@@ -110,7 +118,8 @@ def _compare(setting: Setting, value: str, ledger: Ledger) -> None:
         ledger.report(setting, cause, _ADVICE.get(setting.name, "none needed"))
 
 
-def _passed(key: str, setting: Setting, release: str, ledger: Ledger) -> str | None:
+def _value_to_keep(key: str, setting: Setting, release: str, ledger: Ledger) -> str | None:
+    """The value to keep under slurm.settings, or None if the setting is left out."""
     value = setting.value
     if "pass" in key and not key.endswith("script"):
         why = "every user can read slurm.conf, and its value may be a secret"
@@ -125,16 +134,20 @@ def _passed(key: str, setting: Setting, release: str, ledger: Ledger) -> str | N
     elif key == "selecttypeparameters" and not re.search(r"(?i)\bCR_(CPU|Core|Socket)", value):
         ledger.leave_out(setting, "select/cons_tres needs CR_CPU, CR_Core or CR_Socket")
     elif found := ours.mistake(
-        setting.key if key not in ours.KEYS else key, value, set(), set(), {release} & {*RELEASES}
+        key if key in ours.KEYS else setting.key,
+        value,
+        seen=set(),
+        fixed=set(),
+        releases={release} & set(RELEASES),
     ):
         ledger.leave_out(setting, *found)
     else:
-        return _current(key, setting, ledger)
+        return _updated_value(key, setting, ledger)
     return None
 
 
-def _current(key: str, setting: Setting, ledger: Ledger) -> str:
-    """The value, as a current Slurm reads it."""
+def _updated_value(key: str, setting: Setting, ledger: Ledger) -> str:
+    """A setting's value, brought up to date for a current Slurm."""
     value = ledger.pass_through(setting)
     if key == "credtype":
         return value.replace("crypto/", "cred/")
@@ -148,7 +161,7 @@ def _current(key: str, setting: Setting, ledger: Ledger) -> str:
 
 
 def _can_hold_the_queue(path: str) -> bool:
-    """The deploy would hand the folder to the slurm account."""
+    """Whether a folder can be the state folder, which a deploy gives to slurm."""
     try:
         return system_paths.is_good_for_the_queue(parse_path(path))
     except BadValueError:
@@ -156,6 +169,7 @@ def _can_hold_the_queue(path: str) -> bool:
 
 
 def _state_folder(setting: Setting | None, blank: Cluster, ledger: Ledger) -> dict[str, str]:
+    """The key `state_folder:`, or nothing if the site's folder cannot be kept."""
     if setting and _can_hold_the_queue(setting.value):
         ledger.model(setting)
         return {"state_folder": setting.value}
@@ -171,6 +185,7 @@ def _state_folder(setting: Setting | None, blank: Cluster, ledger: Ledger) -> di
 
 
 def _hooks(settings: list[Setting], ledger: Ledger) -> dict[str, list[str]]:
+    """The site's prolog and epilog programs, under their keys of `slurm:`."""
     hooks: dict[str, list[str]] = {}
     for name, key, hook in HOOKS:
         for setting in settings:
@@ -190,6 +205,7 @@ def _hooks(settings: list[Setting], ledger: Ledger) -> dict[str, list[str]]:
 
 
 def _uid(passwd: Path | None, ledger: Ledger) -> dict[str, int]:
+    """The key `uid:`, from the slurm account in a saved passwd file."""
     if passwd is None:
         cause = "slurm.uid is not set, and has to match the slurm account on the nodes"
         ledger.note(None, cause, "set it to what `id -u slurm` prints, or import with --passwd")

@@ -20,6 +20,8 @@ _INCLUDE = re.compile(r"(?i)include\s+(\S+)")
 
 @dataclass(frozen=True, eq=False)
 class Setting:
+    """One Key=value, and where it is written."""
+
     file: Path
     line: int
     key: str
@@ -27,37 +29,45 @@ class Setting:
 
     @property
     def name(self) -> str:
+        """The key in lower case, since Slurm ignores the case of keys."""
         return self.key.lower()
 
     def __str__(self) -> str:
+        """The setting for a message, without the value if that may be a password."""
         return self.key if "pass" in self.name else f"{self.key}={self.value}"
 
     def refusal(self, cause: str, fix: str) -> InventoryError:
+        """The error to raise if this setting stops the import."""
         return _refusal(self.file, self.line, cause, fix)
 
     def hosts(self) -> list[str]:
+        """The value, expanded as a hostlist."""
         try:
             return hostlist.expand(self.value)
         except BadValueError as error:
             raise self.refusal(f"{self.key}: {error.cause}", error.fix) from None
 
     def number(self) -> int:
+        """The value as a whole number. A k after it multiplies by 1024."""
         if not (match := re.fullmatch(r"([0-9]{1,9})([kK]?)", self.value)):
             cause = f"{self.key} is {quoted(self.value)}, not a whole number of up to 9 digits"
             raise self.refusal(cause, "write digits only; memory is counted in MiB")
-        if not re.fullmatch("0[0-7]+", match[1]):
-            return int(match[1]) * (1024 if match[2] else 1)
-        cause = f"{self} starts with 0, so Slurm reads it as octal"
-        raise self.refusal(cause, "write the decimal number without leading zeros")
+        digits, kilo = match.groups()
+        if re.fullmatch("0[0-7]+", digits):
+            cause = f"{self} starts with 0, so Slurm reads it as octal"
+            raise self.refusal(cause, "write the decimal number without leading zeros")
+        return int(digits) * 1024 if kilo else int(digits)
 
 
 # A line's settings, in order. The first says what kind of line it is.
 Line = list[Setting]
-# By lower-case key.
+# Settings by their lower-case key.
 Fields = dict[str, Setting]
 
 
 class Reader:
+    """Reads one of Slurm's files, and those that it includes, into ``lines``."""
+
     def __init__(self, file: Path, cluster_name: str = "") -> None:
         self.lines: list[Line] = []
         # Includes that were read from the main file's folder, in place of the path they name.
@@ -68,6 +78,7 @@ class Reader:
         self._read(file, (file.resolve(),))
 
     def _read(self, file: Path, chain: tuple[Path, ...]) -> None:
+        """Reads one file. ``chain`` has it and those that include it, to catch a loop."""
         for number, text in _logical_lines(file):
             if include := _INCLUDE.fullmatch(text):
                 self._include(Setting(file, number, "Include", include[1]), chain)
@@ -84,13 +95,18 @@ class Reader:
 
     def _include(self, include: Setting, chain: tuple[Path, ...]) -> None:
         named = Path(include.value.replace("%c", self.cluster_name))
-        # A copy of /etc/slurm still names the files in /etc/slurm.
+        # A copy of /etc/slurm still includes /etc/slurm/conf.d/a.conf. So for an absolute path,
+        # also try ever shorter ends of it in the copy's folder, down to a.conf.
         tails = [Path(*named.parts[start:]) for start in range(len(named.parts))]
-        candidates = [self._folder / path for path in tails[: None if named.is_absolute() else 1]]
+        if not named.is_absolute():
+            tails = tails[:1]
+        candidates = [self._folder / path for path in tails]
         file = next((path for path in candidates if path.is_file()), None)
         if file is None:
-            fix = "name each file: Slurm has no wildcards" if "*" in include.value else ""
-            fix = fix or f"copy it into {self._folder}"
+            if "*" in include.value:
+                fix = "name each file: Slurm has no wildcards"
+            else:
+                fix = f"copy it into {self._folder}"
             raise include.refusal(f"the included file {quoted(named)} is not there", fix)
         if file.resolve() in chain:
             raise include.refusal(f"{file} ends up including itself", "delete this line")
@@ -110,11 +126,14 @@ def text_of(file: Path) -> str:
 
 
 def _logical_lines(file: Path) -> Iterator[tuple[int, str]]:
+    """Each line with its number, without comments, and joined where it is continued."""
     pieces: list[str] = []
     for number, physical in enumerate([*text_of(file).split("\n"), ""], start=1):
         code = _BEFORE_COMMENT.match(physical)
         text = code[0].rstrip() if code else ""
-        is_continued = (len(text) - len(text.rstrip("\\"))) % 2
+        # Two backslashes stand for one, so only an odd number of them continues the line.
+        backslashes = len(text) - len(text.rstrip("\\"))
+        is_continued = backslashes % 2 == 1
         pieces.append(text[:-1] if is_continued else text)
         if not is_continued:
             if whole := re.sub(r"\\(.)", r"\1", "".join(pieces)).strip():
@@ -123,6 +142,7 @@ def _logical_lines(file: Path) -> Iterator[tuple[int, str]]:
 
 
 def _settings(file: Path, number: int, text: str) -> Iterator[Setting]:
+    """Splits one line into its Key=value pairs."""
     position, after = 0, ""
     while position < len(text):
         pair = _PAIR.match(text, position)

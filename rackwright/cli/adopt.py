@@ -1,4 +1,4 @@
-"""The command that starts from an existing Slurm cluster."""
+"""`rackwright import`: writes an inventory from an existing cluster's slurm.conf."""
 
 import sys
 from argparse import Namespace

@@ -9,7 +9,7 @@ from rackwright.cli.parser import EXAMPLES
 from rackwright.inventory import load
 from rackwright.lab import lifecycle, places, processes, tools
 
-# This node has nothing of ours, so the deploy installs every package there.
+# This node boots with no package preinstalled, so the demo shows a deploy from nothing.
 BARE_NODE = "gpu02"
 JOB = (
     f"srun --nodelist={BARE_NODE} --gres=gpu:1 sh -c '"

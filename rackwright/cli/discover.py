@@ -1,4 +1,4 @@
-"""`rackwright discover`."""
+"""`rackwright discover`: prints a `nodes:` section for hosts, or for saved nvidia-smi output."""
 
 import re
 import sys
@@ -28,7 +28,8 @@ def discover(arguments: Namespace) -> int:
     if arguments.json:
         print_json({"ok": not failures, "nodes": groups, "failed": failures})
     else:
-        print(describe.as_yaml(groups) if groups else "", end="")
+        if groups:
+            print(describe.as_yaml(groups), end="")
         for name, reason in failures.items():
             print(f"error: {name}: {reason}", file=sys.stderr)
     return 1 if failures else 0
@@ -43,6 +44,8 @@ def _from_file(file: Path) -> Description:
 
 
 def _from_hosts(arguments: Namespace) -> tuple[list[Description], dict[str, str]]:
+    """Reads the hosts over SSH. Returns their descriptions, and why the others failed."""
+    # These imports are slow, and gevent has to patch the sockets before pyinfra is imported.
     from gevent import monkey
 
     monkey.patch_all()
@@ -75,13 +78,19 @@ def _from_hosts(arguments: Namespace) -> tuple[list[Description], dict[str, str]
 
 
 def _cluster_of(arguments: Namespace) -> Cluster:
-    """The hosts to read, with the inventory's way to reach them if there is one, and no role."""
+    """A cluster of the hosts to read, with no roles, so that nothing else is probed.
+
+    If an inventory is given, its SSH settings and addresses are used to reach them.
+    """
     if arguments.inventory:
         known = load.load(arguments.inventory)
-        inventory, file, groups = known.inventory, known.file, list(known.inventory.nodes)
+        inventory, file = known.inventory, known.file
+        groups = list(inventory.nodes)
         names = [name for name in hostlist.expand(arguments.hosts) if name not in known.by_name]
     else:
         inventory = load.inventory_model(()).model_construct(name="discover", nodes=[])
-        file, groups, names = Path(load.FILE_NAME), [], hostlist.expand(arguments.hosts)
+        file = Path(load.FILE_NAME)
+        groups = []
+        names = hostlist.expand(arguments.hosts)
     groups += [NodeGroup.model_construct(names=name) for name in dict.fromkeys(names)]
     return Cluster(inventory.model_copy(update={"nodes": groups}), file, ())

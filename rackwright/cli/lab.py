@@ -1,4 +1,4 @@
-"""`rackwright lab`."""
+"""`rackwright lab`: boots, saves, enters and removes the virtual cluster."""
 
 import subprocess
 import sys
@@ -53,11 +53,12 @@ def down(arguments: Namespace) -> int:
 
 def status(arguments: Namespace) -> int:
     lab = lifecycle.current()
-    guests = [
-        {"name": guest.name, "address": guest.address, "state": lab.state_of(guest.name)}
-        for guest in (lab.guests if lab else ())
-        if lab
-    ]
+    guests = []
+    if lab:
+        guests = [
+            {"name": guest.name, "address": guest.address, "state": lab.state_of(guest.name)}
+            for guest in lab.guests
+        ]
     if arguments.json:
         where = {"cluster": lab and lab.cluster, "folder": lab and str(lab.folder)}
         print_json({"ok": True, **where, "guests": guests, "snapshots": snapshots.names()})
@@ -85,14 +86,14 @@ def reinstall(arguments: Namespace) -> int:
 
 
 def power(arguments: Namespace) -> int:
-    lifecycle.running().set_power(arguments.node, arguments.state == "on")
+    lifecycle.running().set_power(arguments.node, is_on=arguments.state == "on")
     print(f"{arguments.node} is {arguments.state}")
     return 0
 
 
 def run_ceph(arguments: Namespace) -> int:
-    lifecycle.running()
-    print(ceph.run(*arguments.arguments or ["status"]), end="")
+    lifecycle.running()  # raises if no lab runs
+    print(ceph.run(*(arguments.arguments or ["status"])), end="")
     return 0
 
 
@@ -102,6 +103,7 @@ def vagrant(arguments: Namespace) -> int:
 
 
 def _up_and_deployed(arguments: Namespace, bare: list[str]) -> int:
+    """`lab up --deployed`: returns to a cached deployed lab, or deploys and caches one."""
     loaded = load.check(arguments.inventory)
 
     def deploy() -> None:

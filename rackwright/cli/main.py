@@ -16,23 +16,23 @@ from rackwright.inventory.findings import InventoryError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    _collect_less()
+    _collect_garbage_less_often()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Names and file contents may hold what the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parser.build().parse_args(argv)
     module, function = arguments.function.split(".")
     if module in ("remote", "jobs", "watch", "servicing", "backups"):
-        # Before anything opens a socket, or hosts would wait for each other.
+        # gevent has to patch the sockets before any is opened, or hosts would be served in turn.
         from gevent import monkey
 
         monkey.patch_all()
-        # paramiko imports it, slowly, and needs it only for `Match exec` in an SSH configuration.
-        sys.modules.setdefault("invoke", _Deferred("invoke"))
+        # invoke is slow to import, and paramiko needs it only for `Match exec` in an SSH config.
+        sys.modules.setdefault("invoke", _LazyModule("invoke"))
     try:
-        return int(
-            getattr(importlib.import_module(f"rackwright.cli.{module}"), function)(arguments)
-        )
+        # Only the module of this command is imported, which keeps the start quick.
+        command = getattr(importlib.import_module(f"rackwright.cli.{module}"), function)
+        return int(command(arguments))
     except InventoryError as error:
         if arguments.json:
             print_json({"ok": False, "problems": findings_as_json(error.file, error.findings)})
@@ -41,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except RackwrightError as error:
         _report(error, arguments.json)
     except BrokenPipeError:
+        # The reader, such as `head`, has gone. This keeps Python's last flush from failing too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
@@ -51,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1
 
 
-class _Deferred(ModuleType):
+class _LazyModule(ModuleType):
     """Stands for a module, and imports it at its first use."""
 
     def __getattr__(self, name: str) -> object:
@@ -62,8 +63,8 @@ class _Deferred(ModuleType):
         return getattr(importlib.import_module(self.__name__), name)
 
 
-def _collect_less() -> None:
-    """Start-up makes many objects and little garbage, and the exit frees them all anyway."""
+def _collect_garbage_less_often() -> None:
+    """Saves time: start-up makes many objects but little garbage, and the exit frees all."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
 

@@ -12,6 +12,7 @@ _STARTED = time.monotonic()
 
 
 def progress(message: str) -> None:
+    """Prints a message to standard error, after the minutes and seconds since the start."""
     minutes, seconds = divmod(int(time.monotonic() - _STARTED), 60)
     sys.stdout.flush()
     print(f"[{minutes}:{seconds:02}] {message}", file=sys.stderr, flush=True)
@@ -22,6 +23,7 @@ def print_json(value: object) -> None:
 
 
 def plural(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 node" or "2 nodes"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 

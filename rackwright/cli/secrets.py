@@ -1,5 +1,6 @@
-"""`rackwright secrets`."""
+"""`rackwright secrets`: stores a secret in the inventory's vault, and lists those that it has."""
 
+import codecs
 import getpass
 import re
 import sys
@@ -11,7 +12,8 @@ from rackwright.common.errors import RackwrightError, quoted, suggest
 from rackwright.engine.vault import Vault
 from rackwright.inventory.load import load
 
-# What a value must look like where it is put into a line of text.
+# Most secrets are put into a line of some file, and must not break it. Each shape is a pattern
+# for the value, and the words that follow "NAME must" in the error.
 _ONE_LINE = (rb"[^\r\n\0]+", "be one line")
 _URL = (rb"https?://[\w.-]+(:[0-9]+)?([/?][!-~]*)?", "be one http or https URL")
 _PASSWORD = (rb"[!-~]{12,72}", "have 12 to 72 ASCII characters, and no space")
@@ -29,6 +31,7 @@ _SHAPES = {
 
 
 def store(arguments: Namespace) -> int:
+    """Reads a secret from the terminal or from standard input, checks it, and stores it."""
     cluster, name = load(arguments.inventory), arguments.name
     vault = Vault(cluster)
     nodes = blueprint.distinct_nodes(cluster)
@@ -44,8 +47,9 @@ def store(arguments: Namespace) -> int:
             f"{name} exists, and the next deploy would change it on the nodes", "add --replace"
         )
     value = getpass.getpass(f"{name}: ").encode() if sys.stdin.isatty() else sys.stdin.buffer.read()
-    if name != "munge_key":  # the only binary one
-        value = value.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\n").removesuffix(b"\r")
+    # Drop what an editor adds around a text. The munge key is binary, so it stays as it is.
+    if name != "munge_key":
+        value = value.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n").removesuffix(b"\r")
     kind = "registry_password_" if name.startswith("registry_password_") else name
     pattern, rule = _SHAPES.get(kind, (rb"(?s).+", "not be empty"))
     if not re.fullmatch(pattern, value):

@@ -29,7 +29,8 @@ class Problem:
     cause: str
     fix: str
     warning: bool = False
-    # Not reported while a broken node group is left out, since that alone could explain it.
+    # If true, the problem is not reported while a node group is left out for a mistake of its
+    # own, because the missing nodes could be the only cause.
     needs_all_nodes: bool = False
 
 
@@ -41,7 +42,7 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A fix for a word that is not among the choices."""
+    """The fix to print for an unknown word: the closest choice, or else a list of them."""
     names = list(choices)
     if match := closest(word, names):
         return f"did you mean '{match}'?"
@@ -49,7 +50,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """Keeps text from a node from steering the admin's terminal."""
+    """Replaces control characters by ?, so that a node's output cannot steer the terminal."""
     return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 

@@ -27,18 +27,21 @@ def count(hostlist: str) -> int:
 
 
 def expand(hostlist: str) -> list[str]:
+    """The names in a hostlist: gpu[01-02] gives gpu01 and gpu02."""
     if count(hostlist) > MAX_HOSTS:
         raise BadValueError(
             f"{quoted(hostlist)} is past the limit of {MAX_HOSTS:,} nodes", "narrow the range"
         )
     names: list[str] = []
     for pattern in _patterns(hostlist):
-        pieces = [
-            [f"{n:0{width}}" for numbers, width in _ranges(piece) for n in numbers]
-            if is_bracket
-            else [piece]
-            for piece, is_bracket in zip(_BRACKET.split(pattern), itertools.cycle((False, True)))
-        ]
+        # Splitting gives text and the insides of brackets in turn, and starts with text.
+        pieces = []
+        for index, piece in enumerate(_BRACKET.split(pattern)):
+            if index % 2 == 0:
+                pieces.append([piece])
+            else:
+                ranges = _ranges(piece)
+                pieces.append([f"{n:0{width}}" for numbers, width in ranges for n in numbers])
         names += map("".join, itertools.product(*pieces))
     return names
 
@@ -57,6 +60,7 @@ def compress(names: Iterable[str]) -> str:
 
 
 def _patterns(hostlist: str) -> list[str]:
+    """Splits a hostlist at the commas and spaces outside brackets, and checks each part."""
     # Counting first keeps the scan linear on a text of nothing but opening brackets.
     if hostlist.count("[") != hostlist.count("]") or _PATTERN.sub("", hostlist).strip(", \t\n"):
         raise BadValueError(f"the brackets in {quoted(hostlist)} do not pair up", _FIX)
@@ -69,6 +73,7 @@ def _patterns(hostlist: str) -> list[str]:
 
 
 def _ranges(body: str) -> list[tuple[range, int]]:
+    """The ranges inside one pair of brackets, each with the width to pad its numbers to."""
     ranges = []
     for item in body.split(","):
         match = _RANGE.fullmatch(item)
@@ -82,11 +87,13 @@ def _ranges(body: str) -> list[tuple[range, int]]:
 
 
 def _split_number(name: str) -> tuple[str, str]:
+    """Splits gpu07 into "gpu" and "07". The second is empty if the name ends in no digit."""
     match = _NUMBERED.fullmatch(name)
     return (match[1], match[2]) if match else (name, "")
 
 
 def _compress_numbers(numbers: list[str]) -> str:
+    """What goes inside the brackets: 01, 02, 03 and 07 give 01-03,07."""
     spans = [[numbers[0], numbers[0]]]
     for digits in numbers[1:]:
         first, last = spans[-1]

@@ -18,6 +18,8 @@ from rackwright.rolekit.readings import Reading
 
 @dataclass
 class Description:
+    """One host's hardware. ``facts`` are inventory keys, and ``remarks`` become comments."""
+
     name: str
     address: str | None
     facts: dict[str, Any]
@@ -25,17 +27,21 @@ class Description:
 
 
 def from_gpus(name: str, gpus: list[FoundGpu], remarks: list[str]) -> Description:
+    """Describes a host by its GPUs alone. Equal cards in a row share one entry."""
     remarks = list(remarks)
     entries = []
     for entry, same in itertools.groupby(_gpu_entry(gpu, remarks) for gpu in gpus):
         entries.append({"model": entry["model"], "count": len(list(same))} | entry)
-    return Description(name, None, {"gpus": entries} if entries else {}, [*dict.fromkeys(remarks)])
+    facts = {"gpus": entries} if entries else {}
+    return Description(name, address=None, facts=facts, remarks=list(dict.fromkeys(remarks)))
 
 
 def from_host(name: str, address: str | None, observed: Observed, query: Reading) -> Description:
+    """Describes a host that was read over SSH. ``query`` is nvidia-smi's answer there."""
     hardware, gpus = observed.hardware, gpus_of(observed, query)
     remarks = [f"GPU at {gpu.bus}: CPUs {gpu.cpus}" for gpu in gpus if gpu.cpus]
-    remarks += ["no NVIDIA driver answers yet"] if gpus and query is None else []
+    if gpus and query is None:
+        remarks.append("no NVIDIA driver answers yet")
     for disk, size, rotates in hardware.disks:
         remarks.append(f"disk {disk}: {_size(size)}{', rotating' if rotates else ''}")
     for port, state, rate in hardware.infiniband:
@@ -45,7 +51,8 @@ def from_host(name: str, address: str | None, observed: Observed, query: Reading
         description.facts["gpus"][0]["nvswitch"] = True
 
     keys = ("sockets", "cores_per_socket", "threads_per_core")
-    # Memory blocks overstate by the holes in them; never promise more than the kernel can show.
+    # The installed memory is the sum of the kernel's memory blocks, which can have holes. Where
+    # it promises more than the kernel reports, take the kernel's figure.
     installed = hardware.installed_memory // GIB * GIB
     memory = installed if safe_share(installed) <= observed.memory <= installed else observed.memory
     facts = {"cpus": dict(zip(keys, hardware.cpu_layout, strict=True)), "memory": _size(memory)}
@@ -53,16 +60,18 @@ def from_host(name: str, address: str | None, observed: Observed, query: Reading
     if not systems:
         description.remarks.append(f"{observed.os_id} {observed.os_version} is not supported")
     description.facts = ({"os": systems[0]} if systems else {}) | facts | description.facts
-    description.facts |= {"infiniband": {}} if hardware.infiniband else {}
+    if hardware.infiniband:
+        description.facts["infiniband"] = {}
     description.address = address
     return description
 
 
 def as_groups(descriptions: list[Description]) -> list[dict[str, Any]]:
-    """Hosts with the same hardware share a group."""
+    """The entries of `nodes:`. Hosts with the same hardware share one."""
     alike: dict[str, list[Description]] = {}
     for item in descriptions:
-        alike.setdefault(json.dumps([item.facts, item.remarks, not item.address]), []).append(item)
+        likeness = json.dumps([item.facts, item.remarks, bool(item.address)])
+        alike.setdefault(likeness, []).append(item)
     groups = []
     for members in alike.values():
         group: dict[str, Any] = {"names": hostlist.compress(item.name for item in members)}
@@ -73,6 +82,7 @@ def as_groups(descriptions: list[Description]) -> list[dict[str, Any]]:
 
 
 def as_yaml(groups: list[dict[str, Any]]) -> str:
+    """The `nodes:` section as text. PyYAML cannot write the remarks, which are comments."""
     lines = ["nodes:"]
     for group in groups:
         for key, value in group.items():
@@ -80,18 +90,21 @@ def as_yaml(groups: list[dict[str, Any]]) -> str:
             if key == "remarks":
                 lines += [f"{lead}# {re.sub(r'[^ -~]', '?', remark)}" for remark in value]
             elif key == "gpus" and len(value) > 1:
-                lines += [f"{lead}gpus:", *(f"{lead}  - {_flow(entry)}" for entry in value)]
+                lines += [f"{lead}gpus:", *(f"{lead}  - {_one_line(entry)}" for entry in value)]
             else:
-                lines.append(f"{lead}{key}: {_flow(value[0] if key == 'gpus' else value)}")
+                lines.append(f"{lead}{key}: {_one_line(value[0] if key == 'gpus' else value)}")
     return "\n".join(lines) + "\n"
 
 
 def _gpu_entry(gpu: FoundGpu, remarks: list[str]) -> dict[str, Any]:
+    """The entry of `gpus:` for one card. Adds to ``remarks`` what the admin has to fill in."""
     cards = gpu.candidates
     entry: dict[str, Any] = {"model": gpu.model}
     if len(cards) == 1:
         layout = [_catalogue_profile(cards[0], profile) for profile in gpu.mig]
-        return entry | ({"mig": layout} if layout else {})
+        if layout:
+            entry["mig"] = layout
+        return entry
     if cards:
         remarks.append(f"set the model to one of: {', '.join(card.model for card in cards)}")
         return entry
@@ -105,23 +118,30 @@ def _gpu_entry(gpu: FoundGpu, remarks: list[str]) -> dict[str, Any]:
 
 
 def _catalogue_profile(card: Card, found: str) -> str:
-    """The card's own name for a profile: one driver's 3g.39gb is another's 3g.40gb."""
+    """The catalogue's name for a MIG profile.
+
+    Drivers round the memory differently: one driver's 3g.39gb is another's 3g.40gb.
+    """
 
     def gigabytes(profile: str) -> int:
-        return int(re.findall(r"(\d+)gb", f"{profile} 0gb")[0])
+        size = re.search(r"(\d+)gb", profile)
+        return int(size[1]) if size else 0
 
-    same = [name for name in card.mig.split()[1:] if name.split(".")[0] == found.split(".")[0]]
-    return min(same, key=lambda name: abs(gigabytes(name) - gigabytes(found)), default=found)
+    slices = found.split(".")[0]
+    profiles = card.mig.split()[1:]  # the first word names the card's layout
+    same_slices = [name for name in profiles if name.split(".")[0] == slices]
+    return min(same_slices, key=lambda name: abs(gigabytes(name) - gigabytes(found)), default=found)
 
 
 def _size(mebibytes: int) -> str:
     return f"{mebibytes} MiB" if mebibytes % GIB else f"{mebibytes // GIB} GiB"
 
 
-def _flow(value: Any) -> str:
+def _one_line(value: Any) -> str:
+    """A value as YAML on one line."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {_one_line(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_flow, value))}]"
+        return f"[{', '.join(map(_one_line, value))}]"
     is_plain = isinstance(value, str) and re.fullmatch(r"\w[\w. -]*", value, re.ASCII)
     return value if is_plain else json.dumps(value)

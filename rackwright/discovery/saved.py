@@ -12,6 +12,8 @@ _LISTED = re.compile(r"GPU \d+: (.+?) \(UUID: ")
 _SLICE = re.compile(r"\s+MIG (\S+)\s+Device")
 _TABLE_ROW = re.compile(r"\|\s+\d+\s+(.+?)\s+(?:On|Off|N/A|WDDM|TCC)\s*\|\s*(\w+:\w+:\w+\.\w)\s")
 _TABLE_MEMORY = re.compile(r"MiB\s*/\s*(\d+)MiB")
+# The most multiprocessors that a MIG device of so many slices has. Any more make 7 slices.
+_MOST_MULTIPROCESSORS = {1: 27, 2: 39, 3: 54, 4: 79}
 
 
 def read(text: str) -> tuple[list[FoundGpu], list[str]]:
@@ -28,8 +30,9 @@ def read(text: str) -> tuple[list[FoundGpu], list[str]]:
 
 
 def _from_lines(lines: list[str]) -> tuple[list[FoundGpu], list[str]]:
+    """Reads the output of `nvidia-smi -L`, or the table of plain `nvidia-smi`."""
     listed: list[FoundGpu] = []
-    tabled: dict[str, FoundGpu] = {}  # by bus, since `nvidia-smi -l` repeats the table
+    in_table: dict[str, FoundGpu] = {}  # by bus, since `nvidia-smi -l` repeats the table
     remarks = []
     for line, following in itertools.pairwise([*lines, ""]):
         if match := _LISTED.search(line):
@@ -38,16 +41,17 @@ def _from_lines(lines: list[str]) -> tuple[list[FoundGpu], list[str]]:
             listed[-1] = replace(listed[-1], mig=(*listed[-1].mig, match[1]))
         elif match := _TABLE_ROW.search(line):
             memory = _TABLE_MEMORY.search(following)
-            tabled[match[2]] = FoundGpu(match[1], memory=int(memory[1]) if memory else 0)
+            in_table[match[2]] = FoundGpu(match[1], memory=int(memory[1]) if memory else 0)
         elif "MIG devices:" in line:
             remarks = ["the table does not name MIG profiles: `nvidia-smi -L` does"]
         elif "Unable to determine the device handle" in line:
             remarks.append("a GPU did not answer, and is not counted")
-    return listed or list(tabled.values()), remarks
+    return listed or list(in_table.values()), remarks
 
 
 def _from_xml(text: str) -> tuple[list[FoundGpu], list[str]]:
-    # From the root element on: no DOCTYPE is read, so no entity can be defined.
+    """Reads the output of `nvidia-smi -q -x`."""
+    # Parse from the root element on. That skips the DOCTYPE, so the file can define no entity.
     start = text.index("<nvidia_smi_log")
     body, end, _ = text[start:].partition("</nvidia_smi_log>")
     try:
@@ -78,8 +82,12 @@ def _mebibytes(element: ElementTree.Element) -> int:
 
 
 def _profile(device: ElementTree.Element) -> str:
-    """The XML names no profile. A slice has 14 to 19 multiprocessors, whichever the card."""
+    """The name of a MIG device's profile, such as 3g.40gb.
+
+    The XML does not give it, so it is worked out from the device's multiprocessors: on every card,
+    one slice has 14 to 19 of them.
+    """
     count = device.findtext("device_attributes/shared/multiprocessor_count", "").strip()
     processors = int(count) if count.isdigit() else 0
-    slices = next((n for n, most in ((1, 27), (2, 39), (3, 54), (4, 79)) if processors <= most), 7)
+    slices = next((n for n, most in _MOST_MULTIPROCESSORS.items() if processors <= most), 7)
     return f"{slices}g.{round(_mebibytes(device) / 1024)}gb"

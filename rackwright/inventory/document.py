@@ -21,19 +21,23 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 
 
 class Map(dict[str, Any]):
+    """A YAML mapping. ``lines`` has the line number of each key."""
+
     def __init__(self) -> None:
         super().__init__()
         self.lines: dict[str, int] = {}
 
 
 class Seq(list[Any]):
+    """A YAML list. ``lines`` has the line number of each item."""
+
     def __init__(self) -> None:
         super().__init__()
         self.lines: list[int] = []
 
 
 def parse(text: str) -> tuple[Map, list[Finding]]:
-    """The document, and the keys that it repeats."""
+    """Returns the document, and a finding for each key that it repeats."""
     builder = _Builder(yaml.parse(text, LOADER))
     try:
         return builder.document(), builder.repeats
@@ -47,7 +51,8 @@ def trace(document: Map, path: KeyPath) -> list[tuple[Map | Seq, Any]]:
     here: Any = document
     for key in path:
         if isinstance(here, Map) and isinstance(key, int):
-            continue  # one mapping written where a list of them is allowed
+            # One mapping may be written where a list of them is allowed.
+            continue
         in_map = isinstance(here, Map) and key in here
         in_seq = isinstance(here, Seq) and isinstance(key, int) and key < len(here)
         if not (in_map or in_seq):
@@ -64,17 +69,20 @@ def locate(document: Map, path: KeyPath) -> tuple[int, str]:
         return min(document.lines.values(), default=1), ""
     name = "".join(f"[{key}]" if isinstance(key, int) else f".{key[:60]}" for _, key in steps)
     container, key = steps[-1]
-    return container.lines[key], name[1:] if name.isprintable() else repr(name[1:])
+    name = name[1:]  # without the dot before the first key
+    return container.lines[key], name if name.isprintable() else repr(name)
 
 
 def plain(value: Any) -> Any:
-    """A deep copy in ordinary dicts and lists."""
+    """A deep copy of a value, made of ordinary dicts and lists."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     return [plain(item) for item in value] if isinstance(value, list) else value
 
 
 class _Builder:
+    """Builds the document from PyYAML's events, within limits on its size and depth."""
+
     def __init__(self, events: Iterator[Any]) -> None:
         self.events = events
         self.anchors: dict[str, Any] = {}
@@ -102,6 +110,7 @@ class _Builder:
         return documents[0][1]
 
     def _value(self, event: Any, depth: int) -> Any:
+        """Builds the scalar, list or mapping that starts with ``event``."""
         line = _line(event)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
@@ -134,8 +143,9 @@ class _Builder:
         return value
 
     def _mapping(self, depth: int) -> Map:
+        """Builds a mapping. Its own keys win over those that it merges in with `<<`."""
         mapping = Map()
-        bases = []
+        merged = []
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             line = _line(event)
             if not isinstance(event, yaml.ScalarEvent):
@@ -144,13 +154,13 @@ class _Builder:
             self._count(key, line, depth)
             value = self._value(next(self.events), depth + 1)
             if key == "<<" and not event.style:
-                bases += [(line, base) for base in (value if isinstance(value, Seq) else [value])]
+                merged += [(line, base) for base in (value if isinstance(value, Seq) else [value])]
             elif key in mapping:
                 cause = f"the key {quoted(key)} is repeated from line {mapping.lines[key]}"
                 self.repeats.append(Finding(line, cause, "merge the two, or delete one"))
             else:
                 mapping[key], mapping.lines[key] = value, line
-        for line, base in bases:
+        for line, base in merged:
             if not isinstance(base, Map):
                 raise UnreadableError(line, "<< merges only mappings", "write <<: *anchor")
             for key in [key for key in base if key not in mapping]:
@@ -158,6 +168,7 @@ class _Builder:
         return mapping
 
     def _copy(self, value: Any, line: int, depth: int) -> Any:
+        """A deep copy of an anchor's value, for an alias. It counts towards the limits."""
         self._count(value if isinstance(value, str) else None, line, depth)
         if isinstance(value, Map):
             mapping = Map()
@@ -173,6 +184,7 @@ class _Builder:
         return value
 
     def _count(self, text: str | None, line: int, depth: int) -> None:
+        """Counts one more key or value, and refuses a file that is past a limit."""
         self.values += 1
         self.characters += len(text or "")
         if depth > MAX_DEPTH:
@@ -197,6 +209,7 @@ def _line(event: Any) -> int:
 
 
 def _explain_syntax(error: yaml.MarkedYAMLError, lines: list[str]) -> UnreadableError:
+    """Turns PyYAML's error into a cause and a fix, and spots common pasting mistakes."""
     index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
     line = lines[index][:1000]
     cause = f"not valid YAML: {error.problem}"
@@ -204,8 +217,12 @@ def _explain_syntax(error: yaml.MarkedYAMLError, lines: list[str]) -> Unreadable
         cause += f" ({error.context} from line {error.context_mark.line + 1})"
     if re.match(r" *\t", line):
         cause, fix = "the line is indented with a tab", "indent with spaces"
-    elif spaced := [n for n in (index - 1, index) if n >= 0 and "\xa0" in lines[n]]:
-        index, cause, fix = spaced[0], "the line holds a no-break space", "retype its spaces"
+    elif with_no_break_space := [n for n in (index - 1, index) if n >= 0 and "\xa0" in lines[n]]:
+        index, cause, fix = (
+            with_no_break_space[0],
+            "the line holds a no-break space",
+            "retype its spaces",
+        )
     elif fences := [n for n in (0, index) if lines[n].startswith("```")]:
         index, cause, fix = fences[0], "the line is a Markdown fence", "delete the ``` lines"
     elif re.search(r"[\[{].*[\w.]\[", line):

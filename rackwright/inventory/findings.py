@@ -6,12 +6,14 @@ from pathlib import Path
 
 @dataclass(frozen=True, order=True)
 class Finding:
+    """An error or a warning at a line of a file, with its cause and its fix."""
+
     line: int
     cause: str
     fix: str
     key: str = ""
     warning: bool = False
-    # Where it is not the inventory itself.
+    # The file with the mistake, such as the roster. Empty means the inventory itself.
     file: str = ""
 
     def describe(self, file: Path) -> str:

@@ -13,6 +13,7 @@ from rackwright.inventory.findings import Finding, UnreadableError
 from rackwright.inventory.text import read_spreadsheet_text
 from rackwright.model.people import AccountName, Person
 
+# The titles that a column may have, and the key that each stands for.
 _COLUMNS = {
     **dict.fromkeys(("user", "username", "user_name", "login", "account"), "user"),
     **dict.fromkeys(("uid", "uid_number", "uidnumber"), "uid"),
@@ -23,16 +24,20 @@ _COLUMNS = {
     **dict.fromkeys(("expires", "expiry", "expiry_date"), "expires"),
     "shell": "shell",
 }
+# Patterns for other titles, and the column that was probably meant.
 _HINTS = {
     r"expir|(^|_)(ends?|until|leaving)(_|$)": "expires",
     r"group": "groups",
     r"ssh|(^|_)keys?$": "ssh_keys",
 }
-_BETWEEN = {"groups": r"[\s,;]+", "ssh_keys": r"\n|[\s,;]+(?=(?:ssh|ecdsa|sk)-\S+ AAAA)"}
+# For the columns that hold a list: the pattern that separates the items in a cell.
+_SEPARATORS = {"groups": r"[\s,;]+", "ssh_keys": r"\n|[\s,;]+(?=(?:ssh|ecdsa|sk)-\S+ AAAA)"}
 
 
 @dataclass
 class Roster:
+    """The users in one CSV file, the line of each, and the mistakes that were found."""
+
     file: Path
     users: dict[str, Person] = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
@@ -43,6 +48,7 @@ class Roster:
 
 
 def read(file: Path) -> Roster:
+    """Reads a roster. Mistakes in it become findings; only OSError is raised."""
     roster = Roster(file)
     try:
         text, line_in_windows_1252 = read_spreadsheet_text(file)
@@ -64,14 +70,15 @@ def _read_rows(roster: Roster, text: str) -> None:
     delimiter = max(",;\t", key=first_line.count)
     rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     columns: list[str | None] = []
-    names, line = TypeAdapter(AccountName), 1
+    account_names = TypeAdapter(AccountName)
+    line = 1
     try:
         for row in rows:
             cells = [cell.strip() for cell in row]
             if any(cells) and columns:
-                _add(roster, line, columns, cells, names)
+                _add_user(roster, line, columns, cells, account_names)
             elif any(cells):
-                columns = _header(roster, line, cells)
+                columns = _read_header(roster, line, cells)
             line = rows.line_num + 1
     except csv.Error as error:
         cause = f"the row cannot be read ({error}): the file may be cut off"
@@ -80,13 +87,14 @@ def _read_rows(roster: Roster, text: str) -> None:
         raise UnreadableError(1, "the roster is empty", "start it with the line user,uid")
 
 
-def _header(roster: Roster, line: int, cells: list[str]) -> list[str | None]:
+def _read_header(roster: Roster, line: int, cells: list[str]) -> list[str | None]:
+    """The key of Person that each column fills, or None for a column that is ignored."""
     names = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
     columns = [_COLUMNS.get(name) for name in names]
     for cell, name, column in zip(cells, names, columns, strict=True):
         if column and columns.count(column) > 1:
             raise UnreadableError(line, f"two columns give {column}", f"rename {quoted(cell)}")
-        meant = None if column else closest(name, _COLUMNS) or _hinted(name)
+        meant = None if column else closest(name, _COLUMNS) or _column_hinted_at(name)
         if meant and _COLUMNS[meant] not in columns:
             cause = f"the column {quoted(cell)} is ignored"
             roster.report(line, cause, f"did you mean '{meant}'?", warning=True)
@@ -97,27 +105,40 @@ def _header(roster: Roster, line: int, cells: list[str]) -> list[str | None]:
     return columns
 
 
-def _hinted(name: str) -> str | None:
-    """The column that a title such as "End date" may stand for. Ignoring it changes access."""
+def _column_hinted_at(name: str) -> str | None:
+    """The column that a title such as "End date" may stand for.
+
+    It gets a warning, because ignoring such a column changes who has access.
+    """
     return next((column for hint, column in _HINTS.items() if re.search(hint, name)), None)
 
 
-def _add(
-    roster: Roster, line: int, columns: list[str | None], cells: list[str], names: TypeAdapter[str]
+def _add_user(
+    roster: Roster,
+    line: int,
+    columns: list[str | None],
+    cells: list[str],
+    account_names: TypeAdapter[str],
 ) -> None:
+    """Adds the user in one row to the roster, or reports why it cannot."""
     if len(cells) < len(columns) or any(cells[len(columns) :]):
         cause = f"the row has {len(cells)} cells, and the header {len(columns)}"
         roster.report(line, cause, "the file may be cut off, or a comma needs quotes")
         return
     given = {key: cell for key, cell in zip(columns, cells, strict=False) if key and cell}
-    lists = {key: re.split(gap, given[key]) for key, gap in _BETWEEN.items() if key in given}
+    lists = {
+        key: re.split(separator, given[key])
+        for key, separator in _SEPARATORS.items()
+        if key in given
+    }
     try:
-        name = names.validate_python(given.pop("user", ""))
+        name = account_names.validate_python(given.pop("user", ""))
         values = given | {key: list(filter(None, items)) for key, items in lists.items()}
         person = Person.model_validate(values)
     except ValidationError as failure:
         for error in failure.errors():
-            key, raised = str(next(iter(error["loc"]), "user")), error.get("ctx", {}).get("error")
+            key = str(error["loc"][0]) if error["loc"] else "user"
+            raised = error.get("ctx", {}).get("error")
             cause, fix = (raised.cause, raised.fix) if raised else ("it is empty", "fill it in")
             roster.report(line, cause, fix, key)
         return

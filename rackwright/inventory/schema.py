@@ -10,15 +10,19 @@ from rackwright.inventory.load import inventory_model
 
 
 class _EditorSchema(GenerateJsonSchema):
+    """A schema of the inventory as people write it, not as pydantic holds it."""
+
     def default_schema(self, schema: Any) -> JsonSchemaValue:
         # Defaults are held as seconds and MiB, which is not how they are written.
         return self.generate_inner(schema["schema"])
 
     def list_schema(self, schema: Any) -> JsonSchemaValue:
+        """Lets a single value stand for a list of one."""
         listed = super().list_schema(schema)
         return listed if "$ref" in listed["items"] else {"anyOf": [listed, listed["items"]]}
 
     def dict_schema(self, schema: Any) -> JsonSchemaValue:
+        """Lets a mapping be empty, as when all of its entries are commented out."""
         values = self.generate_inner(schema["values_schema"])
         return {"type": ["object", "null"], "additionalProperties": values}
 

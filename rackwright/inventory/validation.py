@@ -13,6 +13,7 @@ from rackwright.inventory.document import Map, Seq, locate, trace
 from rackwright.inventory.findings import Finding
 from rackwright.model.inventory import Inventory
 
+# A cause and a fix for each of pydantic's error types that is about a value's shape.
 _SHAPES = {
     "list_type": ("expected a list", "write [a, b], or start each item's line with '- '"),
     "dict_type": ("expected a mapping", "write indented `name: value` lines, with no '- '"),
@@ -24,16 +25,23 @@ _MAX_ROUNDS = 8
 
 @dataclass
 class Validated:
+    """What is left of the inventory without its bad values, and a finding for each of them."""
+
     inventory: Inventory | None = None
     findings: list[Finding] = field(default_factory=list)
+    # False if a mistake removed a node group, or a key that other checks need from one.
     all_nodes_kept: bool = True
 
 
 def validate(document: Map, model: type[Inventory]) -> Validated:
-    """Bad values leave ``document``, and misspelt keys in it are corrected."""
+    """Validates the document against the model, round after round until what is left passes.
+
+    This edits ``document``: it removes bad values and corrects misspelt keys.
+    """
     result = Validated()
     _empty_sections_to_defaults(document, model)
-    # What the pruning itself has emptied: its complaints are no news.
+    # The id() of each list and mapping that we removed a value from. A later error that it is
+    # empty or lacks a key follows from that removal, and is not reported.
     pruned: set[int] = set()
     for _ in range(_MAX_ROUNDS):
         try:
@@ -53,12 +61,16 @@ def validate(document: Map, model: type[Inventory]) -> Validated:
 
 
 def _path(error: ErrorDetails) -> KeyPath:
+    """The place of pydantic's error in the document."""
     return tuple(key for key in error["loc"] if key != "[key]")
 
 
 def _value_at(document: Map, path: KeyPath) -> Any:
     steps = trace(document, path)
-    return steps[-1][0][steps[-1][1]] if steps else document
+    if not steps:
+        return document
+    container, key = steps[-1]
+    return container[key]
 
 
 def _empty_sections_to_defaults(document: Map, model: type[Inventory]) -> None:
@@ -72,6 +84,7 @@ def _empty_sections_to_defaults(document: Map, model: type[Inventory]) -> None:
 def _correct_keys(
     document: Map, model: type[Inventory], errors: list[ErrorDetails], result: Validated
 ) -> bool:
+    """Reports each unknown key, and renames or removes it. Returns whether there was any."""
     unknown = [_path(error) for error in errors if error["type"] == "extra_forbidden"]
     for path in unknown:
         key, parent = str(path[-1]), _value_at(document, path[:-1])
@@ -92,6 +105,7 @@ def _correct_keys(
 
 
 def _keys_at(model: type[BaseModel], path: KeyPath) -> list[str]:
+    """The keys that the model allows at a place in the document."""
     kind: Any = model
     for key in path:
         is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
@@ -102,6 +116,7 @@ def _keys_at(model: type[BaseModel], path: KeyPath) -> list[str]:
 
 
 def _explain(document: Map, error: ErrorDetails) -> Finding:
+    """Turns pydantic's error into a finding, in our own words where we have them."""
     path = _path(error)
     line, name = locate(document, path)
     raised = error.get("ctx", {}).get("error")
@@ -115,17 +130,19 @@ def _explain(document: Map, error: ErrorDetails) -> Finding:
 
 
 def _prune(document: Map, errors: list[ErrorDetails], pruned: set[int], result: Validated) -> None:
-    doomed: dict[tuple[int, Any], Map | Seq] = {}
+    """Removes the values that the errors point at, and adds their containers to ``pruned``."""
+    to_remove: dict[tuple[int, Any], Map | Seq] = {}
     for error in errors:
         path = _path(error)
         if path[:1] == ("name",):
+            # The name is required, so it gets a stand-in and the checks can go on.
             document["name"], document.lines["name"] = "unnamed", 1
         elif steps := trace(document, path):
             container, key = steps[-1]
-            doomed[id(container), key] = container
-            if path[0] == "nodes" and path[2:3] in ((), ("names",), ("roles",), ("memory",)):
+            to_remove[id(container), key] = container
+            if path[0] == "nodes" and (len(path) < 3 or path[2] in ("names", "roles", "memory")):
                 result.all_nodes_kept = False
-    # From the end, so that the indexes of a list's other items hold.
-    for (_, key), container in sorted(doomed.items(), key=lambda item: item[0], reverse=True):
+    # Delete from the end of each list, so that the indexes of its other items stay valid.
+    for (_, key), container in sorted(to_remove.items(), key=lambda item: item[0], reverse=True):
         del container[key], container.lines[key]
         pruned.add(id(container))

@@ -15,8 +15,10 @@ def as_table(report: Report) -> str:
     lines = [f"{report.cluster}: {report.gpu_hours:,.1f} GPU-hours, {_window(report)}"]
     width = max([8, *(len(row.name) for rows in report.tables.values() for row in rows)])
     for kind, rows in report.tables.items():
-        table = [[kind, *_HEADINGS], *map(_cells, rows)] if rows else []
-        lines += [""] * bool(rows)
+        if not rows:
+            continue
+        table = [[kind, *_HEADINGS], *map(_cells, rows)]
+        lines.append("")
         lines += [f"{name:{width}}" + "".join(f"{c:>11}" for c in rest) for name, *rest in table]
     return printable("\n".join(lines)) + "\n"
 
@@ -27,9 +29,10 @@ def as_csv(report: Report) -> str:
     writer.writerow(["by", *(field.name for field in dataclasses.fields(Row))])
     for kind, rows in report.tables.items():
         for name, *figures in map(dataclasses.astuple, rows):
-            # A spreadsheet would run such a cell as a formula.
-            guard = "'" * name.lstrip().startswith(("=", "+", "-", "@"))
-            writer.writerow([kind, guard + name, *figures])
+            if name.lstrip().startswith(("=", "+", "-", "@")):
+                # Without the quote, a spreadsheet would run the cell as a formula.
+                name = "'" + name
+            writer.writerow([kind, name, *figures])
     return text.getvalue()
 
 
@@ -39,17 +42,19 @@ def as_html(report: Report) -> str:
 
 
 def _window(report: Report) -> str:
+    """The period that the report covers, to the minute."""
     since, until = (time[:16].replace("T", " ") for time in (report.since, report.until))
     return f"{since} to {until}"
 
 
 def _cells(row: Row) -> list[str]:
+    """A row's name and figures as text, in the order of the headings."""
     entitled = "" if row.entitled is None else f"{row.entitled:.1%}"
-    wait = "" if row.mean_wait_seconds is None else _span(row.mean_wait_seconds)
+    wait = "" if row.mean_wait_seconds is None else _duration(row.mean_wait_seconds)
     return [row.name, f"{row.gpu_hours:,.1f}", f"{row.share:.1%}", entitled, f"{row.jobs:,}", wait]
 
 
-def _span(seconds: int) -> str:
+def _duration(seconds: int) -> str:
     if seconds < 120:
         return f"{seconds} s"
     return f"{seconds // 60} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
