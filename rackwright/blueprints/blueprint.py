@@ -1,14 +1,16 @@
 """Merges what every role declares for one node."""
 
+import copy
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import TypeVar
 
-from rackwright.common.errors import Problem, RackwrightError
-from rackwright.model import Cluster, Node
-from rackwright.model.containers import Registry
+from rackwright.common.errors import RackwrightError, printable
+from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.nodes import NodeGroup
+from rackwright.rolekit.contributions import NodeContribution
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.readings import UnreadError
 from rackwright.rolekit.resources import (
@@ -23,6 +25,7 @@ from rackwright.rolekit.resources import (
     Resource,
     Secret,
     Service,
+    Upload,
     secrets_in,
 )
 from rackwright.rolekit.templates import with_role_in_header
@@ -42,6 +45,15 @@ class Blueprint:
     def of_type(self, kind: type[R]) -> Iterator[tuple[str, R]]:
         return ((role, item) for role, item in self.entries.values() if isinstance(item, kind))
 
+    @property
+    def paths(self) -> dict[str, tuple[str, Resource]]:
+        """The files, blocks and folders by their paths, each with its role."""
+        return {
+            key.removeprefix("path:"): entry
+            for key, entry in self.entries.items()
+            if key.startswith("path:")
+        }
+
     def add(self, role: str, resources: Iterable[Resource]) -> None:
         for declared in resources:
             resource = _signed(declared, role) if isinstance(declared, File) else declared
@@ -60,18 +72,18 @@ class Blueprint:
     def settled(self, observed: Observed) -> "Blueprint":
         """A copy in which the reading of the node has replaced every assumption."""
         assumed = {key_of(item) for _, group in self.of_type(Provisional) for item in group.assumed}
-        copy = Blueprint(self.node)
+        settled = Blueprint(self.node)
         for key, (role, resource) in self.entries.items():
             if key in assumed:
                 continue
             if isinstance(resource, Provisional):
                 try:
-                    copy.add(role, _settle(resource, observed))
+                    settled.add(role, _settle(resource, observed))
                 except UnreadError as error:
-                    copy.unread.setdefault(role, error)
+                    settled.unread.setdefault(role, error)
             else:
-                copy.entries[key] = role, resource
-        return copy
+                settled.entries[key] = role, resource
+        return settled
 
     def secrets(self) -> set[Secret]:
         return {secret for _, file in self.of_type(File) for secret in secrets_in(file.content)}
@@ -79,11 +91,24 @@ class Blueprint:
 
 def _signed(file: File, role: str) -> File:
     """The file, with the role's name in its header line if it has one."""
-    if isinstance(file.content, str):
-        return replace(file, content=with_role_in_header(file.content, role))
-    if file.content and isinstance(start := file.content[0], str):
-        return replace(file, content=(with_role_in_header(start, role), *file.content[1:]))
-    return file
+    content = file.content
+    if isinstance(content, str):
+        content = with_role_in_header(content, role)
+    elif not all(isinstance(part, str | Secret | Upload) for part in _parts_of(content)):
+        raise RackwrightError(
+            f"{file.origin}: the content of {file.path} is not text",
+            "give a string, or a tuple of strings, secrets and uploads",
+        )
+    elif content and isinstance(content[0], str):
+        content = (with_role_in_header(content[0], role), *content[1:])
+    # Unlike `dataclasses.replace`, a copy keeps the line that declared the file.
+    signed = copy.copy(file)
+    object.__setattr__(signed, "content", content)
+    return signed
+
+
+def _parts_of(content: object) -> Iterable[object]:
+    return content if isinstance(content, tuple | list) else [content]
 
 
 def _settle(group: Provisional, observed: Observed) -> Iterator[Resource]:
@@ -110,8 +135,11 @@ def key_of(resource: Resource) -> str:
 @functools.cache
 def _path_key(declared: str) -> str:
     path = PurePosixPath(declared)
-    if not path.is_absolute() or ".." in path.parts:
-        raise RackwrightError(f"a role declared the path {path}", "use a plain absolute path")
+    is_plain = ".." not in path.parts and declared.isprintable()
+    if not (path.is_absolute() and is_plain):
+        raise RackwrightError(
+            f"a role declared the path {printable(str(path))}", "use a plain absolute path"
+        )
     return f"path:{path}"
 
 
@@ -123,25 +151,26 @@ def build(cluster: Cluster, node: Node) -> Blueprint:
 
 
 def distinct_nodes(cluster: Cluster) -> list[Node]:
-    """One node of each kind: nodes that share roles, system and hardware get the same resources."""
-    kinds = {
-        (*node.group.roles, node.system.name, node.slurm_release, _hardware(node)): node
-        for node in reversed(cluster.group_leaders)
+    """One node of each kind. The built-in roles give all nodes of a kind the same paths."""
+    kind_of = kinds_of_nodes(cluster)
+    return list({kind_of[node]: node for node in reversed(cluster.nodes)}.values())[::-1]
+
+
+@per_cluster
+def kinds_of_nodes(cluster: Cluster) -> dict[Node, object]:
+    """For each node, a value that it shares with the nodes that are like it."""
+    groups = [_kind_of_group(group) for group in cluster.inventory.nodes]
+    # A node that is named somewhere, as a file server is, has duties that its group lacks.
+    named = {node for _, item in cluster.contributions(NodeContribution) for node in item.on.named}
+    return {
+        node: node if node in named else (groups[node.group_index], bool(node.retired_gpus))
+        for node in cluster.nodes
     }
-    servers = [cluster.server_of(mount) for mount in cluster.mounts.values()]
-    servers.append(cluster.by_name.get(cluster.section(Registry).node or ""))
-    return list(dict.fromkeys([*kinds.values(), *filter(None, servers)]))
 
 
-def _hardware(node: Node) -> str:
-    extras = (node.group.infiniband is None, len(node.group.scratch_disks), node.runs_pods)
-    return repr([vars(gpus) for gpus in node.gpus]) + repr(extras)
-
-
-def conflicts(cluster: Cluster) -> Iterator[Problem]:
-    for node in distinct_nodes(cluster):
-        try:
-            build(cluster, node)
-        except RackwrightError as error:
-            yield Problem(("site_roles",), error.cause, error.fix)
-            return
+def _kind_of_group(group: NodeGroup) -> str:
+    """Every key counts, a future one too, except those that only change what files hold."""
+    only_contents = {"names", "cpus", "memory", "reserved_memory", "features", "switch", "settings"}
+    addresses = {"address", "storage_address"}
+    keys = {key: value for key, value in group if key not in only_contents}
+    return repr({key: bool(value) if key in addresses else value for key, value in keys.items()})

@@ -36,8 +36,11 @@ def render(cluster: Cluster, nodes: Iterable[Node], out: Path) -> int:
     large: dict[str, tuple[File | Block, Path]] = {}
     with (out / INDEX).open("w", encoding="utf-8") as index:
         for node in nodes:
-            entries = blueprint.build(cluster, node).entries.values()
-            files = {node.name + r.path: r for _, r in entries if isinstance(r, File | Block)}
+            files = {
+                node.name + path: resource
+                for path, (_, resource) in blueprint.build(cluster, node).paths.items()
+                if isinstance(resource, File | Block)
+            }
             # Listed first, so that the next render clears up after one that was interrupted.
             index.writelines(f"{name}\n" for name in files)
             index.flush()

@@ -71,15 +71,13 @@ class Role:
         return self.applies_to(cluster, node) and self._run(contribution.on.include, cluster, node)
 
     def validate(self, cluster: Cluster) -> Iterable[Problem]:
-        return self.call("validate", cluster)
+        return _without_contributions(self.call("validate", cluster))
 
     def contribute(self, cluster: Cluster) -> Iterable[object]:
         return self.call("contribute", cluster)
 
     def declare(self, cluster: Cluster, node: Node) -> Iterable[Resource]:
-        """A contribution among the resources is left out, and `check` warns of it."""
-        declared = self.call_for_node("declare", cluster, node)
-        return [item for item in declared if not isinstance(item, Contribution)]
+        return _without_contributions(self.call_for_node("declare", cluster, node))
 
     def adapt(self, cluster: Cluster, node: Node, observed: Observed) -> Iterable[Resource]:
         return self.call_for_node("adapt", cluster, node, observed)
@@ -105,6 +103,11 @@ class Role:
             if not self.from_site or isinstance(error, UnreadError):
                 raise
             raise _site_role_error(self.folder, error) from None
+
+
+def _without_contributions(items: list[Any]) -> list[Any]:
+    """They count only if `contribute` yields them, and `check` warns of any other."""
+    return [item for item in items if not isinstance(item, Contribution)]
 
 
 @functools.cache

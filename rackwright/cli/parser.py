@@ -38,6 +38,13 @@ def build() -> argparse.ArgumentParser:
     render.add_argument("--out", metavar="DIR", type=Path, required=True)
     _limit(render)
     _json(render)
+    explain = _add(
+        commands, "explain", "explain.explain", "say why something is on a node, offline"
+    )
+    _inventory(explain)
+    explain.add_argument("host", metavar="HOST")
+    explain.add_argument("subject", metavar="PATH", help="a path, a systemd unit or a TCP port")
+    _json(explain)
 
     plan = _remote(commands, "plan", "show diffs and restarts; change nothing")
     plan.add_argument("--check", action="store_true", help="exit 3 if anything would change")

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import create_model
 
-from rackwright.blueprints import blueprint, port_clashes
+from rackwright.blueprints import conflicts, port_clashes, slips
 from rackwright.blueprints.role import Role, builtin_roles, load_site_role
 from rackwright.common import hostlist
 from rackwright.common.errors import Problem, RackwrightError
@@ -57,7 +57,7 @@ def check(path: str | Path) -> Loaded:
     cluster = Cluster(inventory, file, roles)
     problems = [p for p in _problems(cluster) if validated.all_nodes_kept or not p.needs_all_nodes]
     if all(finding.warning for finding in findings) and all(p.warning for p in problems):
-        problems += blueprint.conflicts(cluster)
+        problems += list(conflicts.problems(cluster)) or slips.warnings(cluster)
     for problem in problems:
         (line, key), other_file = document.locate(tree, problem.path), ""
         if problem.path[:1] == ("users",) and problem.path[1:] and problem.path[1] in listed.lines:

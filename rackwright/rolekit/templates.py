@@ -1,7 +1,9 @@
 """Text for roles: templates that lie beside their code, and programs shipped as they are."""
 
+import contextlib
 import functools
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import jinja2
@@ -12,12 +14,13 @@ from rackwright.agent.header import HEADER_LINE
 HEADER = "# Managed by rackwright. Change the inventory: edits here are overwritten.\n"
 # On a node, for programs that no person runs.
 LIBRARY = "/usr/local/lib/rackwright"
+_NOTEBOOKS: list[dict[str, set[Path]]] = []
 
 
 def template(module_file: str, name: str, /, **values: object) -> str:
     """Renders the file ``name`` beside a module. ``{{ header }}`` warns against editing."""
     source = _environment(Path(module_file).parent).get_template(name)
-    return source.render(header=HEADER.rstrip(), **values)
+    return _noted(module_file, name, source.render(header=HEADER.rstrip(), **values))
 
 
 @functools.lru_cache(maxsize=16_384)  # most files are the same on every node
@@ -38,9 +41,30 @@ def node_program(module_file: str, name: str) -> str:
     return beside(module_file, f"node/{name}")
 
 
-@functools.cache
 def beside(module_file: str, name: str) -> str:
     """The text of a file in a module's folder."""
+    return _noted(module_file, name, _read(module_file, name))
+
+
+@contextlib.contextmanager
+def noting_sources() -> Iterator[dict[str, set[Path]]]:
+    """Collects the files that each text was read or rendered from, for `rackwright explain`."""
+    sources: dict[str, set[Path]] = {}
+    _NOTEBOOKS.append(sources)
+    try:
+        yield sources
+    finally:
+        _NOTEBOOKS.pop()
+
+
+def _noted(module_file: str, name: str, text: str) -> str:
+    for sources in _NOTEBOOKS:
+        sources.setdefault(text, set()).add((Path(module_file).parent / name).resolve())
+    return text
+
+
+@functools.cache
+def _read(module_file: str, name: str) -> str:
     return (Path(module_file).parent / name).read_text(encoding="utf-8")
 
 

@@ -69,7 +69,20 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
             yield Problem(("monitoring", key), "one file would be larger", "give 128M or more")
     if monitoring_of(cluster):
         yield from rules.validate(cluster, monitoring.alerts)
+        yield from _repeated_jobs(cluster)
         yield from prerequisites.check_repository(cluster, ("monitoring",), [cluster.head], UNIT)
+
+
+def _repeated_jobs(cluster: Cluster) -> Iterator[Problem]:
+    """Prometheus does not start with two scrape jobs of one name."""
+    owners: dict[str, str] = {}
+    for role, target in cluster.contributions(ScrapeTarget):
+        if target.job in owners:
+            cause = (
+                f"{target.origin}: the role {owners[target.job]} has the job {target.job} already"
+            )
+            yield Problem(("site_roles",), cause, "give the scrape target another name")
+        owners[target.job] = role
 
 
 def _config(cluster: Cluster) -> dict[str, object]:
