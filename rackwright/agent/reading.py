@@ -31,6 +31,7 @@ SHADOW = Path("/etc/shadow")
 NETWORK_TYPES = ("nfs", "ceph", "fuse", "autofs", "cifs", "smb", "lustre", "beegfs", "gpfs")
 CONTAINERS = "/run/containerd/io.containerd.runtime.v2.task/k8s.io"
 UNIT_PROPERTIES = "ActiveState,UnitFileState,NRestarts,ActiveEnterTimestampMonotonic"
+BOOT_QUERY = ["systemctl", "is-system-running"]
 PACKAGE_QUERIES = {
     "apt": ["dpkg-query", "-W", "-f", "${db:Status-Status} ${Package} ${Version}\n", "--"],
     "dnf": ["rpm", "-q", "--qf", "installed %{NAME} %{VERSION}\n", "--"],
@@ -46,6 +47,11 @@ def read(request: dict[str, Any]) -> dict[str, Any] | None:
         return None
 
 
+def boot(request: dict[str, Any]) -> dict[str, Any]:
+    """Reads only which boot this is, and whether it has finished."""
+    return _boot(finish(start(BOOT_QUERY), request["seconds"]))
+
+
 def _read(request: dict[str, Any]) -> dict[str, Any]:
     manifest = read_manifest()
     managed = [key.split(":", 1) for key in manifest.get("managed", ())]
@@ -54,7 +60,7 @@ def _read(request: dict[str, Any]) -> dict[str, Any]:
 
     probes = {name: start(argv) for name, argv in request["probes"].items()}
     unit_query = start(["systemctl", "show", "-p", UNIT_PROPERTIES, "--", *units])
-    boot_query = start(["systemctl", "is-system-running"])
+    boot_query = start(BOOT_QUERY)
     package_query = start(PACKAGE_QUERIES[request["package_manager"]] + request["packages"])
     seconds = request["seconds"]
     deadline = time.monotonic() + seconds
@@ -64,8 +70,7 @@ def _read(request: dict[str, Any]) -> dict[str, Any]:
     mounts = _mounts()
     remote = [path for path, (_, kind) in mounts.items() if kind.startswith(NETWORK_TYPES)]
     state = {
-        "boot_id": _text("/proc/sys/kernel/random/boot_id").strip(),
-        "is_booting": _is_booting(finish(boot_query, 2 * seconds)),
+        **_boot(finish(boot_query, 2 * seconds)),
         "kernel_modules": re.findall(r"(?m)^\S+", _text("/proc/modules")),
         "hardware": read_hardware(),
         "os_id": release.get("ID", "unknown"),
@@ -103,6 +108,11 @@ def _read(request: dict[str, Any]) -> dict[str, Any]:
                 f"no answer in {seconds} s" if status == TIMED_OUT else errors,
             ]
     return state | {"probes": outputs, "failures": failures}
+
+
+def _boot(systemd_state: tuple[int, str, str]) -> dict[str, Any]:
+    boot_id = _text("/proc/sys/kernel/random/boot_id").strip()
+    return {"boot_id": boot_id, "is_booting": _is_booting(systemd_state)}
 
 
 def _is_booting(result: tuple[int, str, str]) -> bool:

@@ -37,10 +37,9 @@ def resume(arguments: Namespace) -> int:
     site = site_of(arguments)
     names = _compute_nodes(site, arguments.hosts)
     with reached(site) as schedulers:
-        rows = (row.split("|") for row in schedulers.states(names).splitlines())
+        states = schedulers.states(names)
         # Slurm refuses to resume a node that is in service.
-        out = {row[0] for row in rows if row[1:] and any(s in row[1] for s in ("drain", "down"))}
-        resumed = [name for name in names if name in out]
+        resumed = [name for name, node in states.items() if node.is_drained or node.is_down]
         schedulers.resume(resumed)
     text = f"resumed {hostlist.compress(resumed)}" if resumed else "none of them was drained"
     return _report(arguments, text, nodes=resumed)

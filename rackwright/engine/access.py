@@ -37,6 +37,11 @@ def stored_text(vault: Vault, name: str) -> str | None:
     return value.decode(errors="replace") if value else None
 
 
+def sudo_password(vault: Vault, given: str | None) -> str | None:
+    """The password from the command line, or else the stored one."""
+    return given or stored_text(vault, "sudo_password")
+
+
 def pyinfra_hosts(
     cluster: Cluster, nodes: Iterable[Node], vault: Vault, credentials: Credentials
 ) -> list[tuple[str, dict[str, Any]]]:

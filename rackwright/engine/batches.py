@@ -1,5 +1,6 @@
 """The pyinfra commands that send a host its changes, with the care that each phase needs."""
 
+import time
 from typing import Any
 
 from pyinfra.api.command import PyinfraCommand, StringCommand
@@ -11,6 +12,7 @@ from rackwright.engine import connecting, lockout, reboot, rollback, wire
 from rackwright.engine.changes import Change, seconds_for
 from rackwright.engine.reading import agent_arguments, read_state
 from rackwright.engine.session import HostRun, Session, visible
+from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.resources import Phase
 
 
@@ -135,16 +137,52 @@ class LockoutSafeBatch(Batch):
 
 
 class RebootBatch(Batch):
+    """Drains the host, waits for its jobs, and reboots it, if the admin has asked for that.
+
+    The waiting happens here and not on the node, so a deploy that is killed never reboots later.
+    """
+
     def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
         session, run = self.session, self.run
         if not session.may_reboot:
             run.was_held_for_reboot = True
             host.log(f"Needs a reboot: {run.reboot_reason}")
             return False
-        return reboot.reboot(
-            host,
-            run,
-            read=lambda: read_state(session, host, look_for_blockers=False),
-            send=lambda step: Batch(session, run, [self.changes[step]]).execute(state, host, {}),
-            progress=session.progress,
-        )
+        drain, order = self.changes
+        if not Batch(session, run, [drain]).execute(state, host, {}):
+            return False
+        idle = self._wait_for_jobs(host)
+        if idle is None or not Batch(session, run, [order]).execute(state, host, {}):
+            return False
+        try:
+            reboot.wait_until_back(host, idle.boot_id, lambda: self._read_boot(host))
+        except reboot.NotBackError as error:
+            run.failure, run.blockers = f"it {error.cause}", []
+            return False
+        if run.reboot_reason:
+            run.failure = f"after the reboot, still {run.reboot_reason}"
+        return not run.failure
+
+    def _wait_for_jobs(self, host: Host) -> Observed | None:
+        """The first reading of the host that shows no job, or None if a reading fails."""
+        reported: list[str] = []
+        while True:
+            read_state(self.session, host, look_for_blockers=False)
+            observed = self.run.observed
+            if self.run.blockers or observed is None:
+                return None
+            if not observed.job_ids:
+                return observed
+            if observed.job_ids != reported:
+                reported = observed.job_ids
+                jobs = ", ".join(reported)
+                self.session.progress(f"{host.name} is draining: waiting for job {jobs}")
+            time.sleep(reboot.POLL_SECONDS)
+
+    def _read_boot(self, host: Host) -> reboot.Boot:
+        """Reads the whole host, since the rest of the deploy needs a plan for its new state."""
+        read_state(self.session, host, look_for_blockers=False)
+        # If the reading has failed, this is still the old boot, and so the wait goes on.
+        observed = self.run.observed
+        assert observed is not None
+        return reboot.Boot(observed.boot_id, observed.is_booting)

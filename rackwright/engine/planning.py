@@ -12,6 +12,7 @@ from rackwright.engine import (
     lockout,
     manifest,
     packages,
+    reboot,
     rollback,
     services,
     tasks,
@@ -122,7 +123,7 @@ def _reboot(comparison: Comparison) -> Iterator[Change]:
         drain = [note(drained=True), *(comparison.run(item.drain) for item in around)]
         yield Change(Phase.REBOOT, role, "drain", needed.reason, drain, bookkeeping=True)
         steps = [comparison.run(command) for command in needed.prepare]
-        steps.append(run("systemd-run", "--on-active=5", "systemctl", "reboot"))
+        steps.append(run(*reboot.ORDER))
         yield Change(Phase.REBOOT, role, f"reboot, because {needed.reason}", needed.reason, steps)
         return
     if comparison.observed.manifest.get("drained"):

@@ -1,71 +1,57 @@
-"""Reboots a host, when the admin has asked: drain, wait, reboot, and return to service."""
+"""The one way to reboot a node: order it, and log in again until the node has booted.
+
+`deploy --reboot`, `upgrade` and `maintenance` all come here, once the node is drained and idle.
+"""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import NamedTuple
 
 from pyinfra.api.host import Host
 
 from rackwright.common.errors import RackwrightError
 from rackwright.engine import connecting, pyinfra_internals
-from rackwright.engine.session import HostRun
 
+# The delay lets the agent reply before the connection goes.
+ORDER = ("systemd-run", "--on-active=5", "systemctl", "reboot")
 POLL_SECONDS = 15
 RETURN_SECONDS = 1800
 
 
-def reboot(
-    host: Host,
-    run: HostRun,
-    read: Callable[[], None],
-    send: Callable[[int], bool],
-    progress: Callable[[str], None],
-) -> bool:
-    """``send`` applies the first (drain) or second (reboot) change of the phase.
+class Boot(NamedTuple):
+    """A node's current boot, as the agent reads it."""
 
-    The waiting happens here and not on the node, so a deploy that is killed never reboots later.
+    boot_id: str
+    is_booting: bool
+
+
+class NotBackError(RackwrightError):
+    """The cause is a sentence that lacks its subject, the node."""
+
+
+def wait_until_back(host: Host, old_boot_id: str, read_boot: Callable[[], Boot]) -> None:
+    """Returns once the host has finished a new boot, and leaves it connected.
+
+    ``read_boot`` is called after each new login. It may raise RackwrightError.
     """
-    if not send(0):
-        return False
-    told = None
-    for _ in _every(POLL_SECONDS):
-        read()
-        if run.blockers or run.observed is None:
-            return False
-        if not run.observed.job_ids:
-            break
-        if told != (told := ", ".join(run.observed.job_ids)):
-            progress(f"{host.name} is draining: waiting for job {told}")
-    assert run.observed is not None
-    old_boot = run.observed.boot_id
-    if not send(1):
-        return False
-
-    refusal = ""
-    for waited in _every(POLL_SECONDS):
-        run.blockers = []
+    deadline = time.monotonic() + RETURN_SECONDS
+    last_refusal = ""
+    while True:
         pyinfra_internals.client_of(host).close()
         try:
             connecting.connect(host)
+            boot = read_boot()
         except connecting.UnreachableError:
             pass
         except RackwrightError as error:
-            # While a node boots, it may refuse logins.
-            refusal = f": {error.cause}"
+            # A node may refuse logins while it boots, so this matters only if it lasts.
+            last_refusal = f": {error.cause}"
         else:
-            read()
-        if run.observed.boot_id != old_boot and not run.observed.is_booting:
-            break
-        if waited > RETURN_SECONDS:
-            run.failure = f"it has not come back {RETURN_SECONDS // 60} minutes after its reboot"
-            run.failure += refusal
-            return False
-    if run.reboot_reason:
-        run.failure = f"after the reboot, still {run.reboot_reason}"
-    return not run.failure
-
-
-def _every(seconds: int) -> Iterator[float]:
-    started = time.monotonic()
-    while True:
-        yield time.monotonic() - started
-        time.sleep(seconds)
+            if boot.boot_id != old_boot_id and not boot.is_booting:
+                return
+        if time.monotonic() > deadline:
+            raise NotBackError(
+                f"has not come back {RETURN_SECONDS // 60} minutes after its reboot{last_refusal}",
+                "look at its console",
+            )
+        time.sleep(POLL_SECONDS)

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from rackwright.blueprints import blueprint
 from rackwright.blueprints.blueprint import Blueprint
 from rackwright.common.errors import RackwrightError, suggest
-from rackwright.engine import first_deploy, manifest, package_trial, planning, rollback
-from rackwright.engine.access import stored_text
+from rackwright.engine import access, first_deploy, manifest, package_trial, planning, rollback
 from rackwright.engine.changes import Change, Comparison
 from rackwright.engine.vault import Vault
 from rackwright.model import Cluster, Node
@@ -77,7 +76,7 @@ class Session:
         if unknown := sorted((self.only or set()) - set(known)):
             raise RackwrightError(f"there is no role {unknown[0]}", suggest(unknown[0], known))
         self.vault = Vault(cluster)
-        self.sudo_password = sudo_password or stored_text(self.vault, "sudo_password")
+        self.sudo_password = access.sudo_password(self.vault, sudo_password)
         self.runs: dict[str, HostRun] = {}
         self.may_reboot = False
         self.may_lock = 0

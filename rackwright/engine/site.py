@@ -2,20 +2,23 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import gevent
+from pyinfra.api.host import Host
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import access, connecting, pyinfra_internals, rollback
-from rackwright.engine.channel import Channel
+from rackwright.engine import access, connecting, pyinfra_internals, reboot, rollback
+from rackwright.engine.channel import COMMAND_SECONDS, Channel
 from rackwright.engine.deployer import Deployer, Progress
 from rackwright.engine.lock import DeployLock, NoLockError
 from rackwright.engine.session import Session
+from rackwright.engine.vault import Vault
 from rackwright.model import Cluster, Node
 from rackwright.rolekit.observed import Blocker
 
+_OpenShell = Callable[[], contextlib.closing[Channel]]
 _HOW_TO_SKIP_LOCK = "if the head is really down, use `rackwright deploy --no-lock`"
 
 
@@ -38,18 +41,22 @@ class Site:
 
     @contextlib.contextmanager
     def shell(self, node: Node) -> Iterator[Channel]:
-        session = self.session()
-        state = connecting.new_state(self.cluster, [node], session.vault, self.credentials)
-        (host,) = state.inventory
-        try:
-            connecting.connect(host)
-        except RackwrightError as error:
-            raise type(error)(f"{node.name} cannot be reached: {error.cause}", error.fix) from None
-        with (
-            contextlib.closing(pyinfra_internals.client_of(host)),
-            contextlib.closing(Channel(host, session.sudo_password)) as channel,
-        ):
+        """A root shell on the node, over a new login."""
+        with self._logged_in(node) as (_, open_shell), open_shell() as channel:
             yield channel
+
+    def reboot(self, node: Node) -> None:
+        """Reboots a node that is drained and idle. Raises NotBackError if it does not return."""
+        with self._logged_in(node) as (host, open_shell):
+
+            def read_boot() -> reboot.Boot:
+                with open_shell() as shell:
+                    return reboot.Boot(**shell.ask("boot", {"seconds": COMMAND_SECONDS}))
+
+            old_boot_id = read_boot().boot_id
+            with open_shell() as shell:
+                shell.run("reboot", *reboot.ORDER)
+            reboot.wait_until_back(host, old_boot_id, read_boot)
 
     @contextlib.contextmanager
     def controller(self) -> Iterator[Channel]:
@@ -100,6 +107,21 @@ class Site:
                 channel.run(rollback.TRY, *trial.argv, stdin=str(trial.stdin), seconds=300)
             session.is_trial_due = False
         deployer.apply()
+
+    @contextlib.contextmanager
+    def _logged_in(self, node: Node) -> Iterator[tuple[Host, _OpenShell]]:
+        """Logs in to the node. Yields pyinfra's host, and a function that opens a shell there."""
+        vault = Vault(self.cluster)
+        sudo_password = access.sudo_password(vault, self.credentials.sudo_password)
+        (host,) = connecting.new_state(self.cluster, [node], vault, self.credentials).inventory
+        try:
+            connecting.connect(host)
+        except RackwrightError as error:
+            raise type(error)(f"{node.name} cannot be reached: {error.cause}", error.fix) from None
+        try:
+            yield host, lambda: contextlib.closing(Channel(host, sudo_password))
+        finally:
+            pyinfra_internals.client_of(host).close()
 
     def _block_unlocked(self, session: Session, error: NoLockError) -> None:
         """It is a blocker, so that the report still says what was found on each host."""

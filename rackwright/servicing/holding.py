@@ -12,46 +12,54 @@ from rackwright.rolekit.storage import some
 from rackwright.servicing.schedulers import reached
 
 POLL_SECONDS = 10
-_PATIENCE = 60  # polls in a row that may fail: a controller restarts, or a laptop changes network
-# These lift themselves, which must not happen while a node is being worked on.
-_PASSING = (drains.FOR_HEALTH, drains.FOR_REBOOT)
+# A controller may restart meanwhile, or the admin's laptop may change networks.
+_MAX_FAILED_POLLS = 60
 
 
 def hold(site: Site, nodes: Sequence[Node], why: str) -> None:
     """Returns once no job runs on them and none can start. An admin's own drain stays."""
     names = _scheduled(site, nodes)
+    # An admin may resume a node while we wait, so every wait is followed by another look.
     while names:
         with reached(site) as schedulers:
-            drained = drains.parse(schedulers.states(names))
-            loose = [name for name in names if drained.get(name, _PASSING[0]).startswith(_PASSING)]
-            schedulers.drain(loose, drains.FOR_SERVICE + why)
+            reasons = schedulers.drain_reasons(names)
+            # A drain that may be lifted while we work is as good as none, so ours replaces it.
+            not_held = [
+                name
+                for name in names
+                if name not in reasons or reasons[name].startswith(drains.LIFTED_UNASKED)
+            ]
+            schedulers.drain(not_held, drains.FOR_SERVICE + why)
             if not schedulers.jobs_on(names):
                 return
         wait_for_jobs(site, names)
 
 
 def release(site: Site, nodes: Sequence[Node]) -> None:
+    """Lifts the drains that `hold` has set, and no others."""
     if names := _scheduled(site, nodes):
         with reached(site) as schedulers:
-            drained = drains.parse(schedulers.states(names))
-            ours = [name for name in names if drained.get(name, "").startswith(drains.FOR_SERVICE)]
+            reasons = schedulers.drain_reasons(names)
+            ours = [name for name, why in reasons.items() if why.startswith(drains.FOR_SERVICE)]
             schedulers.resume(ours)
 
 
 def wait_for_jobs(site: Site, names: Sequence[str]) -> None:
-    told, failures = None, 0
+    """Returns once no job runs on these nodes, which the caller has drained."""
+    reported: list[str] = []
+    failures = 0
     while True:
         try:
             with reached(site) as schedulers:
                 while jobs := schedulers.jobs_on(names):
-                    if told != jobs:
+                    if jobs != reported:
                         site.progress(f"{hostlist.compress(names)}: waiting for job {some(jobs)}")
-                    told, failures = jobs, 0
+                    reported, failures = jobs, 0
                     time.sleep(POLL_SECONDS)
                 return
         except RackwrightError:
             failures += 1
-            if failures > _PATIENCE:
+            if failures > _MAX_FAILED_POLLS:
                 raise
             time.sleep(POLL_SECONDS)
 

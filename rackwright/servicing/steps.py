@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import time
 from collections.abc import Callable, Iterator, Sequence
 
 from gevent.pool import Pool
@@ -10,7 +9,7 @@ from gevent.pool import Pool
 from rackwright.common import hostlist
 from rackwright.common.errors import RackwrightError
 from rackwright.engine.channel import Channel
-from rackwright.engine.reboot import RETURN_SECONDS
+from rackwright.engine.reboot import NotBackError
 from rackwright.engine.session import Session
 from rackwright.engine.site import Site
 from rackwright.model import Node
@@ -22,7 +21,6 @@ from rackwright.roles.nvidia.upgrading import upgrade_kept_driver
 from rackwright.verify import runner
 
 AGAIN = "mend that, and run the same command again: it goes on from here"
-_BOOT_ID = ("cat", "/proc/sys/kernel/random/boot_id")
 
 
 def listed(nodes: Sequence[Node]) -> str:
@@ -72,19 +70,10 @@ def upgrade_packages(site: Site, node: Node, kinds: Sequence[str]) -> None:
 
 
 def reboot(site: Site, node: Node) -> None:
-    with site.shell(node) as shell:
-        old = shell.run("read the boot's id", *_BOOT_ID)
-        shell.run("reboot", "systemd-run", "--on-active=2", "systemctl", "reboot")
-    deadline = time.monotonic() + RETURN_SECONDS
-    while time.monotonic() < deadline:
-        time.sleep(10)
-        with contextlib.suppress(RackwrightError, OSError, EOFError), site.shell(node) as shell:
-            if shell.run("read the boot's id", *_BOOT_ID) != old:
-                wait = "systemctl is-system-running --wait; true"
-                shell.run("finish booting", "sh", "-c", wait, seconds=RETURN_SECONDS)
-                return
-    cause = f"{node.name} has not come back {RETURN_SECONDS // 60} minutes after its reboot"
-    raise RackwrightError(cause, AGAIN)
+    try:
+        site.reboot(node)
+    except NotBackError as error:
+        raise RackwrightError(f"{node.name} {error.cause}", AGAIN) from None
 
 
 def deploy(

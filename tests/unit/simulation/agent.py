@@ -41,7 +41,7 @@ class Agent:
             (applying, "PREVIOUS", state / "previous"),
         ):
             self._patch.setattr(module, name, path)
-        handlers = {"read": self._read, "apply": self._apply}
+        handlers = {"read": self._read, "boot": self._boot, "apply": self._apply}
         try:
             return {"result": (handlers.get(verb) or getattr(serving, verb))(request)}
         except (system.AgentError, OSError) as error:
@@ -56,6 +56,9 @@ class Agent:
         jobs = self.simulation.world.jobs_on(machine.name)
         facts = {"cpus": 2, "memory": 8192, "login": "root", "boot_id": str(machine.boots)}
         return state | facts | {"groups": machine.groups, "job_ids": jobs}
+
+    def _boot(self, request):
+        return reading.boot(request) | {"boot_id": str(self.machine.boots)}
 
     def _apply(self, request):
         for _, arguments in (step for steps in request["changes"] for step in steps):

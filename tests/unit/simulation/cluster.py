@@ -15,11 +15,11 @@ from pyinfra.connectors import ssh as connector
 from rackwright.agent import applying, reading, system
 from rackwright.cli import parser
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import connecting, lockout, reboot
+from rackwright.engine import batches, connecting, lockout, reboot
 from rackwright.engine.vault import Vault
 from rackwright.inventory import load
 from rackwright.recovery import archive
-from rackwright.servicing import holding, steps
+from rackwright.servicing import holding
 from rackwright.verify import runner
 from tests.support import save
 from tests.unit.simulation import ssh
@@ -77,7 +77,7 @@ class Simulation:
         self.steps, self.down, self.fault, self.has_lock = [], set(), None, False
         self.other_admin, self.may_go_unlocked = None, False
         clock = SimpleNamespace(monotonic=lambda: self.world.now, sleep=self.wait)
-        for module in (applying, reading, system, lockout, reboot, holding, steps):
+        for module in (applying, reading, system, lockout, reboot, batches, holding):
             patch.setattr(module, "time", clock)
         patch.setattr(connector, "SSHClient", lambda: ssh.Client(self))
         patch.setattr(connecting, "gevent", SimpleNamespace(Timeout=ssh.Limit))

@@ -81,10 +81,6 @@ class Programs:
     def journalctl(self, *words):
         return f"the log of {words[-1]}\n"
 
-    def cat(self, path):
-        assert path.endswith("boot_id")
-        return str(self.machine.boots)
-
     def dpkg_query(self, *words):
         found = self.machine.packages.items()
         return "".join(f"installed {name} {version}\n" for name, version in found)
@@ -210,7 +206,6 @@ class Programs:
             harmless = (
                 "edit_as_planned",
                 "systemd-logind",
-                "is-system-running",
                 "is-active slurmd",
             )
             assert any(piece in script for piece in harmless), f"no stand-in for: {script}"
