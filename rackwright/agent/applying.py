@@ -28,6 +28,7 @@ PREVIOUS = STATE / "previous"
 
 
 def apply(request: dict[str, Any]) -> dict[str, Any]:
+    """Returns how many changes were made, and why the next one failed."""
     with locked(exclusive=True, seconds=300):
         for done, steps in enumerate(request["changes"]):
             try:
@@ -51,6 +52,7 @@ def note(edits: dict[str, Any]) -> None:
 
 
 def keep_original(path: str) -> None:
+    """Saves a file as it was before rackwright first replaced it."""
     original = ORIGINALS / path.lstrip("/")
     if not original.exists():
         original.parent.mkdir(parents=True, exist_ok=True)
@@ -66,7 +68,7 @@ def restore_or_remove(path: str) -> None:
 
 
 def keep_previous(paths: list[str]) -> None:
-    """What a killed deploy kept is older, and so the last that is known to work."""
+    """Copies the files for a rollback. Copies that a killed deploy made stay: those did work."""
     if PREVIOUS.exists():
         return
     unfinished = PREVIOUS.with_suffix(".new")
@@ -109,7 +111,10 @@ def run(
     patience: int = 0,
     journal: str | None = None,
 ) -> None:
-    """Tries again for ``patience`` seconds. A failure quotes the log of the unit ``journal``."""
+    """Runs a command, and tries again for ``patience`` seconds.
+
+    If it still fails, the error quotes the log of the unit ``journal``.
+    """
     deadline = time.monotonic() + patience
     while True:
         status, output, errors = finish(start(argv, env), timeout, base64.b64decode(stdin))
@@ -132,7 +137,7 @@ def stay_up(unit: str, seconds: int) -> None:
         status, output, errors = finish(start(query), 60)
         if status:
             raise AgentError(f"the state of {unit} cannot be read: {errors.strip()}")
-        shown = dict(line.partition("=")[::2] for line in output.splitlines())
+        shown = dict(line.split("=", 1) for line in output.splitlines() if "=" in line)
         is_up = shown.get("ActiveState") in ("active", "reloading", "refreshing")
         if not is_up or shown.get("NRestarts", "0") != "0":
             raise AgentError("\n".join(["it answered at first, and then died", *_log_of(unit)]))
@@ -147,9 +152,12 @@ def _log_of(unit: str) -> list[str]:
 
 
 def _own(path: Path, mode: int, owner: str, group: str) -> None:
-    user, team = (int(name) if name.isdigit() else name for name in (owner, group))
-    shutil.chown(path, user, team)
+    shutil.chown(path, _name_or_id(owner), _name_or_id(group))
     path.chmod(mode)
+
+
+def _name_or_id(text: str) -> str | int:
+    return int(text) if text.isdigit() else text
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -162,7 +170,15 @@ def _copy(source: Path, target: Path) -> None:
 STEPS: dict[str, Callable[..., None]] = {
     step.__name__: step
     for step in (
-        *(note, write, directory, run, stay_up, keep_original, restore_or_remove),
-        *(keep_previous, restore_previous, forget_previous),
+        note,
+        write,
+        directory,
+        run,
+        stay_up,
+        keep_original,
+        restore_or_remove,
+        keep_previous,
+        restore_previous,
+        forget_previous,
     )
 }

@@ -12,6 +12,7 @@ _SWITCH_CLASS = "0x0680"
 
 
 def read_hardware(sysfs: Path = Path("/sys")) -> dict[str, Any]:
+    # For each thread: its socket, and the threads that share its core.
     threads = [
         (
             _value(cpu / "topology/physical_package_id"),
@@ -29,15 +30,15 @@ def read_hardware(sysfs: Path = Path("/sys")) -> dict[str, Any]:
         "host_name": os.uname().nodename,
         "machine": os.uname().machine,
         "cpu_layout": [sockets, cores // sockets, len(threads) // cores],
-        "installed_memory": block_size * len(_numbered(memory, "memory")) >> 20,
+        "installed_memory": block_size * len(_numbered(memory, "memory")) // 2**20,
         "gpus": [
-            [device.name, _value(device / "device")[2:], _value(device / "local_cpulist")]
+            [device.name, _device_id(device), _value(device / "local_cpulist")]
             for device in nvidia
             if _value(device / "class").startswith(_GPU_CLASSES)
         ],
         "nvswitches": sum(_value(d / "class").startswith(_SWITCH_CLASS) for d in nvidia),
         "disks": [
-            [disk.name, int(_value(disk / "size")) >> 11, _value(disk / "queue/rotational") == "1"]
+            [disk.name, _mebibytes(disk), _value(disk / "queue/rotational") == "1"]
             for disk in _entries(sysfs / "block")
             if (disk / "device").exists() and _value(disk / "hidden") != "1"
         ],
@@ -50,8 +51,17 @@ def read_hardware(sysfs: Path = Path("/sys")) -> dict[str, Any]:
     }
 
 
+def _device_id(device: Path) -> str:
+    return _value(device / "device").removeprefix("0x")
+
+
+def _mebibytes(disk: Path) -> int:
+    sectors = int(_value(disk / "size"))
+    return sectors * 512 // 2**20
+
+
 def _entries(folder: Path) -> list[Path]:
-    """A glob would compile a regular expression, which takes longer than the reading."""
+    """Lists a folder. A glob would take longer to compile than the whole reading does."""
     try:
         return sorted(folder.iterdir())
     except OSError:

@@ -32,6 +32,8 @@ NETWORK_TYPES = ("nfs", "ceph", "fuse", "autofs", "cifs", "smb", "lustre", "beeg
 CONTAINERS = "/run/containerd/io.containerd.runtime.v2.task/k8s.io"
 UNIT_PROPERTIES = "ActiveState,UnitFileState,NRestarts,ActiveEnterTimestampMonotonic"
 BOOT_QUERY = ["systemctl", "is-system-running"]
+# A request may give one of these in place of a file's hash. A block is merged into the old text.
+ALWAYS_SEND_TEXT, NEVER_SEND_TEXT = "text", "secret"
 PACKAGE_QUERIES = {
     "apt": ["dpkg-query", "-W", "-f", "${db:Status-Status} ${Package} ${Version}\n", "--"],
     "dnf": ["rpm", "-q", "--qf", "installed %{NAME} %{VERSION}\n", "--"],
@@ -39,7 +41,7 @@ PACKAGE_QUERIES = {
 
 
 def read(request: dict[str, Any]) -> dict[str, Any] | None:
-    """None while an earlier deploy's batch is still running."""
+    """The host's state, or None while an earlier deploy's batch is still running."""
     try:
         with locked(exclusive=False, seconds=request["seconds"]):
             return _read(request)
@@ -58,6 +60,7 @@ def _read(request: dict[str, Any]) -> dict[str, Any]:
     paths = {name: None for kind, name in managed if kind == "path"} | request["paths"]
     units = sorted({name for kind, name in managed if kind == "service"} | {*request["units"]})
 
+    # Every command starts now and is collected later, so that they all run side by side.
     probes = {name: start(argv) for name, argv in request["probes"].items()}
     unit_query = start(["systemctl", "show", "-p", UNIT_PROPERTIES, "--", *units])
     boot_query = start(BOOT_QUERY)
@@ -78,7 +81,7 @@ def _read(request: dict[str, Any]) -> dict[str, Any]:
         "has_systemd": has_systemd,
         "has_cgroup_v2": Path("/sys/fs/cgroup/cgroup.controllers").exists(),
         "cpus": os.cpu_count(),
-        "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20,
+        "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
         "login": os.environ.get("SUDO_USER", "root"),
         "job_ids": _job_ids(),
         "manifest": manifest,
@@ -123,7 +126,7 @@ def _is_booting(result: tuple[int, str, str]) -> bool:
 
 
 def _packages(result: tuple[int, str, str]) -> dict[str, str]:
-    """Both tools also exit with an error for a package that is merely not installed."""
+    """The installed versions by name. Both tools fail too if a package is merely missing."""
     status, output, errors = result
     # A node with the other package manager runs another system, which is a blocker of its own.
     is_broken = status not in (0, NOT_INSTALLED) and re.search(r"(?m)^(dpkg-query: )?error", errors)
@@ -134,7 +137,7 @@ def _packages(result: tuple[int, str, str]) -> dict[str, str]:
 
 
 def _text(path: str | Path) -> str:
-    """Empty if the file is missing, or its process has ended. Any other error ends the reading."""
+    """A file's text, which is empty if the file or its process is gone. Other errors count."""
     try:
         return Path(path).read_bytes().decode(errors="surrogateescape")
     except (FileNotFoundError, ProcessLookupError):
@@ -152,6 +155,7 @@ def _mounts() -> dict[str, tuple[str, str]]:
 
 
 def _job_ids() -> list[str]:
+    """The jobs and users' pods that run here, found without asking a scheduler."""
     ids = set()
     for process in Path("/proc").iterdir():
         if process.name.isdigit() and _text(process / "comm") == "slurmstepd\n":
@@ -164,15 +168,20 @@ def _job_ids() -> list[str]:
 
 
 def _accounts() -> dict[str, list[Any]]:
+    """Each account, as the fields of `Account` in rolekit/observed.py."""
     shadow = [line.split(":") for line in SHADOW.read_text(errors="replace").split("\n")]
-    days = {row[0]: int(row[7]) for row in shadow if row[7:] and row[7].isdigit()}
-    return {
-        entry.pw_name: [*entry[2:], days.get(entry.pw_name) == 1, days.get(entry.pw_name)]
-        for entry in pwd.getpwall()
-    }
+    expiry_days = {row[0]: int(row[7]) for row in shadow if len(row) > 7 and row[7].isdigit()}
+    accounts = {}
+    for user in pwd.getpwall():
+        expires = expiry_days.get(user.pw_name)
+        is_locked = expires == 1  # as `usermod --expiredate 1` leaves it
+        fields = [user.pw_uid, user.pw_gid, user.pw_gecos, user.pw_dir, user.pw_shell]
+        accounts[user.pw_name] = [*fields, is_locked, expires]
+    return accounts
 
 
 def _path_state(path: Path, wanted_hash: str | None, remote: list[str]) -> list[Any] | None:
+    """The fields of `PathState` in rolekit/observed.py, or None if nothing is there."""
     if _is_under(path, remote):
         return ["remote", 0, "", "", None, None]
     try:
@@ -190,13 +199,15 @@ def _path_state(path: Path, wanted_hash: str | None, remote: list[str]) -> list[
         return [kind, mode, owner, group, None, None]
     data = path.read_bytes()
     digest, digest_of_rest = hashlib.sha256(data).hexdigest(), digest_apart_from_header(data)
-    # "secret" is never sent back; "text" always is, because a block is merged into it.
-    is_public = mode & stat.S_IROTH and wanted_hash not in (digest_of_rest, "secret")
-    text = data.decode(errors="surrogateescape") if is_public or wanted_hash == "text" else None
+    is_public = mode & stat.S_IROTH and wanted_hash != NEVER_SEND_TEXT
+    text = None
+    if wanted_hash == ALWAYS_SEND_TEXT or (is_public and wanted_hash != digest_of_rest):
+        text = data.decode(errors="surrogateescape")
     return ["file", mode, owner, group, digest, text, digest_of_rest]
 
 
 def _keeps_crashing(properties: str) -> bool:
+    """Whether systemd has restarted the unit several times, the last within a minute."""
     numbers = {name: int(value) for name, value in re.findall(r"(?m)^(\w+)=(\d+)$", properties)}
     up_for = time.monotonic() - numbers.get("ActiveEnterTimestampMonotonic", 0) / 1e6
     return numbers.get("NRestarts", 0) > 1 and up_for < 60

@@ -28,13 +28,14 @@ def shell(request: dict[str, Any]) -> list[Any]:
 
 
 def lock(request: dict[str, Any]) -> str | None:
-    """Who else holds the deploy lock. This process keeps it until it ends."""
+    """Takes or renews the deploy lock for as long as this process lives, or says who holds it."""
     try:
         fcntl.flock(_lock_file(), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return LOCK.read_text() or "somebody"
     # Unless the lock is renewed, the alarm ends this process: the admin's machine has vanished.
-    if not signal.alarm(LOCK_SECONDS):
+    is_renewal = signal.alarm(LOCK_SECONDS) > 0
+    if not is_renewal:
         LOCK.write_text(f"{request['holder']}, since {time.strftime('%F %T')}")
     return None
 
@@ -51,7 +52,7 @@ def receive(request: dict[str, Any]) -> None:
 
 
 def serve() -> None:
-    # A batch is finished even when the controller dies.
+    # A batch is finished even when the connection to the admin's machine ends.
     signal.signal(signal.SIGHUP, lambda *_: None)
     os.chdir("/")
     os.umask(0o022)

@@ -43,14 +43,15 @@ class BusyError(AgentError):
 
 @contextlib.contextmanager
 def locked(exclusive: bool, seconds: float) -> Iterator[None]:
-    """A killed deploy's last batch runs on to its end; the next deploy waits for it here."""
+    """Locks the state folder. The next deploy waits here for a killed one's last batch."""
     if exclusive:
         STATE.mkdir(mode=0o700, exist_ok=True)
     elif not STATE.exists():
         yield
         return
     descriptor = os.open(STATE, os.O_RDONLY)
-    kind, deadline = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH, time.monotonic() + seconds
+    kind = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
+    deadline = time.monotonic() + seconds
     try:
         while True:
             try:
@@ -129,6 +130,7 @@ def _file_contexts() -> tuple[Any, Any]:
 
 
 def start(argv: list[str], env: dict[str, str] | None = None) -> subprocess.Popen[bytes] | OSError:
+    """Starts a command. If it cannot start, the error is returned for `finish` to report."""
     pipe = subprocess.PIPE
     try:
         return subprocess.Popen(

@@ -1,5 +1,6 @@
 """`rackwright extend`."""
 
+import math
 from argparse import Namespace
 
 from rackwright.cli.output import print_json
@@ -10,7 +11,7 @@ from rackwright.model.units import MINUTE, UNLIMITED, parse_duration
 
 def extend(arguments: Namespace) -> int:
     job, seconds = arguments.job, parse_duration(arguments.time)
-    limit = "UNLIMITED" if seconds == UNLIMITED else f"+{-(-seconds // MINUTE)}"
+    limit = "UNLIMITED" if seconds == UNLIMITED else f"+{math.ceil(seconds / MINUTE)}"
     with on_the_head(arguments) as (cluster, head):
         cluster.require_slurm("extend")
 

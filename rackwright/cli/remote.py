@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from rackwright.verify.runner import Result
 
+# The exit status of `plan --check` when there are changes to make.
 DRIFT = 3
 
 
@@ -110,6 +111,7 @@ def credentials_from(arguments: Namespace) -> Credentials:
 
 
 def site_of(arguments: Namespace) -> Site:
+    """The cluster that the command line names, or with --lab its rehearsal."""
     loaded = load.check(arguments.inventory)
     cluster = loaded.cluster
     print_warnings(cluster.file, loaded.warnings)
@@ -139,7 +141,7 @@ def _surveyed(site: Site, arguments: Namespace, lock: bool = False) -> Iterator[
 
 @contextmanager
 def on_the_head(arguments: Namespace) -> Iterator[tuple[Cluster, "Host"]]:
-    """A root shell there, or on the backup while the head is down."""
+    """A root shell on the head, or on the backup while the head is down."""
     from rackwright.verify import backend
 
     site = site_of(arguments)
@@ -148,6 +150,7 @@ def on_the_head(arguments: Namespace) -> Iterator[tuple[Cluster, "Host"]]:
 
 
 def confirm(arguments: Namespace, question: str) -> None:
+    """Raises unless the admin has given --yes, or answers yes."""
     if arguments.yes:
         return
     _require_terminal(arguments.json)

@@ -2,12 +2,13 @@
 
 import textwrap
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from rackwright.cli.output import plural
 from rackwright.common import hostlist
 from rackwright.engine.changes import Change
 from rackwright.engine.session import HostRun, Session, visible
+from rackwright.rolekit.resources import Phase
 
 if TYPE_CHECKING:
     from rackwright.verify.runner import Result
@@ -15,14 +16,21 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+class _PlanLine(NamedTuple):
+    phase: Phase
+    summary: str
+    diff: str
+
+
 def print_plan(session: Session, diffs: bool) -> None:
     planned = [
-        ((change.phase, change.summary, change.diff if diffs else ""), run)
+        (_PlanLine(change.phase, change.summary, change.diff if diffs else ""), run)
         for run in session.runs.values()
         for change in visible(run.planned)
     ]
+    planned.sort(key=lambda pair: pair[0].phase)
     previous = None
-    for (phase, summary, diff), hosts in sorted(_grouped(planned), key=lambda pair: pair[0][0]):
+    for (phase, summary, diff), hosts in _grouped(planned):
         if phase != previous:
             print(f"{phase.name.lower()}:")
             previous = phase
@@ -63,7 +71,7 @@ def as_json(session: Session, applied: bool) -> dict[str, Any]:
 
 
 def check_line(result: "Result") -> str:
-    """A check gets one heading, however much it found, so that the headings add up to the sum."""
+    """One heading for a check, with its other lines indented: the headings match the totals."""
     first, *others = result.message.splitlines() or [""]
     heading = f"{result.outcome.upper()} {result.host}: {first} [{result.check}]"
     return "\n    ".join([heading, *others])
@@ -90,6 +98,7 @@ def _outcome(run: HostRun) -> str:
 
 
 def _grouped(pairs: Iterable[tuple[T, HostRun]]) -> list[tuple[T, str]]:
+    """Each distinct value, with a hostlist of the hosts that have it."""
     names: dict[T, list[str]] = {}
     for key, run in pairs:
         names.setdefault(key, []).append(run.node.name)

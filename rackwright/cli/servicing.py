@@ -96,12 +96,13 @@ def _compute_nodes(site: Site, hosts: str) -> list[str]:
 
 
 def _start(text: str) -> str:
-    """As date(1) takes it."""
+    """Turns --start into a time that date(1) takes."""
     if text == "now":
         return text
     with contextlib.suppress(ValueError):
         return datetime.fromisoformat(text).isoformat(timespec="seconds")
     with contextlib.suppress(BadValueError):
+        # With a dash or a colon it is a mistyped date or time of day, and no duration.
         if not {"-", ":"} & set(text) and (seconds := parse_duration(text)) != UNLIMITED:
             return f"{seconds} seconds"
     fix = "write now; how soon, like 7d; or a time in the head's zone, like 2027-03-01T08:00"

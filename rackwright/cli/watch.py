@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import shlex
 import sys
 from argparse import Namespace
 from collections import Counter
@@ -40,11 +41,12 @@ def status(arguments: Namespace) -> int:
         print_json({"ok": not problems, **state, "problems": problems})
     else:
         print(printable(_screen(cluster.name, problems, **state)))
-    return int(bool(problems))
+    return 1 if problems else 0
 
 
 def usage(arguments: Namespace) -> int:
-    window = (_moment(arguments.since), _moment(arguments.until) if arguments.until else "-0")
+    now = "-0"  # zero seconds ago
+    window = (_moment(arguments.since), _moment(arguments.until) if arguments.until else now)
     with on_the_head(arguments) as (cluster, head):
         summing = (*_python("sum_usage.py"), cluster.name, *window, *cluster.schedulers)
         sums = _answer(head, "the accounting database", *summing)
@@ -61,7 +63,7 @@ def usage(arguments: Namespace) -> int:
 
 
 def _moment(text: str) -> str:
-    """As files/sum_usage.py takes it."""
+    """Turns --since or --until into a time that files/sum_usage.py takes."""
     with contextlib.suppress(ValueError):
         if (moment := datetime.fromisoformat(text)).year > 1970:
             return moment.isoformat(timespec="seconds")
@@ -74,6 +76,7 @@ def _moment(text: str) -> str:
 
 
 def _state(cluster: Cluster, head: Host) -> dict[str, Any]:
+    """The nodes and the queue of all the cluster's schedulers together."""
     programs = {"slurm": _python("slurm_state.py"), "kubernetes": (TOOL, "state")}
     states = [_answer(head, name.title(), *programs[name]) for name in cluster.schedulers]
     queue: dict[tuple[str, str], Counter[str]] = {}
@@ -82,7 +85,9 @@ def _state(cluster: Cluster, head: Host) -> dict[str, Any]:
         sums.update(jobs=row["jobs"], gpus=row["gpus"])
     return {
         "nodes": [node for state in states for node in state["nodes"]],
-        "queue": [{"user": k[0], "state": k[1], **queue[k]} for k in sorted(queue)],
+        "queue": [
+            {"user": user, "state": state, **queue[user, state]} for user, state in sorted(queue)
+        ],
     }
 
 
@@ -91,7 +96,8 @@ def _python(program: str) -> tuple[str, ...]:
 
 
 def _answer(head: Host, source: str, *argv: str) -> Any:
-    done = head.run(" ".join(["%s"] * len(argv)), *argv, seconds=900)
+    """The JSON that a command prints. ``source`` is named if it fails."""
+    done = head.run(shlex.join(argv), seconds=900)
     if not done.succeeded:
         said = printable(done.stderr.strip().rpartition("\n")[2])
         raise RackwrightError(f"{source} does not answer: {said}", "run `rackwright verify`")
@@ -133,24 +139,42 @@ def _screen(
 ) -> str:
     lines = [f"{name}: {plural(len(nodes), 'node')}"]
     lines += _by_kind([(node["state"], node["name"]) for node in nodes])
-    gpus: dict[str, Counter[str]] = {}
-    for node in nodes:
-        for kind, count in node["gpus"].items():
-            used, idle = node["gpus_used"].get(kind, 0), "free" if node["in_service"] else "out"
-            gpus.setdefault(kind, Counter()).update({"used": used, idle: count - used})
-    lines += ["", f"{'GPUs':18}{'used':>9}{'free':>9}{'out':>9}"] * bool(gpus)
-    lines += [f"  {kind:16}{n['used']:9}{n['free']:9}{n['out']:9}" for kind, n in gpus.items()]
-
-    users: dict[str, list[int]] = {}
-    for row in queue:
-        column = 0 if row["state"] == "running" else 2
-        users.setdefault(row["user"], [0] * 4)[column : column + 2] = row["jobs"], row["gpus"]
-    heading = f"{'Queue':18}{'running':>9}{'GPUs':>9}{'waiting':>9}{'GPUs':>9}"
-    busiest = sorted(users.items(), key=lambda pair: (-pair[1][1], pair[0]))
-    lines += ["", heading if users else "The queue is empty."]
-    lines += _first([f"  {user:16}" + "".join(f"{n:9}" for n in row) for user, row in busiest])
+    lines += _gpu_table(nodes)
+    lines += _queue_table(queue)
     lines += ["", "Problems" if problems else "No problems."]
     return "\n".join(lines + _by_kind([(item["cause"], item["node"]) for item in problems]))
+
+
+def _gpu_table(nodes: list[dict[str, Any]]) -> list[str]:
+    counts: dict[str, Counter[str]] = {}
+    for node in nodes:
+        column_of_unused = "free" if node["in_service"] else "out"
+        for kind, total in node["gpus"].items():
+            used = node["gpus_used"].get(kind, 0)
+            counts.setdefault(kind, Counter()).update(
+                {"used": used, column_of_unused: total - used}
+            )
+    if not counts:
+        return []
+    rows = [f"  {kind:16}{n['used']:9}{n['free']:9}{n['out']:9}" for kind, n in counts.items()]
+    return ["", f"{'GPUs':18}{'used':>9}{'free':>9}{'out':>9}", *rows]
+
+
+def _queue_table(queue: list[dict[str, Any]]) -> list[str]:
+    """Each user's jobs and GPUs. Those who hold the most GPUs come first."""
+    if not queue:
+        return ["", "The queue is empty."]
+    running = {row["user"]: row for row in queue if row["state"] == "running"}
+    waiting = {row["user"]: row for row in queue if row["state"] != "running"}
+    nothing = {"jobs": 0, "gpus": 0}
+    users = sorted(running | waiting, key=lambda user: (-running.get(user, nothing)["gpus"], user))
+    rows = []
+    for user in users:
+        runs, waits = running.get(user, nothing), waiting.get(user, nothing)
+        rows.append(
+            f"  {user:16}{runs['jobs']:9}{runs['gpus']:9}{waits['jobs']:9}{waits['gpus']:9}"
+        )
+    return ["", f"{'Queue':18}{'running':>9}{'GPUs':>9}{'waiting':>9}{'GPUs':>9}", *_first(rows)]
 
 
 def _by_kind(pairs: list[tuple[str, str | None]]) -> list[str]:
@@ -162,5 +186,6 @@ def _by_kind(pairs: list[tuple[str, str | None]]) -> list[str]:
 
 
 def _first(lines: list[str]) -> list[str]:
+    """Cuts a long list short, so that the status fits on one screen."""
     more = len(lines) - _SHOWN
     return [*lines[:_SHOWN], f"  and {more} more; --json has them all"] if more > 1 else lines

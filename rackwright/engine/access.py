@@ -24,7 +24,7 @@ SILENCE_SECONDS = 120
 
 @dataclass(frozen=True, repr=False)
 class Credentials:
-    """From the command line. Each outranks the inventory and the stored secrets."""
+    """The login given on the command line. It outranks the inventory and the stored secrets."""
 
     user: str | None = None
     key: Path | None = None
@@ -45,6 +45,7 @@ def sudo_password(vault: Vault, given: str | None) -> str | None:
 def pyinfra_hosts(
     cluster: Cluster, nodes: Iterable[Node], vault: Vault, credentials: Credentials
 ) -> list[tuple[str, dict[str, Any]]]:
+    """Each node's name and host data, as a pyinfra inventory takes them."""
     ssh = cluster.inventory.ssh
     key = credentials.key or (cluster.local_path(ssh.key) if ssh.key else None)
     config = cluster.local_path(ssh.config) if ssh.config else None
@@ -58,23 +59,26 @@ def pyinfra_hosts(
         "rackwright_inventory": str(cluster.file.resolve()),
         "ssh_user": credentials.user or ssh.user,
         "ssh_port": ssh.port,
-        "ssh_key": key and str(key.resolve()),
-        "ssh_password": password and Hidden(password),
-        "ssh_config_file": config and str(config.resolve()),
+        "ssh_key": str(key.resolve()) if key else None,
+        "ssh_password": Hidden(password) if password else None,
+        "ssh_config_file": str(config.resolve()) if config else None,
         "ssh_known_hosts_file": str(known_hosts),
         "ssh_strict_host_key_checking": "accept-new" if ssh.host_keys == "enrol" else "yes",
     }
     shared = {name: value for name, value in shared.items() if value}
-    routes = pyinfra_internals.ssh_config(str(config.resolve()) if config else None)
-    return [(node.name, shared | _own_settings(node, routes, ssh, known_hosts)) for node in nodes]
+    ssh_config = pyinfra_internals.ssh_config(str(config.resolve()) if config else None)
+    return [
+        (node.name, shared | _settings_of(node, ssh_config, ssh, known_hosts)) for node in nodes
+    ]
 
 
-def _own_settings(node: Node, routes: Any, ssh: SshSection, known_hosts: Path) -> dict[str, Any]:
-    target = _target(node, routes)
-    route = routes.lookup(target) if routes else {}
-    # pyinfra's own timeout would override the file's.
-    in_file = route.get("connecttimeout", "")
-    seconds = ssh.timeout or (in_file.isdigit() and int(in_file)) or CONNECT_SECONDS
+def _settings_of(node: Node, ssh_config: Any, ssh: SshSection, known_hosts: Path) -> dict[str, Any]:
+    target = _target(node, ssh_config)
+    route = ssh_config.lookup(target) if ssh_config else {}
+    # pyinfra's own timeout would override the one in the SSH configuration.
+    configured = route.get("connecttimeout", "")
+    configured_seconds = int(configured) if configured.isdigit() else None
+    seconds = ssh.timeout or configured_seconds or CONNECT_SECONDS
     address, port = route.get("hostname", target), ssh.port or int(route.get("port", 22))
     known = host_keys.KnownHost(known_hosts, address, port, ssh.host_keys == "enrol")
     options = {
@@ -93,18 +97,19 @@ def _own_settings(node: Node, routes: Any, ssh: SshSection, known_hosts: Path) -
     }
 
 
-def patience(host: Host) -> int:
+def timeout_of(host: Host) -> int:
     """The seconds that this host may take to answer."""
     return int(host.data.ssh_paramiko_connect_kwargs["timeout"])
 
 
-def _target(node: Node, routes: Any) -> str:
+def _target(node: Node, ssh_config: Any) -> str:
     """The node's name where the SSH configuration gives a way to it, or else its address."""
     if node.address is None:
         return node.name
-    if routes:
-        by_name, by_address = routes.lookup(node.name), routes.lookup(node.address)
-        has_proxy = any(key in by_name.keys() - by_address for key in ("proxyjump", "proxycommand"))
+    if ssh_config:
+        by_name, by_address = ssh_config.lookup(node.name), ssh_config.lookup(node.address)
+        only_by_name = by_name.keys() - by_address.keys()
+        has_proxy = "proxyjump" in only_by_name or "proxycommand" in only_by_name
         if has_proxy or by_name["hostname"] != node.name:
             return node.name
     return node.address

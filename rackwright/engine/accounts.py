@@ -16,8 +16,8 @@ def changes(comparison: Comparison) -> Iterator[Change]:
             summary = f"add user {user.name} (uid {user.uid})"
             yield Change(Phase.IDS, role, summary, f"user {user.name} is missing", steps)
         elif not user.system:
-            was_ours = comparison.managed.get(f"user:{user.name}", {}).get("expires", False)
-            yield from _update(role, user, account, was_ours)
+            had_expiry = comparison.managed.get(f"user:{user.name}", {}).get("expires", False)
+            yield from _update(role, user, account, had_expiry)
     for role, group in comparison.wanted(Group):
         if group.name not in observed.groups:
             summary = f"add group {group.name} (gid {group.gid})"
@@ -43,31 +43,39 @@ def blockers(comparison: Comparison) -> Iterator[Blocker]:
     uids = {name: account.uid for name, account in observed.accounts.items()}
     gids = {name: group.gid for name, group in observed.groups.items()}
     users = [(user.name, user.uid) for _, user in comparison.wanted(User)]
-    # A daemon's group is compared only when it has to be made: Slurm goes by the uid.
-    daemons = {user.name for _, user in comparison.wanted(User) if user.system} & gids.keys()
-    groups = [(group.name, group.gid) for _, group in comparison.wanted(Group)]
-    for kind, label, existing, wanted in (
-        ("user", "uid", uids, users),
-        ("group", "gid", gids, [pair for pair in users if pair[0] not in daemons] + groups),
-    ):
-        holders = {number: name for name, number in existing.items()}
-        for name, number in wanted:
-            if existing.get(name, number) != number:
-                yield Blocker(
-                    f"{kind} {name} has {label} {existing[name]} here, not {number}",
-                    f"put {existing[name]} in the inventory if every node has it; or else run "
-                    f"`{kind}mod --{label} {number} {name}` here and chown the files",
-                )
-            elif name not in existing and number in holders:
-                yield Blocker(
-                    f"{label} {number}, meant for {name}, belongs to {kind} {holders[number]} here",
-                    f"give {name} another {label} in the inventory",
-                )
+    # A daemon's group is compared only when it has to be made, since daemons go by the uid.
+    groups = [
+        (user.name, user.uid)
+        for _, user in comparison.wanted(User)
+        if not (user.system and user.name in gids)
+    ]
+    groups += [(group.name, group.gid) for _, group in comparison.wanted(Group)]
+    yield from _id_clashes("user", "uid", uids, users)
+    yield from _id_clashes("group", "gid", gids, groups)
     if observed.login in dict(comparison.dropped("user")):
         yield Blocker(
             f"this deploy would lock {observed.login}, the account that it logs in with",
             "deploy as another admin, with --ssh-user",
         )
+
+
+def _id_clashes(
+    kind: str, label: str, existing: dict[str, int], wanted: list[tuple[str, int]]
+) -> Iterator[Blocker]:
+    """Finds each name that has another number on the node, and each number that is taken."""
+    holders = {number: name for name, number in existing.items()}
+    for name, number in wanted:
+        if name in existing and existing[name] != number:
+            yield Blocker(
+                f"{kind} {name} has {label} {existing[name]} here, not {number}",
+                f"put {existing[name]} in the inventory if every node has it; or else run "
+                f"`{kind}mod --{label} {number} {name}` here and chown the files",
+            )
+        elif name not in existing and number in holders:
+            yield Blocker(
+                f"{label} {number}, meant for {name}, belongs to {kind} {holders[number]} here",
+                f"give {name} another {label} in the inventory",
+            )
 
 
 def _create(user: User, has_group: bool) -> list[Step]:
@@ -85,17 +93,18 @@ def _update(role: str, user: User, account: Account, had_expiry: bool) -> Iterat
     # A date that an admin set by hand stays, unless the inventory gives one.
     is_other_date = account.expires != user.expires and (user.expires or had_expiry)
     expiry = f"--expiredate={user.expires or ''}"
-    differences = {
-        what: option
-        for what, differs, option in (
-            ("home", account.home != user.home, f"--home={user.home}"),
-            ("shell", account.shell != user.shell, f"--shell={user.shell}"),
-            ("full name", account.full_name != user.full_name, f"--comment={user.full_name}"),
-            ("primary group", account.gid != user.uid, f"--gid={user.uid}"),
-            ("expiry date", is_other_date and not account.locked, expiry),
-        )
-        if differs
-    }
+    # For each thing that differs, the option of usermod that corrects it.
+    differences = {}
+    if account.home != user.home:
+        differences["home"] = f"--home={user.home}"
+    if account.shell != user.shell:
+        differences["shell"] = f"--shell={user.shell}"
+    if account.full_name != user.full_name:
+        differences["full name"] = f"--comment={user.full_name}"
+    if account.gid != user.uid:
+        differences["primary group"] = f"--gid={user.uid}"
+    if is_other_date and not account.locked:
+        differences["expiry date"] = expiry
     if account.locked:
         summary, reason = f"unlock user {user.name}", f"user {user.name} is listed but locked"
         yield Change(Phase.IDS, role, summary, reason, [run("usermod", expiry, user.name)])
@@ -113,7 +122,7 @@ def _update(role: str, user: User, account: Account, had_expiry: bool) -> Iterat
 def _set_members(
     comparison: Comparison, role: str, name: str, members: tuple[str, ...]
 ) -> Iterator[Change]:
-    """Members that someone else added stay."""
+    """Gives a group the inventory's members. Those that someone else added stay."""
     entry = comparison.observed.groups.get(name)
     present = set(entry.members if entry else ())
     ours = set(comparison.managed.get(f"group:{name}", {}).get("members", ()))

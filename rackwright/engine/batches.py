@@ -17,6 +17,8 @@ from rackwright.rolekit.resources import Phase
 
 
 class Refusal(PyinfraCommand):
+    """Changes nothing, says why, and makes pyinfra leave the host out of later phases."""
+
     def __init__(self, run: HostRun, failure: str | None) -> None:
         super().__init__()
         self.run, self.failure = run, failure
@@ -29,10 +31,12 @@ class Refusal(PyinfraCommand):
 
 
 class Batch(PyinfraCommand):
+    """Sends a host several changes in one command, and records how far it got."""
+
     def __init__(self, session: Session, run: HostRun, changes: list[Change]) -> None:
         super().__init__()
         self.session, self.run, self.changes = session, run, changes
-        # The node has answered that one of the changes failed.
+        # The node itself has said that a change failed. After a lost connection, nobody knows.
         self.is_refused = False
 
     def __repr__(self) -> str:
@@ -54,7 +58,8 @@ class Batch(PyinfraCommand):
         else:
             run.applied += self.changes[: reply["done"]]
             if reply["failure"]:
-                self.is_refused, failed = True, self.changes[reply["done"]]
+                self.is_refused = True
+                failed = self.changes[reply["done"]]
                 run.failure = (
                     f"could not {failed.summary}: {reply['failure']}\n{failed.hint}".strip()
                 )
@@ -67,7 +72,7 @@ class Batch(PyinfraCommand):
     @property
     def _listed(self) -> str:
         shown = [change.summary for change in visible(self.changes)]
-        return "; ".join(shown[:5]) + (f"; and {len(shown) - 5} more" if shown[5:] else "")
+        return "; ".join(shown[:5]) + (f"; and {len(shown) - 5} more" if len(shown) > 5 else "")
 
 
 class RollbackBatch(Batch):
@@ -116,6 +121,8 @@ class UndoBatch(Batch):
 
 
 class LockoutSafeBatch(Batch):
+    """Changes to sshd, PAM or the firewall. They are undone unless a new login succeeds."""
+
     def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
         session, run = self.session, self.run
 
@@ -129,8 +136,10 @@ class LockoutSafeBatch(Batch):
             return True
         listed = "; ".join(change.summary for change in self.changes if not change.bookkeeping)
         cause = f"no new login got in after this: {listed}" if is_applied else run.failure
-        later = f"the node undoes it within {lockout.UNDO_SECONDS} s"
-        run.failure = f"{cause}\n{'it has been undone' if send('undo') else later}"
+        if send("undo"):
+            run.failure = f"{cause}\nit has been undone"
+        else:
+            run.failure = f"{cause}\nthe node undoes it within {lockout.UNDO_SECONDS} s"
         del run.applied[applied_before:]
         host.log(run.failure)
         return False

@@ -35,6 +35,8 @@ class Purpose(enum.Enum):
 
 @dataclass(frozen=True)
 class Change:
+    """One line of a plan, with the steps by which the agent carries it out."""
+
     phase: Phase
     role: str
     summary: str  # "start munge"
@@ -51,7 +53,7 @@ class Change:
     path: str = ""
     # The packages that it installs by name.
     packages: tuple[str, ...] = ()
-    # Not a change, but a task whose probe has to answer before its phase can run.
+    # Set if this only stands for a task whose probe has to answer before its phase can run.
     unread: UnreadError | None = None
     # The service that it starts, restarts or reloads.
     starts: Service | None = None
@@ -63,9 +65,12 @@ class Change:
 
 @dataclass(frozen=True)
 class Comparison:
+    """What the roles want of one host, beside what was read from it."""
+
     blueprint: Blueprint
     observed: Observed
     vault: Vault
+    # The roles that --only names, or None for all.
     only: frozenset[str] | None = None
     # A role whose changes the admin wants even under running jobs.
     may_disturb: str | None = None
@@ -74,7 +79,7 @@ class Comparison:
         return self.only is None or role in self.only
 
     def covers(self, role: str) -> bool:
-        """A role that lacks a reading is not compared, so that a guess is never shown as drift."""
+        """Whether the role is compared. One that lacks a reading is not: a guess is no drift."""
         return self.was_asked_for(role) and role not in self.blueprint.unread
 
     def wanted(self, kind: type[R]) -> Iterator[tuple[str, R]]:
@@ -82,6 +87,7 @@ class Comparison:
 
     @property
     def managed(self) -> dict[str, dict[str, Any]]:
+        """What earlier deploys have recorded in the host's manifest, by the resource's key."""
         return dict(self.observed.manifest.get("managed", {}))
 
     def dropped(self, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -97,7 +103,7 @@ class Comparison:
 
 
 def resolve(content: Content, vault: Vault) -> bytes | None:
-    """None while a secret in it has not been made."""
+    """The bytes of the content, or None while a secret in it has not been made."""
     if any(vault.get(secret.name) is None for secret in secrets_in(content)):
         return None
     parts = [content] if isinstance(content, str) else content
@@ -119,7 +125,7 @@ def encoded(data: bytes) -> str:
 
 
 def seconds_for(changes: Iterable[Change]) -> int:
-    """Longer than the agent lets these changes take, so it is reached only if the agent hangs."""
+    """A time limit for these changes. It exceeds the agent's own, so only a hang reaches it."""
     steps = [arguments for change in changes for _, arguments in change.steps]
     commands = sum(
         step.get("timeout", 300) + step.get("patience", 0) for step in steps if "argv" in step
@@ -128,8 +134,10 @@ def seconds_for(changes: Iterable[Change]) -> int:
 
 
 def run(*argv: str, **options: Any) -> Step:
+    """A step that runs a command."""
     return "run", {"argv": argv, **options}
 
 
 def note(**edits: Any) -> Step:
+    """A step that edits the host's manifest."""
     return "note", {"edits": edits}

@@ -55,14 +55,14 @@ class Channel:
             offset += len(data)
 
     def close(self) -> None:
-        """Or paramiko does it while Python exits, when gevent can no longer take its locks."""
+        """Frees the streams now. While Python exits, gevent can no longer take their locks."""
         with contextlib.suppress(*BROKEN):
             self._input.close()
         del self._input, self._output
 
     @contextlib.contextmanager
     def _within(self, seconds: int) -> Iterator[None]:
-        """After a failure the channel is spent: a late reply would answer the next request."""
+        """Limits one exchange. No other follows a failed one, whose late reply it would get."""
         if self._failure:
             raise self._failure
         try:

@@ -26,7 +26,7 @@ _TIMED_OUT = re.compile(r"(?i)timed out|timeout|no existing session")
 
 
 class UnreachableError(RackwrightError):
-    """An outage, as against a host that answers and cannot be trusted or entered."""
+    """The host is down or silent. One that answers and refuses the login raises another error."""
 
 
 def new_state(
@@ -39,8 +39,8 @@ def new_state(
     inventory = Inventory((hosts, {}))
     config = Config(PARALLEL=min(len(hosts), 64))
     state = State(inventory, config, check_for_changes=False)
-    # Only jump hosts go by this one.
-    config.CONNECT_TIMEOUT = max(map(access.patience, inventory))
+    # This timeout applies only to jump hosts: each node has its own.
+    config.CONNECT_TIMEOUT = max(map(access.timeout_of, inventory))
     return state
 
 
@@ -49,7 +49,7 @@ def connect(host: Host) -> None:
     known: KnownHost = host.data.rackwright_known_host
     pyinfra_internals.forget_connection(host)
     try:
-        with known.turn():
+        with known.one_at_a_time():
             host.connect(show_errors=False, raise_exceptions=True)
     except (PyinfraError, SSHException) as error:
         raise _refusal(error, known) or _outage(error, host) from None
@@ -57,7 +57,7 @@ def connect(host: Host) -> None:
 
 @contextlib.contextmanager
 def limited(host: Host, seconds: int) -> Iterator[None]:
-    """Around every exchange with a node: raises UnreachableError if it breaks off or overruns."""
+    """Limits an exchange with a node. Raises UnreachableError if it breaks off or overruns."""
     limit = gevent.Timeout(seconds)
     try:
         with limit:
@@ -91,7 +91,7 @@ def _outage(error: Exception, host: Host) -> UnreachableError:
     if _TIMED_OUT.search(str(error)):
         # The summary shows only the cause of an unreachable host.
         return UnreachableError(
-            f"{address}: SSH timed out after {access.patience(host)} s; "
+            f"{address}: SSH timed out after {access.timeout_of(host)} s; "
             "to allow longer, raise ssh.timeout",
             "see whether the node is down, or only slow",
         )
@@ -108,7 +108,7 @@ def _refusal(error: Exception, known: KnownHost) -> RackwrightError | None:
     if "host key error" in said:
         return RackwrightError(
             f"the host key is not the one in {known.file}",
-            f"if the node was reinstalled, run `{known.removal}`",
+            f"if the node was reinstalled, run `{known.removal_command}`",
         )
     if "No host key" in said:
         return RackwrightError(

@@ -27,6 +27,8 @@ Progress = Callable[[str], None]
 
 
 class Deployer:
+    """Connects to a session's hosts, reads them, and applies their changes phase by phase."""
+
     def __init__(
         self,
         session: Session,
@@ -72,6 +74,7 @@ class Deployer:
                 raise
 
     def narrow_to(self, name: str) -> None:
+        """Leaves every other host out of what follows."""
         pyinfra_internals.deactivate_all_but(self.state, self.host(name))
         self.session.runs = {name: self.session.runs[name]}
 
@@ -109,11 +112,13 @@ class Deployer:
         with self.channel(holder.node.name) as channel:
             channel.download(first_deploy.KEY_FILE, key)
         self.progress(f"keeping the munge key that {holder.node.name} has")
-        session.vault.adopt(first_deploy.SECRET, key.getvalue())
+        session.vault.keep_existing(first_deploy.SECRET, key.getvalue())
         session.compare_again()
 
 
 class _PhaseProgress(BaseStateCallback):
+    """Before each phase, renews the deploy lock and says which hosts have work."""
+
     def __init__(self, session: Session, progress: Progress) -> None:
         self.session, self.progress = session, progress
 
@@ -129,7 +134,8 @@ class _PhaseProgress(BaseStateCallback):
             session.halted_by = error
             return
         busy = [run.node.name for run in runs if any(c.phase is phase for c in run.planned)]
-        if busy and not session.rejected_in and (not session.is_trial_due or phase <= Phase.TRIAL):
+        awaits_trial = session.is_trial_due and phase > Phase.TRIAL
+        if busy and not session.rejected_in and not awaits_trial:
             self.progress(f"{name.lower()}: {hostlist.compress(busy)}")
 
 

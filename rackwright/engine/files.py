@@ -2,9 +2,11 @@
 
 import functools
 import hashlib
+import stat
 from collections.abc import Iterator
 
 from rackwright.agent.header import apart_from_header, digest_apart_from_header
+from rackwright.agent.reading import ALWAYS_SEND_TEXT, NEVER_SEND_TEXT
 from rackwright.blueprints.blocks import with_block, without_block
 from rackwright.blueprints.blueprint import Blueprint
 from rackwright.engine import text
@@ -12,22 +14,25 @@ from rackwright.engine.changes import Change, Comparison, Step, encoded, resolve
 from rackwright.rolekit.observed import Blocker, PathState
 from rackwright.rolekit.resources import Block, Directory, File, Phase, unit_name
 
+# Among the pending restarts, this name stands for `systemctl daemon-reload`.
 DAEMON_RELOAD = "systemd"
 
 
 def wanted_hashes(blueprint: Blueprint) -> dict[str, str | None]:
     """What the agent needs in order to send back only the text that differs."""
     hashes: dict[str, str | None] = {item.path: None for _, item in blueprint.of_type(Directory)}
-    hashes |= {block.path: "text" for _, block in blueprint.of_type(Block)}
-    return hashes | {
-        file.path: _hash_apart_from_header(file.content)
-        if isinstance(file.content, str)
-        else "secret"
-        for _, file in blueprint.of_type(File)
-    }
+    for _, block in blueprint.of_type(Block):
+        hashes[block.path] = ALWAYS_SEND_TEXT
+    for _, file in blueprint.of_type(File):
+        if isinstance(file.content, str):
+            hashes[file.path] = _hash_apart_from_header(file.content)
+        else:
+            hashes[file.path] = NEVER_SEND_TEXT
+    return hashes
 
 
 def notifications(file: File) -> dict[str, str]:
+    """What a change to the file calls for: "restart" or "reload", by unit."""
     actions = {unit_name(name): "reload" for name in file.reloads}
     actions |= {unit_name(name): "restart" for name in file.restarts}
     if file.path.startswith("/etc/systemd/system/"):
@@ -107,7 +112,7 @@ def _wanted_hash(comparison: Comparison, file: File) -> str | None:
 
 
 def _text_of(state: PathState | None) -> str:
-    return state.text or "" if state else ""
+    return state.text if state and state.text else ""
 
 
 def _access(item: File | Directory | PathState) -> str:
@@ -148,7 +153,8 @@ def _file(
     if state and state.sha256_apart_from_header == digest_apart_from_header(data):
         yield _new_header(role, file, state, steps)
         return
-    old, notifies = state.text if state else "", notifications(file)
+    old = state.text if state else ""
+    notifies = notifications(file)
     if isinstance(file.content, str) and old is not None:
         diff = text.unified_diff(old, file.content)
         matters = text.differs_beyond_comments(old, file.content)
@@ -171,7 +177,7 @@ def _file(
 
 
 def _new_header(role: str, file: File, state: PathState, steps: list[Step]) -> Change:
-    """No daemon needs to read the file again. systemd is told, or it would warn of the edit."""
+    """Rewrites only the header line. Nothing restarts, but systemd would warn unless reloaded."""
     summary = f"update the header line of {file.path}"
     if _access(state) != _access(file):
         summary += f", and set it to {_access(file)}"
@@ -192,5 +198,5 @@ def _edit(
             f"update {path}",
             f"{path} differs from the inventory",
             [_write(file, new.encode(errors="surrogateescape"))],
-            text.unified_diff(old, new) if file.mode & 0o004 else "",
+            text.unified_diff(old, new) if file.mode & stat.S_IROTH else "",
         )

@@ -29,16 +29,19 @@ class KnownHost:
         return self.address if self.port == 22 else f"[{self.address}]:{self.port}"
 
     @property
-    def removal(self) -> str:
+    def removal_command(self) -> str:
         """The command that removes every line of this node, hashed ones too."""
         return shlex.join(("ssh-keygen", "-R", self.name, "-f", str(self.file)))
 
     def remember(self, key: PKey) -> None:
-        """pyinfra reads the file once, and would enrol whatever key each later connection shows."""
+        """Adds a new key to pyinfra's copy of the file.
+
+        pyinfra reads the file once, and would enrol whatever key each later connection shows.
+        """
         if self.may_enrol and not self._is_known:
             self._loaded.add(self.name, key.get_name(), key)
 
-    def turn(self) -> contextlib.AbstractContextManager[Any]:
+    def one_at_a_time(self) -> contextlib.AbstractContextManager[Any]:
         """Connections go one at a time until one has enrolled the key."""
         return contextlib.nullcontext() if self._is_known else _first_contact(self)
 
@@ -53,7 +56,10 @@ class KnownHost:
 
 @functools.cache
 def prepare(file: Path) -> None:
-    """pyinfra drops all that follows a damaged line, and would enrol those nodes anew."""
+    """Refuses a file with a damaged line, and ends an unfinished last line.
+
+    pyinfra drops all that follows a damaged line, and would enrol those nodes anew.
+    """
     data = file.read_bytes() if file.exists() else b""
     for number, line in enumerate(data.splitlines(), 1):
         try:
@@ -70,4 +76,5 @@ def prepare(file: Path) -> None:
 
 @functools.cache
 def _first_contact(_: KnownHost) -> Any:
+    """The lock for the first connection to a host. The cache makes it one lock for each host."""
     return Semaphore()

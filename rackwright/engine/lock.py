@@ -26,20 +26,20 @@ class NoLockError(RackwrightError):
 
 
 class DeployLock:
-    """Held on every controller in reach, so that an admin who reaches only one still meets it."""
+    """A lock on every controller in reach, so an admin who reaches only one still meets it."""
 
     def __init__(self, shell: Shell, progress: Callable[[str], None]) -> None:
         self._shell, self._progress = shell, progress
         self._holder = f"{getpass.getuser()}@{socket.gethostname()} (pid {os.getpid()})"
         # None stands for a connection that was lost, as in a reboot of the head.
         self._channels: dict[Node, Channel | None] = {}
-        self._stack, self._turn = contextlib.ExitStack(), Semaphore()
+        self._stack, self._renewing = contextlib.ExitStack(), Semaphore()
 
     def take(self, controllers: Sequence[Node]) -> None:
         failures = []
         for node in controllers:
             try:
-                self._ask(node)
+                self._take_on(node)
             except BusyError:
                 raise
             except RackwrightError as error:
@@ -54,13 +54,14 @@ class DeployLock:
 
         Raises BusyError if another admin was faster, and NoLockError if no controller holds it.
         """
-        with self._turn:
+        with self._renewing:
             failures: dict[Node, RackwrightError] = {}
             for node, channel in self._channels.items():
-                # The second try is over a new connection.
-                for _ in range(2 if channel else 1):
+                # If the connection that we have fails, a new one gets a try as well.
+                tries = 2 if channel else 1
+                for _ in range(tries):
                     try:
-                        self._ask(node)
+                        self._take_on(node)
                         break
                     except BusyError:
                         raise
@@ -76,7 +77,7 @@ class DeployLock:
         self._stack.close()
         self._channels.clear()
 
-    def _ask(self, node: Node) -> None:
+    def _take_on(self, node: Node) -> None:
         channel = self._channels.get(node) or self._stack.enter_context(self._shell(node))
         holder = channel.ask("lock", {"holder": self._holder})
         # The agent of a connection that we have lost keeps the lock for a few minutes.

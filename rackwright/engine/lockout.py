@@ -19,10 +19,12 @@ UNDO_SECONDS = 180
 
 
 def step(verb: str, *arguments: str, stdin: str = "") -> Change:
+    """Runs files/undo-access.sh: "arm" sets the timer that undoes, "keep" or "undo" ends it."""
     argv = ("sh", "-c", shipped("undo-access.sh"), "-", verb, *arguments)
     steps = [run(*argv, stdin=encoded(stdin.encode()))]
     summary = f"{verb} the change to logins"
-    phase = Phase.ACCESS if arguments else Phase.IDS
+    # A timer that a killed deploy has left is stopped first of all.
+    phase = Phase.ACCESS if verb == "arm" else Phase.IDS
     return Change(phase, "", summary, "a change to logins is unconfirmed", steps, bookkeeping=True)
 
 
@@ -37,6 +39,7 @@ def steps_before(comparison: Comparison, others: list[Change]) -> Iterator[Chang
     files: list[tuple[str, File | Block]] = [*blueprint.of_type(File), *blueprint.of_type(Block)]
     paths = [file.path for _, file in files if file.phase is Phase.ACCESS]
     running = {name for name, unit in comparison.observed.units.items() if unit.active}
+    # The commands that make the daemons read the old files again after an undo.
     restart = ""
     for _, service in blueprint.of_type(Service):
         if service.phase is Phase.ACCESS:

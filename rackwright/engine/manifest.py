@@ -29,19 +29,23 @@ def steps_before(
         "secrets": comparison.vault.id,
         "rotations": comparison.vault.rotations or None,
     }
-    news = {key: value for key, value in identity.items() if stored.get(key) != value}
-    # That a date is ours is forgotten only once it is gone.
+    new_identity = {key: value for key, value in identity.items() if stored.get(key) != value}
+    # Keep the record until the expiry date has been removed from the account.
     users = {
         key: record
         for key, record in _unrecorded(comparison, ("user",)).items()
         if not comparison.managed.get(key, {}).get("expires")
     }
-    if news or users:
-        yield _record(Phase.IDS, [note(managed=users, **news)])
-    others = _unrecorded(comparison, ("file", "block", "service"))
-    if early := {key: others.pop(key) for key in list(others) if others[key].get("early")}:
+    if new_identity or users:
+        yield _record(Phase.IDS, [note(managed=users, **new_identity)])
+    unrecorded = _unrecorded(comparison, ("file", "block", "service"))
+    # "Early" files are those that package installation depends on.
+    early = {key: record for key, record in unrecorded.items() if record.get("early")}
+    others = {key: record for key, record in unrecorded.items() if key not in early}
+    if early:
         steps = [*files.originals(comparison, Phase.SOURCES), note(managed=early)]
         yield _record(Phase.SOURCES, steps)
+    # In a note, None deletes an entry.
     cleared = dict.fromkeys(stored.get("pending", {}).keys() - pending.keys())
     if others or pending != stored.get("pending", {}):
         steps = [
@@ -53,16 +57,12 @@ def steps_before(
 
 def steps_after(comparison: Comparison) -> Iterator[Change]:
     """Steps that must run after the other changes of their phase."""
-    for phase, kinds in (
-        (Phase.IDS, ("user", "group")),
-        (Phase.FILES, ("file", "block", "service")),
-    ):
-        edits: dict[str, Any] = _unrecorded(comparison, kinds) if phase is Phase.IDS else {}
-        for kind in kinds:
-            prefix = "path" if kind in ("file", "block") else kind
-            edits |= {f"{prefix}:{name}": None for name, _ in comparison.dropped(kind)}
-        if edits:
-            yield _record(phase, [note(managed=edits)])
+    accounts = _unrecorded(comparison, ("user", "group"))
+    accounts |= _deletions(comparison, ("user", "group"))
+    if accounts:
+        yield _record(Phase.IDS, [note(managed=accounts)])
+    if dropped := _deletions(comparison, ("file", "block", "service")):
+        yield _record(Phase.FILES, [note(managed=dropped)])
 
 
 def blockers(comparison: Comparison, cluster: Cluster) -> Iterator[Blocker]:
@@ -95,16 +95,26 @@ def _record(phase: Phase, steps: list[Step]) -> Change:
     return Change(phase, "", f"update {PATH}", reason, steps, bookkeeping=True)
 
 
+def _deletions(comparison: Comparison, kinds: tuple[str, ...]) -> dict[str, None]:
+    """The edits that make the manifest forget what is no longer declared."""
+    edits: dict[str, None] = {}
+    for kind in kinds:
+        prefix = "path" if kind in ("file", "block") else kind
+        edits |= {f"{prefix}:{name}": None for name, _ in comparison.dropped(kind)}
+    return edits
+
+
 def _unrecorded(comparison: Comparison, kinds: tuple[str, ...]) -> dict[str, Any]:
+    """The records of these kinds that the manifest lacks, or has in another form."""
     managed = comparison.managed
-    return {
-        key: record
-        for key, (role, resource) in comparison.blueprint.entries.items()
-        if comparison.covers(role)
-        and (entry := _entry(resource))
-        and entry["kind"] in kinds
-        and managed.get(key) != (record := {"role": role, **entry})
-    }
+    records = {}
+    for key, (role, resource) in comparison.blueprint.entries.items():
+        entry = _entry(resource) if comparison.covers(role) else None
+        if entry and entry["kind"] in kinds:
+            record = {"role": role, **entry}
+            if managed.get(key) != record:
+                records[key] = record
+    return records
 
 
 def _entry(resource: Resource) -> dict[str, Any] | None:

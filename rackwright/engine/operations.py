@@ -26,6 +26,15 @@ from rackwright.inventory.load import load
 from rackwright.rolekit.observed import Blocker
 from rackwright.rolekit.resources import Phase
 
+_BATCH_OF_PHASE: dict[Phase, type[Batch]] = {
+    Phase.TRIAL: RollbackBatch,
+    Phase.ACCESS: LockoutSafeBatch,
+    Phase.CONTROLLER: RollbackBatch,
+    Phase.REBOOT: RebootBatch,
+    Phase.SLURMD: RollbackBatch,
+}
+_PHASES_THAT_NEED_THE_HEAD = (Phase.SLURMD, Phase.KUBELET)
+# Plain pyinfra runs a deploy file once for each host, and those runs have to share one session.
 _SESSIONS: WeakKeyDictionary[Any, dict[frozenset[str] | None, Session]] = WeakKeyDictionary()
 
 
@@ -38,18 +47,8 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
     has_head_failed = pyinfra_internals.has_failed(state, head)
     if pyinfra_internals.is_executing(state):
         run.phase = phase
-        if not session.begin_applying():
-            yield Refusal(run, None)
-            return
-        is_work_left = any(change.phase >= phase for change in run.planned)
-        if session.halted_by and (is_work_left or may_have_work(run, phase)):
-            yield _halt(session, run, session.halted_by, has_head_failed)
-            return
-        if is_work_left and (why := _why_not(session, phase)):
-            yield Refusal(run, f"left as it is, because {why}")
-            return
-        if _is_given_up(session, phase, has_head_failed) and rollback.can_undo(run.planned):
-            yield UndoBatch(session, run, Phase.CONTROLLER, f"{head} has not confirmed the new one")
+        if stop := _stop_before(phase, session, run, has_head_failed):
+            yield stop
             return
         if run.is_stale and _depends_on_earlier_phases(run, phase):
             read_state(session, host, look_for_blockers=phase is Phase.RETIRE)
@@ -59,21 +58,15 @@ def apply_phase(session: Session, phase: Phase) -> Generator[PyinfraCommand, Non
         if run.blockers:
             yield Refusal(run, None)
             return
-    if changes := _due(session, run, phase):
-        # A head that only waits for its reboot has started the controller.
-        is_waiting = head in session.runs and session.runs[head].was_held_for_reboot
-        is_head_down = has_head_failed and not is_waiting
-        if is_head_down and phase in (Phase.SLURMD, Phase.KUBELET):
-            if not changes[0].bookkeeping:
-                yield Refusal(run, f"did not {changes[0].summary}, because {head} is not ready")
-        elif phase in (Phase.TRIAL, Phase.CONTROLLER, Phase.SLURMD):
-            yield RollbackBatch(session, run, changes)
-        elif phase is Phase.REBOOT:
-            yield RebootBatch(session, run, changes)
-        elif phase is Phase.ACCESS:
-            yield LockoutSafeBatch(session, run, changes)
-        else:
-            yield Batch(session, run, changes)
+    if not (changes := _due(session, run, phase)):
+        return
+    # A head that only waits for its reboot has started the controller.
+    is_head_waiting = head in session.runs and session.runs[head].was_held_for_reboot
+    if has_head_failed and not is_head_waiting and phase in _PHASES_THAT_NEED_THE_HEAD:
+        if not changes[0].bookkeeping:
+            yield Refusal(run, f"did not {changes[0].summary}, because {head} is not ready")
+        return
+    yield _BATCH_OF_PHASE.get(phase, Batch)(session, run, changes)
 
 
 def deploy(only: Iterable[str] | None = None) -> None:
@@ -84,12 +77,13 @@ def deploy(only: Iterable[str] | None = None) -> None:
         sessions[roles] = Session(load(host.data.rackwright_inventory), roles)
     session = sessions[roles]
     read_state(session, host)
-    told = {name: len(run.blockers) for name, run in session.runs.items()} | {host.name: 0}
+    # How many blockers of each host were logged before this host was read.
+    logged = {name: len(run.blockers) for name, run in session.runs.items()} | {host.name: 0}
     # If only some hosts get here, the survey is concluded when the first phase starts.
     if all(other.name in session.runs for other in host.state.inventory.get_active_hosts()):
         session.conclude_survey()
     for name, run in session.runs.items():
-        for blocker in run.blockers[told[name] :]:
+        for blocker in run.blockers[logged[name] :]:
             host.log(f"Blocked on {name}: {blocker.cause}; fix: {blocker.fix}")
     for phase in session.phases:
         apply_phase(session=session, phase=phase, name=f"rackwright: {phase.name.lower()}")
@@ -101,10 +95,27 @@ def may_have_work(run: HostRun, phase: Phase) -> bool:
     return is_planned or (run.is_stale and _depends_on_earlier_phases(run, phase))
 
 
+def _stop_before(
+    phase: Phase, session: Session, run: HostRun, has_head_failed: bool
+) -> PyinfraCommand | None:
+    """The command that ends this host's deploy, if it must not begin the phase."""
+    if not session.begin_applying():
+        return Refusal(run, None)
+    is_work_left = any(change.phase >= phase for change in run.planned)
+    if session.halted_by and (is_work_left or may_have_work(run, phase)):
+        return _halt(session, run, session.halted_by, has_head_failed)
+    if is_work_left and (why := _why_trial_is_not_passed(session, phase)):
+        return Refusal(run, f"left as it is, because {why}")
+    if _is_given_up(session, phase, has_head_failed) and rollback.can_undo(run.planned):
+        why = f"{session.cluster.head.name} has not confirmed the new one"
+        return UndoBatch(session, run, Phase.CONTROLLER, why)
+    return None
+
+
 def _halt(
     session: Session, run: HostRun, error: RackwrightError, has_head_failed: bool
 ) -> PyinfraCommand:
-    """Stops a host without the lock. A Slurm configuration that no controller ran is taken back."""
+    """Stops a host once the lock is lost. A configuration that no controller ran is undone."""
     head, phase = session.cluster.head, run.phase
     stopped = f"stopped before the phase {phase.name.lower()}, because {error.cause}\n{error.fix}"
     is_unconfirmed = _is_given_up(session, phase, has_head_failed) or (
@@ -119,7 +130,7 @@ def _halt(
     return Refusal(run, stopped)
 
 
-def _why_not(session: Session, phase: Phase) -> str | None:
+def _why_trial_is_not_passed(session: Session, phase: Phase) -> str | None:
     if phase <= Phase.TRIAL or not session.is_trial_due:
         return None
     if session.rejected_in is Phase.TRIAL:
@@ -138,6 +149,7 @@ def _is_given_up(session: Session, phase: Phase, has_head_failed: bool) -> bool:
 
 
 def _due(session: Session, run: HostRun, phase: Phase) -> list[Change]:
+    """The changes to send the host in this phase."""
     if phase is Phase.TRIAL and session.is_trial_due and run.node is session.cluster.head:
         # The head's own plan has no trial if only other nodes have a configuration to lose.
         planned = [change for change in run.planned if change.phase is phase]
@@ -149,6 +161,7 @@ def _due(session: Session, run: HostRun, phase: Phase) -> list[Change]:
 
 
 def _depends_on_earlier_phases(run: HostRun, phase: Phase) -> bool:
+    """Whether the host has to be read again before this phase, if anything has been applied."""
     if any(change.unread and change.phase is phase for change in run.planned):
         return True
     if phase is Phase.RETIRE:

@@ -18,11 +18,12 @@ from rackwright.rolekit import installing, repositories
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import File, Phase
 
+# The trial works on its own copy of these, which it edits as the deploy would.
 _COPIED = ("/etc/apt/", "/etc/yum.repos.d/", "/etc/rackwright/dnf.sh")
 
 
 def script(blueprint: Blueprint, observed: Observed, planned: list[Change]) -> str | None:
-    """The trial, if any planned change would run the installer."""
+    """The script of the trial, or None if no planned change would run the installer."""
     system = blueprint.node.system
     installer = installing.installer(system)
     steps = (arguments for change in planned for _, arguments in change.steps)
@@ -30,10 +31,14 @@ def script(blueprint: Blueprint, observed: Observed, planned: list[Change]) -> s
         return None
     wanted = {file.path: file.content for _, file in blueprint.settled(observed).of_type(File)}
     edits = []
-    for path in filter(lambda path: path.startswith(_COPIED), _early_paths(planned)):
+    for path in _early_paths(planned):
+        if not path.startswith(_COPIED):
+            continue
         copy, text = f'"$work"{shlex.quote(path)}', wanted.get(path)
-        is_seen = isinstance(text, str) and not repositories.is_list_or_key(path)
-        edits.append(f"printf %s {shlex.quote(str(text))} >{copy}" if is_seen else f"rm -f {copy}")
+        if isinstance(text, str) and not repositories.is_list_or_key(path):
+            edits.append(f"printf %s {shlex.quote(text)} >{copy}")
+        else:
+            edits.append(f"rm -f {copy}")
     names = [name for change in planned for name in change.packages]
     return (
         f"set -- {shlex.join(name for name in names if name not in system.repository_packages)}\n"
@@ -57,7 +62,7 @@ def blockers(system: System, found: str, planned: list[Change]) -> Iterator[Bloc
             f"{system.package_manager} did not finish a trial of the installation: {failure[0]}",
             f"mend that on the node: `{refresh}` has to work, and /var/cache has to have room",
         )
-    yield from _of_apt(trial) if system.uses_apt else _of_dnf(trial)
+    yield from _apt_blockers(trial) if system.uses_apt else _dnf_blockers(trial)
     if rivals := " ".join(trial.found("conflicts")):
         remove = "apt-get remove" if system.uses_apt else "dnf remove"
         yield Blocker(
@@ -74,6 +79,8 @@ def blockers(system: System, found: str, planned: list[Change]) -> Iterator[Bloc
 
 @dataclass(frozen=True)
 class _Trial:
+    """The output of a trial, in which the first word of a line says what was found."""
+
     output: str
     planned: list[Change]
 
@@ -83,7 +90,7 @@ class _Trial:
 
     @property
     def gains_a_mirror(self) -> bool:
-        """One of the inventory's own repositories, which may hold the whole distribution."""
+        """The deploy adds a repository of the site's, which may hold the whole distribution."""
         return any(map(repositories.is_the_sites, _early_paths(self.planned)))
 
     @property
@@ -114,7 +121,7 @@ def _early_paths(planned: list[Change]) -> list[str]:
     return [change.path for change in planned if change.phase is Phase.SOURCES and change.path]
 
 
-def _of_apt(trial: _Trial) -> Iterator[Blocker]:
+def _apt_blockers(trial: _Trial) -> Iterator[Blocker]:
     if (refusal := trial.found("refused")) and not trial.repairs_sources:
         yield Blocker(
             f"apt refuses its own sources or settings: {refusal[0]}",
@@ -141,10 +148,10 @@ def _of_apt(trial: _Trial) -> Iterator[Blocker]:
             f"the packages that this node needs would replace {held}, which is held",
             f"run `apt-mark unhold {held}` there",
         )
-    yield from _out_of_apts_reach(trial)
+    yield from _apt_download_blockers(trial)
 
 
-def _out_of_apts_reach(trial: _Trial) -> Iterator[Blocker]:
+def _apt_download_blockers(trial: _Trial) -> Iterator[Blocker]:
     """Somebody else's broken repository stops nothing while the others have what we need."""
     failures, undelivered = trial.found("unreadable"), trial.found("undelivered")
     if trial.may_gain_packages:
@@ -159,10 +166,10 @@ def _out_of_apts_reach(trial: _Trial) -> Iterator[Blocker]:
     elif unknown and failures and (lacks_distribution or not trial.may_gain_packages):
         yield Blocker(f"no repository that apt can read has {unknown}: {failures[0]}", fix)
     else:
-        yield from _unknown(trial)
+        yield from _unknown_packages(trial)
 
 
-def _of_dnf(trial: _Trial) -> Iterator[Blocker]:
+def _dnf_blockers(trial: _Trial) -> Iterator[Blocker]:
     if (refusal := trial.found("refused")) and not trial.repairs_sources:
         fix = "correct that, until `dnf makecache` runs there"
         for name in trial.found("unreadable"):
@@ -178,10 +185,10 @@ def _of_dnf(trial: _Trial) -> Iterator[Blocker]:
             "packages.repositories",
         )
     else:
-        yield from _unknown(trial)
+        yield from _unknown_packages(trial)
 
 
-def _unknown(trial: _Trial) -> Iterator[Blocker]:
+def _unknown_packages(trial: _Trial) -> Iterator[Blocker]:
     if (unknown := trial.found("unknown")) and not trial.may_gain_packages:
         yield Blocker(
             f"no repository of this node offers {', '.join(unknown)}",

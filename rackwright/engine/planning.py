@@ -25,6 +25,7 @@ from rackwright.rolekit.resources import AroundReboot, Listing, Phase, Probe, Re
 
 
 def read_request(blueprint: Blueprint, seconds: int) -> dict[str, Any]:
+    """What the agent has to read on a host before it can be compared with this blueprint."""
     probes = {probe.name: probe.argv for _, probe in blueprint.of_type(Probe)}
     probes |= tasks.probes(blueprint)
     marks = (lockout.UNDO, rollback.PREVIOUS, first_deploy.UNRESTORED)
@@ -40,6 +41,7 @@ def read_request(blueprint: Blueprint, seconds: int) -> dict[str, Any]:
 
 
 def changes(comparison: Comparison, cluster: Cluster) -> list[Change]:
+    """The host's plan, by phase. Within a phase, changes keep the order that they have here."""
     file_changes = list(files.changes(comparison))
     pending = services.pending_after(comparison, file_changes)
     everything = [
@@ -52,9 +54,9 @@ def changes(comparison: Comparison, cluster: Cluster) -> list[Change]:
         *_reboot(comparison),
         *manifest.steps_after(comparison),
     ]
-    everything[:0] = list(rollback.steps_before(comparison, cluster, file_changes))
-    everything += list(rollback.steps_after(comparison, cluster, everything))
-    everything[:0] = lockout.steps_before(comparison, everything)
+    everything = [*rollback.steps_before(comparison, cluster, file_changes), *everything]
+    everything = [*everything, *rollback.steps_after(comparison, cluster, everything)]
+    everything = [*lockout.steps_before(comparison, everything), *everything]
     return sorted(everything, key=lambda change: change.phase)
 
 
@@ -112,12 +114,15 @@ def unread_roles(comparison: Comparison) -> Iterator[Blocker]:
 
 
 def _is_lifted(blocker: Blocker, comparison: Comparison) -> bool:
-    """A role cannot tell which others are being deployed with it."""
+    """Whether the blocker only asks for a role that is being deployed anyway."""
     return isinstance(blocker, NeedsRole) and comparison.was_asked_for(blocker.role)
 
 
 def _reboot(comparison: Comparison) -> Iterator[Change]:
-    """The drain is noted on the host, so that a later deploy lifts it if this one is killed."""
+    """The drain and the reboot if one is needed, or else the end of an earlier such drain.
+
+    The drain is noted on the host, so that a later deploy lifts it if this one is killed.
+    """
     around = [item for _, item in comparison.blueprint.of_type(AroundReboot)]
     for role, needed in comparison.wanted(Reboot):
         drain = [note(drained=True), *(comparison.run(item.drain) for item in around)]

@@ -30,24 +30,28 @@ class AgentOutput(FactBase[list[str]]):
 
 
 def read_state(session: Session, host: Host, look_for_blockers: bool = True) -> None:
+    """Reads the host and plans its changes anew. A reading that fails becomes its only blocker."""
     run = session.run_for(host.name)
     run.package_findings = ""
     try:
         observed = _read(session, host)
         session.observe(run, observed, look_for_blockers)
+        if not look_for_blockers:
+            return
         # Only the plan tells whether anything is to be installed, and from where.
-        script = look_for_blockers and package_trial.script(run.blueprint, observed, run.planned)
-        if script:
+        if script := package_trial.script(run.blueprint, observed, run.planned):
             request = {"command": script, "timeout": INSTALL_SECONDS}
-            ending = _ask(session, host, "shell", request, INSTALL_SECONDS + PROBE_SECONDS)
-            run.package_findings = package_trial.findings(*ending)
+            seconds = INSTALL_SECONDS + PROBE_SECONDS
+            status, output, errors = _ask(session, host, "shell", request, seconds)
+            run.package_findings = package_trial.findings(status, output, errors)
             session.observe(run, observed, look_for_blockers)
     except RackwrightError as error:
         run.planned, run.blockers = [], [Blocker(error.cause, error.fix)]
 
 
 def _read(session: Session, host: Host) -> Observed:
-    seconds = max(PROBE_SECONDS, access.patience(host))
+    """Asks again for as long as the agent says that an earlier deploy is still at work."""
+    seconds = max(PROBE_SECONDS, access.timeout_of(host))
     request = planning.read_request(session.run_for(host.name).blueprint, seconds)
     for attempt in range(EARLIER_BATCH_SECONDS // seconds + 1):
         # The agent's own limits add up to less. This one is for a call that hangs in the kernel.

@@ -13,7 +13,7 @@ _ABSENT = Unit(active=False, enabled=False)
 
 
 def pending_after(comparison: Comparison, file_changes: list[Change]) -> dict[str, str]:
-    """What earlier deploys left undone, and what these changes add."""
+    """The restarts and reloads that are due, by unit: from earlier deploys and these changes."""
     units = {DAEMON_RELOAD} | {service.unit for _, service in comparison.blueprint.of_type(Service)}
     pending: dict[str, str] = {}
     earlier = comparison.observed.manifest.get("pending", {})
@@ -25,19 +25,34 @@ def pending_after(comparison: Comparison, file_changes: list[Change]) -> dict[st
 
 
 def changes(comparison: Comparison, pending: dict[str, str]) -> Iterator[Change]:
+    yield from _retire(comparison)
+    yield from _enable(comparison, pending)
+    yield from _start_or_restart(comparison, pending)
+
+
+def _retire(comparison: Comparison) -> Iterator[Change]:
     units = comparison.observed.units
     for unit, entry in comparison.dropped("service"):
         if (state := units.get(unit, _ABSENT)) != _ABSENT:
             verb = "unmount" if unit.endswith(".mount") else "stop"
+            steps = []
+            if state.enabled:
+                steps.append(_set_enabled("disable", [unit]))
+            if state.active:
+                steps.append(run("systemctl", "stop", "--", unit, journal=unit))
             yield Change(
                 Phase.RETIRE,
                 entry["role"],
                 f"{verb} and disable {_short(unit)}",
                 f"{_short(unit)} is no longer in the inventory",
-                [_set_enabled("disable", [unit])] * state.enabled
-                + [run("systemctl", "stop", "--", unit, journal=unit)] * state.active,
+                steps,
                 needs_drain=entry["needs_drain"],
             )
+
+
+def _enable(comparison: Comparison, pending: dict[str, str]) -> Iterator[Change]:
+    """Enables the units that need it, and makes systemd read its units again if that is due."""
+    units = comparison.observed.units
     disabled = {
         service.unit: role
         for role, service in comparison.wanted(Service)
@@ -55,6 +70,10 @@ def changes(comparison: Comparison, pending: dict[str, str]) -> Iterator[Change]
         )
     elif DAEMON_RELOAD in pending:
         yield Change(Phase.FILES, "", "reload systemd", "systemd has yet to reload", reload)
+
+
+def _start_or_restart(comparison: Comparison, pending: dict[str, str]) -> Iterator[Change]:
+    units = comparison.observed.units
     for role, service in comparison.blueprint.of_type(Service):
         state = units.get(service.unit, _ABSENT)
         is_active = state.active
@@ -69,7 +88,7 @@ def changes(comparison: Comparison, pending: dict[str, str]) -> Iterator[Change]
 
 
 def last_look(applied: list[Change]) -> list[Change]:
-    """The daemons that this deploy has started must not have died since, and must still answer."""
+    """Checks that the daemons which this deploy has started are still up, and still answer."""
     started: dict[str, Service] = {}
     for change in applied:
         if change.phase is Phase.REBOOT:
@@ -84,8 +103,8 @@ def last_look(applied: list[Change]) -> list[Change]:
         steps = [
             note(pending={unit: "restart"}),
             # One wait serves all, since systemd counts the restarts of the others meanwhile.
-            _stay_up(unit, 0 if position else LAST_LOOK_SECONDS),
-            _answer(service),
+            _stay_up(unit, LAST_LOOK_SECONDS if position == 0 else 0),
+            _wait_until_ready(service),
             note(pending={unit: None}),
         ]
         summary = f"keep {_short(unit)} running"
@@ -105,16 +124,22 @@ def _set_enabled(verb: str, units: list[str]) -> Step:
 
 
 def bring_up(role: str, service: Service, action: str, state: str) -> Change:
+    """Starts, restarts or reloads a service, and waits until it answers. ``state`` says why."""
     unit = service.unit
-    verb = {"start": "restart", "reload": "try-reload-or-restart"}.get(action, action)
-    steps = [note(pending={unit: "restart"})] if action == "start" else []
-    argv = service.reload if action == "reload" else ()
-    steps.append(run(*argv or ("systemctl", verb, "--", unit), journal=unit))
+    steps = []
+    if action == "start":
+        # Noted like a restart, so that the next deploy tries again if it never answers.
+        steps.append(note(pending={unit: "restart"}))
+    if action != "reload":
+        argv: tuple[str, ...] = ("systemctl", "restart", "--", unit)
+    else:
+        argv = service.reload or ("systemctl", "try-reload-or-restart", "--", unit)
+    steps.append(run(*argv, journal=unit))
     if service.ready and service.site_owned:
-        steps.append(_answer(service))
+        steps.append(_wait_until_ready(service))
     elif service.ready:
-        # That sets systemd's count of restarts to zero: from now on, none is excused.
-        steps += [_answer(service), run("systemctl", "reset-failed", "--", unit)]
+        # reset-failed zeroes systemd's count of restarts, so any later one shows a crash.
+        steps += [_wait_until_ready(service), run("systemctl", "reset-failed", "--", unit)]
         if service.settle_seconds:
             steps.append(_stay_up(unit, service.settle_seconds))
     steps.append(note(pending={unit: None}))
@@ -123,7 +148,7 @@ def bring_up(role: str, service: Service, action: str, state: str) -> Change:
     return Change(service.phase, role, summary, reason, steps, hint=service.hint, starts=service)
 
 
-def _answer(service: Service) -> Step:
+def _wait_until_ready(service: Service) -> Step:
     return run(*service.ready, timeout=60, patience=READY_SECONDS, journal=service.unit)
 
 

@@ -18,6 +18,8 @@ from rackwright.rolekit.resources import Phase
 
 @dataclass
 class HostRun:
+    """One host's part in a session."""
+
     node: Node
     blueprint: Blueprint
     observed: Observed | None = None
@@ -46,16 +48,20 @@ class HostRun:
 
     @property
     def status(self) -> str:
-        states = (
-            ("out-of-service", self.out_of_service is not None),
-            ("unreachable", self.unreachable),
-            ("failed", self.failure),
-            ("blocked", self.blockers),
-            ("needs-reboot", self.was_held_for_reboot),
-            ("changed", self.applied),
-            ("pending", self.planned),
-        )
-        return next((name for name, holds in states if holds), "unchanged")
+        """One word for reports. Scripts read it in the JSON output."""
+        if self.out_of_service is not None:
+            return "out-of-service"
+        if self.unreachable:
+            return "unreachable"
+        if self.failure:
+            return "failed"
+        if self.blockers:
+            return "blocked"
+        if self.was_held_for_reboot:
+            return "needs-reboot"
+        if self.applied:
+            return "changed"
+        return "pending" if self.planned else "unchanged"
 
     @property
     def is_sound(self) -> bool:
@@ -63,6 +69,7 @@ class HostRun:
 
 
 def visible(changes: list[Change]) -> list[Change]:
+    """The changes to show. Bookkeeping is shown only if there is nothing else."""
     return [change for change in changes if not change.bookkeeping] or changes[:1]
 
 
@@ -79,7 +86,9 @@ class Session:
         self.sudo_password = access.sudo_password(self.vault, sudo_password)
         self.runs: dict[str, HostRun] = {}
         self.may_reboot = False
+        # How many people the admin has agreed to lock out.
         self.may_lock = 0
+        # A role whose changes the admin wants even under running jobs.
         self.may_disturb: str | None = None
         # The parts of the head's state that a restore has at hand, so that they are not lost.
         self.restorable: Collection[str] = ()
@@ -125,6 +134,7 @@ class Session:
         return any(run.blockers for run in self.runs.values())
 
     def observe(self, run: HostRun, observed: Observed, look_for_blockers: bool) -> None:
+        """Takes a new reading of a host, and works out its plan and its blockers."""
         if observed.manifest.get("format", manifest.FORMAT) != manifest.FORMAT:
             raise RackwrightError("a newer rackwright deployed this node", "upgrade rackwright")
         run.observed, run.is_stale = observed, False
@@ -144,14 +154,14 @@ class Session:
         ]
 
     def compare_again(self) -> None:
-        """After a change to the secrets."""
+        """Plans every host anew from its last reading, after a change to the secrets."""
         for run in self.runs.values():
             if run.observed:
                 self.observe(run, run.observed, look_for_blockers=True)
         self._is_concluded = False
 
     def conclude_survey(self) -> None:
-        """What only the hosts together show."""
+        """Adds the findings that need the readings of several hosts."""
         head = self.runs.get(self.cluster.head.name)
         if head is None or self._is_concluded:
             return
@@ -176,7 +186,7 @@ class Session:
             head.blockers += first_deploy.lost_queue(self.cluster, head.observed, others, unasked)
 
     def begin_applying(self) -> bool:
-        """Makes the missing secrets, unless any host is blocked."""
+        """Whether changes may be made, as no host is blocked. If so, makes the missing secrets."""
         if self._may_apply is None:
             self.conclude_survey()
             self._may_apply = not self.is_blocked

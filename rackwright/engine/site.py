@@ -74,6 +74,7 @@ class Site:
     def surveyed(
         self, session: Session, nodes: Sequence[Node], lock: bool = False
     ) -> Iterator[Deployer]:
+        """Reads the nodes, takes the lock meanwhile if asked to, and stays connected."""
         deployer = Deployer(session, nodes, self.credentials, self.progress)
         with contextlib.ExitStack() as stack:
             stack.callback(deployer.close)
@@ -99,6 +100,7 @@ class Site:
             self._lock.release()
 
     def apply(self, deployer: Deployer) -> None:
+        """Makes the changes. A due trial runs on the head even if --limit leaves it out."""
         session, head = deployer.session, self.cluster.head
         if head.name not in session.runs and session.begin_applying() and session.is_trial_due:
             self.progress(f"trial: {head.name}")
@@ -124,7 +126,7 @@ class Site:
             pyinfra_internals.client_of(host).close()
 
     def _block_unlocked(self, session: Session, error: NoLockError) -> None:
-        """It is a blocker, so that the report still says what was found on each host."""
+        """Turns a missing lock into a blocker, so the report still says what each host needs."""
         head = session.runs.get(self.cluster.head.name)
         fix = f"{error.fix}; {_HOW_TO_SKIP_LOCK}"
         # A head that refuses the login has a blocker already, which tells more about the cause.
@@ -140,7 +142,7 @@ class Site:
                 raise NoLockError(error.cause, f"{error.fix}; {_HOW_TO_SKIP_LOCK}") from None
 
     def _take_lock(self) -> RackwrightError | None:
-        """Returns what stands in the way: gevent would print an exception of a greenlet."""
+        """Takes the lock, or returns the error: gevent would print one that a greenlet raises."""
         head, *backups = self.cluster.controllers
         backups = [node for node in backups if node.name not in self.cluster.out_of_service]
         try:

@@ -42,10 +42,13 @@ def changes(comparison: Comparison) -> Iterator[Change]:
 
 
 def blockers(planned: list[Change]) -> Iterator[Blocker]:
-    """An earlier phase may mend what a probe hangs on, such as a mount. If none can, it blocks."""
-    real = [change.phase for change in planned if not (change.unread or change.bookkeeping)]
+    """Blocks on a probe that did not answer, unless an earlier phase has changes.
+
+    Those may mend what the probe hangs on, such as a mount, and the host is then read again.
+    """
+    busy_phases = [change.phase for change in planned if not (change.unread or change.bookkeeping)]
     for change in planned:
-        if change.unread and not any(phase < change.phase for phase in real):
+        if change.unread and not any(phase < change.phase for phase in busy_phases):
             yield Blocker(change.unread.cause, change.unread.fix)
 
 

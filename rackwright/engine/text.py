@@ -9,8 +9,9 @@ _CREDENTIAL = re.compile(r"(?i)((?:pass|password|passwd|secret|token)\s*[=:]\s*)
 
 
 def unified_diff(old: str, new: str) -> str:
-    """A file that we are about to replace may hold someone else's password, so those are masked."""
-    lines = list(difflib.unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm=""))[2:]
+    """The diff, with passwords masked: the old file may hold someone else's."""
+    diff = difflib.unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm="")
+    lines = list(diff)[2:]  # without the two lines that name the files
     return "\n".join(printable(_CREDENTIAL.sub(r"\1<hidden>", line)) for line in lines)
 
 

@@ -37,7 +37,7 @@ class NodeTransport(Transport):
         threading.Thread(target=self._ping, daemon=True).start()
 
     def open_session(self, *arguments: Any, **options: Any) -> Channel:
-        """A login script prints in any encoding, and paramiko's own files insist on UTF-8."""
+        """Opens a channel whose output may be in any encoding, as a login script's can be."""
         channel = super().open_session(*arguments, **options)
         vars(channel).update(
             makefile=lambda *_: _Output(channel, "rb"),
@@ -46,7 +46,7 @@ class NodeTransport(Transport):
         return channel
 
     def close(self) -> None:
-        """The jump hosts go first, since a goodbye sent through a dead one could block."""
+        """Closes the jump hosts first, since a goodbye sent through a dead one could block."""
         self._ended.set()
         hops, sock = [], self.sock
         while isinstance(sock, Channel):
@@ -57,7 +57,7 @@ class NodeTransport(Transport):
                 close()
 
     def _ping(self) -> None:
-        """Asks for a reply. A relay acknowledges TCP and a plain keepalive for a dead node."""
+        """Keeps asking the node for a reply. A relay would answer a plain keepalive for it."""
         while not self._ended.wait(PING_SECONDS) and self.is_active():
             if not self.is_authenticated():
                 continue

@@ -31,7 +31,7 @@ class Vault:
 
     def __init__(self, cluster: Cluster, file: Path | None = None) -> None:
         self.file = file or cluster.local_path(FILE_NAME)
-        self._adopted: dict[str, bytes] = {}
+        self._existing: dict[str, bytes] = {}
         configured = cluster.inventory.secrets.key_file
         chosen = os.environ.get(KEY_VARIABLE)
         self._chosen_key_file = (
@@ -41,12 +41,12 @@ class Vault:
 
     @property
     def id(self) -> str | None:
-        """Nodes record it, so that another store is never deployed over theirs unnoticed."""
+        """Names this store. Nodes record it, so no other is deployed over theirs unnoticed."""
         return str(self._stored["id"]) if self._stored else None
 
     @property
     def rotations(self) -> int:
-        """Nodes record it too, so that a stale checkout cannot bring an old key back."""
+        """How often a key was replaced. Nodes record it, so no stale checkout undoes that."""
         return int(self._stored.get("rotations", 0))
 
     @property
@@ -58,11 +58,11 @@ class Vault:
         return self._key_file_for(self._stored["key_id"])
 
     def get(self, name: str) -> bytes | None:
-        return self._values.get(name) or self._adopted.get(name)
+        return self._values.get(name) or self._existing.get(name)
 
-    def adopt(self, name: str, value: bytes) -> None:
-        """What `generate` will store in place of a random value."""
-        self._adopted[name] = value
+    def keep_existing(self, name: str, value: bytes) -> None:
+        """Makes `generate` store this value in place of a random one."""
+        self._existing[name] = value
 
     def rotate(self, name: str) -> None:
         with self._updating() as (tokens, cipher):
@@ -78,10 +78,10 @@ class Vault:
         if missing := set(names) - set(self.names):
             with self._updating() as (tokens, cipher):
                 for name in missing - tokens.keys():
-                    tokens[name] = cipher.encrypt(self._adopted.get(name) or _random()).decode()
+                    tokens[name] = cipher.encrypt(self._existing.get(name) or _random()).decode()
 
     def redact(self, text: str) -> str:
-        """For a remote command's error message, which may quote its input."""
+        """Masks every secret in the text. A remote command's error may quote its input."""
         for name, value in self._values.items():
             if readable := value.decode(errors="ignore").strip():
                 text = text.replace(readable, f"<secret {name}>")
@@ -148,6 +148,7 @@ class Vault:
 
     @contextmanager
     def _updating(self) -> Iterator[tuple[dict[str, str], Fernet]]:
+        """Yields the encrypted values and their cipher under a lock, and then saves the values."""
         folder = os.open(self.file.parent, os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)

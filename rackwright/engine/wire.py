@@ -32,6 +32,7 @@ _ENVIRONMENT = 'export LC_ALL=C PATH="/usr/bin:/bin:$PATH"; unset LD_LIBRARY_PAT
 _SUDO_FIX = "use --ask-sudo-password, or store it with `rackwright secrets set sudo_password`"
 _NOT_A_SUDOER = "this account may not use sudo"
 _SUDOER_FIX = "add it to the group sudo or wheel, or log in as root"
+# What the node prints when the agent cannot start, with the cause and the fix of each.
 _REFUSALS = (
     ("password is required", "sudo asks for a password", _SUDO_FIX),
     ("authentication is required", "sudo asks for a password", _SUDO_FIX),
@@ -72,6 +73,7 @@ class Hidden(str):
 
 
 def command(has_password: bool) -> str:
+    """The shell line that starts the agent as root."""
     sudo = "sudo -k -S -p ''" if has_password else "sudo -n"
     # The exit status is always 0, or pyinfra would prompt for a password of its own accord.
     return (
@@ -81,6 +83,7 @@ def command(has_password: bool) -> str:
 
 
 def greeting(password: str | None) -> str:
+    """What a new agent is sent first: the password for sudo, and its own source."""
     return (password + "\n" if password else "") + _source_line()
 
 
@@ -89,7 +92,7 @@ def request_line(verb: str, request: dict[str, Any]) -> str:
 
 
 def read_reply(lines: Iterable[str]) -> Any:
-    """Raises RackwrightError if the agent did not start or did not finish."""
+    """The agent's next result. Raises RackwrightError if it did not start or did not finish."""
     noise = []
     for line in lines:
         if line.startswith(REPLY):

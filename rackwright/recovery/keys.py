@@ -17,7 +17,7 @@ _CHECK_AT = 98
 
 
 def hmac_key(secret: bytes) -> str:
-    """Signs about.json."""
+    """The key that signs about.json."""
     return bytes_for(secret, "rackwright backup 2 hmac").hex()
 
 

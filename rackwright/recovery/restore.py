@@ -21,12 +21,15 @@ from rackwright.rolekit.storage import some
 from rackwright.servicing import steps
 from rackwright.servicing.records import Record
 
+_RESTORE = "restore"
 _UNRESTORED = PurePath(first_deploy.UNRESTORED).stem
 _PAYLOAD = "/var/lib/rackwright/incoming.payload"
 
 
 @dataclass(frozen=True)
 class Consent:
+    """What the admin allows: --replace, --end-jobs, and the way to ask before the start."""
+
     replace: bool
     end_jobs: bool
     confirm: Callable[[str], None]
@@ -43,7 +46,7 @@ class Survey:
 
 
 def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
-    """Returns the parts that were restored."""
+    """Deploys the head and loads the backup. Returns the parts that were restored."""
     cluster, head = site.cluster, site.cluster.head
     usable = _usable_parts(cluster, archive)
     vault = Vault(cluster)
@@ -53,15 +56,15 @@ def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
     if cluster.pod_nodes and not archive.kubernetes:
         site.progress("warning: this backup holds nothing of Kubernetes")
     consent.confirm(f"Deploy {head.name}, and restore it to {archive.made}?")
-    parts = [] if vault.id else ["secrets"]
-    if parts:
+    lacks_secrets = not vault.id
+    if lacks_secrets:
         write_atomically(vault.file, archive.secrets.file.read_text(encoding="utf-8"))
 
-    record = Record(site, "restore")
     with site.locked():
         survey = _prepare_head(site, usable)
         request = agreed.request(cluster)
         with site.shell(head) as shell:
+            record = Record(site, _RESTORE, shell)
             lost = json.loads(
                 transfer.on_head(shell, "look at the head's state", "missing", request)
             )
@@ -73,14 +76,13 @@ def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
                 with archive.payload.open("rb") as payload:
                     shell.upload(payload, _PAYLOAD)
                 record.write({"made": archive.made, "parts": due})
-                for backup in cluster.controllers[1:] if "queue" in due else ():
-                    with site.shell(backup) as other:
-                        other.run("stop the backup controller", "systemctl", "stop", "slurmctld")
+                if "queue" in due:
+                    steps.stop_backup_controllers(site)
                 with steps.controller_at_risk():
                     transfer.on_head(shell, "load the backup", "load", request | {"parts": due})
             elif due := _loaded_before(shell, record, archive):
                 site.progress(f"going on: an earlier restore has loaded {', '.join(due)}")
-            elif not parts:
+            elif not lacks_secrets:
                 cause = f"{head.name} already has all that the backup holds: {', '.join(usable)}"
                 raise RackwrightError(cause, "add --replace to put the backup's in their place")
         with steps.controller_at_risk():
@@ -89,14 +91,14 @@ def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
         if "kubernetes" in due:
             _restart_watchers(site, survey)
         try:
-            record.remove()
+            Record(site, _RESTORE).remove()
         except RackwrightError as error:
             site.progress(f"warning: the restore is complete, but {error.cause}")
-    return [*parts, *due]
+    return ["secrets", *due] if lacks_secrets else due
 
 
 def _usable_parts(cluster: Cluster, archive: Archive) -> list[str]:
-    """Those that the backup holds for a scheduler which the cluster still has."""
+    """The parts that the backup holds for a scheduler which the cluster still has."""
     parts = []
     if cluster.has_slurm and archive.slurm:
         saved, release = archive.slurm.release, cluster.head.slurm_release
@@ -179,7 +181,10 @@ def _refuse_newer_jobs(what: str, saved: Scheduler, jobs: list[str], unasked: li
 
 
 def _restart_watchers(site: Site, survey: Survey) -> None:
-    """Kubernetes's daemons wait for changes after the last they saw, and etcd has gone back."""
+    """Restarts what watches Kubernetes's API.
+
+    Each waits for changes after the last one that it saw, and etcd has gone back to before that.
+    """
 
     def restart_kubelet(node: Node) -> None:
         with site.shell(node) as shell:

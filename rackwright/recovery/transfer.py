@@ -16,17 +16,18 @@ from rackwright.recovery import agreed, archive, keys
 from rackwright.rolekit.templates import shipped
 
 _BY_HAND = "copy a backup here, and name it with --from FILE"
-_HOURS = 6 * 3600
+_STEP_SECONDS = 6 * 3600
 _OUTGOING = "/var/lib/rackwright/outgoing.backup"
 
 
 def on_head(head: Channel, purpose: str, step: str, request: dict[str, object]) -> str:
+    """Runs a step of files/keep_backups.py, and returns its output."""
     argv = ("python3", "-IS", "-c", shipped("keep_backups.py"), step)
-    return head.run(purpose, *argv, stdin=json.dumps(request), seconds=_HOURS).strip()
+    return head.run(purpose, *argv, stdin=json.dumps(request), seconds=_STEP_SECONDS).strip()
 
 
 def make(site: Site, out: Path | None) -> str:
-    """Returns where the backup is."""
+    """Makes a backup, in the file ``out`` or else under backup.to. Returns where it is."""
     cluster, vault = site.cluster, Vault(site.cluster)
     if out is None and not cluster.section(Backup).to:
         raise RackwrightError("the backup has no place", "add --out FILE, or set backup.to")
@@ -47,7 +48,7 @@ def make(site: Site, out: Path | None) -> str:
         work = Path(name)
         with site.shell(cluster.head) as head:
             facts = on_head(head, "make the backup", "hand_over", agreed.request(cluster))
-            plain = _collect(head, work)
+            plain = _download(head, work)
         recipient = pyrage.ssh.Recipient.from_str(keys.recipient(secret))
         pyrage.encrypt_file(str(plain), str(work / "payload.age"), [recipient])
         sealed = keep_backups.seal(work, json.loads(facts), private)
@@ -58,7 +59,7 @@ def make(site: Site, out: Path | None) -> str:
 
 
 def fetch_newest(site: Site, work: Path) -> Path:
-    """From a mount, through any node that has it, since the head may be gone."""
+    """Downloads the newest backup. Any node can read it from a mount, if the head is gone."""
     cluster, backup = site.cluster, site.cluster.section(Backup)
     if not backup.to:
         raise RackwrightError("the inventory has no backup.to", "name a backup with --from FILE")
@@ -69,20 +70,20 @@ def fetch_newest(site: Site, work: Path) -> Path:
             cause = f"the login to {backup.to} comes from {vault.file}, which is lost"
             raise RackwrightError(cause, _BY_HAND)
         request |= keys.for_ssh(secret)
-    others = [n for n in cluster.nodes if n is not cluster.head and backup.is_on_a_mount]
+    others = [n for n in cluster.nodes if n is not cluster.head] if backup.is_on_a_mount else []
     usable = [n for n in others if not n.is_only_gateway and n.name not in cluster.out_of_service]
     causes = []
     for node in [*usable[:3], cluster.head]:
         try:
             with site.shell(node) as shell:
                 on_head(shell, "read the newest backup", "newest", request)
-                return _collect(shell, work)
+                return _download(shell, work)
         except RackwrightError as error:
             causes.append(error.cause)
     raise RackwrightError(causes[0], _BY_HAND)
 
 
-def _collect(shell: Channel, work: Path) -> Path:
+def _download(shell: Channel, work: Path) -> Path:
     file = work / "fetched.backup"
     file.touch(0o600)
     with file.open("wb") as target:

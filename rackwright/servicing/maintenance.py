@@ -1,12 +1,14 @@
 """A window in which nodes are reserved, users are warned and alerts are silenced."""
 
 import json
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rackwright.common import hostlist
 from rackwright.common.errors import RackwrightError
+from rackwright.engine.channel import Channel
 from rackwright.engine.site import Site
 from rackwright.model import Node
 from rackwright.model.guide import MAIL_PROGRAM, Mail
@@ -16,6 +18,8 @@ from rackwright.servicing import holding, rolling, steps
 from rackwright.servicing.records import Record
 
 RESERVATION = "rackwright-maintenance"
+_RECORD = "maintenance"
+_FOR_PEOPLE = "+%a %F %H:%M %Z"
 _NOTICE = "/etc/motd.d/rackwright-maintenance"
 _POST = f"mkdir -p /etc/motd.d && tee {_NOTICE} | {{ wall 2>&- || cat >/dev/null; }}"
 _UNRESERVE = """
@@ -25,35 +29,34 @@ case $reservations in *"ReservationName=$0 "*) scontrol delete "ReservationName=
 
 
 def book(site: Site, nodes: Sequence[Node], start: str, seconds: int, why: str) -> dict[str, Any]:
-    """``start`` is for date(1) on the head. Returns the window, and the jobs that reach into it."""
-    cluster, record = site.cluster, Record(site, "maintenance")
-    if booked := record.read():
-        cause = f"a window is already booked for {booked['nodes']}, from {booked['from']}"
-        raise RackwrightError(cause, "run it, or `rackwright maintenance cancel` it")
-    computes = [node.name for node in nodes if node.runs_slurm_jobs]
+    """Books a window. Returns it, with the jobs that may run into it.
+
+    ``start`` is a time as date(1) on the head takes it.
+    """
+    cluster = site.cluster
     with site.shell(cluster.head) as head:
-
-        def date(moment: str, form: str) -> str:
-            return head.run("read the time", "date", "-d", moment, form).strip()
-
-        now, begin = int(date("now", "+%s")), int(date(start, "+%s"))
+        record = Record(site, _RECORD, head)
+        if booked := record.read():
+            cause = f"a window is already booked for {booked['nodes']}, from {booked['from']}"
+            raise RackwrightError(cause, "run it, or `rackwright maintenance cancel` it")
+        now, begin = int(_date(head, "now", "+%s")), int(_date(head, start, "+%s"))
         if begin < now:
             raise RackwrightError("the window starts in the past", "give a later --start")
-        window = {"nodes": steps.listed(nodes), "start": begin, "end": begin + seconds}
-        window |= {"reason": why, "from": date(f"@{begin}", "+%a %F %H:%M %Z")}
-        window["until"] = date(f"@{begin + seconds}", "+%a %F %H:%M %Z")
-        # First, so that `cancel` clears up after any failure below.
+        window = {
+            "nodes": steps.listed(nodes),
+            "start": begin,
+            "end": begin + seconds,
+            "reason": why,
+            "from": _date(head, f"@{begin}", _FOR_PEOPLE),
+            "until": _date(head, f"@{begin + seconds}", _FOR_PEOPLE),
+        }
+        # The record comes first, so that `cancel` clears up after any failure below.
         record.write(window)
         late = []
-        if computes:
-            fields = [f"Nodes={hostlist.compress(computes)}", f"Duration={-(-seconds // 60)}"]
-            fields.append(f"StartTime={date(f'@{max(begin, now + 30)}', '+%FT%T')}")
-            create = ("scontrol", "create", "reservation", f"ReservationName={RESERVATION}")
-            head.run("reserve the nodes", *create, *fields, "Users=root", "Flags=MAINT,IGNORE_JOBS")
-            query = ("squeue", "-ah", "-o", "%i %e", "-w", hostlist.compress(computes))
-            ends = head.run("ask Slurm about its jobs", "env", "SLURM_TIME_FORMAT=%s", *query)
-            rows = (line.split() for line in ends.splitlines())
-            late = [job for job, end in rows if not end.isdigit() or int(end) > begin]
+        if computes := hostlist.compress(node.name for node in nodes if node.runs_slurm_jobs):
+            # Slurm refuses a start that has passed by the time it is asked.
+            _reserve(head, computes, max(begin, now + 30), seconds)
+            late = _jobs_that_end_after(head, computes, begin)
     _silence(site, {"nodes": [node.name for node in nodes], "start": begin, "end": begin + seconds})
     text = (
         f"Maintenance of {window['nodes']} from {window['from']} until {window['until']}: {why}\n"
@@ -65,6 +68,7 @@ def book(site: Site, nodes: Sequence[Node], start: str, seconds: int, why: str) 
 
 
 def carry_out(site: Site, may_reboot: bool, confirm: Callable[[str], None]) -> dict[str, Any]:
+    """Waits for the booked window, and installs the security updates on its nodes."""
     cluster, window = site.cluster, _booked(site)
     nodes = [
         node for node in cluster.select(window["nodes"]) if node.name not in window.get("done", ())
@@ -83,10 +87,14 @@ def carry_out(site: Site, may_reboot: bool, confirm: Callable[[str], None]) -> d
     holding.hold(site, nodes, "maintenance")
     plain = [node for node in nodes if rolling.only_runs_jobs(cluster, node)]
     others = sorted(set(nodes) - set(plain), key=lambda node: (node is not cluster.head, node.name))
-    for batch in filter(None, [*([node] for node in others), plain]):
+    # The head goes first, then each other server by itself, then all compute nodes at once.
+    batches = [[node] for node in others]
+    if plain:
+        batches.append(plain)
+    for batch in batches:
         rolling.service(site, batch, ["security"], nodes if may_reboot else ())
         window["done"] = [*window.get("done", ()), *(node.name for node in batch)]
-        Record(site, "maintenance").write(window)
+        Record(site, _RECORD).write(window)
     _reopen(site, window, "is over")
     return window
 
@@ -97,8 +105,32 @@ def cancel(site: Site) -> dict[str, Any]:
     return window
 
 
+def _date(head: Channel, moment: str, form: str) -> str:
+    """Asks date(1) on the head, whose clock and time zone are the ones that Slurm goes by."""
+    return head.run("read the time", "date", "-d", moment, form).strip()
+
+
+def _reserve(head: Channel, nodes: str, begin: int, seconds: int) -> None:
+    fields = (
+        f"ReservationName={RESERVATION}",
+        f"Nodes={nodes}",
+        f"Duration={math.ceil(seconds / 60)}",
+        f"StartTime={_date(head, f'@{begin}', '+%FT%T')}",
+        "Users=root",
+        "Flags=MAINT,IGNORE_JOBS",
+    )
+    head.run("reserve the nodes", "scontrol", "create", "reservation", *fields)
+
+
+def _jobs_that_end_after(head: Channel, nodes: str, moment: int) -> list[str]:
+    query = ("env", "SLURM_TIME_FORMAT=%s", "squeue", "-ah", "-o", "%i %e", "-w", nodes)
+    rows = (line.split() for line in head.run("ask Slurm about its jobs", *query).splitlines())
+    # A job with no time limit has a word in place of its end.
+    return [job for job, end in rows if not end.isdigit() or int(end) > moment]
+
+
 def _booked(site: Site) -> dict[str, Any]:
-    if window := Record(site, "maintenance").read():
+    if window := Record(site, _RECORD).read():
         return window
     raise RackwrightError("no window is booked", "book one with `rackwright maintenance book`")
 
@@ -110,10 +142,11 @@ def _reopen(site: Site, window: dict[str, Any], outcome: str) -> None:
     _silence(site, {})
     text = f"The maintenance of {window['nodes']} from {window['from']} {outcome}.\n"
     _tell(site, f"{site.cluster.name}: the maintenance {outcome}", text, f"rm -f {_NOTICE}")
-    Record(site, "maintenance").remove()
+    Record(site, _RECORD).remove()
 
 
 def _silence(site: Site, request: dict[str, Any]) -> None:
+    """Silences the alerts of a window. An empty request lifts the silence."""
     if monitoring_of(site.cluster):
         with site.shell(site.cluster.head) as head:
             argv = ("python3", "-IS", "-c", shipped("silence_alerts.py"))
@@ -121,7 +154,7 @@ def _silence(site: Site, request: dict[str, Any]) -> None:
 
 
 def _tell(site: Site, subject: str, text: str, on_login_nodes: str) -> None:
-    """A login node or a mail server that is down does not hold the window up."""
+    """Tells the users. A login node or a mail server that is down only causes a warning."""
     cluster = site.cluster
     logins = [node for node in cluster.nodes if node.has_role("login")] or [cluster.head]
     calls = [(node, ("sh", "-c", on_login_nodes)) for node in logins]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rackwright.common.errors import RackwrightError
+from rackwright.engine.channel import Channel
 from rackwright.engine.site import Site
 
 FORMAT = 1
@@ -13,8 +14,15 @@ _WRITE = 'mkdir -p "${0%/*}" && cat >"$0.new" && sync "$0.new" && mv "$0.new" "$
 
 @dataclass(frozen=True)
 class Record:
+    """A JSON file on the head.
+
+    A caller that has a shell there passes it as ``head``. Otherwise each use logs in anew, which
+    suits work that takes hours, and in which the head may reboot.
+    """
+
     site: Site
     name: str
+    head: Channel | None = None
 
     @property
     def path(self) -> str:
@@ -38,5 +46,8 @@ class Record:
         self._run("remove", 'rm -f "$0"')
 
     def _run(self, verb: str, script: str, stdin: str = "") -> str:
+        purpose, argv = f"{verb} {self.path}", ("sh", "-c", script, self.path)
+        if self.head:
+            return self.head.run(purpose, *argv, stdin=stdin)
         with self.site.shell(self.site.cluster.head) as head:
-            return head.run(f"{verb} {self.path}", "sh", "-c", script, self.path, stdin=stdin)
+            return head.run(purpose, *argv, stdin=stdin)

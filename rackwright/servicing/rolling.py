@@ -13,18 +13,19 @@ from rackwright.servicing import holding, slurm_upgrade, steps
 
 
 def only_runs_jobs(cluster: Cluster, node: Node) -> bool:
-    """Once it is drained, nobody notices its reboot."""
+    """Whether the node serves nothing, so that nobody notices its reboot once it is drained."""
     servers = map(cluster.server_of, cluster.mounts.values())
     return set(node.group.roles) == {"compute"} and node not in servers
 
 
 def survey(site: Site, nodes: Sequence[Node], kinds: Sequence[str]) -> Session:
-    """Refuses, before any node is drained, what would stop the work half way."""
+    """Reads the nodes before any is drained, and refuses what would stop the work half way."""
     session = site.session()
     with site.surveyed(session, list(dict.fromkeys([site.cluster.head, *nodes]))):
         pass
     if "slurm" in kinds:
         slurm_upgrade.refuse_jumps(session)
+    # The work itself removes these blockers.
     cured = (Busy, Outdated) if {"driver", "slurm"} & set(kinds) else (Busy,)
     for run in session.runs.values():
         run.blockers = [blocker for blocker in run.blockers if not isinstance(blocker, cured)]
@@ -40,7 +41,7 @@ def survey(site: Site, nodes: Sequence[Node], kinds: Sequence[str]) -> Session:
 def service(
     site: Site, batch: Sequence[Node], kinds: Sequence[str], rebooted: Collection[Node]
 ) -> None:
-    """A batch that fails stays drained."""
+    """Drains, upgrades, reboots, deploys, verifies and resumes. A failed batch stays drained."""
     names = steps.listed(batch)
     site.progress(f"{names}: draining")
     holding.hold(site, batch, ", ".join(kinds) or "reboot")

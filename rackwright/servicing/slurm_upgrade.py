@@ -14,6 +14,7 @@ _CONVERSION_SECONDS = 86_400
 
 
 def refuse_jumps(session: Session) -> None:
+    """Raises if a node would go back a release, or further ahead than Slurm supports."""
     target = session.cluster.head.slurm_release
     for name, run in session.runs.items():
         package = run.node.system.package_names("slurm-client")[0]
@@ -32,6 +33,7 @@ def refuse_jumps(session: Session) -> None:
 
 
 def refuse_other_offer(site: Site) -> None:
+    """Raises unless the head's repositories offer the release that the inventory names."""
     head = site.cluster.head
     with site.shell(head) as shell:
         package = head.system.package_names("slurmctld")[0]
@@ -46,7 +48,7 @@ def refuse_other_offer(site: Site) -> None:
 
 
 def upgrade_controllers(site: Site) -> None:
-    head, *backups = controllers = site.cluster.controllers
+    head, controllers = site.cluster.head, site.cluster.controllers
     holding.hold(site, controllers, "slurm")
     with site.locked(), site.shell(head) as shell:
 
@@ -54,10 +56,8 @@ def upgrade_controllers(site: Site) -> None:
             argv = ("sh", "-c", shipped("upgrade-slurm.sh"), "-", *words)
             return shell.run(purpose, *argv, seconds=_CONVERSION_SECONDS).strip()
 
-        # Or it would take over, and write state that the new release has already converted.
-        for backup in backups:
-            with site.shell(backup) as other:
-                other.run("stop the backup controller", "systemctl", "stop", "slurmctld")
+        # A backup would write state that the new release has already converted.
+        steps.stop_backup_controllers(site)
         with steps.controller_at_risk():
             folder = site.cluster.inventory.slurm.state_folder
             saved = step("save the database and the queue", "save", folder)

@@ -28,7 +28,7 @@ def listed(nodes: Sequence[Node]) -> str:
 
 
 def on_each(nodes: Sequence[Node], work: Callable[[Node], object]) -> None:
-    """Side by side. The others finish before a failure is raised."""
+    """Does the work for all nodes side by side. If one fails, the others still finish first."""
 
     def attempt(node: Node) -> RackwrightError | None:
         try:
@@ -43,12 +43,19 @@ def on_each(nodes: Sequence[Node], work: Callable[[Node], object]) -> None:
 
 @contextlib.contextmanager
 def controller_at_risk() -> Iterator[None]:
-    """Around a step that stops or starts the controller, whose failure may leave it stopped."""
+    """Adds to the error of a step that stops or starts the controller that it may be down."""
     try:
         yield
     except RackwrightError as error:
         cause = f"{error.cause}\nthe controller may be stopped: then jobs run on, but none starts"
         raise RackwrightError(cause, error.fix) from None
+
+
+def stop_backup_controllers(site: Site) -> None:
+    """Keeps them from taking over, and writing to the queue, while the head's is stopped."""
+    for backup in site.cluster.controllers[1:]:
+        with site.shell(backup) as shell:
+            shell.run("stop the backup controller", "systemctl", "stop", "slurmctld")
 
 
 def packages(shell: Channel, node: Node, *step: str) -> str:
@@ -88,6 +95,7 @@ def deploy(
 
 
 def require_sound(session: Session) -> None:
+    """Raises for the first host that is blocked, unreachable, failed or due for a reboot."""
     for name, run in session.runs.items():
         if run.blockers:
             raise RackwrightError(f"{name}: {run.blockers[0].cause}", run.blockers[0].fix)
@@ -101,7 +109,7 @@ def verify(site: Site, nodes: Sequence[Node]) -> None:
     with site.surveyed(session, nodes) as deployer:
         for run in session.runs.values():
             run.is_held = True
-        results = runner.verify(deployer, None, False, lambda _: None)
+        results = runner.verify(deployer, junit=None, burn_in=False, report=lambda _: None)
     if failed := [result for result in results if result.outcome == "failed"]:
         raise RackwrightError("\n".join(f"{r.host}: {r.message}" for r in failed[:10]), AGAIN)
     skipped = sum(result.outcome == "skipped" for result in results)

@@ -11,6 +11,8 @@ from rackwright.servicing.records import Record
 
 
 class Upgrade:
+    """One run of `rackwright upgrade`. ``kinds`` are its flags: kernel, driver or slurm."""
+
     def __init__(self, site: Site, kinds: Sequence[str], limit: str | None) -> None:
         self.site, self.kinds, self.record = site, list(kinds), Record(site, "upgrade")
         cluster = site.cluster
@@ -49,22 +51,25 @@ class Upgrade:
                 steps.deploy(site, reached, ["repositories"])
         if is_head_due:
             slurm_upgrade.refuse_other_offer(site)
-            self._note([])
+            self._record_done([])
             slurm_upgrade.upgrade_controllers(site)
-        self._note(cluster.controllers if is_head_due else [])
-        for batch in self._batches(sorted(left, key=lambda node: node in busy), size):
+        self._record_done(cluster.controllers if is_head_due else [])
+        idle_first = sorted(left, key=lambda node: node in busy)
+        for batch in self._batches(idle_first, size):
             kinds = self.kinds if batch[0] in self.rebooted else ["slurm"]
             rolling.service(site, batch, kinds, self.rebooted)
-            self._note(batch)
+            self._record_done(batch)
         self.record.remove()
 
     def _batches(self, nodes: list[Node], size: int) -> list[list[Node]]:
+        """Compute nodes in batches, then each server by itself, and the head last."""
         cluster = self.site.cluster
         plain = [node for node in nodes if rolling.only_runs_jobs(cluster, node)]
         others = sorted(set(nodes) - set(plain), key=lambda n: (n is cluster.head, n.name))
         return [plain[n : n + size] for n in range(0, len(plain), size)] + [[n] for n in others]
 
     def _done_before(self) -> list[str]:
+        """The nodes that an interrupted run of the same upgrade has finished."""
         stored = self.record.read() or {"kinds": self.kinds, "done": []}
         if stored["kinds"] != self.kinds:
             flags = "".join(f" --{kind}" for kind in stored["kinds"])
@@ -74,15 +79,16 @@ class Upgrade:
             self.site.progress(f"going on after {', '.join(stored['done'])}")
         return list(stored["done"])
 
-    def _note(self, nodes: Sequence[Node]) -> None:
+    def _record_done(self, nodes: Sequence[Node]) -> None:
         self.done += [node.name for node in nodes]
         self.record.write({"kinds": self.kinds, "done": self.done})
 
     def _question(self, left: list[Node], size: int, is_head_due: bool) -> str:
-        parts = ["stop Slurm's controller while it is upgraded"] * is_head_due
-        parts += [f"upgrade {', '.join(self.kinds)} on {steps.listed(left)}"] * bool(
-            self.kinds and left
-        )
+        parts = []
+        if is_head_due:
+            parts.append("stop Slurm's controller while it is upgraded")
+        if self.kinds and left:
+            parts.append(f"upgrade {', '.join(self.kinds)} on {steps.listed(left)}")
         if rebooted := [node for node in left if node in self.rebooted]:
             parts.append(f"drain and reboot {steps.listed(rebooted)}, {size} at a time")
         return f"This will {'; '.join(parts) or 'close the upgrade'}. Go on?"

@@ -26,7 +26,7 @@ class AgentBackend(BaseBackend):
 
 
 class CheckBackend(AgentBackend):
-    """A command that never ends fails its check, which would take the silence for a yes or a no."""
+    """Fails a check whose command times out. The check would take that for a yes or a no."""
 
     def run(self, command: str, *args: str, **kwargs: Any) -> CommandResult:
         result = super().run(command, *args, **kwargs)

@@ -1,6 +1,7 @@
 """For `status`: could a user submit a job now, and will the jobs that wait ever start?"""
 
 import re
+import shlex
 from collections.abc import Iterator
 
 from testinfra.host import Host
@@ -37,11 +38,13 @@ _STRANDED = {
 
 
 def problems(site: Site, controller: Node, shell: Host) -> Iterator[Problem]:
-    """``shell`` is on ``controller``, which is the backup while the head is down."""
+    """What keeps jobs from starting. ``shell`` is on ``controller``, the head or its backup."""
     cluster = site.cluster
     if controller is not cluster.head:
         yield cluster.head.name, "it cannot be reached, and the backup controller answers"
-    units = ["munge", "slurmctld", *(["mariadb", "slurmdbd"] if controller is cluster.head else [])]
+    units = ["munge", "slurmctld"]
+    if controller is cluster.head:
+        units += ["mariadb", "slurmdbd"]
     yield from ((controller.name, cause) for cause in _unsteady(shell, units))
     folder = cluster.inventory.slurm.state_folder
     written = shell.run("runuser -u slurm -- sh -c %s %s", _WRITE, folder, seconds=30)
@@ -55,7 +58,8 @@ def problems(site: Site, controller: Node, shell: Host) -> Iterator[Problem]:
 
 
 def _unsteady(shell: Host, units: list[str]) -> Iterator[str]:
-    done = shell.run("sh -c %s -" + " %s" * len(units), _DAEMONS, *units)
+    """Says which of the units are down, or have crashed a moment ago."""
+    done = shell.run(shlex.join(["sh", "-c", _DAEMONS, "-", *units]))
     if not done.succeeded:
         yield f"the state of its daemons cannot be read: {submitting.last_words(done.stderr)}"
         return
@@ -86,6 +90,7 @@ def _places_to_submit(cluster: Cluster) -> list[Node]:
 
 
 def _submission_fails(site: Site, node: Node, shell: Host | None) -> str | None:
+    """Why nobody can submit a job on the node, or None. Without a shell, it logs in."""
     if not site.cluster.partitions:
         return None
     try:
@@ -93,8 +98,9 @@ def _submission_fails(site: Site, node: Node, shell: Host | None) -> str | None:
             with site.shell(node) as channel:
                 return _submission_fails(site, node, backend.host_on(channel))
         partition = submitting.open_partition(site.cluster)
+        users = submitting.users(shell, site.cluster) if partition else []
         # With no user to try, root still proves munge, slurm.conf and the controller.
-        for user in (partition and submitting.users(shell, site.cluster)) or ["root"]:
+        for user in users or ["root"]:
             if not (said := submitting.refusal(shell, user, partition)):
                 return None
         return f"sbatch fails {said}"

@@ -186,7 +186,7 @@ class Simulation:
                         Programs(world, machine).undo_access("timer")
 
 
-def _verify(deployer, *_):
+def _verify(deployer, *_, **__):
     """Only the checks that every role shares: the others need real daemons."""
     return [
         runner.Result(name, "common", "matches", "passed" if is_fine else "failed", "it differs")
