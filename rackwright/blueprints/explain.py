@@ -12,7 +12,7 @@ from rackwright.blueprints.blueprint import build
 from rackwright.blueprints.render import without_secrets
 from rackwright.common.errors import KeyPath, RackwrightError, closest, quoted
 from rackwright.model import Cluster, Node
-from rackwright.rolekit.contributions import Daemon, Port, PossiblePath
+from rackwright.rolekit.contributions import Daemon, ManagedPath, Port
 from rackwright.rolekit.origin import SourceLine
 from rackwright.rolekit.resources import (
     Block,
@@ -30,7 +30,7 @@ _PORT = re.compile(r"(?:port |tcp/|:)?([0-9]{1,5})(?:/tcp)?")
 
 @dataclass(frozen=True)
 class Explanation:
-    # A file, block, folder, home, unit or port.
+    # A file, block, folder, home, other path, unit or port.
     kind: str
     name: str
     role: str
@@ -104,10 +104,10 @@ class Explainer:
                 return
         if path.name:
             yield from self._unit(mount_unit(str(path)))
-        for role, possible in self.cluster.contributions_on(self.node, PossiblePath):
-            if path.match(possible.path):
-                notes = [f"managed only if {possible.only_if}"]
-                yield Explanation("file", str(path), role, possible.origin, notes=notes)
+        for role, managed in self.cluster.contributions_on(self.node, ManagedPath):
+            if path.match(managed.path):
+                notes = [f"managed only if {managed.only_if}"] if managed.only_if else []
+                yield Explanation("path", str(path), role, managed.origin, notes=notes)
                 break
         for role, user in self.blueprint.of_type(User):
             if user.home == str(path) and not user.system:
@@ -134,9 +134,9 @@ class Explainer:
     def _sources_of(self, content: str, origin: SourceLine) -> list[Path]:
         """The files whose text is in the content or, failing that, whose text holds the content."""
         wanted = _words(content)
-        texts = [(_words(text), files) for text, files in self.sources.items()]
-        parts = [files for words, files in texts if words and words in wanted]
-        wholes = [files for words, files in texts if len(wanted) > 80 and wanted in words]
+        texts = self.sources.items()
+        parts = [files for text, files in texts if _is_part_of(text, wanted)]
+        wholes = [files for text, files in texts if len(wanted) > 80 and wanted in _words(text)]
         # Several roles may have templates that give the same text. Then it is the declaring one's.
         folder = Path(origin.file).resolve().parent
         found: set[Path] = set()
@@ -150,6 +150,14 @@ class Explainer:
         if meant := next(iter(by_name), None) or closest(subject, [*self.paths, *units]):
             return f"did you mean {meant}?"
         return "name an absolute path, a systemd unit or a TCP port; or try another node"
+
+
+def _is_part_of(text: str, wanted: str) -> bool:
+    """A long text counts if most of its lines are there, since values may be filled in later."""
+    lines = set(map(_words, text.splitlines())) - {""}
+    if len(lines) > 20:
+        return sum(line in wanted for line in lines) > 0.6 * len(lines)
+    return bool(_words(text)) and _words(text) in wanted
 
 
 def _words(text: str) -> str:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from rackwright.common import hostlist
 from rackwright.common.errors import RackwrightError
@@ -242,9 +243,15 @@ class Cluster:
 
     def section(self, kind: type[S]) -> S:
         """The inventory section that a role brought."""
-        found = (value for _, value in self.inventory if isinstance(value, kind))
-        # A site's role may have taken the section's name.
-        return next(found, None) or kind()
+        for _, value in self.inventory:
+            if isinstance(value, kind):
+                return value
+        # `verify` imports a site's role a second time, along with its checks.
+        for _, value in self.inventory:
+            if _is_the_same_class(type(value), kind):
+                return cast(S, value)
+        # The role is gone, or a site's role has taken the section's name.
+        return kind()
 
     def contributions(self, kind: type[T]) -> list[tuple[str, T]]:
         """Every contribution of one type, each with the name of the role that made it."""
@@ -285,6 +292,13 @@ class Cluster:
     @functools.cached_property
     def _contributions(self) -> list[tuple[Role, object]]:
         return [(role, item) for role in self.roles for item in role.contribute(self)]
+
+
+def _is_the_same_class(one: type, other: type) -> bool:
+    """Whether they come from one definition, though its file was imported twice."""
+    if one.__qualname__ != other.__qualname__:
+        return False
+    return Path(inspect.getfile(one)).samefile(inspect.getfile(other))
 
 
 def safe_share(nominal: int) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from rackwright.common.errors import KeyPath
+from rackwright.common.errors import KeyPath, RackwrightError
 from rackwright.rolekit.node_choice import EVERY_NODE, Nodes
 from rackwright.rolekit.origin import Declared
 from rackwright.rolekit.resources import Secret
@@ -141,6 +141,13 @@ class GuideSection(Contribution):
     markdown: str | Callable[[], str]
     place: GuidePlace = GuidePlace.USING
 
+    def text(self) -> str:
+        try:
+            return str(self.markdown() if callable(self.markdown) else self.markdown)
+        except Exception as error:
+            cause = f"{self.origin}: {type(error).__name__}: {error}"
+            raise RackwrightError(cause, "correct the role") from error
+
 
 @dataclass(frozen=True)
 class GuideRule(Contribution):
@@ -165,15 +172,15 @@ class BackupPath(Contribution):
 
 
 @dataclass(frozen=True)
-class PossiblePath(NodeContribution):
-    """A path or glob that the role manages only on some machines, as a reading of them decides.
+class ManagedPath(NodeContribution):
+    """A path or glob that a task makes, or that `adapt` declares once it has read the node.
 
-    `rackwright explain` reads no machine, so it learns of the path from this.
+    `rackwright explain` runs no task and reads no node, so it learns of the path from this.
     """
 
     path: str
     # Completes "only if ...": "the node has needrestart".
-    only_if: str
+    only_if: str = ""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from rackwright.rolekit.resources import (
 )
 from rackwright.rolekit.templates import HEADER, shipped
 
-_KEYS = "/etc/rackwright/keys"
+KEYS_FOLDER = "/etc/rackwright/keys"
 # It keeps the names in `packages.repositories` apart from those that roles choose.
 SITE_PREFIX = "site-"
 
@@ -47,12 +47,12 @@ def list_file(cluster: Cluster, node: Node, name: str) -> str:
 
 
 def is_list_or_key(path: str) -> bool:
-    return path.endswith((".sources", ".list", ".repo")) or path.startswith(_KEYS)
+    return path.endswith((".sources", ".list", ".repo")) or path.startswith(KEYS_FOLDER)
 
 
 def is_the_sites(path: str) -> bool:
     """Whether the file lists one of `packages.repositories`, or holds its key."""
-    return path.startswith(f"{_KEYS}/{SITE_PREFIX}") or f"/rackwright-{SITE_PREFIX}" in path
+    return path.startswith(f"{KEYS_FOLDER}/{SITE_PREFIX}") or f"/rackwright-{SITE_PREFIX}" in path
 
 
 def is_in_inventory(cluster: Cluster, node: Node, url: str, suite: str) -> bool:
@@ -125,12 +125,12 @@ def _key(
 ) -> tuple[str, list[Resource]]:
     """The key's path on the node, if there is a key, and what puts it there."""
     if not source.key:
-        path = f"{_KEYS}/{name}.asc"
+        path = f"{KEYS_FOLDER}/{name}.asc"
         return (path, [_published_key(cluster, name, path, url)]) if url else ("", [])
     local = cluster.local_path(source.key)
     # apt tells an armoured key from a binary one by the file's name.
     is_text = local.read_bytes().lstrip().startswith(b"-----")
-    path = f"{_KEYS}/{name}.{'asc' if is_text else 'gpg'}"
+    path = f"{KEYS_FOLDER}/{name}.{'asc' if is_text else 'gpg'}"
     file = File(path, (Upload(local),), phase=Phase.SOURCES)
     if node.system.uses_apt:
         return path, [file]

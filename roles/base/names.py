@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rackwright.model import Cluster, Node, per_cluster
-from rackwright.rolekit.contributions import PossiblePath
+from rackwright.rolekit.contributions import ManagedPath
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Answer, Refused
 from rackwright.rolekit.resources import (
@@ -35,9 +35,9 @@ resolvectl query -4 --protocol=dns --synthesize=no --legend=no "$0" 2>/dev/null 
 """
 
 
-def contribute() -> Iterator[PossiblePath]:
-    yield PossiblePath(_CLOUD_SETTINGS, "the node has cloud-init")
-    yield PossiblePath(_CLOUD_DROP_IN, "the node has cloud-init")
+def contribute() -> Iterator[ManagedPath]:
+    yield ManagedPath(_CLOUD_SETTINGS, "the node has cloud-init")
+    yield ManagedPath(_CLOUD_DROP_IN, "the node has cloud-init")
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rackwright.rolekit.contributions import PossiblePath
+from rackwright.rolekit.contributions import ManagedPath
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.resources import File, Listing, Phase, Resource
 from rackwright.rolekit.templates import HEADER, template
@@ -13,9 +13,9 @@ _EXCEPTIONS = f"{NEEDRESTART}/rackwright.conf"
 _NO_REBOOT = f"{APT}/zz-rackwright-no-reboot"
 
 
-def contribute() -> Iterator[PossiblePath]:
-    yield PossiblePath(_EXCEPTIONS, "the node has needrestart")
-    yield PossiblePath(_NO_REBOOT, "the node has unattended-upgrades")
+def contribute() -> Iterator[ManagedPath]:
+    yield ManagedPath(_EXCEPTIONS, "the node has needrestart")
+    yield ManagedPath(_NO_REBOOT, "the node has unattended-upgrades")
 
 
 def declare() -> Iterator[Resource]:

@@ -7,8 +7,8 @@ from rackwright.model import Cluster, Node
 from rackwright.model.containers import LOGINS, Containers, serves_users
 from rackwright.model.software import Software
 from rackwright.rolekit import installing
-from rackwright.rolekit.contributions import JobPath
-from rackwright.rolekit.node_choice import SLURM_NODES
+from rackwright.rolekit.contributions import JobPath, ManagedPath
+from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
 from rackwright.rolekit.readings import Answer, Refused
 from rackwright.rolekit.resources import (
     Action,
@@ -27,6 +27,11 @@ APPLIES_TO = SLURM_NODES
 PLUGIN = f"{LIBRARY}/spank_pyxis.so"
 _PACKAGED_PLUGIN = "$(find /usr/lib*/slurm /usr/lib/*/slurm -name spank_pyxis.so 2>&- | head -n 1)"
 _PROFILE = "/etc/apparmor.d/enroot"
+
+
+def contribute(cluster: Cluster) -> Iterator[ManagedPath]:
+    if cluster.section(Containers).pyxis:
+        yield ManagedPath(PLUGIN, on=Nodes(lambda cluster, node: serves_users(node)))
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.access import Access
-from rackwright.rolekit.contributions import Contribution, PossiblePath
+from rackwright.rolekit.contributions import Contribution, ManagedPath
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import Probe, Resource
 from rackwright.roles.firewall import firewalld, handwritten, table, ufw
@@ -19,7 +19,7 @@ __all__ = ["adapt", "blockers", "declare", "validate"]
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
-    yield PossiblePath("/etc/firewalld/*/rackwright*.xml", "the node runs firewalld")
+    yield ManagedPath("/etc/firewalld/*/rackwright*.xml", "the node runs firewalld")
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -7,7 +7,7 @@ from typing import Any
 from rackwright.model import Cluster, Node
 from rackwright.model.folders import SharedFolder, UserFolders
 from rackwright.model.mounts import HOME
-from rackwright.rolekit.contributions import BackupPath, Contribution
+from rackwright.rolekit.contributions import BackupPath, Contribution, ManagedPath
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.readings import Answer, Refused
 from rackwright.rolekit.resources import Action, File, Package, Phase, ProbedTask, Resource
@@ -34,6 +34,9 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
     # The record of which quotas are ours to change.
     yield BackupPath("/var/lib/rackwright/quotas.json")
     yield from guide.contribute(cluster)
+    yield from map(ManagedPath, cluster.inventory.shared_folders)
+    for parent in cluster.inventory.user_folders.keys() - {HOME}:
+        yield ManagedPath(f"{parent}/*", "that is a user's name")
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node
 from rackwright.model.access import is_for_people
 from rackwright.model.guide import GUIDE_FOLDER, Guide
-from rackwright.rolekit.contributions import BackupPath, Contribution, Port
+from rackwright.rolekit.contributions import BackupPath, Contribution, ManagedPath, Port
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
 from rackwright.rolekit.readings import Answer, lines_in
 from rackwright.rolekit.resources import (
@@ -29,6 +29,7 @@ UNIT = "rackwright-guide"
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
     yield BackupPath(f"{GUIDE_FOLDER}/changes.txt")
     yield BackupPath(f"{GUIDE_FOLDER}/.recorded")
+    yield ManagedPath(f"{GUIDE_FOLDER}/changes.txt", on=Nodes(is_for_people))
     if port := cluster.section(Guide).port:
         yield Port(port, "the guide", set_by=("guide", "port"), on=Nodes(is_for_people))
 

@@ -46,8 +46,7 @@ def pages(cluster: Cluster) -> dict[str, str]:
 def _sections(cluster: Cluster, place: GuidePlace) -> list[str]:
     """Each ends in a line break, so that a blank line can part it from the next."""
     sections = cluster.contributions(GuideSection)
-    sources = [section.markdown for _, section in sections if section.place is place]
-    texts = [source() if callable(source) else source for source in sources]
+    texts = [section.text() for _, section in sections if section.place is place]
     return [text if text.endswith("\n") else f"{text}\n" for text in texts]
 
 

@@ -6,7 +6,7 @@ from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ADMIN_GROUPS, Access, admin_names, needs_a_job
 from rackwright.model.directory import LOCKS_PROBE, pam_lines
-from rackwright.rolekit.contributions import Contribution, PossiblePath, SlurmSetting
+from rackwright.rolekit.contributions import Contribution, ManagedPath, SlurmSetting
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.observed import Blocker, NeedsRole, Observed
 from rackwright.rolekit.resources import Block, File, Package, Phase, Resource, Service
@@ -55,7 +55,7 @@ def effects_on_users(cluster: Cluster, node: Node, observed: Observed) -> Iterat
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
     yield from guide.contribute(cluster)
     for folder in ("user-[0-9]*.slice.d", unattended.MANAGER.format("[0-9]*")):
-        yield PossiblePath(f"{UNITS}/{folder}/rackwright.conf", "that uid is an admin's")
+        yield ManagedPath(f"{UNITS}/{folder}/rackwright.conf", "that uid is an admin's")
     if cluster.section(Access).x11:
         yield SlurmSetting("PrologFlags", "X11", add=True)
 

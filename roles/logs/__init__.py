@@ -6,7 +6,7 @@ from rackwright.model import Cluster, Node
 from rackwright.model.access import Access
 from rackwright.model.monitoring import monitoring_of
 from rackwright.rolekit import daemons
-from rackwright.rolekit.contributions import Contribution, Port, PossiblePath
+from rackwright.rolekit.contributions import Contribution, ManagedPath, Port
 from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
 from rackwright.rolekit.resources import Directory, File, Package, Resource, Service
 from rackwright.rolekit.templates import HEADER, template
@@ -22,7 +22,7 @@ TRIMMER = "rackwright-trim-logs"
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
-    yield PossiblePath(rotation.RULES, "no other rule rotates Slurm's logs", on=SLURM_NODES)
+    yield ManagedPath(rotation.RULES, "no other rule rotates Slurm's logs", on=SLURM_NODES)
     if monitoring_of(cluster):
         yield Port(LOGS_PORT, "the logs' receiver", on=Nodes(cluster.head))
 

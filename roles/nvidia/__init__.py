@@ -6,7 +6,7 @@ from rackwright.common.errors import BadValueError, Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.drivers import Driver, Nvidia, driver_for, nvlink_switch
 from rackwright.rolekit import repositories
-from rackwright.rolekit.contributions import Contribution, Daemon, PossiblePath
+from rackwright.rolekit.contributions import Contribution, Daemon, ManagedPath
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, GPU_NODES, Nodes
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import Command, File, Phase, Provisional, Reboot, Resource, Task
@@ -27,7 +27,7 @@ _FOR_KEPT_DRIVER = File("/etc/modprobe.d/rackwright-kept.conf", _BLACKLIST, phas
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
     with_switches = Nodes(lambda cluster, node: nvlink_switch(node))
     yield Daemon(daemons.FABRIC_MANAGER, on=with_switches)
-    yield PossiblePath(_FOR_KEPT_DRIVER.path, "the node came with a driver", on=GPU_NODES)
+    yield ManagedPath(_FOR_KEPT_DRIVER.path, "the node came with a driver", on=GPU_NODES)
     yield from sources.contribute()
 
 

@@ -9,7 +9,7 @@ from rackwright.model.monitoring import Monitoring
 from rackwright.model.software import Software
 from rackwright.model.sources import Packages, Repository
 from rackwright.rolekit import apt_sources, repositories
-from rackwright.rolekit.contributions import PossiblePath
+from rackwright.rolekit.contributions import ManagedPath
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.resources import File, Phase, Provisional, Resource
 from rackwright.rolekit.templates import HEADER
@@ -28,10 +28,10 @@ _PIN = File(
 )
 
 
-def contribute() -> Iterator[PossiblePath]:
-    yield PossiblePath(non_free.PATH, "the node needs Debian's non-free, and does not list it")
+def contribute() -> Iterator[ManagedPath]:
+    yield ManagedPath(non_free.PATH, "the node needs Debian's non-free, and does not list it")
     for path in (_PIN.path, "/etc/*/rackwright-cuda.*", "/etc/apt/*/rackwright-cuda.*"):
-        yield PossiblePath(path, "the node needs a package from NVIDIA's repository")
+        yield ManagedPath(path, "the node needs a package from NVIDIA's repository")
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -6,11 +6,17 @@ from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.sources import Packages, Repository
 from rackwright.rolekit import installing, repositories
+from rackwright.rolekit.contributions import ManagedPath
 from rackwright.rolekit.resources import File, Phase, Resource
 from rackwright.rolekit.templates import HEADER
 from rackwright.roles.repositories import slurm_release
 
 SECTIONS = {"packages": Packages}
+
+
+def contribute(cluster: Cluster) -> Iterator[ManagedPath]:
+    reason = "the node uses a repository of that name, whose maker publishes the key"
+    yield ManagedPath(f"{repositories.KEYS_FOLDER}/*.asc", reason)
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

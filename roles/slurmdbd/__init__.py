@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
-from rackwright.rolekit.contributions import Contribution, Daemon, Port, PossiblePath, SlurmSetting
+from rackwright.rolekit.contributions import Contribution, Daemon, ManagedPath, Port, SlurmSetting
 from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Answer
@@ -35,7 +35,7 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
     yield Daemon("mariadb", on=head)
     yield Port(6819, "slurmdbd", on=head)
     yield Port(3306, "MariaDB", on=head)
-    yield PossiblePath(_small_buffer_file(cluster.head), "the head has under 6 GiB", on=head)
+    yield ManagedPath(_small_buffer_file(cluster.head), "the head has under 6 GiB", on=head)
     yield SlurmSetting("AccountingStorageType", "accounting_storage/slurmdbd", fixed=True)
     yield SlurmSetting("AccountingStorageHost", cluster.head.name, fixed=True)
 
