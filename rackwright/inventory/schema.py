@@ -29,4 +29,15 @@ class _EditorSchema(GenerateJsonSchema):
 
 def schema_text() -> str:
     schema = inventory_model(builtin_roles()).model_json_schema(schema_generator=_EditorSchema)
+    # A section that a role brings has no attribute to carry a docstring, so its key takes the
+    # description of the section's class.
+    for key in schema["properties"].values():
+        if "description" not in key:
+            section = schema["$defs"][key["$ref"].rpartition("/")[2]]
+            key["description"] = section.get("description", "")
+    # The docstrings are wrapped for the source, and a pop-up has a width of its own.
+    for section in (schema, *schema["$defs"].values()):
+        for key in section["properties"].values():
+            if "description" in key:
+                key["description"] = " ".join(key["description"].split())
     return json.dumps({"$schema": _EditorSchema.schema_dialect, **schema}, indent=2) + "\n"

@@ -35,23 +35,37 @@ Network = Annotated[str, Scalar(_parse_network)]
 
 
 class LoginLimits(Section):
-    """For all of one user's processes on a login node."""
+    """Limits on what one user may run on a login node."""
 
     cpus: Count | None = None
+    """How many CPUs all of one user's processes on a login node may use together. By default there
+    is no limit.
+    """
     memory: Size | None = None
+    """How much memory all of one user's processes on a login node may use together, such as 16 GiB.
+    By default there is no limit.
+    """
     cpu_time: Duration | None = None
-    """A busy process is ended when it has used this much."""
+    """How much CPU time a busy process on a login node may use before it is ended, such as 5m. By
+    default there is no limit.
+    """
     spare: Many[Label] = []
-    """Programs that cpu_time leaves alone, besides tmux, rsync and their like."""
+    """The names of more programs that `cpu_time` leaves alone, such as [borg]. It already spares
+    tmux, rsync and their like.
+    """
 
 
 class Firewall(Section):
+    """The exceptions to the nodes' firewall, which otherwise lets in only the cluster itself."""
+
     trusted: Many[Network] = []
-    """Networks that, like the nodes, may reach every port."""
+    """The networks that may reach every port, as the nodes may, such as [10.20.0.0/24]."""
     ssh_from: Many[Network] = []
-    """Who else may reach sshd. Defaults to everybody. The gateway's port is always open."""
+    """The networks outside the cluster that may reach sshd, such as [10.0.0.0/8]. By default
+    everybody may. The gateway's port is always open.
+    """
     open_ports: Many[Count] = []
-    """TCP ports that are open to everybody."""
+    """The TCP ports that are open to everybody, such as [8888]."""
 
 
 def _switch(value: object) -> object:
@@ -61,17 +75,32 @@ def _switch(value: object) -> object:
 
 
 class Access(Section):
+    """How users get into the cluster, and what they may do outside their jobs."""
+
     address: HostAddress | None = None
-    """The name that users connect to: the gateway's, or else the first login node's."""
+    """The host name or address that users connect to, such as cluster.example.org. The default is
+    the gateway's, or else the first login node's.
+    """
     gateway_port: Count = 2222
+    """The TCP port on which the gateway takes users' SSH connections. The default is 2222."""
     job_logins_only: Flag = False
-    """A user reaches a compute node, and its GPUs, only within a job."""
+    """Whether a user needs a job on a compute node to log in there and reach its GPUs. The default
+    is false, and `check` warns until you choose.
+    """
     x11: Flag = False
+    """Whether users can run graphical programs through X11 forwarding, on login nodes and in jobs.
+    The default is false.
+    """
     login_limits: LoginLimits = LoginLimits()
+    """The limits on what one user may run on a login node, such as {cpus: 4, memory: 16 GiB}. By
+    default there are none.
+    """
     firewall: Annotated[
         Firewall | None, BeforeValidator(_switch, json_schema_input_type=Firewall | bool | None)
     ] = None
-    """{} is enough. false says that the site does without one."""
+    """A firewall on every node. Write {} to turn it on with its defaults, or false to say that the
+    site does without one. `check` warns until you choose.
+    """
 
 
 def left_open(cluster: Cluster) -> Problem | None:

@@ -23,20 +23,26 @@ def _parse_place(text: str) -> str:
 
 
 class Backup(Section):
-    to: Annotated[str, Scalar(_parse_place)] | None = None
-    """A folder on a mount that the head does not serve, or on `disk`, or USER@HOST:FOLDER.
+    """Scheduled backups of the head's state: where they go, how often, and how many stay."""
 
-    There is no schedule without it.
+    to: Annotated[str, Scalar(_parse_place)] | None = None
+    """Where the backups go: a folder on a mount that the head does not serve, a folder on `disk`,
+    or USER@HOST:FOLDER on an SSH host. Without it, no backups are scheduled.
     """
     disk: DataPath | None = None
-    """Where the site has mounted a separate disk of the head's, which holds `to`."""
+    """The mount point of a separate disk of the head's that holds the folder `to`. The site mounts
+    that disk itself.
+    """
     host_key: PublicKey | None = None
-    """The SSH host's public key, such as the line in its ssh_host_ed25519_key.pub."""
+    """The public key of the SSH host that takes the backups, such as the line in its
+    /etc/ssh/ssh_host_ed25519_key.pub.
+    """
     port: Count = 22
-    """The SSH host's port."""
+    """The port of the SSH host that takes the backups. The default is 22."""
     every: Duration = DAY
+    """The time between two backups, such as 6h. The default is 1d."""
     keep: Count = 14
-    """How many backups stay. The oldest go first."""
+    """How many backups are kept. The oldest are deleted first. The default is 14."""
 
     @property
     def is_remote(self) -> bool:

@@ -26,29 +26,46 @@ Port = Annotated[int, whole_number(1024, 65_535)]
 
 
 class Containers(Section):
+    """The container runtimes that users get on the login nodes and in Slurm jobs."""
+
     enroot: list[PackageSource] = []
-    """The packages enroot and enroot+caps."""
+    """The two packages that install enroot: enroot and enroot+caps. Write each like {file: ...,
+    sha256: ...}.
+    """
     pyxis: list[PackageSource] = []
-    """One package for each Slurm release in the cluster."""
+    """The packages that install pyxis, the plugin for `srun --container-image`. List one for each
+    Slurm release in the cluster.
+    """
     apptainer: list[PackageSource] = []
+    """The packages that install Apptainer, each from a file, a URL or a repository."""
     toolkit: Annotated[str, one_of("source", ("nvidia", "repositories", "external"))] = "nvidia"
-    """Where NVIDIA's container toolkit comes from. `external`: the site installs it."""
+    """Where NVIDIA's container toolkit comes from: `nvidia` for NVIDIA's repository, `repositories`
+    for the nodes' own, or `external` if the site installs it. The default is `nvidia`.
+    """
     build: Flag = False
-    """Rootless Buildah on the login nodes."""
+    """Whether users can build images with rootless Buildah on the login nodes. The default is
+    false.
+    """
     docker: Flag = False
-    """Rootless Docker inside jobs."""
+    """Whether users can run rootless Docker inside their jobs. The default is false."""
     path: DataPath = "/var/lib/user-containers"
-    """On each node's own disk. Each user gets PATH/UID."""
+    """The folder on each node's own disk that holds users' containers. Each user gets PATH/UID. The
+    default is /var/lib/user-containers.
+    """
     keep_cache: Duration = 14 * DAY
-    """Downloaded layers that nobody has used for this long are deleted."""
+    """How long a downloaded image layer may go unused before it is deleted. The default is 14d."""
     credentials: dict[
         HostAddress, Annotated[str, matching(r"[\w$.@+-]+", "a login", "give the account's name")]
     ] = {}
-    """Logins that every user shares, by registry. The secret is registry_password_REGISTRY."""
+    """The registry logins that all users share and can read, by registry, such as {nvcr.io:
+    $oauthtoken}. Each password is the secret registry_password_REGISTRY.
+    """
     check_image: Annotated[
         str, matching(r"docker://[\w.:#/@-]+", "an image", "write it like docker://ubuntu")
     ] = "docker://ubuntu"
-    """What `verify` imports when the site has no registry."""
+    """The image that `rackwright verify` imports if the site has no registry. The default is
+    docker://ubuntu.
+    """
 
     @property
     def is_used(self) -> bool:
@@ -56,19 +73,33 @@ class Containers(Section):
 
 
 class RegistryCache(Section):
+    """A pull-through cache of another registry."""
+
     upstream: Url = "https://registry-1.docker.io"
+    """The URL of the registry to cache. The default is Docker Hub, https://registry-1.docker.io."""
     port: Port = 5001
+    """The TCP port on which the cache listens. The default is 5001."""
     max_size: Quota | None = None
-    """Above this, the layers that have been unused longest are deleted."""
+    """How large the cache may grow, such as 500 GiB. Above that, the layers that have been unused
+    longest are deleted. By default there is no limit.
+    """
 
 
 class Registry(Section):
+    """The site's own registry for container images. It runs only if `node` is given."""
+
     node: Label | None = None
-    """The node that runs the site's registry. There is none unless this is given."""
+    """The name of the Debian or Ubuntu node that runs the site's registry. Without it, there is no
+    registry.
+    """
     port: Port = 5000
+    """The TCP port on which the site's registry listens. The default is 5000."""
     path: DataPath = "/srv/registry"
+    """The folder in which the registry keeps its images. The default is /srv/registry."""
     cache: RegistryCache | None = None
-    """A second instance, which caches another registry and takes no pushes."""
+    """A second registry on the same node, which caches another one and takes no pushes. Write {} to
+    cache Docker Hub.
+    """
 
 
 def serves_users(node: Node) -> bool:

@@ -30,21 +30,38 @@ LOCKS_PROBE = "ldap: locks"
 
 
 class Ldap(Section):
+    """An LDAP directory from which the nodes take more users. It needs servers, base and groups."""
+
     servers: Many[Server] = []
-    """ldap:// is used with StartTLS."""
+    """The URLs of the LDAP servers, such as [ldaps://ldap.example.org]. A server with ldap:// is
+    used with StartTLS.
+    """
     base: Line = ""
+    """The DN under which users and groups are searched for, such as dc=example,dc=org."""
     groups: Many[AccountName] = []
-    """Their members may log in, and get homes and Slurm accounts."""
+    """The LDAP groups whose members may log in, such as [hpc]. The members get homes and Slurm
+    accounts.
+    """
     ca_file: Line | None = None
-    """The certificate that signed the servers'. Defaults to what the system trusts."""
+    """A file with the certificate of the authority that signed the LDAP servers' certificates. By
+    default the nodes use those that their system trusts.
+    """
     bind_dn: Line | None = None
-    """Its password is the secret ldap_password. Without it, searches are anonymous."""
+    """The DN with which the nodes log in to search the directory. Its password is the secret
+    ldap_password. Without it, searches are anonymous.
+    """
     members_by: Annotated[str, one_of("kind of member list", ("name", "dn"))] = "name"
-    """`name` for memberUid (RFC 2307), `dn` for member (RFC 2307bis)."""
+    """How the directory lists a group's members: `name` for memberUid (RFC 2307), or `dn` for
+    member (RFC 2307bis). The default is `name`.
+    """
     locks_by: Annotated[str, one_of("kind of lock", ("shadow", "389ds", "ad"))] = "shadow"
-    """What ends an account: shadowExpire, nsAccountLock (FreeIPA too), or AD's attributes."""
+    """How the directory marks a locked account: `shadow` for shadowExpire, `389ds` for
+    nsAccountLock (FreeIPA too), or `ad` for Active Directory. The default is `shadow`.
+    """
     password_policy: Line | None = None
-    """The DN of OpenLDAP's password policy. With it, pwdAccountLockedTime locks an account."""
+    """The DN of OpenLDAP's password policy. If it is given, pwdAccountLockedTime also locks an
+    account.
+    """
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

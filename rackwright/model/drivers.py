@@ -29,14 +29,27 @@ ARCHITECTURES = {name: Architecture(**row) for name, row in _TABLE["architecture
 
 
 class Nvidia(Section):
+    """The NVIDIA driver on the GPU nodes. By default each group gets one that suits its cards."""
+
     driver: Annotated[
         str, one_of("source for the driver", ("auto", "distribution", "nvidia", "external"))
     ] = "auto"
-    """Where a node without a driver gets one. `external`: the site installs it."""
+    """Where a node without a driver gets one: `distribution`, `nvidia` for NVIDIA's repository, or
+    `external` if the site installs it. The default, `auto`, takes the distribution's where that
+    suits the cards.
+    """
     branch: Annotated[int, whole_number(390, 999)] | None = None
+    """The driver's branch, such as 580. By default each node group gets the first that suits its
+    cards.
+    """
     module: Annotated[str, one_of("kind of kernel module", ("open", "closed"))] | None = None
+    """The kind of kernel module: `open` or `closed`. The default is `open` from branch 560 on,
+    where the cards allow it.
+    """
     mirror: Mirror | None = None
-    """A copy of NVIDIA's compute/cuda/repos folder."""
+    """A copy of NVIDIA's compute/cuda/repos folder to use in place of NVIDIA's own server, written
+    {url: ..., key: ...}.
+    """
 
 
 @dataclass(frozen=True)

@@ -21,19 +21,24 @@ class UserFolders(Section):
     """A private folder for each user, at PATH/NAME."""
 
     quota: Quota | None = None
+    """How much each user may store in their folder here, such as 500 GiB or unlimited. By default
+    no quota is set.
+    """
     quotas: dict[AccountName, Quota] = {}
-    """For users whose quota differs."""
+    """The quotas of the users who get another than `quota`, such as {ada: 2 TiB}."""
 
 
 class SharedFolder(Section):
     """A dataset or a project's folder."""
 
     group: AccountName
-    """Owns the folder, and may write."""
+    """The group that owns the folder. Its members may write there."""
     writers: Many[AccountName] = []
-    """Other groups that may write."""
+    """The other groups whose members may write in the folder."""
     readers: Many[AccountName] = []
-    """Groups that may only read."""
+    """The groups whose members may read the folder, but not write in it."""
     public: Flag = False
-    """Everybody may read."""
+    """Whether every user may read the folder. The default is false."""
     quota: Quota | None = None
+    """How much the whole folder may hold, such as 10 TiB or unlimited. By default no quota is set.
+    """

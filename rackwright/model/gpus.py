@@ -45,26 +45,45 @@ class GpuSet(Section):
     """Identical GPUs in one node."""
 
     model: Annotated[str, Scalar(_parse_model, type="string", examples=list(CATALOGUE))]
-    """From the catalogue. Any other needs type, architecture and memory, or is `unknown`."""
+    """The card's model from the catalogue, such as a100-sxm4-80gb. nvidia-smi's name for it works
+    too. A card that is not in the catalogue also needs type, architecture and memory. `unknown`
+    matches any NVIDIA card.
+    """
     count: Annotated[int, whole_number(1, 64)] = 1
+    """How many of these cards each node has, retired ones included. The default is 1."""
     type: Annotated[
         str,
         matching(r"([A-Za-z0-9][A-Za-z0-9_.+-]{0,62})?", "a GRES type", "use a word, like a100"),
     ] = ""
-    """The name in --gres=gpu:TYPE:1. With '', Slurm knows these cards by no type."""
+    """The name by which jobs ask for these cards, as in --gres=gpu:TYPE:1. The default comes from
+    the catalogue. With '', Slurm knows the cards as plain `gpu`.
+    """
     architecture: Label = ""
+    """The card's architecture, such as hopper, which decides the drivers that suit it. The default
+    comes from the catalogue.
+    """
     memory: Size = 0
-    """Of one GPU."""
+    """The memory of one GPU, such as 80G. The default comes from the catalogue."""
     nvswitch: Flag | None = None
-    """Defaults to true where a node has more than four SXM cards that can use one."""
+    """Whether NVSwitches connect the cards, so that the node needs Fabric Manager. The default is
+    true where a node has more than four SXM cards that can use one.
+    """
     mig: Many[Annotated[str, Scalar(str.lower)]] = []
-    """The MIG profiles that each of these cards is divided into, such as [3g.40gb, 3g.40gb]."""
+    """The MIG profiles that each of these cards is divided into, such as [3g.40gb, 3g.40gb]. By
+    default the cards stay whole.
+    """
     shards: Annotated[int, whole_number(2, 100)] | None = None
-    """How many --gres=shard:1 jobs may share each card. They are not isolated."""
+    """How many jobs with --gres=shard:1 may share each card, from 2 to 100. Nothing isolates those
+    jobs from each other. By default the cards are not shared.
+    """
     power_limit: Watts | None = None
+    """The most power that each card may draw, such as 300 W."""
     max_clock: Megahertz | None = None
+    """The highest clock speed at which each card may run, such as 1200 MHz."""
     retired: dict[Label, Many[Annotated[str, Scalar(_parse_bus)]]] = {}
-    """Broken cards that no job gets: PCI addresses by node. They still count in count."""
+    """The broken cards that no job gets: their PCI addresses by node, such as {gpu03:
+    ["0000:4e:00.0"]}. Leave `count` as it is.
+    """
 
     @property
     def card(self) -> Card | None:

@@ -40,28 +40,55 @@ class Inventory(Section):
     """A GPU cluster, as rackwright deploys it."""
 
     version: Annotated[int, Scalar(_parse_format, const=FORMAT)] = FORMAT
+    """The version of the inventory's format. It is 1, and may be left out."""
     name: ClusterName
+    """The cluster's name, which is Slurm's ClusterName: up to 40 lower-case letters, digits, _ and
+    -, starting with a letter.
+    """
     os: SystemName = "debian-13"
+    """The operating system on the nodes. A node group can name another. The default is debian-13.
+    """
     nodes: Annotated[list[NodeGroup], Field(min_length=1)]
+    """The cluster's machines, as a list of groups. Exactly one node has the role head."""
     out_of_service: dict[Hostlist, Line] = {}
-    """Reasons by hostlist. Slurm keeps these nodes drained, and no command contacts them."""
+    """The nodes that are out of service: a reason for each hostlist, such as `gpu03: fan failed`.
+    Slurm keeps them drained, and no command contacts them.
+    """
     partitions: dict[Label, Partition] = {}
-    """Defaults to one partition, `main`, with every compute node."""
+    """Slurm's partitions, by name. The default is one partition, `main`, with all of Slurm's
+    compute nodes.
+    """
     mounts: dict[DataPath, Mount] = {}
-    """By mount point. Unless /home is listed, the head serves it over NFS."""
+    """The shared file systems, by mount point. Unless /home is listed here, the head serves it over
+    NFS.
+    """
     user_folders: dict[DataPath, UserFolders] = {}
-    """Where each user gets a private folder. List /home to put a quota on homes."""
+    """The folders in which each user gets a private folder, by path. List /home here to put a quota
+    on the homes.
+    """
     shared_folders: dict[DataPath, SharedFolder] = {}
-    """Datasets and project folders, by path."""
+    """The folders for datasets and projects that groups share, by path."""
     users: dict[AccountName, Person] = {}
+    """The users' accounts, by login name, such as `ada: {uid: 2001}`."""
     roster: Line | None = None
-    """A CSV file with more users."""
+    """A CSV file with more users, one in each row. It needs the columns user and uid. A relative
+    path starts at the inventory's folder.
+    """
     admins: dict[AccountName, Person] = {}
-    """Accounts with sudo, whose homes lie on each node's own disk."""
+    """The admins' accounts, by login name. They get sudo, and their homes lie on each node's own
+    disk, so they can log in while the storage is down.
+    """
     groups: dict[AccountName, PosixGroup] = {}
-    """Fixes the gids of groups. Other groups get one derived from their name."""
+    """The groups that need a fixed gid, by name, such as `vision: {gid: 3001}`. Any other group
+    that a user names gets a gid derived from its name.
+    """
     slurm: SlurmSection = SlurmSection()
+    """Slurm's release and packages, the site's prolog and epilog, and raw slurm.conf settings."""
     ssh: SshSection = SshSection()
+    """How rackwright logs in to the nodes. By default it follows your SSH configuration."""
     secrets: SecretsSection = SecretsSection()
+    """Where the key to the cluster's encrypted secrets is kept."""
     site_roles: Many[Line] = []
-    """Folders that hold roles of your own."""
+    """The folders that hold roles of your own, such as [roles/motd]. A relative path starts at the
+    inventory's folder.
+    """

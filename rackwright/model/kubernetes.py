@@ -40,26 +40,49 @@ RegistryName = Annotated[
 
 
 class Binaries(Section):
+    """Kubernetes's three programs, as single files."""
+
     kubeadm: Program
+    """Where the program kubeadm comes from: {url, sha256} or {file, sha256}."""
     kubelet: Program
+    """Where the program kubelet comes from: {url, sha256} or {file, sha256}."""
     kubectl: Program
+    """Where the program kubectl comes from: {url, sha256} or {file, sha256}."""
 
 
 class Kubernetes(Section):
-    """For node groups with `scheduler: kubernetes`."""
+    """The settings of Kubernetes. It runs if a node group has `scheduler: kubernetes`."""
 
     version: Annotated[str, one_of("Kubernetes release", _VERSIONS)] = "1.34"
+    """The release of Kubernetes. The default is 1.34."""
     mirror: Mirror | None = None
-    """A copy of the project's package repository for this release."""
+    """A copy of Kubernetes's package repository for this release, written {url: ..., key: ...}. The
+    default is pkgs.k8s.io.
+    """
     binaries: Binaries | None = None
-    """In place of packages."""
+    """The programs kubeadm, kubelet and kubectl as single files, to install in place of
+    Kubernetes's packages.
+    """
     image_mirrors: dict[RegistryName, Url] = {}
-    """By registry, such as registry.k8s.io: where nodes pull its images instead."""
+    """The URLs from which nodes pull images in place of a registry, by that registry's name, such
+    as registry.k8s.io.
+    """
     device_plugin: Image = "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"
+    """The image of NVIDIA's device plugin, which offers the GPUs to pods. The default is
+    nvcr.io/nvidia/k8s-device-plugin:v0.20.0.
+    """
     pod_network: Network = "10.244.0.0/16"
+    """The network from which pods get their addresses, from /12 to /20 in size. It is fixed at the
+    first deploy. The default is 10.244.0.0/16.
+    """
     service_network: Network = "10.96.0.0/16"
+    """The network from which services get their addresses, from /12 to /20 in size. It is fixed at
+    the first deploy. The default is 10.96.0.0/16.
+    """
     reissued: dict[AccountName, Count] = {}
-    """Raise a user's number to give them a new kubeconfig, and end every older one."""
+    """A number for each user whose kubeconfig has been replaced, such as {ada: 2}. Raise it to give
+    that user a new kubeconfig and end all older ones.
+    """
 
 
 def members(cluster: Cluster) -> list[Node]:

@@ -37,8 +37,12 @@ Webhook = Annotated[bool, Scalar(_parse_switch, type="boolean")]
 
 
 class Matrix(Section):
+    """A Matrix room that gets the alerts."""
+
     server: Url
-    """The homeserver. The secret matrix_token belongs to an account that has joined the room."""
+    """The URL of the Matrix homeserver, such as https://matrix.example.org. The secret matrix_token
+    has to belong to an account that has joined the room.
+    """
     room: Annotated[
         str,
         matching(
@@ -47,37 +51,60 @@ class Matrix(Section):
             "copy it from the room's advanced settings, in quotes, like '!abc:example.org'",
         ),
     ]
+    """The id of the room that gets the alerts, in quotes, such as '!abc:example.org'. The room has
+    to be unencrypted.
+    """
 
 
 class Alerts(Section):
+    """Where alerts are sent, and when they fire."""
+
     discord: Webhook = False
-    """Needs the secret discord_webhook."""
+    """Whether alerts are posted to Discord, at the address in the secret discord_webhook. The
+    default is false.
+    """
     slack: Webhook = False
-    """Needs the secret slack_webhook."""
+    """Whether alerts are posted to Slack, at the address in the secret slack_webhook. The default
+    is false.
+    """
     matrix: Matrix | None = None
+    """A Matrix room to post alerts to, written {server: ..., room: ...}."""
     email: Many[Email] = []
-    """Sent through mail:."""
+    """The email addresses that get alerts, such as [ops@example.org]. They are sent through the
+    server under `mail:`.
+    """
     heartbeat: Webhook = False
-    """Posts to the secret heartbeat_url every minute, so that others notice a dead head."""
+    """Whether the head posts to the address in the secret heartbeat_url every minute, so that an
+    outside service notices when the head dies. The default is false.
+    """
     delay: Duration = 2 * MINUTE
-    """How long a fault lasts before anybody is told."""
+    """How long a fault has to last before an alert is sent. The default is 2m."""
     gpu_temperature: Annotated[int, whole_number(40, 120)] = 87
-    """In degrees Celsius."""
+    """The temperature of a GPU, in degrees Celsius, above which an alert fires. The default is 87.
+    """
     storage_above: Percent = 90
+    """How full a file system may get before an alert fires. The default is 90%."""
     idle_gpu: Duration = HOUR
-    """How long a job may hold a GPU without using it."""
+    """How long a job may hold a GPU without using it before an alert fires. The default is 1h."""
 
 
 class Monitoring(Section):
+    """Metrics, alerts and the nodes' logs, gathered on the head. Write {} to turn them on."""
+
     keep: Duration = 90 * DAY
-    """Of metrics."""
+    """How long Prometheus keeps metrics, such as 30d. The default is 90d."""
     metrics_disk: Size = 10 * GIB
-    """On the head. The oldest go first."""
+    """How much of the head's disk the metrics may fill. Past that, the oldest are deleted. The
+    default is 10 GiB.
+    """
     logs_disk: Size = 2 * GIB
-    """On the head, for all nodes' logs."""
+    """How much of the head's disk the logs of all nodes may fill. The default is 2 GiB."""
     dcgm_exporter: Flag = False
-    """Read the GPUs with this, from NVIDIA's repository, in place of nvidia-smi."""
+    """Whether the GPUs are read with dcgm-exporter, from NVIDIA's repository, in place of
+    nvidia-smi. The default is false.
+    """
     alerts: Alerts = Alerts()
+    """Where alerts are sent, and the thresholds at which they fire."""
 
 
 def monitoring_of(cluster: Cluster) -> Monitoring | None:

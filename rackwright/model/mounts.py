@@ -36,26 +36,41 @@ _OPTIONAL = {
 
 
 class Mount(Section):
+    """One shared file system."""
+
     type: Annotated[str, one_of("mount type", _REQUIRED)]
-    """`local` leaves the path alone, for a /home that is shared by other means."""
+    """The kind of file system: `nfs` or `cephfs`. `local` leaves the path alone, for a /home that
+    is shared by other means.
+    """
     server: HostAddress = ""
-    """NFS: a node of this cluster, which then exports it, or an outside server."""
+    """The NFS server: a node of this cluster, which then exports the folder, or the address or full
+    name of an outside server.
+    """
     export: RemotePath = ""
-    """NFS: the folder on the server. Defaults to the mount point."""
+    """The folder on the NFS server. The default is the same path as the mount point."""
     nconnect: Annotated[int, whole_number(1, 16)] | None = None
-    """NFS: connections to the server."""
+    """How many connections each node opens to the NFS server, from 1 to 16."""
     rdma: Flag = False
-    """NFS: over RDMA, for the nodes that have `infiniband:`."""
+    """Whether the nodes that have `infiniband:` mount this NFS share over RDMA. The others use TCP.
+    The default is false.
+    """
     monitors: Many[Monitor] = []
+    """The addresses of the Ceph monitors, such as [10.20.1.1, 10.20.1.2]. Each may end in :PORT."""
     client: Label = ""
-    """CephFS: the client's name, without `client.`. Its key is the secret ceph_key_CLIENT."""
+    """The name of the CephFS client, without `client.` in front. Its key is the secret
+    ceph_key_CLIENT.
+    """
     filesystem: Label = ""
-    """CephFS: which one, where the cluster has several."""
+    """The name of the CephFS file system, needed where Ceph has several."""
     subpath: AbsolutePath = ""
-    """CephFS: the folder to mount. Defaults to the root."""
+    """The folder of the CephFS file system to mount, such as /volumes/lab. The default is its root.
+    """
     fuse: Flag = False
-    """CephFS: use ceph-fuse, not the kernel's client."""
+    """Whether CephFS is mounted with ceph-fuse in place of the kernel's client. The default is
+    false.
+    """
     options: Many[MountOption] = []
+    """More options for mount(8), such as [ro, noatime]."""
 
     @model_validator(mode="after")
     def _keys_fit_the_type(self) -> Self:

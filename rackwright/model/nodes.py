@@ -44,9 +44,14 @@ def raw_value(settings: dict[str, str], key: str) -> str | None:
 
 
 class Cpus(Section):
+    """The layout of one node's CPUs, as `lscpu` shows it."""
+
     sockets: Count = 1
+    """How many CPU sockets each node has. The default is 1."""
     cores_per_socket: Count = 1
+    """How many cores each socket has. The default is 1."""
     threads_per_core: Count = 1
+    """How many threads each core has: 2 with hyper-threading. The default is 1."""
 
     @property
     def total(self) -> int:
@@ -66,47 +71,81 @@ CpuLayout = Annotated[Cpus, BeforeValidator(_as_layout, json_schema_input_type=C
 
 
 class Infiniband(Section):
+    """A node group's InfiniBand network."""
+
     address: Hostlist | None = None
-    """For IP over InfiniBand: one IPv4 address for each name."""
+    """The nodes' IPv4 addresses for IP over InfiniBand, one for each name, such as 10.30.0.[11-17].
+    """
     prefix: Annotated[int, whole_number(8, 30)] = 24
+    """The prefix length of the network for IP over InfiniBand. The default is 24."""
     interface: Label = "ib0"
-    """If this is left out and a node has no ib0, its first active port is used."""
+    """The interface that gets the address for IP over InfiniBand. The default is ib0, or on a node
+    that has no ib0, its first active port.
+    """
 
 
 class NodeGroup(Section):
     """Machines that differ only in name and address."""
 
     names: Hostlist
-    """A Slurm hostlist, such as gpu[01-07]."""
+    """The nodes' host names as a Slurm hostlist, such as gpu[01-07]. Inside { } or [ ], put it in
+    quotes.
+    """
     roles: Annotated[Many[NodeRole], Field(min_length=1)] = ["compute"]
+    """What these nodes do: any of head, login, compute, gateway, and backup-head for a second
+    controller. The default is [compute].
+    """
     scheduler: Annotated[str, one_of("scheduler", ("slurm", "kubernetes"))] = "slurm"
-    """Which of the two gets these compute nodes, with all their GPUs."""
+    """The scheduler that gets these compute nodes, with all their GPUs: `slurm` or `kubernetes`.
+    The default is `slurm`.
+    """
     address: Hostlist | None = None
-    """One IPv4 address for each name, such as 10.20.0.[11-17]. Optional where DNS knows them."""
+    """The nodes' IPv4 addresses, one for each name, such as 10.20.0.[11-17]. Leave it out where DNS
+    knows the names.
+    """
     storage_address: Hostlist | None = None
-    """One for each name, on a separate network that NFS between these nodes then uses."""
+    """The nodes' IPv4 addresses on a separate storage network, one for each name. NFS between the
+    cluster's nodes then uses that network.
+    """
     os: SystemName | None = None
+    """The operating system on these nodes. The default is the cluster's `os`."""
     slurm_version: Release | None = None
+    """The Slurm release on these nodes, such as 24.11. The default is `slurm.version`, or else the
+    release that their operating system ships.
+    """
     cpus: CpuLayout = Cpus()
-    """The layout, or a number of cores on one socket."""
+    """Each node's CPUs: {sockets, cores_per_socket, threads_per_core}, or just the number of cores
+    on one socket. The default is 1, with a warning on compute nodes.
+    """
     memory: Size = 1024
-    """The nominal size. Slurm is told a little less."""
+    """Each node's installed memory, such as 512 GiB. Slurm is told a little less. The default is 1
+    GiB, with a warning on compute nodes.
+    """
     reserved_memory: Size | None = None
-    """Held back for the operating system."""
+    """How much of each node's memory jobs cannot have, because it is held back for the operating
+    system. The default is 1/32 of it, from 256 MiB to 16 GiB.
+    """
     gpus: GpuSets = []
-    """In the order of their device numbers."""
+    """Each node's GPUs, such as {model: a100-sxm4-80gb, count: 8}. For several models, write a list
+    in the order of their device numbers.
+    """
     scratch_disks: Many[Disk] = []
-    """Formatted if they are blank, and mounted at scratch.path. Several make a stripe."""
+    """The disks that hold each node's scratch, such as [/dev/nvme1n1]. They are formatted if they
+    are blank, and mounted at `scratch.path`. Several are striped.
+    """
     features: Many[Label] = []
-    """Extra names for --constraint."""
+    """More Slurm features for these nodes, which jobs ask for with --constraint."""
     infiniband: Infiniband | None = None
-    """Installs RDMA; {} is enough."""
+    """These nodes' InfiniBand. Write {} to install RDMA, and add `address` for IP over InfiniBand.
+    """
     switch: Label | None = None
-    """The leaf switch that these nodes hang from. Slurm keeps a job on one where it can."""
+    """A name for the leaf switch that these nodes are connected to. Slurm keeps a job on one switch
+    where it can.
+    """
     settings: dict[Label, Line] = {}
-    """Raw settings for these nodes' line in slurm.conf, such as Weight."""
+    """Raw settings for these nodes' NodeName line in slurm.conf, such as {Weight: 50}."""
     gres_conf: Many[Line] = []
-    """The lines of these nodes' gres.conf, in place of those that rackwright would write."""
+    """The lines of these nodes' gres.conf. By default rackwright writes them from `gpus`."""
 
     @property
     def runs_pods(self) -> bool:
@@ -118,14 +157,31 @@ class NodeGroup(Section):
 
 
 class Partition(Section):
+    """One of Slurm's partitions."""
+
     nodes: Hostlist | None = None
-    """Defaults to every compute node."""
+    """The partition's nodes as a hostlist, such as gpu[01-07]. The default is all of Slurm's
+    compute nodes.
+    """
     default: Flag = False
+    """Whether jobs that name no partition go to this one. If no partition says so, they go to the
+    first.
+    """
     default_time: Duration | None = None
+    """The time limit of a job that does not ask for one, such as 4h. The default is `max_time`."""
     max_time: Duration = UNLIMITED
+    """The longest time limit that a job may ask for, such as 72h or 3-00:00:00. The default is
+    unlimited.
+    """
     cpus_per_gpu: Count | None = None
-    """For a job that does not say. Defaults to an even share of the smallest node."""
+    """How many CPUs a job gets for each GPU if it does not ask for a number. The default is an even
+    share of the smallest node.
+    """
     memory_per_gpu: Size | None = None
-    """For a job that does not say. Defaults to an even share of the smallest node."""
+    """How much memory a job gets for each GPU if it does not ask for an amount, such as 64 GiB. The
+    default is an even share of the smallest node.
+    """
     settings: dict[Label, Line] = {}
-    """Raw settings for this partition's line in slurm.conf, such as AllowQos."""
+    """Raw settings for this partition's PartitionName line in slurm.conf, such as {AllowQos:
+    normal}.
+    """

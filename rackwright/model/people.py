@@ -99,16 +99,24 @@ PublicKey = Annotated[str, Scalar(_parse_public_key)]
 
 
 class Person(Section):
+    """The account of a user or an admin."""
+
     uid: AccountId
-    """Also the gid of the person's own group."""
+    """The account's numeric user id, 1000 or more. It is also the gid of the person's own group."""
     full_name: Annotated[str, Scalar(_parse_full_name)] = ""
+    """The person's name as /etc/passwd has it, such as Ada Lovelace."""
     groups: Many[AccountName] = []
+    """The groups that the person belongs to, such as [vision]. They do not have to be listed under
+    the top-level `groups:`.
+    """
     ssh_keys: Many[PublicKey] = []
+    """The public SSH keys with which the person logs in. Each is the whole line of a .pub file."""
     shell: AbsolutePath = "/bin/bash"
+    """The account's login shell. The default is /bin/bash."""
     email: Email | None = None
-    """Gets the welcome and job mail."""
+    """The person's email address, which gets the welcome and job mail."""
     expires: Annotated[date, Scalar(_parse_date)] | None = None
-    """The last day on which the account works."""
+    """The last day on which the account works, such as 2027-03-31. By default it never expires."""
 
     @property
     def expiry_day(self) -> int | None:
@@ -117,7 +125,10 @@ class Person(Section):
 
 
 class PosixGroup(Section):
+    """A group with a fixed gid."""
+
     gid: AccountId
+    """The group's numeric id, 1000 or more."""
 
 
 def default_gid(group: str) -> int:

@@ -19,25 +19,43 @@ def _parse_weight(text: str) -> float:
 
 
 class InteractiveLane(Section):
+    """The limits of the interactive job that goes ahead of the queue."""
+
     max_time: Duration = 2 * HOUR
+    """How long an interactive job may run. The default is 2h."""
     gpus: Count = 1
+    """How many GPUs an interactive job may hold. The default is 1."""
 
 
 class Policy(Section):
+    """How Slurm shares the GPUs among users and groups."""
+
     shares: dict[AccountName, Count] = {}
-    """By group. Everybody else is in `others`, whose share is 1 unless it is listed."""
+    """Each group's weight in fair share, such as {vision: 3, nlp: 1}. All other users are in
+    `others`, whose share is 1 unless it is listed.
+    """
     guaranteed_gpus: Count | None = None
-    """What each user can hold without being preempted."""
+    """How many GPUs each user can hold without being preempted. By default there is no limit."""
     borrowing: Flag = True
-    """Idle GPUs may be used beyond the guarantee, until somebody needs them."""
+    """Whether a user may take idle GPUs beyond `guaranteed_gpus` until somebody needs them. With
+    false, the guarantee is also a cap. The default is true.
+    """
     grace: Duration = 5 * MINUTE
-    """Between a borrowing job's signal and its end."""
+    """How long a job on borrowed GPUs has between the signal that it is preempted and its end. The
+    default is 5m.
+    """
     owners: dict[AccountName, Hostlist] = {}
-    """The nodes that each group paid for."""
+    """The nodes that each group paid for, such as {chen-lab: "gpu[01-02]"}. The group gets a
+    partition of its own there, GROUP-owned.
+    """
     interactive: InteractiveLane | None = None
-    """One short job for each user that goes ahead of the queue; {} is enough."""
+    """A lane in which each user can run one short job ahead of the queue, with `srun
+    --qos=interactive`. Write {} to turn it on.
+    """
     gpu_weights: dict[Label, Annotated[float, Scalar(_parse_weight, type="number")]] = {}
-    """What an hour on each GPU type counts in fair share. Others count 1."""
+    """What an hour on each GPU type counts in fair share, such as {h100: 2.5}. A type that is not
+    listed counts 1.
+    """
 
     @property
     def is_used(self) -> bool:

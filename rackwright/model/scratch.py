@@ -26,24 +26,40 @@ Exemption = Annotated[
 
 
 class Scratch(Section):
+    """Scratch space on the compute nodes, and when old files in it are deleted."""
+
     path: DataPath = "/scratch"
-    """On each compute node's own disk. Jobs get PATH/jobs/ID."""
+    """The scratch folder on each compute node's own disk. Each job gets PATH/jobs/ID. The default
+    is /scratch.
+    """
     private_tmp: Flag = True
-    """Each job gets a /tmp and a /dev/shm of its own."""
+    """Whether each job gets a /tmp and a /dev/shm of its own. The default is true."""
     user_area: DataPath | None = None
-    """Holds a folder for each user, which outlasts jobs. With a purge, PATH/users by default."""
+    """A folder in which each user gets scratch space that outlasts their jobs, as $USER_SCRATCH. By
+    default there is none, or PATH/users if a purge is set.
+    """
     purge_after: Duration | None = None
-    """Delete files in the user area that have not been used for this long."""
+    """How long a file in the user area may go unused before it is deleted, such as 30d. By default
+    no file is deleted for its age.
+    """
     purge_above: Percent | None = None
-    """When the disk is fuller than this, delete the files that have been unused longest."""
+    """How full the user area's disk may get, such as 90%. Above that, the files that have been
+    unused longest are deleted. By default there is no such purge.
+    """
     purge_down_to: Percent | None = None
-    """Defaults to three quarters of purge_above."""
+    """How full the disk is left by a purge that `purge_above` started, such as 70%. The default is
+    three quarters of `purge_above`.
+    """
     keep_newer_than: Duration = DAY
-    """Even on a full disk."""
+    """How long after its last use a file is safe from a purge, even on a full disk. The default is
+    1d.
+    """
     warn_before: Duration = 3 * DAY
-    """No file is deleted until its owner has been warned for this long."""
+    """How long a file's owner is warned before a purge may delete the file. The default is 3d."""
     exempt: Many[Exemption] = []
-    """Never purged: paths within the user area, such as ada or '*/envs'."""
+    """The paths within the user area that are never purged, such as [ada, '*/envs']. A * stands for
+    any part of one name.
+    """
 
     @property
     def jobs(self) -> str:

@@ -14,9 +14,15 @@ def _parse_origin(text: str) -> str:
 
 
 class Software(Section):
+    """The software that users get: environment modules, CUDA toolkits and MPI."""
+
     modules: DataPath | None = None
-    """A folder on shared storage for the site's own modulefiles. Turns Lmod on."""
+    """A folder on shared storage for the site's own modulefiles, such as /data/modules. Giving one
+    installs Lmod.
+    """
     cuda: dict[CudaVersion, Annotated[str, Scalar(_parse_origin)]] = {}
-    """Toolkits, each a module: `distribution`, `nvidia`, or the folder where it already is."""
+    """The CUDA toolkits to offer as modules, by version, such as {12.4: nvidia}. Each comes from
+    `distribution`, from `nvidia`, or from the folder where it already is.
+    """
     mpi: Flag = False
-    """Open MPI, started by srun through PMIx."""
+    """Whether Open MPI is installed, for srun to start through PMIx. The default is false."""

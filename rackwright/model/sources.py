@@ -45,21 +45,31 @@ Checksum = Annotated[str, Scalar(lambda text: _HEX.parse(text.lower()))]
 
 
 class Mirror(Section):
+    """A copy of a maker's package repository."""
+
     url: Url
+    """The mirror's URL, such as https://mirror.example.org/repo. It cannot hold a password."""
     key: Line | None = None
-    """A file with the repository's public key. Without one, the node's own keys must serve."""
+    """A file with the repository's public signing key. A relative path starts at the inventory's
+    folder. Without one, the keys that the node already trusts have to do.
+    """
     unsigned: Flag = False
-    """Trust the repository without any signature."""
+    """Whether the repository is trusted without any signature. The default is false."""
 
 
 class Repository(Mirror):
+    """A package repository for apt or dnf."""
+
     url: RepositoryUrl
-    """It may hold dnf's variables, such as $basearch, or apt's $(ARCH)."""
+    """The repository's URL, such as https://mirror.example.org/debian. It may hold dnf's variables,
+    such as $basearch, or apt's $(ARCH).
+    """
     suite: Annotated[str, matching(r"[\w./-]+", "a suite", "write trixie, or ./")] = "./"
-    """apt only. The default is a flat repository."""
+    """The apt suite, such as trixie. The default, ./, means a flat repository."""
     components: Many[Label] = []
+    """The apt components of the suite, such as [main]. A flat repository has none."""
     os: SystemName | None = None
-    """Only for nodes with this system."""
+    """The operating system whose nodes get this repository. By default all nodes do."""
 
     @model_validator(mode="after")
     def _components_fit_the_suite(self) -> Self:
@@ -72,19 +82,33 @@ class Repository(Mirror):
 
 
 class Packages(Section):
+    """Where the nodes get their packages: through a proxy, or from more repositories."""
+
     proxy: Url | None = None
+    """The URL of an HTTP proxy through which the nodes download, such as
+    http://proxy.example.org:3128.
+    """
     no_proxy: Many[Annotated[str, matching(r"[\w.-]+", "a host name", "name one host")]] = []
+    """The hosts that the nodes reach without the proxy, such as [mirror.example.org]."""
     repositories: dict[Label, Repository] = {}
+    """More package repositories for the nodes, each under a name of your choice."""
     replace_sources: Flag = False
-    """Ignore the node's own repositories, and use these alone."""
+    """Whether the nodes ignore their own repositories, and use only those under `repositories`. The
+    default is false.
+    """
 
 
 class Program(Section):
     """One executable file: local, or at a URL."""
 
     file: Line | None = None
+    """The program as a file on the admin's machine. A relative path starts at the inventory's
+    folder. Give either this or `url`.
+    """
     url: Url | None = None
+    """The URL from which the nodes download the program. Give either this or `file`."""
     sha256: Checksum
+    """The program's SHA-256 checksum, as `sha256sum` prints it."""
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -97,13 +121,23 @@ class PackageSource(Section):
     """One package: from a local file, from a URL, or by name from the nodes' repositories."""
 
     file: Line | None = None
+    """The package as a .deb or .rpm file on the admin's machine. A relative path starts at the
+    inventory's folder. Give one of file, url and name.
+    """
     url: Url | None = None
+    """The URL of a .deb or .rpm for the nodes to download. Give one of file, url and name."""
     name: PackageName | None = None
+    """The package's name in the nodes' repositories. Give one of file, url and name."""
     sha256: Checksum | None = None
+    """The package's SHA-256 checksum, as `sha256sum` prints it. A file or a URL needs one."""
     os: SystemName | None = None
-    """Only for nodes with this system. A .deb or .rpm is in any case only for its own kind."""
+    """The operating system whose nodes get this package. By default a .deb goes to all nodes with
+    apt, and an .rpm to all with dnf.
+    """
     slurm: Release | None = None
-    """For pyxis: the Slurm release that it was built for."""
+    """The Slurm release that a pyxis package was built for, such as 24.11. Only nodes with that
+    release get it.
+    """
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:

@@ -10,22 +10,35 @@ LoginName = Annotated[
 
 
 class SshSection(Section):
-    user: LoginName | None = None
-    """root, or an account that may use sudo. Defaults to what your SSH configuration says."""
-    port: Count | None = None
-    key: Line | None = None
-    """A private key file. Defaults to your SSH agent and the keys in ~/.ssh."""
-    config: Line | None = None
-    """An ssh_config file. Defaults to ~/.ssh/config."""
-    timeout: Count | None = None
-    """Seconds that a node may take to answer. Defaults to SSH's ConnectTimeout, or else 10.
+    """How rackwright logs in to the nodes."""
 
-    Each reading on a node may take as long, and always 30 seconds.
+    user: LoginName | None = None
+    """The account that rackwright logs in as: root, or one that may use sudo. The default is what
+    your SSH configuration says.
+    """
+    port: Count | None = None
+    """The port of sshd on the nodes. The default is what your SSH configuration says, or else 22.
+    """
+    key: Line | None = None
+    """The file with the private key to log in with. The default is your SSH agent and the keys in
+    ~/.ssh.
+    """
+    config: Line | None = None
+    """The ssh_config file that rackwright follows. The default is ~/.ssh/config."""
+    timeout: Count | None = None
+    """How many seconds a node may take to answer. The default is SSH's ConnectTimeout, or else 10.
+    Each reading on a node may take as long, and at least 30 seconds.
     """
     host_keys: Annotated[str, one_of("host key policy", ("enrol", "strict"))] = "enrol"
-    """`strict` refuses a node that is not yet in known_hosts beside the inventory."""
+    """What happens with a node whose host key is not yet in known_hosts beside the inventory:
+    `enrol` records the key, and `strict` refuses the node. The default is `enrol`.
+    """
 
 
 class SecretsSection(Section):
+    """Where the key to the cluster's secrets is kept."""
+
     key_file: Line | None = None
-    """The key that opens secrets.json. Defaults to a file in ~/.config/rackwright/keys."""
+    """The file with the key that decrypts secrets.json. The default is a file in
+    ~/.config/rackwright/keys.
+    """

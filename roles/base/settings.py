@@ -5,8 +5,9 @@ from rackwright.model.values import HostAddress, Many
 
 
 class Time(Section):
-    servers: Many[HostAddress] | None = None
-    """The head's time servers. Defaults to those that it had, and the distribution's pool.
+    """Where the cluster gets its time."""
 
-    With [], it uses its own clock.
+    servers: Many[HostAddress] | None = None
+    """The time servers that the head follows, such as [ntp.example.org]. With [], it uses its own
+    clock. The default is those that it had, and the distribution's pool.
     """

@@ -6,7 +6,9 @@ from rackwright.model.values import Port
 
 class FileBrowserKey(Section):
     file_browser_port: Port | None = None
-    """Serves Cockpit's file browser on the login nodes, over HTTPS."""
+    """The TCP port on which the login nodes serve Cockpit's file browser over HTTPS. Without it,
+    there is no file browser.
+    """
 
 
 def port_of(cluster: Cluster) -> int | None:

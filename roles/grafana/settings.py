@@ -6,16 +6,25 @@ from rackwright.model.values import Flag, Port
 
 
 class Grafana(Section):
+    """Grafana's dashboards on the head."""
+
     port: Port = 3000
+    """The TCP port on which Grafana listens. The default is 3000."""
     public: Flag = False
-    """Listen on every address of the head, in plain HTTP. Otherwise it is for `ssh -L`."""
+    """Whether Grafana listens on every address of the head, in plain HTTP. The default is false: it
+    listens on loopback, and you reach it with `ssh -L`.
+    """
     mirror: Mirror | None = None
-    """In place of Grafana's own repository."""
+    """A copy of Grafana's package repository to use in place of Grafana's own, written {url: ...,
+    key: ...}.
+    """
 
 
 class GrafanaKey(Section):
     grafana: Grafana | None = None
-    """{} is enough, with the secret grafana_password."""
+    """Grafana's dashboards on the head. Write {} to turn them on, and set the secret
+    grafana_password.
+    """
 
 
 def grafana_of(cluster: Cluster) -> Grafana | None:

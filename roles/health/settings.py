@@ -10,6 +10,9 @@ STEPS = {"scratch-space": 25, "gpus": 30, "fabric-manager": 40, "infiniband": 50
 
 
 class Health(Section):
+    """The health checks that drain a faulty compute node. By default all of them run."""
+
     skip: Many[Annotated[str, one_of("health check", STEPS)]] = []
+    """The health checks that are not run, such as [infiniband]."""
     ignore_xids: Many[Annotated[int, whole_number(1, 999)]] = []
-    """These drain no node."""
+    """The numbers of NVIDIA's Xid errors that do not drain a node, such as [119]."""
