@@ -12,14 +12,17 @@ from rackwright.inventory.load import Loaded
 from rackwright.lab import lifecycle, machine, places, snapshots, tools
 from rackwright.lab.scale import scale_down
 
-# Each takes gigabytes, so only the last few that were used stay.
+# How many snapshots are kept. Each takes gigabytes, so only those that were used last stay.
 KEPT = 8
 # The keys of a scaled-down inventory that can name a file or folder on the lab's host.
 _LOCAL_PATHS = ("roster", "site_roles", "file", "key")
 
 
 def place_of(loaded: Loaded, per_group: int | None, bare: list[str], recipe: str = "") -> Path:
-    """Where the snapshot lies, or would. ``recipe`` stands for whatever else was done to it."""
+    """The folder of the cached snapshot for this lab, whether or not it exists yet.
+
+    ``recipe`` names whatever else the caller does to the lab, and becomes part of the digest.
+    """
     tools.require()
     rehearsal = scale_down(loaded, per_group)
     ingredients = (
@@ -52,7 +55,10 @@ def provide(snapshot: Path, build: Callable[[], None]) -> lifecycle.Lab:
 
 
 def _with_contents(value: Any, key: str = "") -> Any:
-    """Contents replace local paths, so an edit counts as a change and a moved checkout does not."""
+    """The inventory with each local path replaced by a digest of what is there.
+
+    So an edit to such a file counts as a change, and moving the checkout does not.
+    """
     if isinstance(value, dict):
         return {name: _with_contents(item, name) for name, item in value.items()}
     if isinstance(value, list):
@@ -71,7 +77,7 @@ def _digest_of(path: Path) -> str:
 
 
 def _files_in(path: Path) -> Iterator[Path]:
-    """Through links too: in a checkout, the roles are linked into the package."""
+    """Every file at or below a path. It follows links, since a checkout links its roles in."""
     if path.is_file():
         yield path
     elif path.is_dir() and path.name != "__pycache__":

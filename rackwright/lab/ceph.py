@@ -24,6 +24,8 @@ def is_needed(cluster: Cluster) -> bool:
 
 
 def ensure_root(progress: Callable[[str], None]) -> Path:
+    """The root file system that Ceph runs in. It is built once, and cached."""
+
     def build(folder: Path) -> None:
         progress(f"installing Ceph, once, in {places.image_cache()}")
         image.bootstrap("trixie", folder, PACKAGES)
@@ -63,7 +65,7 @@ def provide(cluster: Cluster, progress: Callable[[str], None]) -> None:
 
 
 def _folders_by_client(cluster: Cluster) -> dict[str | None, list[tuple[str, str]]]:
-    """Each folder as its file system and its path."""
+    """The folders that each Ceph client mounts, each as its file system and its path."""
     folders: dict[str | None, list[tuple[str, str]]] = defaultdict(list)
     for mount in cluster.mounts.values():
         if mount.type == "cephfs":
@@ -73,7 +75,7 @@ def _folders_by_client(cluster: Cluster) -> dict[str | None, list[tuple[str, str
 
 
 def _capabilities(folders: list[tuple[str, str]], head: str | None) -> tuple[str, ...]:
-    """Those that docs/storage.md asks of a site."""
+    """The arguments of `ceph auth caps` that give a client what docs/storage.md asks for."""
     names = sorted({file_system for file_system, _ in folders})
     scopes = [f"fsname={file_system} path={path}" for file_system, path in folders]
     return (
@@ -84,7 +86,9 @@ def _capabilities(folders: list[tuple[str, str]], head: str | None) -> tuple[str
 
 
 def run(*arguments: str) -> str:
-    """`start`, `stop`, or any arguments of the `ceph` command."""
+    """Runs `ceph` with these arguments in the lab. `start` and `stop` act on Ceph's daemons
+    instead.
+    """
     folder = places.lab_folder()
     if not (folder / "ceph").exists():
         raise RackwrightError("this lab has no Ceph", "boot an inventory with a CephFS mount")

@@ -23,7 +23,7 @@ BASE_PACKAGES = (
 )
 # Installing these would replace the stock time daemon, or edit nsswitch.conf and PAM's files.
 LEFT_TO_THE_DEPLOY = ("chrony", "sssd")
-# Always there, so that most inventories share one image.
+# Every image has these, so that most inventories can share one image.
 STANDARD_PACKAGES = (
     *("chrony", "mariadb", "munge", "nfs-client", "nfs-server", "sudo"),
     *("slurm-client", "slurmctld", "slurmd", "slurmdbd"),
@@ -34,6 +34,8 @@ _RECIPE = ("prepare-root.sh", "preinstall.sh", "lab-guest.service", "lab-guest.s
 
 @dataclass(frozen=True)
 class Image:
+    """The files of one built image, in their folder."""
+
     folder: Path
 
     @property
@@ -58,6 +60,7 @@ class Image:
 
 
 def ensure(system: System, extra_packages: set[str], progress: Callable[[str], None]) -> Image:
+    """The image of a system with these packages. It is built if the cache does not have it."""
     standard = [system.package_names(name) for name in STANDARD_PACKAGES]
     packages = sorted(extra_packages.union(*standard))
     recipe = [(places.GUEST_FILES / name).read_text(encoding="utf-8") for name in _RECIPE]
@@ -71,6 +74,7 @@ def ensure(system: System, extra_packages: set[str], progress: Callable[[str], N
 
 
 def cached(name: str, ingredients: object, build: Callable[[Path], None]) -> Path:
+    """The cache's folder for these ingredients. If it is missing, ``build`` makes it."""
     digest = hashlib.sha256(repr(ingredients).encode()).hexdigest()
     folder = places.image_cache() / f"{name}-{digest[:12]}"
     if folder.exists():
@@ -90,6 +94,7 @@ def cached(name: str, ingredients: object, build: Callable[[Path], None]) -> Pat
 
 
 def bootstrap(codename: str, root: Path, packages: Iterable[str], *options: str) -> None:
+    """Installs a minimal Debian with these packages into the folder ``root``."""
     _isolated(
         # Guests boot with the lab's own initramfs.
         *("env", "INITRD=No", "mmdebstrap", "--mode=root", "--variant=minbase"),
@@ -123,7 +128,7 @@ def _build(system: System, packages: list[str], image: Image) -> None:
 
 
 def _isolated(*argv: str | Path) -> None:
-    """In namespaces of its own, so no mount or daemon outlives it, even after a crash."""
+    """Runs a command in its own namespaces, so no mount or daemon outlives it, even in a crash."""
     tools.run(
         "unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc", *argv
     )

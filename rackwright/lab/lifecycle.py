@@ -32,6 +32,8 @@ Progress = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Lab:
+    """A lab that has been booted. ``ports`` has each guest's SSH port on the host's loopback."""
+
     folder: Path
     cluster: str
     per_group: int | None
@@ -39,16 +41,19 @@ class Lab:
     ports: dict[str, int]
 
     def home_of(self, name: str) -> Path:
+        """A guest's folder, with its disks and logs."""
         return self.folder / "guests" / name
 
     def has_ended(self, name: str) -> bool:
         return (self.home_of(name) / EXITED).exists() or not processes.find(self.folder)
 
     def last_words(self, name: str) -> str:
+        """The ends of the supervisor's log and of a guest's logs, for an error message."""
         logs = [self.folder / "supervisor.log", *self.home_of(name).glob("*.log")]
         return "".join(log.read_text(errors="replace", encoding="utf-8")[-1000:] for log in logs)
 
     def state_of(self, name: str) -> str:
+        """A guest's state: "stopped", "booting", or "up" once its sshd answers."""
         if self.has_ended(name):
             return "stopped"
         port = ("127.0.0.1", self.ports[name])
@@ -58,7 +63,10 @@ class Lab:
         return "booting"
 
     def ssh_command(self, name: str, command: str, user: str | None = None) -> list[str]:
-        """Runs a command, or with none a shell, as root or as any user."""
+        """The command line that runs ``command`` on a guest, or with "" opens a shell there.
+
+        It runs as ``user``, or else as root.
+        """
         self._require(name)
         if user:
             login = [
@@ -95,6 +103,7 @@ class Lab:
 
 
 def current() -> Lab | None:
+    """The lab whose folder is on this host, whether or not it still runs."""
     folder = places.lab_folder()
     if not (folder / "lab.json").exists():
         return None
@@ -103,6 +112,7 @@ def current() -> Lab | None:
 
 
 def running() -> Lab:
+    """The lab that is running. Raises RackwrightError if there is none."""
     lab = current()
     if lab is None or not processes.find(lab.folder):
         raise RackwrightError("no lab is running", "run `rackwright lab up INV`")
@@ -110,14 +120,14 @@ def running() -> Lab:
 
 
 def prepare(cluster: Cluster, progress: Progress) -> image.Image:
-    """The image for a scaled-down cluster."""
+    """Builds what a scaled-down cluster needs to boot, and returns its image."""
     if ceph.is_needed(cluster):
         ceph.ensure_root(progress)
     return image.ensure(cluster.head.system, _packages(cluster), progress)
 
 
 def up(loaded: Loaded, per_group: int | None, bare: list[str], progress: Progress) -> Lab:
-    """Does nothing to a lab that already runs these guests."""
+    """Boots a lab for an inventory. A lab that already runs these guests is not booted again."""
     tools.require()
     rehearsal = scale_down(loaded, per_group)
     names = [guest.name for guest in rehearsal.guests]
@@ -162,6 +172,7 @@ def rehearse(loaded: Loaded, progress: Progress) -> Cluster:
 
 
 def write_inventory(rehearsal: Rehearsal, folder: Path) -> Cluster:
+    """Writes the scaled-down inventory into a folder, and loads it from there."""
     text = yaml.safe_dump(rehearsal.inventory, sort_keys=False, allow_unicode=True, width=1000)
     write_atomically(folder / FILE_NAME, f"# Derived for the lab; edits are overwritten.\n{text}")
     return load(folder)
@@ -187,7 +198,7 @@ def start(lab: Lab, commands: list[list[str]]) -> Lab:
 
 
 def down() -> bool:
-    """Whether there was anything to remove."""
+    """Ends the lab and deletes its folder. Returns whether there was anything to remove."""
     folder = places.lab_folder()
     existed = folder.exists() or bool(processes.find(folder))
     processes.stop(folder)
@@ -199,6 +210,7 @@ def down() -> bool:
 
 
 def _require_guests(lab: Lab, cluster: str, wanted: list[Guest], exactly: bool) -> None:
+    """Refuses a running lab that lacks a wanted guest, or with ``exactly``, has others too."""
     names, have = {guest.name for guest in wanted}, set(lab.ports)
     if lab.cluster != cluster or (names != have if exactly else not names <= have):
         raise RackwrightError(

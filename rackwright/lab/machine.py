@@ -15,14 +15,14 @@ from rackwright.lab.scale import Guest
 from rackwright.model.catalogue import CATALOGUE
 from rackwright.model.units import parse_size
 
-_RUNTIME = '#!/bin/sh\nexec runc "$@"\n'
-_YIELDS = "[Slice]\nCPUWeight=30\n"
+_FAKE_NVIDIA_RUNTIME = '#!/bin/sh\nexec runc "$@"\n'
+_LOW_CPU_WEIGHT = "[Slice]\nCPUWeight=30\n"
 _KERNEL_OPTIONS = "console=ttyS0 quiet net.ifnames=0 panic=10"
 # norandmaps matters most: with fixed addresses QEMU translates a library once, not per process.
 _EMULATION_OPTIONS = "norandmaps nokaslr mitigations=off init_on_alloc=0 tsc=reliable audit=0"
 _EMULATION_OPTIONS += " cryptomgr.notests no_timer_check nosoftlockup"
 # Go's runtime naps for microseconds, and under emulation a context switch is slow.
-_FOR_GO = " highres=off preempt=none systemd.setenv=GOGC=400"
+_OPTIONS_FOR_GO = " highres=off preempt=none systemd.setenv=GOGC=400"
 
 
 def has_kvm() -> bool:
@@ -33,7 +33,7 @@ def has_kvm() -> bool:
 
 
 def gpu_files(guest: Guest) -> dict[str, str]:
-    """The simulated hardware, by path in the guest."""
+    """The files that simulate a guest's GPUs, by their paths in the guest."""
     table = ""
     for number, model in enumerate(guest.gpus):
         card = CATALOGUE.get(model)
@@ -56,6 +56,7 @@ def gpu_files(guest: Guest) -> dict[str, str]:
 def create(
     folder: Path, guest: Guest, image: Image, bare: bool, public_key: str, password_hash: str
 ) -> None:
+    """Makes a guest's folder: its disks, its host key, and the archive that tells it who it is."""
     folder.mkdir()
     _overlay(image.disk(bare), folder / places.DISK)
     for name in _extra_disks(guest):
@@ -70,13 +71,13 @@ def create(
         for path, text in gpu_files(guest).items():
             _add(archive, path, text, 0o755)
         if guest.has_kubelet:
-            _add(archive, "usr/local/bin/nvidia-container-runtime", _RUNTIME, 0o755)
+            _add(archive, "usr/local/bin/nvidia-container-runtime", _FAKE_NVIDIA_RUNTIME, 0o755)
             # Pods weigh by the number of CPUs, so here daemons and logins would starve them.
             for name in ("system", "user"):
-                _add(archive, f"etc/systemd/system/{name}.slice.d/lab.conf", _YIELDS, 0o644)
+                _add(archive, f"etc/systemd/system/{name}.slice.d/lab.conf", _LOW_CPU_WEIGHT, 0o644)
             if not has_kvm():
                 _add(archive, "etc/lab/long-slices", "", 0o644)
-            # CoreDNS does not start without one. Nothing answers there.
+            # CoreDNS does not start without a name server, though nothing answers at this one.
             _add(archive, "etc/resolv.conf", f"nameserver {places.HOST_ADDRESS}\n", 0o644)
         _add(archive, f"etc/ssh/{host_key.name}", host_key.read_text(encoding="utf-8"), 0o600)
         _add(archive, f"{home}/.ssh", None, 0o700, owner=1000)
@@ -89,17 +90,19 @@ def create(
 
 
 def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
-    """To be run in the guest's folder."""
+    """The QEMU command that runs a guest. It has to be run in the guest's folder."""
     if has_kvm():
         processor, options = ["-accel", "kvm", "-cpu", "host"], _KERNEL_OPTIONS
     else:
-        # Kubernetes's programs overflow the smaller one, and are then translated again and again.
+        # QEMU's cache of translated code, in MiB. Kubernetes's programs overflow a small one.
         cache = 2000 if guest.has_kubelet else 512
         # With a thread for each CPU, QEMU 7.2 can crash a kernel that is patching its own code.
         processor = ["-accel", f"tcg,tb-size={cache},thread=single"]
         # A guest that is offered SVM spends a long part of its boot on loading KVM's modules.
         processor += ["-cpu", "qemu64,-svm"]
-        options = f"{_KERNEL_OPTIONS} {_EMULATION_OPTIONS}{_FOR_GO * guest.has_kubelet}"
+        options = f"{_KERNEL_OPTIONS} {_EMULATION_OPTIONS}"
+        if guest.has_kubelet:
+            options += _OPTIONS_FOR_GO
     mac = f"52:54:00:00:00:{int(guest.address.rpartition('.')[2]):02x}"
     disks = []
     for name in _extra_disks(guest):
@@ -133,7 +136,7 @@ def set_power(folder: Path, is_on: bool) -> None:
 
 
 def reinstall(folder: Path) -> None:
-    """Loses the system disk, and boots a new one. The other disks and the host key stay."""
+    """Replaces the system disk by a fresh one, and reboots. Other disks and the host key stay."""
     facts = tools.run("qemu-img", "info", "-U", "--output=json", folder / places.DISK)
     _overlay(Path(json.loads(facts)["backing-filename"]), folder / places.NEXT_DISK)
     with contextlib.suppress(ConnectionError):
@@ -141,6 +144,7 @@ def reinstall(folder: Path) -> None:
 
 
 def _overlay(base: Path, disk: Path) -> None:
+    """Makes a disk that starts as a copy of ``base``, and stores only what changes."""
     tools.run("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", base, disk)
 
 
@@ -150,6 +154,7 @@ def _extra_disks(guest: Guest) -> list[str]:
 
 
 def _add(archive: tarfile.TarFile, path: str, text: str | None, mode: int, owner: int = 0) -> None:
+    """Adds a file to the archive, or a folder if ``text`` is None."""
     data = (text or "").encode()
     entry = tarfile.TarInfo(path)
     entry.type = tarfile.DIRTYPE if text is None else tarfile.REGTYPE

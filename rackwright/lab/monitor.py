@@ -33,7 +33,7 @@ def ask(guest: Path, command: str, arguments: dict[str, Any] | None = None) -> A
 
 
 def state(guest: Path) -> str:
-    """As QEMU names it: running, paused, inmigrate and so on."""
+    """A guest's state as QEMU names it: running, paused, inmigrate and so on."""
     return str(ask(guest, "query-status")["status"])
 
 

@@ -15,11 +15,12 @@ from rackwright.model.people import default_gid
 from rackwright.model.software import Software
 from rackwright.model.systems import System
 
+# The keys under `containers:` that list packages which the site supplies.
 _SUPPLIED = ("enroot", "pyxis", "apptainer")
 
 
 def cut_off(cluster: Cluster, inventory: dict[str, Any], system: System) -> Iterator[str]:
-    """Edits the inventory, and yields a line for each thing that is left out."""
+    """Removes from the inventory what needs the internet, and yields a line for each such thing."""
     if inventory.pop("packages", None):
         yield "the lab host's repository stands in for the site's mirrors and proxy"
     if inventory.get("registry", {}).pop("cache", None) is not None:
@@ -44,11 +45,9 @@ def cut_off(cluster: Cluster, inventory: dict[str, Any], system: System) -> Iter
         usable = [
             entry
             for source, entry in zip(getattr(containers, key), written.get(key, ()), strict=True)
-            if source.origin.endswith(".deb")
-            and source.file
-            and source.os in (None, system.name)
-            and source.slurm in (None, system.slurm)
+            if source.file and source.suits(system, system.slurm)
         ]
+        # enroot comes as two packages, and pyxis is of no use without it.
         is_whole = len(usable) >= (2 if key == "enroot" else 1)
         if written.get(key) and is_whole and (key != "pyxis" or written.get("enroot")):
             written[key] = usable
@@ -57,7 +56,10 @@ def cut_off(cluster: Cluster, inventory: dict[str, Any], system: System) -> Iter
 
 
 def keep_to_itself(cluster: Cluster, inventory: dict[str, Any]) -> Iterator[str]:
-    """A rehearsal tells nobody anything, asks no directory, and lets the lab's host in."""
+    """Removes from the inventory what would contact the site: mail, alerts, LDAP and backups.
+
+    It yields a line for each, and lets the lab's host through the firewall.
+    """
     if cluster.section(Mail).server:
         del inventory["mail"]
         yield "mail is left out"
@@ -85,7 +87,7 @@ def keep_to_itself(cluster: Cluster, inventory: dict[str, Any]) -> Iterator[str]
 
 
 def anchor_paths(cluster: Cluster, inventory: dict[str, Any]) -> None:
-    """The derived inventory lies in another folder than the site's."""
+    """Makes the inventory's local paths absolute, since the lab's copy is in another folder."""
     if roster := cluster.inventory.roster:
         inventory["roster"] = str(cluster.local_path(roster).resolve())
     entries = [entry for key in _SUPPLIED for entry in inventory.get("containers", {}).get(key, ())]

@@ -5,9 +5,10 @@ from pathlib import Path
 
 # Ranges that are reserved for documentation, so no real machine has them.
 SUBNET = "192.0.2"
-# In a guest's folder. When QEMU ends and the second is there, the guest boots again from that.
+# A guest's system disk, in its folder. If NEXT_DISK is there when QEMU ends, it replaces DISK
+# and the guest boots again.
 DISK, NEXT_DISK = "disk.qcow2", "next.qcow2"
-# Also there, while a snapshot is loaded: the memory that the guest starts with.
+# The saved memory that a guest starts with. It is in its folder while a snapshot is loaded.
 MEMORY = "memory"
 HOST_ADDRESS = f"{SUBNET}.254"
 STORAGE_SUBNET = "198.51.100"

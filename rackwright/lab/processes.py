@@ -32,7 +32,10 @@ def start(folder: Path, listeners: list[int]) -> None:
 
 
 def find(folder: Path) -> list[int]:
-    """By the exact arguments, which name this lab: a crash can lose a file of process ids."""
+    """The ids of the lab's supervisor and of the `unshare` that started it.
+
+    They are found by their exact arguments, because a crash can lose a file of process ids.
+    """
     arguments = os.fsencode(f"\0-m\0{_MODULE}\0{folder}\0")
     found = []
     for process in Path("/proc").glob("[0-9]*"):
@@ -43,7 +46,7 @@ def find(folder: Path) -> list[int]:
 
 
 def supervisor(folder: Path) -> int:
-    """The one that is process 1 inside, not the `unshare` that started it."""
+    """The id of the supervisor itself, which is process 1 inside the lab."""
     for pid in find(folder):
         if re.search(r"(?m)^NSpid:.*\t1$", Path(f"/proc/{pid}/status").read_text(encoding="utf-8")):
             return pid
@@ -64,6 +67,7 @@ def stop(folder: Path) -> None:
 
 
 def _is_alive(pid: int) -> bool:
+    """Whether a process still runs. A zombie counts only while it has other threads."""
     try:
         status = Path(f"/proc/{pid}/status").read_text(encoding="utf-8")
     except OSError:

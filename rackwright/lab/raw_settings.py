@@ -10,43 +10,49 @@ from typing import Any
 
 from rackwright.model import Cluster, Node
 
-_OF_THE_SITE = re.compile(
+_UNFIT_CLUSTER_KEYS = re.compile(
     r"(?i)(Def|Max)(Mem|Cpu)Per|AcctGather|Topology|JobSubmit|JobComp|JobContainer|Namespace"
     r"|AccountingStorageEnforce|Suspend|Resume|HealthCheck|.*(Prolog|Epilog)(Slurmctld)?$"
     r"|.*(Program|Prog|LogFile|Dir|Config)$"
 )
-_OF_THE_SITES_NODES = re.compile(
+_UNFIT_NODE_KEYS = re.compile(
     r"(?i)BcastAddr|Boards|CPUs$|Gres|NodeAddr|NodeHostname|Port|RestrictedCores|TmpDisk|Topology"
     r"|TRESWeights"
 )
-_OF_THE_SITES_PARTITIONS = re.compile(
+_UNFIT_PARTITION_KEYS = re.compile(
     r"(?i)(Def|Max)(Mem|Cpu)Per|(Allow|Deny)Qos|QOS|AllocNodes|MinNodes|Topology|ExclusiveTopo"
     r"|TRESBillingWeights|Suspend|Resume|PowerDown"
 )
 
 
 def scale(cluster: Cluster, inventory: dict[str, Any]) -> Iterator[str]:
-    """Edits all but the nodes of the inventory, and yields a line if anything is left out."""
+    """Removes the unfit settings of the cluster and its partitions from the inventory.
+
+    It yields one line that lists them, along with those that ``of_node`` leaves out.
+    """
     slurm = inventory.get("slurm", {})
     left_out = [key for key in ("prolog", "epilog", "task_prolog") if slurm.pop(key, None)]
     if cluster.inventory.slurm.as_written:
-        left_out += ["as_written", *filter(_OF_THE_SITE.match, slurm.get("settings", {}))]
+        left_out += ["as_written", *filter(_UNFIT_CLUSTER_KEYS.match, slurm.get("settings", {}))]
         del slurm["as_written"]
-        slurm["settings"] = _without(_OF_THE_SITE, cluster.inventory.slurm.settings)
+        slurm["settings"] = _without(_UNFIT_CLUSTER_KEYS, cluster.inventory.slurm.settings)
     for name, partition in cluster.inventory.partitions.items():
-        kept = _without(_OF_THE_SITES_PARTITIONS, partition.settings)
+        kept = _without(_UNFIT_PARTITION_KEYS, partition.settings)
         inventory["partitions"][name]["settings"] = kept
         left_out += [f"partitions' {key}" for key in partition.settings if key not in kept]
     for group in cluster.inventory.nodes:
-        left_out += [f"nodes' {key}" for key in filter(_OF_THE_SITES_NODES.match, group.settings)]
+        left_out += [f"nodes' {key}" for key in filter(_UNFIT_NODE_KEYS.match, group.settings)]
         left_out += ["gres_conf"] if group.gres_conf else []
     if left_out:
         yield f"left out of Slurm's setup: {', '.join(dict.fromkeys(left_out))}"
 
 
 def of_node(node: Node, cpus: int) -> dict[str, str]:
-    """A guest with ``cpus`` cores sets one aside for the system where the real node does."""
-    settings = _without(_OF_THE_SITES_NODES, node.group.settings)
+    """A node's raw settings, fitted to a guest with ``cpus`` cores.
+
+    If the real node sets cores aside for the system, the guest sets one aside.
+    """
+    settings = _without(_UNFIT_NODE_KEYS, node.group.settings)
     for key, value in settings.items():
         if key.lower() == "corespeccount" and value != "0":
             settings[key] = "1"

@@ -9,19 +9,26 @@ from rackwright.lab import tools
 from rackwright.model.systems import System
 
 _DEFAULT_MIRROR = "http://deb.debian.org/debian"
-# The names that were asked for, without their dependencies.
+# The file in a repository that lists the packages which were asked for.
 _REQUESTED = "requested"
 
 
 def mirror() -> list[str]:
-    """The Debian mirror that this host uses. With none, mmdebstrap picks its own default."""
+    """The Debian mirror that this host uses, as an argument list for mmdebstrap.
+
+    The list is empty if the host has none, and mmdebstrap then picks its own default.
+    """
     query = ("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
-    if not tools.run(*query):
+    urls = tools.run(*query).split()
+    if not urls:
+        # apt knows a source's label only once it has fetched the source's index.
         tools.run("apt-get", "update")
-    return tools.run(*query).split()[:1]
+        urls = tools.run(*query).split()
+    return urls[:1]
 
 
 def requested(folder: Path) -> set[str]:
+    """The packages that a repository was asked for, without their dependencies."""
     record = folder / _REQUESTED
     return set(record.read_text(encoding="utf-8").split()) if record.exists() else set()
 
@@ -49,11 +56,11 @@ def copy(source: Path, target: Path) -> None:
 
 
 def _apt_config(work: Path, system: System, installed: Path, archives: Path) -> Path:
-    """An apt that knows the guests' system, and nothing of the host's but its proxy."""
+    """Writes an apt.conf for the guests' system, which takes only the proxy from the host's."""
     for name in ("apt.conf.d", "preferences.d", "sources.list.d", "lists/partial"):
         (work / name).mkdir(parents=True)
     (archives / "partial").mkdir(exist_ok=True)
-    (url,) = mirror() or [_DEFAULT_MIRROR]
+    url = next(iter(mirror()), _DEFAULT_MIRROR)
     # apt takes from backports only what the release itself lacks.
     suites = (system.codename, f"{system.codename}-backports")
     sources = "".join(f"deb [signed-by={tools.KEYRING}] {url} {suite} main\n" for suite in suites)

@@ -24,6 +24,8 @@ BOOTABLE = ("debian-12", "debian-13")
 
 @dataclass(frozen=True)
 class Guest:
+    """One virtual machine, which stands for the node of the same name."""
+
     name: str
     address: str
     system: str
@@ -39,6 +41,8 @@ class Guest:
 
 @dataclass(frozen=True)
 class Rehearsal:
+    """A scaled-down inventory, and the guests that it needs."""
+
     inventory: dict[str, Any]
     guests: list[Guest]
     # Where the lab differs from the site in more than size.
@@ -46,7 +50,11 @@ class Rehearsal:
 
 
 def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = False) -> Rehearsal:
-    """``any_system`` is for Vagrant, which has a box for each."""
+    """Shrinks an inventory to what a lab can run, with ``per_group`` guests for each group.
+
+    With ``any_system``, each guest keeps its node's operating system. That is for Vagrant, which
+    has a box for each.
+    """
     cluster, inventory = loaded.cluster, plain(loaded.document)
     nodes = _chosen_nodes(cluster, per_group)
     # One system for all: the releases that Debian 12 and 13 ship cannot talk to each other.
@@ -71,15 +79,11 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
         kept = [name for name in hostlist.expand(owned) if cluster.by_name[name] in nodes]
         inventory["policy"]["owners"][group] = hostlist.compress(kept)
     stand_ins += raw_settings.scale(cluster, inventory)
-    absent = {
-        hostlist.compress(names): reason
-        for listed, reason in cluster.inventory.out_of_service.items()
-        if (
-            names := [
-                name for name in hostlist.expand(listed) if cluster.by_name.get(name) in nodes
-            ]
-        )
-    }
+    absent = {}
+    for listed, reason in cluster.inventory.out_of_service.items():
+        names = [name for name in hostlist.expand(listed) if cluster.by_name.get(name) in nodes]
+        if names:
+            absent[hostlist.compress(names)] = reason
     if inventory.pop("out_of_service", None) and absent:
         inventory["out_of_service"] = absent
     stand_ins += storage.scale_mounts(cluster, inventory, has_ceph=not any_system)
@@ -107,7 +111,7 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
 
 
 def left_out(loaded: Loaded, per_group: int | None) -> list[str]:
-    """What a rehearsal that passes has not shown."""
+    """Lines that say what a rehearsal has not tested, even if it passed."""
     cluster, rehearsal = loaded.cluster, scale_down(loaded, per_group)
     booted = {guest.name for guest in rehearsal.guests}
     absent = [node.name for node in cluster.nodes if node.name not in booted]
@@ -119,10 +123,11 @@ def left_out(loaded: Loaded, per_group: int | None) -> list[str]:
 
 
 def _chosen_nodes(cluster: Cluster, per_group: int | None) -> list[Node]:
-    """The first of each group, and whichever others a partition or a mount depends on."""
+    """The nodes that get a guest: the first of each group, and any that something needs."""
     compute_groups = {node.group_index for node in cluster.nodes if node.has_role("compute")}
     chosen: set[Node] = set()
     for leader in cluster.group_leaders:
+        # A cluster with only one group of compute nodes gets two of them.
         count = per_group or (2 if compute_groups == {leader.group_index} else 1)
         chosen.update(cluster.by_name[name] for name in hostlist.expand(leader.group.names)[:count])
     chosen.update(filter(None, map(cluster.server_of, cluster.mounts.values())))
@@ -139,7 +144,7 @@ def _chosen_nodes(cluster: Cluster, per_group: int | None) -> list[Node]:
 
 
 def _cards(node: Node) -> list[GpuSet]:
-    """One for each GPU of the guest."""
+    """The GpuSet behind each simulated GPU of a node's guest."""
     each = MAX_GPUS if len(node.gpus) == 1 else 1
     return [gpus for gpus in node.gpus[:8] for _ in range(min(gpus.count, each))]
 
@@ -150,7 +155,12 @@ def _guest(cluster: Cluster, node: Node, address: str, system: str) -> Guest:
     cpus = CPUS if node.has_role("compute") else 1
     has_kubelet = is_member(cluster, node)
     is_head = node is cluster.head
-    memory = 3072 if has_kubelet and is_head else 1024 if is_small else 2048
+    if has_kubelet and is_head:
+        memory = 3072
+    elif is_small:
+        memory = 1024
+    else:
+        memory = 2048
     return Guest(
         node.name, address, system, cpus, memory, gpus, has_kubelet=has_kubelet, is_head=is_head
     )
@@ -166,6 +176,7 @@ def _with_storage(cluster: Cluster, node: Node, guest: Guest) -> Guest:
 
 
 def _group(node: Node, guest: Guest) -> dict[str, Any]:
+    """A guest's entry under `nodes:`."""
     # Cards of unknown model differ in their type alone.
     kinds = [(card.model, card.type) for card in _cards(node)]
     cards = dict(zip(kinds, _cards(node), strict=True))
@@ -189,10 +200,13 @@ def _group(node: Node, guest: Guest) -> dict[str, Any]:
 
 
 def _card(card: GpuSet, count: int) -> dict[str, Any]:
+    """An entry under a guest's `gpus:`."""
     facts = card.model_dump(include={"model", "type", "shards"})
-    # An unknown model has neither.
-    facts |= {"architecture": card.architecture} if card.architecture else {}
-    facts |= {"memory": f"{card.memory}M"} if card.memory else {}
+    # An unknown model has neither an architecture nor a memory size.
+    if card.architecture:
+        facts["architecture"] = card.architecture
+    if card.memory:
+        facts["memory"] = f"{card.memory}M"
     return facts | {
         "count": count,
         "nvswitch": False,

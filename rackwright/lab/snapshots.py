@@ -27,6 +27,7 @@ _SET_CLOCK = (
 
 
 def named(name: str) -> Path:
+    """The folder of the snapshot with this name."""
     return places.named_snapshots() / name
 
 
@@ -35,12 +36,13 @@ def names() -> list[str]:
 
 
 def latest() -> Path | None:
+    """The snapshot that the running lab was last saved to or returned to."""
     link = places.lab_folder() / _LATEST
     return link.readlink() if link.is_symlink() else None
 
 
 def save(lab: Lab, snapshot: Path) -> None:
-    """Replaces an older snapshot in that place only once the new one is whole."""
+    """Saves the lab. An older snapshot there is replaced only once the new one is whole."""
     if stopped := [name for name in lab.ports if lab.has_ended(name)]:
         raise RackwrightError(f"{stopped[0]} has shut down", "boot the lab anew, or revert it")
     unfinished = snapshot.with_name(f".{snapshot.name}.unfinished")
@@ -65,7 +67,7 @@ def save(lab: Lab, snapshot: Path) -> None:
 
 
 def revert(snapshot: Path) -> Lab:
-    """Takes the place of the running lab, if there is one."""
+    """Starts the lab from a snapshot, in place of the running lab if there is one."""
     tools.require()
     if not (snapshot / _POWERED).exists():
         fix = f"use {', '.join(names())}" if names() else "save one with `rackwright lab snapshot`"
@@ -87,14 +89,14 @@ def revert(snapshot: Path) -> Lab:
 
 
 def missing_image(snapshot: Path) -> Path | None:
-    """The saved disks hold only what differs from their image."""
+    """The image that a snapshot's disks are based on, if it is gone from the cache."""
     command = _qemu_commands(snapshot)[0]
     kernel = Path(command[command.index("-kernel") + 1])
     return None if kernel.exists() else kernel.parent
 
 
 def _qemu_commands(snapshot: Path) -> list[list[str]]:
-    """Saved memory fits only the very machine that it came from."""
+    """The saved guests' QEMU commands. Their memory fits only the very same machines."""
     launches = json.loads((snapshot / "lab/supervisor.json").read_text(encoding="utf-8"))
     return [launch["command"] for launch in launches]
 
@@ -129,7 +131,7 @@ def _has_loaded(guest: Path) -> bool:
 
 
 def _move_host_keys(saved: Lab, lab: Lab) -> None:
-    """Host keys are filed under the guests' ports, and those are chosen at each start."""
+    """Updates known_hosts, which files the keys under ports that change at each start."""
     moves = {f"[127.0.0.1]:{saved.ports[n]}": f"[127.0.0.1]:{lab.ports[n]}" for n in lab.ports}
     file = lab.folder / "known_hosts"
     if file.exists():
@@ -146,7 +148,10 @@ def _resume(lab: Lab, powered: list[str]) -> None:
 
 
 def _set_clocks(lab: Lab, guests: list[str]) -> None:
-    """A paused guest's clock stands still. All jump together, or munge would refuse the others."""
+    """Sets the guests' clocks, which stood still while they were paused.
+
+    All are set at the same moment, or munge on one guest would refuse the others.
+    """
     with contextlib.ExitStack() as stack:
         pipe = subprocess.PIPE
         shells = [

@@ -12,7 +12,7 @@ from rackwright.rolekit.storage import mount_point_of
 
 
 def scale_mounts(cluster: Cluster, inventory: dict[str, Any], has_ceph: bool) -> Iterator[str]:
-    """Edits the inventory, and yields a line for each stand-in."""
+    """Points the inventory's mounts at the lab's storage, and yields a line for each stand-in."""
     mounts = inventory["mounts"] = {path: {"type": "local"} for path in cluster.inventory.mounts}
     for path, mount in cluster.mounts.items():
         kept = mount.model_dump(exclude_defaults=True, exclude={"rdma"})
@@ -27,7 +27,10 @@ def scale_mounts(cluster: Cluster, inventory: dict[str, Any], has_ceph: bool) ->
 
 
 def _stand_in_server(cluster: Cluster, inventory: dict[str, Any], path: str) -> str:
-    """The head, except for what has to outlive it."""
+    """The node that serves a mount in place of outside storage.
+
+    That is the head, unless the mount holds the queue or the backups, which have to outlive it.
+    """
     lasting = filter(None, (cluster.inventory.slurm.state_folder, cluster.section(Backup).to))
     guests = (cluster.by_name[group["names"]] for group in inventory["nodes"])
     others = (node for node in guests if node is not cluster.head and not node.is_only_gateway)
@@ -36,7 +39,7 @@ def _stand_in_server(cluster: Cluster, inventory: dict[str, Any], path: str) -> 
 
 
 def xfs_folders(cluster: Cluster, node: Node) -> list[str]:
-    """What the node stores for users. The lab puts it on XFS, so that quotas can be tried."""
+    """The folders in which a node stores users' files. The lab puts them on XFS, for quotas."""
     folders = {
         mount.export or path
         for path, mount in cluster.mounts.items()

@@ -26,12 +26,15 @@ _HOST_MAC = "52:54:00:00:00:fe"
 
 
 class _Files(SimpleHTTPRequestHandler):
+    """Serves the lab's apt repository and container images."""
+
     def guess_type(self, path: str | os.PathLike[str]) -> str:
-        """With this, plain files are a registry to pull from."""
+        """Gives manifests their media type, so that plain files work as a registry."""
         return MANIFEST if "/manifests/" in self.path else super().guess_type(path)
 
 
 def main(folder: Path) -> NoReturn:
+    """Makes the network, starts its services and the guests, and waits until all guests end."""
     guests = json.loads((folder / "supervisor.json").read_text(encoding="utf-8"))
     network = ["link set lo up", f"link add lab address {_HOST_MAC} type bridge", "link set lab up"]
     network += [f"address add {HOST_ADDRESS}/24 dev lab"]
@@ -70,6 +73,7 @@ def main(folder: Path) -> NoReturn:
 
 
 def _relay(listener: socket.socket, address: str) -> None:
+    """Forwards each connection on a loopback port to the sshd of the guest at ``address``."""
     while True:
         threading.Thread(target=_connect, args=(listener.accept()[0], address)).start()
 

@@ -17,7 +17,7 @@ _SCHED_ATTR = struct.Struct("IIQiIQQQ")
 
 
 def lengthen() -> None:
-    """Applies to the calling thread, and to every process that it starts from now on."""
+    """Asks for long time slices for this thread and all processes that it starts from now on."""
     # Without SCHED_BATCH, each tick of one guest's clock would interrupt another guest.
     request = _SCHED_ATTR.pack(
         _SCHED_ATTR.size, os.SCHED_BATCH, 0, os.nice(0), 0, SLICE_NANOSECONDS, 0, 0

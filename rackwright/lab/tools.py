@@ -24,6 +24,7 @@ KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
 def require(install: bool = False) -> None:
+    """Refuses a host that cannot run a lab. With ``install``, missing packages are installed."""
     if os.geteuid() != 0:
         raise RackwrightError(
             "the lab needs root, to build images and to make its network namespace", "use sudo"
@@ -34,7 +35,8 @@ def require(install: bool = False) -> None:
         )
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     missing = [package for program, package in _PACKAGES.items() if not shutil.which(program)]
-    missing += [] if KEYRING.exists() else ["debian-archive-keyring"]
+    if not KEYRING.exists():
+        missing.append("debian-archive-keyring")
     if missing and not install:
         raise RackwrightError(
             f"the lab needs the packages {' '.join(missing)}", "run `rackwright lab prepare`"
@@ -45,11 +47,12 @@ def require(install: bool = False) -> None:
 
 
 def apt_proxies() -> str:
-    """The host's, as lines of apt.conf."""
+    """The host's apt proxies, as lines of apt.conf."""
     return run("apt-config", "dump", "Acquire::http::Proxy", "Acquire::https::Proxy")
 
 
 def run(*argv: str | Path, stdin: str = "", cwd: Path | None = None, **variables: str) -> str:
+    """Runs a program and returns its output. ``variables`` are added to its environment."""
     environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C", **variables}
     done = subprocess.run(
         argv,

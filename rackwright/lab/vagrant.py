@@ -23,6 +23,7 @@ def describe(loaded: Loaded, out: Path) -> list[dict[str, Any]]:
 
 
 def _provision(guest: Guest) -> str:
+    """The shell script that gives a Vagrant guest its simulated GPUs."""
     lines = ["set -eu", "mkdir -p /etc/lab"]
     for path, text in machine.gpu_files(guest).items():
         lines += [f"printf %s {shlex.quote(text)} >/{path}", f"chmod 755 /{path}"]

@@ -19,7 +19,7 @@ from rackwright.model.values import (
     parse_flag,
 )
 
-# Besides root and admins:, the members of these count as admins.
+# The members of these groups count as admins too, besides root and those under `admins:`.
 ADMIN_GROUPS = ("sudo", "wheel")
 
 
@@ -68,7 +68,8 @@ class Firewall(Section):
     """The TCP ports that are open to everybody, such as [8888]."""
 
 
-def _switch(value: object) -> object:
+def _flag_as_section(value: object) -> object:
+    """Lets `firewall:` be a flag: true means {}, and false means no firewall."""
     if isinstance(value, str):
         return {} if parse_flag(value.strip()) else None
     return value
@@ -96,7 +97,8 @@ class Access(Section):
     default there are none.
     """
     firewall: Annotated[
-        Firewall | None, BeforeValidator(_switch, json_schema_input_type=Firewall | bool | None)
+        Firewall | None,
+        BeforeValidator(_flag_as_section, json_schema_input_type=Firewall | bool | None),
     ] = None
     """A firewall on every node. Write {} to turn it on with its defaults, or false to say that the
     site does without one. `check` warns until you choose.
@@ -104,7 +106,7 @@ class Access(Section):
 
 
 def left_open(cluster: Cluster) -> Problem | None:
-    """One warning for the safeguards that the inventory neither asks for nor declines."""
+    """A warning about the safeguards that the inventory neither turns on nor declines."""
     access = cluster.section(Access)
     undecided = {}
     has_compute = bool(cluster.compute_nodes or cluster.pod_nodes)
@@ -119,6 +121,7 @@ def left_open(cluster: Cluster) -> Problem | None:
 
 
 def admin_names(cluster: Cluster) -> list[str]:
+    """The accounts that count as admins: root, the deploy's own login, and `admins:`."""
     inventory = cluster.inventory
     return list(dict.fromkeys(filter(None, ["root", inventory.ssh.user, *inventory.admins])))
 
@@ -134,7 +137,7 @@ def first_with_role(cluster: Cluster, role: str) -> Node | None:
 
 
 def is_for_people(cluster: Cluster, node: Node) -> bool:
-    """With no login node, people use the head."""
+    """Whether users work on this node: a login node, or the head if there is none."""
     return node.has_role("login") if first_with_role(cluster, "login") else node is cluster.head
 
 
@@ -142,8 +145,8 @@ def ssh_config(cluster: Cluster, user: str) -> str:
     """What a user pastes into ~/.ssh/config."""
     access, gateway = cluster.section(Access), first_with_role(cluster, "gateway")
     login = first_with_role(cluster, "login") or cluster.head
-    door = gateway or login
-    outside = access.address or door.address or door.name
+    entrance = gateway or login
+    outside = access.address or entrance.address or entrance.name
     port = cluster.inventory.ssh.port or 22
     hosts: dict[str, dict[str, object]] = {}
     if gateway:
@@ -151,18 +154,18 @@ def ssh_config(cluster: Cluster, user: str) -> str:
         hosts[cluster.name] = {"HostName": login.name, "ProxyJump": f"{cluster.name}-gateway"}
     else:
         hosts[cluster.name] = {"HostName": outside}
-    hosts[cluster.name] |= {"Port": port} if port != 22 else {}
+    port_setting: dict[str, object] = {} if port == 22 else {"Port": port}
+    hosts[cluster.name] |= port_setting
     names = (node.name for node in cluster.compute_nodes if not node.has_role("login"))
-    if patterns := sorted({_pattern(name) for name in names}):
-        hosts[" ".join(patterns)] = {"ProxyJump": cluster.name} | (
-            {"Port": port} if port != 22 else {}
-        )
+    if patterns := sorted({_host_pattern(name) for name in names}):
+        hosts[" ".join(patterns)] = {"ProxyJump": cluster.name, **port_setting}
     return "".join(
         f"Host {host}\n    User {user}\n" + "".join(f"    {k} {v}\n" for k, v in settings.items())
         for host, settings in hosts.items()
     )
 
 
-def _pattern(name: str) -> str:
+def _host_pattern(name: str) -> str:
+    """A Host pattern for ssh_config that matches a node and its like: gpu07 gives gpu??."""
     stem = name.rstrip("0123456789")
     return stem + "?" * (len(name) - len(stem))

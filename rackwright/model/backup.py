@@ -46,6 +46,7 @@ class Backup(Section):
 
     @property
     def is_remote(self) -> bool:
+        """Whether the backups go to an SSH host."""
         return bool(self.to and not self.to.startswith("/"))
 
     @property

@@ -8,6 +8,8 @@ from rackwright.model.data import read_table
 
 @dataclass(frozen=True)
 class Card:
+    """One model of GPU: a row of gpus.yaml, which explains the fields."""
+
     model: str
     name: str
     ids: str
@@ -29,7 +31,7 @@ CATALOGUE = {model: Card(model, **row) for model, row in read_table(__file__, "g
 
 
 def fold(name: str) -> str:
-    """'NVIDIA GeForce RTX 4090' becomes 'rtx-4090'."""
+    """A card's name in the catalogue's form: 'NVIDIA GeForce RTX 4090' gives 'rtx-4090'."""
     words = re.split(r"[\s_-]+", name.strip().lower())
     return "-".join(word for word in words if word not in ("nvidia", "tesla", "geforce"))
 
@@ -42,9 +44,10 @@ _BY_SPELLING = {
 
 
 def by_name(name: str) -> Card | None:
-    """By its model or by nvidia-smi's name, however it is spaced."""
+    """The card with this model name or nvidia-smi name, however it is spaced."""
     return _BY_SPELLING.get(fold(name).replace("-", ""))
 
 
 def by_pci_id(pci_id: str) -> list[Card]:
+    """The cards with this PCI device id. Several models can share one."""
     return [card for card in CATALOGUE.values() if pci_id in card.pci_ids]

@@ -33,6 +33,8 @@ S = TypeVar("S", bound=Section)
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Node:
+    """One machine. ``group`` is its entry under `nodes:`, at the position ``group_index``."""
+
     name: str
     address: str | None
     system: System
@@ -41,8 +43,9 @@ class Node:
     group_index: int
     storage_address: str | None = None
     ipoib_address: str | None = None
+    # The inventory's slurm.as_written: Slurm is told the node's figures with no margins.
     as_written: bool = False
-    # It has Slurm's commands and the munge key.
+    # Whether the node has Slurm's commands and the munge key.
     has_slurm: bool = True
 
     def has_role(self, role: str) -> bool:
@@ -50,6 +53,7 @@ class Node:
 
     @property
     def runs_pods(self) -> bool:
+        """Whether this is a compute node that belongs to Kubernetes."""
         return self.group.runs_pods
 
     @property
@@ -58,36 +62,45 @@ class Node:
 
     @property
     def is_only_gateway(self) -> bool:
-        """It faces outwards, so it gets neither the munge key nor any storage."""
+        """Whether the node is a gateway and nothing else.
+
+        Such a node faces the outside, so it gets neither the munge key nor any storage.
+        """
         return set(self.group.roles) == {"gateway"}
 
     @property
     def gpus(self) -> list[GpuSet]:
-        """What is scheduled here. GPUs in a node that runs no jobs do not count."""
+        """The GPUs that jobs can get here: none of the retired, and none unless it is compute."""
         if not self.has_role("compute"):
             return []
         if not self.retired_gpus:
             return self.group.gpus
-        left = ((g, g.count - len(g.retired.get(self.name, ()))) for g in self.group.gpus)
-        return [gpus.model_copy(update={"count": count}) for gpus, count in left if count > 0]
+        working = []
+        for gpus in self.group.gpus:
+            count = gpus.count - len(gpus.retired.get(self.name, ()))
+            if count > 0:
+                working.append(gpus.model_copy(update={"count": count}))
+        return working
 
     @property
     def retired_gpus(self) -> list[str]:
-        """Their PCI addresses."""
+        """The PCI addresses of this node's retired GPUs."""
         return [bus for gpus in self.group.gpus for bus in gpus.retired.get(self.name, ())]
 
     @property
     def gpu_count(self) -> int:
+        """How many cards jobs can get here, however they are divided."""
         return sum(gpus.count for gpus in self.gpus)
 
     @property
     def gpu_counts(self) -> dict[str, int]:
-        """What Slurm offers, by GRES type: whole cards and MIG slices."""
+        """How many GPUs Slurm offers here, by GRES type. A MIG slice counts as one."""
         offered = [] if self.runs_pods else self.gpus
         return Counter(kind for gpus in offered for kind in gpus.gres_types * gpus.count)
 
     @property
     def offered_gpus(self) -> int:
+        """How many GPUs Slurm offers here in all. A MIG slice counts as one."""
         return sum(self.gpu_counts.values())
 
     @property
@@ -102,30 +115,37 @@ class Node:
 
     @property
     def real_memory(self) -> int:
+        """Slurm's RealMemory, in MiB."""
         return self.group.memory if self.as_written else safe_share(self.group.memory)
 
     @property
     def reserved_memory(self) -> int:
+        """The MiB that are held back for the operating system: Slurm's MemSpecLimit."""
         if self.as_written:
             return self.group.reserved_memory or 0
         return self.group.reserved_memory or min(max(self.group.memory // 32, 256), 16 * GIB)
 
     @property
     def job_memory(self) -> int:
+        """The MiB that are left for jobs."""
         return self.real_memory - self.reserved_memory
 
 
 class Cluster:
+    """A checked inventory, with its nodes spelled out and its roles loaded."""
+
     def __init__(self, inventory: Inventory, file: Path, roles: tuple[Role, ...]) -> None:
         self.inventory = inventory
         self.file = file
         self.roles = roles
         self.name = inventory.name
-        self.nodes = tuple(_expand_nodes(inventory))
+        self._has_slurm = _has_slurm(inventory)
+        self.nodes = tuple(_expand_nodes(inventory, self._has_slurm))
         self.by_name = {node.name: node for node in self.nodes}
-        # Slurm's, and Kubernetes's.
+        # The compute nodes of Slurm, and those of Kubernetes.
         self.compute_nodes = tuple(node for node in self.nodes if node.runs_slurm_jobs)
         self.pod_nodes = tuple(node for node in self.nodes if node.runs_pods)
+        # The results that `per_cluster` caches.
         self.memo: dict[object, Any] = {}
 
     @functools.cached_property
@@ -135,13 +155,20 @@ class Cluster:
 
     @property
     def has_slurm(self) -> bool:
-        return bool(self.compute_nodes or not self.pod_nodes)
+        """Whether the cluster runs Slurm. It does unless all compute nodes are Kubernetes's."""
+        return self._has_slurm
 
     @property
     def schedulers(self) -> list[str]:
-        return ["slurm"] * self.has_slurm + ["kubernetes"] * bool(self.pod_nodes)
+        names = []
+        if self.has_slurm:
+            names.append("slurm")
+        if self.pod_nodes:
+            names.append("kubernetes")
+        return names
 
     def require_slurm(self, command: str) -> None:
+        """Refuses a command that is only for Slurm on a cluster without it."""
         if not self.has_slurm:
             cause = f"`rackwright {command}` is for Slurm, and {self.name} has only Kubernetes"
             raise RackwrightError(cause, "see docs/kubernetes.md for what holds there")
@@ -154,23 +181,25 @@ class Cluster:
 
     @functools.cached_property
     def out_of_service(self) -> dict[str, str]:
-        """Reasons by node."""
+        """The reason why each node under `out_of_service:` is so, by the node's name."""
         listed = self.inventory.out_of_service.items()
         return {name: reason for names, reason in listed for name in hostlist.expand(names)}
 
     @functools.cached_property
     def group_leaders(self) -> list[Node]:
-        """The first node of each group that has all its GPUs, or else its first."""
+        """One node to stand for each group: its first without retired GPUs, or else its first."""
         leaders: dict[int, Node] = {}
         for node in self.nodes:
-            if leaders.setdefault(node.group_index, node).retired_gpus and not node.retired_gpus:
+            leader = leaders.setdefault(node.group_index, node)
+            if leader.retired_gpus and not node.retired_gpus:
                 leaders[node.group_index] = node
         return list(leaders.values())
 
     @functools.cached_property
     def partitions(self) -> dict[str, Partition]:
-        """Those that are listed, then one for each group that owns nodes."""
-        policy, owned = self.section(Policy), {}
+        """All partitions by name: the open ones, then one for each group that owns nodes."""
+        policy = self.section(Policy)
+        owned = {}
         for name, group in policy.owned_partitions.items():
             if parent := self.partition_around(policy.owners[group]):
                 changes = {"nodes": policy.owners[group], "default": False}
@@ -179,9 +208,10 @@ class Cluster:
 
     @functools.cached_property
     def open_partitions(self) -> dict[str, Partition]:
-        return self.inventory.partitions or (
-            {"main": Partition(default=True)} if self.compute_nodes else {}
-        )
+        """The partitions that no group owns: those of the inventory, or else `main`."""
+        if self.inventory.partitions:
+            return self.inventory.partitions
+        return {"main": Partition(default=True)} if self.compute_nodes else {}
 
     @property
     def default_partition(self) -> str | None:
@@ -190,7 +220,7 @@ class Cluster:
         return next((name for name in listed if listed[name].default), first)
 
     def partition_around(self, nodes: str) -> str | None:
-        """The open partition that holds all of these nodes; the default one, if that does."""
+        """An open partition that holds all of these nodes. The default one is tried first."""
         wanted = set(hostlist.expand(nodes))
         for name in filter(None, [self.default_partition, *self.open_partitions]):
             if wanted <= {node.name for node in self.members(self.open_partitions[name])}:
@@ -199,11 +229,12 @@ class Cluster:
 
     @functools.cached_property
     def scheduled_nodes(self) -> set[Node]:
-        """Those that are in a partition, or run pods."""
+        """The nodes that can get work: those in a partition, and those that run pods."""
         members = (node for listed in self.partitions.values() for node in self.members(listed))
         return {*members, *self.pod_nodes}
 
     def members(self, partition: Partition) -> list[Node]:
+        """The nodes of a partition."""
         if partition.nodes is None:
             return list(self.compute_nodes)
         names = dict.fromkeys(hostlist.expand(partition.nodes))
@@ -232,17 +263,18 @@ class Cluster:
 
     @functools.cached_property
     def people(self) -> dict[str, Person]:
+        """The admins and the users, by login name."""
         return {**self.inventory.admins, **self.inventory.users}
 
     @functools.cached_property
     def gids(self) -> dict[str, int]:
-        """Every shared group, whether listed under `groups:` or only named by a member."""
+        """The gid of each shared group, whether under `groups:` or only named by a member."""
         named = {group for person in self.people.values() for group in person.groups}
         gids = {group: default_gid(group) for group in sorted(named)}
         return gids | {name: group.gid for name, group in self.inventory.groups.items()}
 
     def section(self, kind: type[S]) -> S:
-        """The inventory section that a role brought."""
+        """The inventory's section of this class, or one with the defaults if it has none."""
         for _, value in self.inventory:
             if isinstance(value, kind):
                 return value
@@ -275,6 +307,7 @@ class Cluster:
         return self.file.parent / Path(path).expanduser()
 
     def select(self, limit: str | None) -> tuple[Node, ...]:
+        """The nodes in a hostlist such as --limit takes, or with None, all of them."""
         if limit is None:
             return self.nodes
         names = set(hostlist.expand(limit))
@@ -302,12 +335,12 @@ def _is_the_same_class(one: type, other: type) -> bool:
 
 
 def safe_share(nominal: int) -> int:
-    """MiB, safely below what remains once the firmware and the kernel have taken theirs."""
+    """The MiB that a node is sure to have left once the firmware and kernel have taken theirs."""
     return nominal * 96 // 100 - 256
 
 
 def per_cluster(compute: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
-    """Caches what is the same for every node, which keeps rendering linear in their number."""
+    """Caches a function of the cluster, so that it runs once and not once for each node."""
 
     @functools.wraps(compute)
     def cached(cluster: Cluster) -> T:
@@ -319,16 +352,20 @@ def per_cluster(compute: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
     return cached
 
 
-def _expand_nodes(inventory: Inventory) -> Iterator[Node]:
-    as_written = inventory.slurm.as_written
-    is_all_pods = {g.runs_pods for g in inventory.nodes if "compute" in g.roles} == {True}
+def _has_slurm(inventory: Inventory) -> bool:
+    compute = [group for group in inventory.nodes if "compute" in group.roles]
+    return not compute or any(not group.runs_pods for group in compute)
+
+
+def _expand_nodes(inventory: Inventory, cluster_has_slurm: bool) -> Iterator[Node]:
     systems = dict(SYSTEMS)
     for name, stock in SYSTEMS.items():
         if own := inventory.slurm.packages_for(name):
             systems[name] = stock.with_slurm(own.build_on(stock))
     for index, group in enumerate(inventory.nodes):
-        is_apart = set(group.roles) == {"compute" if group.runs_pods else "gateway"}
-        flags = (as_written, not is_all_pods and not is_apart)
+        only_runs_pods = group.runs_pods and set(group.roles) == {"compute"}
+        is_only_gateway = set(group.roles) == {"gateway"}
+        has_slurm = cluster_has_slurm and not only_runs_pods and not is_only_gateway
         system = systems[group.os or inventory.os]
         release = group.slurm_version or inventory.slurm.version or system.slurm
         names = hostlist.expand(group.names)
@@ -339,10 +376,22 @@ def _expand_nodes(inventory: Inventory) -> Iterator[Node]:
         )
         columns = [_paired(addresses, len(names)) for addresses in networks]
         for name, address, storage, ipoib in zip(names, *columns, strict=True):
-            yield Node(name, address, system, release, group, index, storage, ipoib, *flags)
+            yield Node(
+                name=name,
+                address=address,
+                system=system,
+                slurm_release=release,
+                group=group,
+                group_index=index,
+                storage_address=storage,
+                ipoib_address=ipoib,
+                as_written=inventory.slurm.as_written,
+                has_slurm=has_slurm,
+            )
 
 
 def _paired(addresses: str | None, count: int) -> Sequence[str | None]:
+    """One address for each of ``count`` nodes, or all None if the numbers do not match."""
     if addresses and hostlist.count(addresses) == count:
         return hostlist.expand(addresses)
     return [None] * count

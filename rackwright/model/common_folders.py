@@ -1,4 +1,8 @@
-"""Folders that others use too. Only one that a deploy would take from the system is an error."""
+"""Checks for folders in the inventory that the system or other software uses too.
+
+Most get a warning. It is an error only if a deploy would take the folder over: give it a new owner
+or mode, or empty it in a purge.
+"""
 
 from collections.abc import Iterator
 
@@ -14,15 +18,24 @@ _FIX = "use a folder of its own, such as /var/lib/NAME or /srv/NAME"
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
-    yield from _queue(cluster)
+    yield from _check_state_folder(cluster)
     inventory, scratch = cluster.inventory, cluster.section(Scratch)
     containers = cluster.section(Containers).path
-    # The folder of the containers is root's, so only one that everybody writes to would change.
-    yield from _own(cluster, ("containers", "path"), containers, containers == "/var/tmp")
-    yield from _own(cluster, ("scratch", "user_area"), scratch.user_area, scratch.is_purged)
-    yield from _own(cluster, ("backup", "to"), cluster.section(Backup).to, is_taken=False)
+    # A deploy gives the containers' folder to root. That changes only /var/tmp, to which
+    # everybody may write.
+    yield from _check_own_folder(
+        cluster, ("containers", "path"), containers, is_taken_over=containers == "/var/tmp"
+    )
+    yield from _check_own_folder(
+        cluster, ("scratch", "user_area"), scratch.user_area, is_taken_over=scratch.is_purged
+    )
+    yield from _check_own_folder(
+        cluster, ("backup", "to"), cluster.section(Backup).to, is_taken_over=False
+    )
     for folder in inventory.shared_folders:
-        yield from _own(cluster, ("shared_folders", folder), folder, is_taken=True)
+        yield from _check_own_folder(
+            cluster, ("shared_folders", folder), folder, is_taken_over=True
+        )
     places: dict[KeyPath, str | None] = {
         ("scratch", "path"): scratch.path,
         ("registry", "path"): cluster.section(Registry).path,
@@ -35,27 +48,31 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
             yield Problem(place, f"the operating system uses {path} too", _FIX, warning=True)
 
 
-def _queue(cluster: Cluster) -> Iterator[Problem]:
+def _check_state_folder(cluster: Cluster) -> Iterator[Problem]:
+    """Checks slurm.state_folder."""
     place, path = ("slurm", "state_folder"), cluster.inventory.slurm.state_folder
     if system_paths.is_good_for_the_queue(path):
         return
     if system_paths.is_forbidden_for_the_queue(path):
         yield Problem(place, f"{path} belongs to the operating system", _FIX)
     elif system_paths.holds_files_of_others(path) or not system_paths.is_temporary(path):
-        yield _common(cluster, place, path, is_taken=True)
+        yield _used_by_others(cluster, place, path, is_taken_over=True)
     else:
         cause = f"the system empties {path}, so a reboot could lose the queue"
         fix = "use a folder that lasts, such as /var/spool/slurmctld"
         yield Problem(place, cause, fix, warning=True)
 
 
-def _own(cluster: Cluster, place: KeyPath, path: str | None, is_taken: bool) -> Iterator[Problem]:
+def _check_own_folder(
+    cluster: Cluster, place: KeyPath, path: str | None, is_taken_over: bool
+) -> Iterator[Problem]:
+    """Checks a folder that ought to be the site's alone."""
     if path and system_paths.may_be_used_by_others(path):
-        yield _common(cluster, place, path, is_taken)
+        yield _used_by_others(cluster, place, path, is_taken_over)
 
 
-def _common(cluster: Cluster, place: KeyPath, path: str, is_taken: bool) -> Problem:
-    """A folder is taken if a deploy gives it a new owner or mode, or if a purge empties it."""
-    if is_taken and system_paths.holds_files_of_others(path) and path not in cluster.mounts:
+def _used_by_others(cluster: Cluster, place: KeyPath, path: str, is_taken_over: bool) -> Problem:
+    """The problem with a folder that others use. It is an error if we would take their files."""
+    if is_taken_over and system_paths.holds_files_of_others(path) and path not in cluster.mounts:
         return Problem(place, f"{path} belongs to the operating system", _FIX)
     return Problem(place, f"the operating system or others may use {path} too", _FIX, warning=True)

@@ -11,18 +11,17 @@ from rackwright.model.values import (
     Flag,
     HostAddress,
     Label,
+    Port,
     Section,
     matching,
     one_of,
-    whole_number,
 )
 
-# Holds NAME/.credentials for each user.
+# The folder that holds each user's registry logins, in NAME/.credentials.
 LOGINS = "/etc/rackwright/registry-logins"
-# How kubelets log in to the site's registry. No account's name has a capital.
+# The name with which kubelets log in to the site's registry. Its capital letter keeps it from
+# clashing with any user's.
 NODES_LOGIN = "Kubernetes"
-
-Port = Annotated[int, whole_number(1024, 65_535)]
 
 
 class Containers(Section):
@@ -103,19 +102,25 @@ class Registry(Section):
 
 
 def serves_users(node: Node) -> bool:
+    """Whether users run programs on this node: a login node, or one that runs Slurm jobs."""
     return node.has_role("login") or node.runs_slurm_jobs
 
 
 def registry_address(cluster: Cluster) -> str | None:
+    """HOST:PORT of the site's registry, or None if it has none."""
     registry = cluster.section(Registry)
     return f"{registry.node}:{registry.port}" if registry.node else None
 
 
 def certificate_path(node: Node) -> str:
-    """Of the site's registry."""
+    """Where a node keeps the certificate of the site's registry."""
     return f"{node.system.certificates['folder']}/rackwright-registry.crt"
 
 
 def allows_task_prolog(cluster: Cluster) -> bool:
-    """Under pyxis it would run inside the container, where Slurm 24.11 cannot even start it."""
+    """Whether Slurm can have a TaskProlog.
+
+    With pyxis it cannot: the program would run inside the container, where Slurm 24.11 cannot even
+    start it.
+    """
     return not cluster.section(Containers).pyxis

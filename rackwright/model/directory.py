@@ -72,5 +72,5 @@ class Ldap(Section):
 
 
 def pam_lines(cluster: Cluster) -> str:
-    """For the top of /etc/pam.d/sshd. They keep a locked account out, even if it has a key."""
+    """The lines for the top of /etc/pam.d/sshd that keep a locked account out, key or not."""
     return _PAM_LINES if cluster.section(Ldap).servers else ""

@@ -12,6 +12,7 @@ from rackwright.model.systems.nvidia import DriverOffer
 from rackwright.model.values import Section, one_of, whole_number
 
 _TABLE = read_table(__file__, "drivers.yaml")
+# The oldest driver branch for each major version of CUDA.
 CUDA_NEEDS: dict[int, int] = _TABLE["cuda_needs"]
 # From this branch on, NVIDIA prefers its open modules wherever they work.
 _OPEN_BY_DEFAULT = 560
@@ -19,6 +20,8 @@ _OPEN_BY_DEFAULT = 560
 
 @dataclass(frozen=True)
 class Architecture:
+    """The driver branches and kernel modules that suit a GPU architecture, and its last CUDA."""
+
     first: int = 0
     last: int = 9999
     modules: list[str] = field(default_factory=lambda: ["open", "closed"])
@@ -54,12 +57,15 @@ class Nvidia(Section):
 
 @dataclass(frozen=True)
 class Driver:
+    """The driver that was chosen for a node, and the offer that it comes from."""
+
     source: str
     branch: int
     module: str
     offer: DriverOffer
 
     def packages(self, kind: str) -> list[str]:
+        """The names in one of the offer's lists, such as "common", with the branch filled in."""
         return [name.format(branch=self.branch) for name in getattr(self.offer, kind)]
 
 
@@ -69,17 +75,19 @@ def nvlink_switch(node: Node) -> int:
     for gpus in node.gpus:
         generation = gpus.card.switch if gpus.card else 0
         if gpus.nvswitch or (gpus.nvswitch is None and generation and installed > 4):
+            # A card that the catalogue gives no generation counts as NVLink 4.
             return generation or 4
     return 0
 
 
 def driver_for(cluster: Cluster, node: Node, **keys: object) -> Driver | None:
-    """What a node that has no driver gets, or None. Raises BadValueError if nothing can work.
+    """The driver to install on a node that has none. Raises BadValueError if none can work.
 
-    ``keys`` stand in for those under `nvidia:`, to try an edit out.
+    It is None for a node without GPUs, and where the site installs the driver. ``keys`` replace
+    those under `nvidia:`, to try out an edit before it is suggested.
     """
-    wishes = cluster.section(Nvidia)
-    return _choose(cluster, node, wishes.model_copy(update=keys) if keys else wishes)
+    nvidia = cluster.section(Nvidia)
+    return _choose(cluster, node, nvidia.model_copy(update=keys) if keys else nvidia)
 
 
 def would_accept(cluster: Cluster, **keys: object) -> bool:
@@ -93,13 +101,15 @@ def would_accept(cluster: Cluster, **keys: object) -> bool:
 
 
 class Objection(NamedTuple):
+    """Why a driver cannot stay."""
+
     cause: str
     # The edit to the inventory that would lift it, if there is one.
     edit: str = ""
 
 
 def objection_to(cluster: Cluster, node: Node, branch: int, module: str) -> Objection | None:
-    """Why a driver that the node already has cannot stay."""
+    """Why a driver that the node already has cannot stay, or None if it can."""
     first, last, modules = _what_the_cards_accept(node, Nvidia())
     if branch < first:
         return Objection(f"the cards need branch {first} or later")
@@ -107,15 +117,15 @@ def objection_to(cluster: Cluster, node: Node, branch: int, module: str) -> Obje
         return Objection(f"the cards need branch {last} or earlier")
     if module not in modules:
         return Objection(f"the cards need the {modules[0]} kernel module")
-    wishes = cluster.section(Nvidia)
+    nvidia = cluster.section(Nvidia)
     causes, keys = [], []
     for version in cluster.section(Software).cuda:
         if branch < (needed := CUDA_NEEDS[int(version.split(".")[0])]):
             causes.append(f"CUDA {version} needs branch {needed} or later")
             keys.append(f"{version} under software.cuda")
     for key, stated, found in (
-        ("branch", wishes.branch, branch),
-        ("module", wishes.module, module),
+        ("branch", nvidia.branch, branch),
+        ("module", nvidia.module, module),
     ):
         if stated not in (None, found):
             causes.append(f"the inventory says nvidia.{key}: {stated}")
@@ -123,59 +133,66 @@ def objection_to(cluster: Cluster, node: Node, branch: int, module: str) -> Obje
     return Objection(" and ".join(causes), f"delete {' and '.join(keys)}") if causes else None
 
 
-def _choose(cluster: Cluster, node: Node, wishes: Nvidia) -> Driver | None:
+def _choose(cluster: Cluster, node: Node, nvidia: Nvidia) -> Driver | None:
     if not node.gpus:
         return None
-    first, last, modules = _what_the_cards_accept(node, wishes)
+    first, last, modules = _what_the_cards_accept(node, nvidia)
     for version in cluster.section(Software).cuda:
         needed = CUDA_NEEDS[int(version.split(".")[0])]
-        if needed > (wishes.branch or last):
+        if needed > (nvidia.branch or last):
             raise BadValueError(
                 f"CUDA {version} needs driver {needed} or later, "
-                f"and {node.name} is held to {wishes.branch or last}",
+                f"and {node.name} is held to {nvidia.branch or last}",
                 "use an older CUDA, or a later nvidia.branch where the cards allow it",
             )
         first = max(first, needed)
-    if wishes.driver == "external":
+    if nvidia.driver == "external":
         return None
 
     has_switch = bool(nvlink_switch(node))
-    offers = [offer for offer in node.system.drivers if wishes.driver in ("auto", offer.source)]
+    offers = [offer for offer in node.system.drivers if nvidia.driver in ("auto", offer.source)]
     for offer in offers:
         for branch in offer.branches:
             usable = [module for module in modules if getattr(offer, module)]
-            is_wanted = first <= branch <= last and wishes.branch in (None, branch)
+            is_wanted = first <= branch <= last and nvidia.branch in (None, branch)
             if is_wanted and usable and (offer.fabric or not has_switch):
                 preferred = "open" if branch >= _OPEN_BY_DEFAULT else "closed"
                 return Driver(
                     offer.source, branch, preferred if preferred in usable else usable[0], offer
                 )
-    span = wishes.branch or (f"{first} or later" if last > 999 else f"{first or 390} to {last}")
+    if nvidia.branch:
+        span = str(nvidia.branch)
+    elif last > 999:
+        span = f"{first} or later"
+    else:
+        span = f"{first or 390} to {last}"
     available = "; ".join(f"{o.source} {', '.join(map(str, o.branches))}" for o in offers)
-    to_keep = "delete nvidia.branch" if wishes.branch else "set nvidia.driver: external"
+    with_fabric = " with Fabric Manager" if has_switch else ""
+    to_keep = "delete nvidia.branch" if nvidia.branch else "set nvidia.driver: external"
     raise BadValueError(
-        f"{node.name} needs driver {span}{' with Fabric Manager' * has_switch}, "
+        f"{node.name} needs driver {span}{with_fabric}, "
         f"and {node.system.name} offers no such driver (it has: {available or 'none'})",
         "change this group's os, nvidia.driver, nvidia.branch or software.cuda; "
         f"to keep a driver that the nodes already have, {to_keep}",
     )
 
 
-def _what_the_cards_accept(node: Node, wishes: Nvidia) -> tuple[int, int, list[str]]:
+def _what_the_cards_accept(node: Node, nvidia: Nvidia) -> tuple[int, int, list[str]]:
+    """The first and last driver branch and the kernel modules that suit all of a node's cards."""
     first, last, modules = 0, 9999, ["open", "closed"]
     for gpus in node.gpus:
         limits = ARCHITECTURES.get(gpus.architecture.lower(), Architecture())
         oldest = max(limits.first, gpus.card.min_driver if gpus.card else 0)
         own = ["open"] if gpus.card and gpus.card.open_only else limits.modules
-        if wishes.branch and not oldest <= wishes.branch <= limits.last:
-            bound = f"{oldest} or later" if wishes.branch < oldest else f"{limits.last} or earlier"
+        if nvidia.branch and not oldest <= nvidia.branch <= limits.last:
+            bound = f"{oldest} or later" if nvidia.branch < oldest else f"{limits.last} or earlier"
             raise BadValueError(
-                f"{gpus.model} needs driver {bound}, not {wishes.branch}",
+                f"{gpus.model} needs driver {bound}, not {nvidia.branch}",
                 "delete nvidia.branch, and each group gets a branch that suits it",
             )
-        if wishes.module and wishes.module not in own:
+        if nvidia.module and nvidia.module not in own:
             raise BadValueError(
-                f"{gpus.model} cannot use the {wishes.module} kernel module",
+                f"{gpus.model} cannot use the {nvidia.module} kernel module",
                 "delete nvidia.module, and each group gets the one that suits it",
             )
         first, last = max(first, oldest), min(last, limits.last)
@@ -184,4 +201,4 @@ def _what_the_cards_accept(node: Node, wishes: Nvidia) -> tuple[int, int, list[s
         models = " and ".join(dict.fromkeys(gpus.model for gpus in node.gpus))
         what = "driver branch" if first > last else "kernel module"
         raise BadValueError(f"{models} have no {what} in common", "put them in separate nodes")
-    return first, last, [wishes.module] if wishes.module else modules
+    return first, last, [nvidia.module] if nvidia.module else modules

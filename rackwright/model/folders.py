@@ -6,7 +6,7 @@ from rackwright.model.people import AccountName
 from rackwright.model.units import parse_size
 from rackwright.model.values import Flag, Many, Scalar, Section
 
-# MiB. 0 is no limit, as it is to XFS and to CephFS.
+# A quota in MiB. 0 means no limit, as it does to XFS and to CephFS.
 Quota = Annotated[
     int,
     Scalar(

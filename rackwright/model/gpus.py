@@ -11,6 +11,7 @@ from rackwright.model.catalogue import CATALOGUE, Card
 from rackwright.model.units import Megahertz, Size, Watts
 from rackwright.model.values import Flag, Label, Many, Scalar, Section, matching, whole_number
 
+# The keys that the catalogue fills in for a model that it knows.
 _FACTS = ("type", "architecture", "memory")
 # Slurm denies a job only the devices that it knows, and in 22.05 only through a plugin. So a
 # retired card becomes a resource of the simplest plugin, for which no job asks.
@@ -23,7 +24,7 @@ def gres_name(kind: str) -> str:
     return f"gpu:{kind}" if kind else "gpu"
 
 
-def _parse_bus(text: str) -> str:
+def _parse_pci_address(text: str) -> str:
     match = re.fullmatch(
         r"(?:(?:0000)?([0-9a-f]{4}):)?([0-9a-f]{2}:[0-9a-f]{2})(\.0)?", text.lower()
     )
@@ -80,26 +81,28 @@ class GpuSet(Section):
     """The most power that each card may draw, such as 300 W."""
     max_clock: Megahertz | None = None
     """The highest clock speed at which each card may run, such as 1200 MHz."""
-    retired: dict[Label, Many[Annotated[str, Scalar(_parse_bus)]]] = {}
+    retired: dict[Label, Many[Annotated[str, Scalar(_parse_pci_address)]]] = {}
     """The broken cards that no job gets: their PCI addresses by node, such as {gpu03:
     ["0000:4e:00.0"]}. Leave `count` as it is.
     """
 
     @property
     def card(self) -> Card | None:
+        """The catalogue's entry for this model, if it has one."""
         return CATALOGUE.get(self.model)
 
     @property
     def gres_types(self) -> list[str]:
-        """What Slurm offers for one of these cards."""
+        """The GRES types that Slurm offers for one of these cards: one for each MIG slice."""
         if self.card and self.mig:
             return [mig.gres_type(self.card, profile) for profile in self.mig]
         return [self.type]
 
     @property
     def gres_lines(self) -> list[str]:
-        """gres.conf's lines for one of these cards, but for the device."""
-        whole = f"Name=gpu {f'Type={self.type} ' if self.type else ''}Flags=nvidia_gpu_env"
+        """The lines of gres.conf for one of these cards, without their File=."""
+        type_setting = f"Type={self.type} " if self.type else ""
+        whole = f"Name=gpu {type_setting}Flags=nvidia_gpu_env"
         return [whole, f"Name=shard Count={self.shards}"] if self.shards else [whole]
 
     @model_validator(mode="before")
@@ -135,6 +138,7 @@ class GpuSet(Section):
 
 
 def _as_sets(value: object) -> object:
+    """Lets one mapping stand for a list of one."""
     return [value] if isinstance(value, dict) else value
 
 

@@ -11,9 +11,10 @@ from rackwright.model.sources import Mirror, Program, Url
 from rackwright.model.values import Count, Scalar, Section, matching, one_of
 
 FOLDER = "/etc/rackwright/kubernetes"
-# On the head and on each node that runs pods; roles/kubernetes/node/kube/command.py has its verbs.
+# Our helper on the head and on each node that runs pods. Its subcommands are in
+# roles/kubernetes/node/kube/command.py.
 TOOL = "/usr/local/sbin/rackwright-kube"
-# It succeeds on a head that has the data of a control plane.
+# The name of the probe that succeeds on a head that has the data of a control plane.
 ETCD_PROBE = "etcd's data"
 GPU_TYPE_LABEL = "rackwright/gpu-type"
 MIXED = "mixed"
@@ -86,7 +87,7 @@ class Kubernetes(Section):
 
 
 def members(cluster: Cluster) -> list[Node]:
-    """The machines with a kubelet: the head runs the control plane."""
+    """The machines with a kubelet: those that run pods, and the head for the control plane."""
     return list(dict.fromkeys([cluster.head, *cluster.pod_nodes])) if cluster.pod_nodes else []
 
 
@@ -95,36 +96,46 @@ def is_member(cluster: Cluster, node: Node) -> bool:
 
 
 def server(cluster: Cluster) -> str:
+    """The URL of the API server."""
     return f"https://{cluster.head.address}:6443"
 
 
 def pod_subnet(cluster: Cluster, node: Node) -> ipaddress.IPv4Network:
-    """From the end of the node's address, so that adding or moving another node changes nothing."""
+    """The /24 from which a node's pods get their addresses.
+
+    It follows from the end of the node's own address, so adding or moving another node changes
+    nothing.
+    """
     network = ipaddress.IPv4Network(cluster.section(Kubernetes).pod_network)
     index = int(ipaddress.IPv4Address(node.address)) % (network.num_addresses // 256)
     return ipaddress.IPv4Network((network[index * 256], 24))
 
 
 def gpu_type(node: Node) -> str:
-    """NVIDIA's plugin offers a node's cards as one pool, so a node has one type."""
+    """The type of a node's GPUs, or `mixed`. NVIDIA's plugin offers them all as one pool."""
     types = {gpus.type for gpus in node.gpus}
     return MIXED if len(types) > 1 else "".join(types)
 
 
 def namespace_of(cluster: Cluster, name: str) -> str:
+    """A user's namespace. If the name had to be changed to fit, the uid keeps it unique."""
     if re.fullmatch(r"[a-z0-9-]*[a-z0-9]", name):
         return f"user-{name}"
     return f"user-{re.sub(r'[_.]', '-', name)}-{cluster.people[name].uid}"
 
 
 def identity_of(cluster: Cluster, name: str) -> str:
-    """A certificate cannot be revoked. When this name changes, the old ones open nothing."""
+    """The name in a user's certificate.
+
+    A certificate cannot be revoked. Instead this name changes, and the old certificates then open
+    nothing.
+    """
     person, issue = cluster.people[name], cluster.section(Kubernetes).reissued.get(name)
     parts = (name, person.uid, person.expires, issue)
     return ":".join(str(part) for part in parts if part)
 
 
 def room_for_pods(node: Node) -> tuple[float, int]:
-    """CPUs and MiB, after what Kubernetes's own pods may have asked for there."""
+    """The CPUs and MiB that users' pods can have on a node, after Kubernetes's own pods."""
     cpus, memory = (1, 512) if node.has_role("head") else (0.25, 256)
     return max(0.1, node.cpu_count - cpus), max(64, node.job_memory - memory)

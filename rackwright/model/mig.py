@@ -11,6 +11,8 @@ _GEOMETRIES = read_table(__file__, "mig.yaml")
 
 @dataclass(frozen=True)
 class Profile:
+    """A MIG profile: the driver's id, the memory slots that it takes, and where it may start."""
+
     name: str
     id: int
     slots: int
@@ -22,17 +24,20 @@ class Profile:
 
 
 def gres_type(card: Card, profile: str) -> str:
-    """Such as a100_3g.
+    """The GRES type of a MIG slice, such as a100_3g.
 
-    Slurm keeps a slice only if this is part of the name that it detects: the card's name up to
-    the first dash, then the profile. The profile's memory is left out, because drivers disagree
-    on it: 3g.40gb or 3g.39gb.
+    Slurm keeps a slice only if this is part of the name that it detects: the card's name up to the
+    first dash, then the profile. The profile's memory is left out, because drivers disagree on it:
+    3g.40gb or 3g.39gb.
     """
     return f"{card.name.lower().partition('-')[0].replace(' ', '_')}_{profile.partition('.')[0]}"
 
 
 def place(card: Card, layout: list[str]) -> list[tuple[int, int]]:
-    """Each instance's profile id and first slot. Raises BadValueError if there is no way."""
+    """Lays MIG profiles out on a card, and returns each instance's profile id and first slot.
+
+    Raises BadValueError if they do not fit.
+    """
     geometry, *names = card.mig.split()
     rows = zip(names, _GEOMETRIES[geometry]["profiles"], strict=True)
     profiles = {name: Profile(name, **row) for name, row in rows}
@@ -53,6 +58,7 @@ def place(card: Card, layout: list[str]) -> list[tuple[int, int]]:
 
 
 def _fit(wanted: list[Profile], taken: frozenset[int]) -> list[tuple[int, int]] | None:
+    """Places the profiles in the free slots, trying every start. Returns None if it cannot."""
     if not wanted:
         return []
     for start in wanted[0].starts:

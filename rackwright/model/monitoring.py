@@ -26,14 +26,14 @@ PROMETHEUS, ALERTMANAGER = f"127.0.0.1:{PROMETHEUS_PORT}", f"127.0.0.1:{ALERTMAN
 NODE_PORT, DCGM_PORT = 9100, 9400
 
 
-def _parse_switch(text: str) -> bool:
+def _parse_webhook_flag(text: str) -> bool:
     if "/" in text:
         fix = "write true here, and give the address to `rackwright secrets set`"
         raise BadValueError("a webhook's address is a secret", fix)
     return parse_flag(text)
 
 
-Webhook = Annotated[bool, Scalar(_parse_switch, type="boolean")]
+Webhook = Annotated[bool, Scalar(_parse_webhook_flag, type="boolean")]
 
 
 class Matrix(Section):
@@ -108,7 +108,7 @@ class Monitoring(Section):
 
 
 def monitoring_of(cluster: Cluster) -> Monitoring | None:
-    """None unless the inventory has the section, even an empty one."""
+    """The `monitoring:` section, or None if the inventory has none. An empty one counts."""
     inventory = cluster.inventory
     found = getattr(inventory, "monitoring", None)
     is_wanted = "monitoring" in inventory.model_fields_set and isinstance(found, Monitoring)
@@ -116,14 +116,12 @@ def monitoring_of(cluster: Cluster) -> Monitoring | None:
 
 
 def for_schedulers(cluster: Cluster, queries: str) -> str:
-    """Widens queries that are written for Slurm to the same figures from Kubernetes."""
+    """Rewrites PromQL about slurm_* metrics to match the kubernetes_* ones too, if needed."""
 
     def widened(match: re.Match[str]) -> str:
         rest = f",{match[2]}" if match[2] else ""
         return f"{{__name__=~'(slurm|kubernetes)_{match[1]}'{rest}}}"
 
-    return (
-        re.sub(r"\bslurm_(\w+)(?:\{([^{}]*)\})?", widened, queries)
-        if cluster.pod_nodes
-        else queries
-    )
+    if not cluster.pod_nodes:
+        return queries
+    return re.sub(r"\bslurm_(\w+)(?:\{([^{}]*)\})?", widened, queries)

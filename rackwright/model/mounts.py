@@ -27,6 +27,7 @@ Monitor = Annotated[
     str, matching(r"[A-Za-z0-9.-]+(:[0-9]+)?", "a monitor's address", "write it like 10.20.1.1")
 ]
 
+# The keys that each type of mount needs, and the others that it may have.
 _REQUIRED = {"nfs": {"server"}, "cephfs": {"monitors", "client"}, "local": set()}
 _OPTIONAL = {
     "nfs": {"export", "nconnect", "rdma", "options"},

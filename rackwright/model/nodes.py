@@ -39,7 +39,7 @@ PAIRED_SETTINGS = ("nodeaddr", "nodehostname", "bcastaddr", "port")
 
 
 def raw_value(settings: dict[str, str], key: str) -> str | None:
-    """Slurm reads keys in any letter case."""
+    """The value of a raw Slurm setting, in whichever letter case its key is written."""
     return next((value for name, value in settings.items() if name.lower() == key.lower()), None)
 
 
@@ -64,6 +64,7 @@ class Cpus(Section):
 
 
 def _as_layout(value: Any) -> Any:
+    """Lets a number stand for that many cores on one socket."""
     return {"cores_per_socket": value} if isinstance(value, str | int) else value
 
 

@@ -20,7 +20,8 @@ from rackwright.model.values import (
 
 # Admins' homes lie on each node's own disk, so they can log in while storage is down.
 LOCAL_HOMES = "/var/home"
-# Outside the homes: sshd finds them while storage is down, and users keep their own key files.
+# The inventory's SSH keys lie outside the homes. So sshd finds them while storage is down, and
+# users keep their own authorized_keys.
 KEYS = "/etc/ssh/rackwright_keys"
 
 AccountName = Annotated[
@@ -44,18 +45,20 @@ Email = Annotated[
 
 def _parse_date(text: str) -> date:
     fix = "write it like 2027-03-31"
-    day = re.sub(r"[ T]0?0:00(:00)?$", "", text)  # as spreadsheets write a date
-    if match := re.fullmatch(r"(2[0-9]{3})[-/]([0-9]{1,2})[-/]([0-9]{1,2})", day):
-        year, month, number = map(int, match.groups())
-    elif match := re.fullmatch(r"([0-9]{1,2})([./])([0-9]{1,2})\2(2[0-9]{3})", day):
-        number, month, year = int(match[1]), int(match[3]), int(match[4])
-        if match[2] == "/" and number != month and max(number, month) <= 12:
-            raise BadValueError(f"in {text}, either number could be the month", fix)
-        month, number = sorted((month, number)) if match[2] == "/" else (month, number)
+    written = re.sub(r"[ T]0?0:00(:00)?$", "", text)  # as spreadsheets write a date
+    if match := re.fullmatch(r"(2[0-9]{3})[-/]([0-9]{1,2})[-/]([0-9]{1,2})", written):
+        year, month, day = map(int, match.groups())
+    elif match := re.fullmatch(r"([0-9]{1,2})([./])([0-9]{1,2})\2(2[0-9]{3})", written):
+        day, month, year = int(match[1]), int(match[3]), int(match[4])
+        # With dots the day comes first. With slashes either may, so the month is the smaller.
+        if match[2] == "/":
+            if day != month and max(day, month) <= 12:
+                raise BadValueError(f"in {text}, either number could be the month", fix)
+            month, day = sorted((month, day))
     else:
         raise BadValueError(f"{quoted(text)} is not a date", fix)
     try:
-        return date(year, month, number)
+        return date(year, month, day)
     except ValueError:
         raise BadValueError(f"there is no day {text}", fix) from None
 
@@ -72,13 +75,14 @@ def _parse_public_key(text: str) -> str:
         fields = _key_fields(base64.b64decode(rest.strip().partition(" ")[0], validate=True))
     except (binascii.Error, ValueError):
         fields = []
-    least = 2 if kind == "ssh-ed25519" else 3
-    if len(fields) < least or fields[0] != kind.encode():
+    fewest_fields = 2 if kind == "ssh-ed25519" else 3
+    if len(fields) < fewest_fields or fields[0] != kind.encode():
         raise BadValueError("this is not a whole OpenSSH public key", fix)
     return parse_line(text)
 
 
 def _key_fields(blob: bytes) -> list[bytes]:
+    """Splits a decoded SSH public key into its fields, each of which follows its length."""
     fields: list[bytes] = []
     while blob:
         end = 4 + int.from_bytes(blob[:4], "big")
@@ -120,7 +124,7 @@ class Person(Section):
 
     @property
     def expiry_day(self) -> int | None:
-        """As /etc/shadow has it: the first day without access, counted from 1970."""
+        """The expiry as /etc/shadow has it: the first day without access, counted from 1970."""
         return (self.expires - date(1970, 1, 1)).days + 1 if self.expires else None
 
 
@@ -132,5 +136,8 @@ class PosixGroup(Section):
 
 
 def default_gid(group: str) -> int:
-    """Depends on the name alone, so adding or reordering groups never moves a gid."""
+    """The gid of a group that the inventory gives none.
+
+    It depends on the name alone, so adding or reordering groups never changes it.
+    """
     return 40_000 + zlib.crc32(group.encode()) % 20_000

@@ -59,21 +59,24 @@ class Policy(Section):
 
     @property
     def is_used(self) -> bool:
+        """Whether the inventory sets any key under `policy:`."""
         return bool(self.model_fields_set)
 
     @property
     def lends(self) -> bool:
+        """Whether users may borrow GPUs beyond a guarantee."""
         return bool(self.guaranteed_gpus and self.borrowing)
 
     @property
     def accounts(self) -> dict[str, int]:
+        """The share of each Slurm account, by its name."""
         return dict.fromkeys([*self.shares, *self.owners, OTHERS], 1) | self.shares
 
     def account_of(self, groups: list[str]) -> str:
-        """The one that a member of these groups is charged to by default."""
+        """The Slurm account that a member of these groups is charged to by default."""
         return next((group for group in groups if group in self.accounts), OTHERS)
 
     @property
     def owned_partitions(self) -> dict[str, str]:
-        """The owning group, by partition."""
+        """The name of each owners' partition, and the group that owns it."""
         return {f"{group}-owned": group for group in self.owners}

@@ -38,6 +38,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 
 def brief(names: list[str]) -> str:
+    """A hostlist of these names for a message, cut short if it is long."""
     text = hostlist.compress(names)
     return text if len(text) <= 100 else f"{text[:80]}... ({len(names)} in all)"
 
@@ -45,7 +46,10 @@ def brief(names: list[str]) -> str:
 def second_addresses(
     cluster: Cluster, key: KeyPath, listed_by: Callable[[NodeGroup], str | None]
 ) -> Iterator[Problem]:
-    """For the nodes' addresses on another network."""
+    """Checks the nodes' addresses on another network, such as the one for storage.
+
+    ``key`` is where a node group lists them, and ``listed_by`` reads that list.
+    """
     taken = {node.address for node in cluster.nodes}
     for node in cluster.group_leaders:
         if not (listed := listed_by(node.group)):
@@ -62,6 +66,7 @@ def second_addresses(
 
 
 def _names_and_addresses(cluster: Cluster) -> Iterator[Problem]:
+    """Checks that no name or address is used twice, and that each is well formed."""
     names_seen: set[str] = set()
     owners: dict[str, str] = {}
     for index, grouped in itertools.groupby(cluster.nodes, key=lambda node: node.group_index):
@@ -92,6 +97,7 @@ def _names_and_addresses(cluster: Cluster) -> Iterator[Problem]:
 
 
 def _spelling(index: int, nodes: list[Node]) -> Iterator[Problem]:
+    """Checks that one group's names and addresses are well formed, and that they pair up."""
     for node in nodes:
         if not _HOST_NAME.fullmatch(node.name) or node.name.lower() in _RESERVED_NAMES:
             yield Problem(
@@ -119,7 +125,7 @@ def _spelling(index: int, nodes: list[Node]) -> Iterator[Problem]:
 
 
 def _loopback(cluster: Cluster) -> Iterator[Problem]:
-    """Several nodes on one machine's loopback can work, as can a cluster of one."""
+    """Refuses a loopback address, unless every node has one and so all are one machine."""
     local = [node for node in cluster.group_leaders if (node.address or "").startswith("127.")]
     if local and len(local) < len(cluster.group_leaders):
         cause = f"the other nodes cannot reach {local[0].name} at {local[0].address}"
@@ -176,7 +182,8 @@ def _hardware(node: Node) -> Iterator[Problem]:
                 f"add {key}: as `lscpu` and `lsmem` show it",
                 warning=True,
             )
-    # A memory that was refused has fallen back to the default, which is no second mistake.
+    # If `memory` was refused, it has fallen back to the default. needs_all_nodes keeps that from
+    # being reported as a second mistake.
     if node.job_memory < (1 if node.as_written else 128):
         yield Problem(
             (*place, "reserved_memory" if node.group.reserved_memory else "memory"),
@@ -187,7 +194,7 @@ def _hardware(node: Node) -> Iterator[Problem]:
 
 
 def _architectures(node: Node) -> Iterator[Problem]:
-    """A name that is like none of the known ones is a new architecture."""
+    """Checks for a misspelt GPU architecture. A name unlike any known one passes as new."""
     for gpus in node.group.gpus:
         written = gpus.architecture
         if written not in ARCHITECTURES and (meant := closest(written, ARCHITECTURES)):
@@ -220,10 +227,10 @@ def _partition(cluster: Cluster, name: str, partition: Partition) -> Iterator[Pr
             needs_all_nodes=True,
         )
     members = cluster.members(partition)
-    if idle := [node.name for node in members if not node.has_role("compute")]:
+    if not_compute := [node.name for node in members if not node.has_role("compute")]:
         yield Problem(
             (*place, "nodes"),
-            f"{brief(idle)} in partition {name} is not a compute node",
+            f"{brief(not_compute)} in partition {name} is not a compute node",
             "add compute to its roles, or take it out of the partition",
             needs_all_nodes=True,
         )

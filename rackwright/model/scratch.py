@@ -63,6 +63,7 @@ class Scratch(Section):
 
     @property
     def jobs(self) -> str:
+        """The folder that holds each job's scratch folder."""
         return f"{self.path}/jobs"
 
     @property
@@ -71,8 +72,10 @@ class Scratch(Section):
 
     @property
     def users(self) -> str | None:
+        """The user area, or None if there is none."""
         return self.user_area or (f"{self.path}/users" if self.is_purged else None)
 
     @property
     def low_mark(self) -> int:
+        """How full the disk is left by a purge for space, in percent."""
         return self.purge_down_to or (self.purge_above or 0) * 3 // 4

@@ -8,7 +8,7 @@ from pydantic import model_validator
 
 from rackwright.common.errors import BadValueError, quoted
 from rackwright.model.slurm import Release
-from rackwright.model.systems import SystemName
+from rackwright.model.systems import System, SystemName
 from rackwright.model.values import Flag, Label, Line, Many, Scalar, Section, matching
 
 _SERVER = r"https?://[A-Za-z0-9.-]+(:[0-9]+)?"
@@ -17,6 +17,7 @@ _DNF_VARIABLE, _APT_VARIABLE = r"\$[a-z0-9_]+|\$\{[a-z0-9_]+\}", r"\$\(ARCH\)"
 
 
 def _url(path_part: str) -> Scalar:
+    """A field type for an http or https URL whose path is made of ``path_part``, a pattern."""
     pattern = f"{_SERVER}(/({path_part})*)?"
     compiled, fix = re.compile(pattern), "write it like https://mirror.example.org/debian"
 
@@ -153,4 +154,13 @@ class PackageSource(Section):
 
     @property
     def origin(self) -> str:
+        """The package's file, URL or name, whichever is given."""
         return self.file or self.url or self.name or ""
+
+    def suits(self, system: System, slurm_release: str) -> bool:
+        """Whether this package is meant for a node with this system and Slurm release."""
+        return (
+            self.os in (None, system.name)
+            and self.slurm in (None, slurm_release)
+            and (bool(self.name) or self.origin.endswith(f".{system.package_format}"))
+        )

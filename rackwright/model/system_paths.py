@@ -2,11 +2,12 @@
 
 from pathlib import PurePosixPath
 
+# A "tree" is a folder with everything below it. A "folder" is that one path alone.
 _CORE_TREES = {
     *("/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/root", "/run", "/sbin", "/sys")
 }
 _CORE_FOLDERS = {"/", "/tmp", "/usr", "/usr/bin", "/usr/lib", "/usr/sbin", "/var", "/var/lib"}
-# Nothing of a site's belongs in these.
+# A site may use neither these nor anything below them.
 _TREES = {
     *_CORE_TREES,
     *("/usr/bin", "/usr/sbin", "/var/lock", "/var/run", "/var/spool/cron"),
@@ -14,7 +15,8 @@ _TREES = {
     *(f"/var/lib/{name}" for name in ("munge", "mysql", "etcd", "kubelet", "rackwright")),
     *("/var/lib/slurm/slurmd", "/usr/local/lib/rackwright"),
 }
-# A site may have a folder in these. A deploy writes to /usr/local, which a mount would hide.
+# A site may have a folder below these, but may not take them whole. /usr/local is among them
+# because a deploy writes there, and a mount would hide those files.
 _FOLDERS = {
     *(*_CORE_FOLDERS, "/usr/local", "/usr/local/lib"),
     *(f"/usr/{name}" for name in ("include", "lib64", "libexec", "share")),
@@ -32,10 +34,12 @@ _TEMPORARY = {"/dev/shm", "/run", "/tmp", "/var/run", "/var/tmp"}
 
 
 def is_the_systems(path: str) -> bool:
+    """Whether a folder belongs to the operating system or a daemon, so no site may take it."""
     return path in _FOLDERS or _lies_in(path, _TREES)
 
 
 def is_core(path: str) -> bool:
+    """Whether a folder is one that the system cannot run without, such as /etc or /usr/bin."""
     return path in _CORE_FOLDERS or _lies_in(path, _CORE_TREES)
 
 
@@ -52,18 +56,22 @@ def may_be_used_by_others(path: str) -> bool:
 
 
 def is_good_for_the_queue(path: str) -> bool:
-    """A folder that is neither good nor forbidden is one that others use or that is emptied."""
+    """Whether a folder can be Slurm's state folder with no warning."""
     # Sites keep the queue in such places as /etc/slurm/state, and `import` keeps it there.
     is_taken = is_the_systems(path) or may_be_used_by_others(path) or is_temporary(path)
     return path.startswith("/etc/slurm/") or not is_taken
 
 
 def is_forbidden_for_the_queue(path: str) -> bool:
-    """A folder that is named for Slurm is the site's own, unless slurmd has it."""
+    """Whether a folder cannot be Slurm's state folder at all.
+
+    One with "slurm" in its path counts as the site's own, unless it is slurmd's. A folder that is
+    neither good nor forbidden is one that others use, or that the system empties.
+    """
     if "slurm" in path:
         return path == "/var/lib/slurm/slurmd"
-    is_inside = is_temporary(path) and path not in _TEMPORARY
-    return (is_the_systems(path) or _lies_in(path, _PACKAGED)) and not is_inside
+    is_below_temporary = is_temporary(path) and path not in _TEMPORARY
+    return (is_the_systems(path) or _lies_in(path, _PACKAGED)) and not is_below_temporary
 
 
 def is_temporary(path: str) -> bool:
@@ -71,4 +79,5 @@ def is_temporary(path: str) -> bool:
 
 
 def _lies_in(path: str, trees: set[str]) -> bool:
+    """Whether a path is one of these folders, or is anywhere below one."""
     return not trees.isdisjoint({path, *map(str, PurePosixPath(path).parents)})

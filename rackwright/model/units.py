@@ -21,12 +21,13 @@ _SECONDS = {
 _AMOUNT = r"[0-9]{1,9}(?:\.[0-9]{1,6})?"
 _SPAN = re.compile(rf"({_AMOUNT})\s*([a-z]+)\s*")
 _WITH_DAYS = re.compile(r"([0-9]{1,5})-([0-9]{1,2})(?::([0-5]?[0-9]))?(?::([0-5]?[0-9]))?")
+# The empty group stands for the days, so that both patterns have the same four groups.
 _CLOCK = re.compile(r"()([0-9]{1,6}):([0-5]?[0-9]):([0-5]?[0-9])")
 _SIZE = re.compile(rf"({_AMOUNT})\s*([mgtp])(?:i?b|i)?")
 
 
 def parse_duration(text: str) -> int:
-    """Seconds, or UNLIMITED."""
+    """Reads a length of time, such as 72h or 3-00:00:00. Returns seconds, or UNLIMITED."""
     fix = "write it like 30m, 72h, 14d, 72:00:00, 3-00:00:00 or unlimited"
     folded = text.lower()
     if folded in ("unlimited", "infinite"):
@@ -37,7 +38,9 @@ def parse_duration(text: str) -> int:
     if clock := _WITH_DAYS.fullmatch(folded) or _CLOCK.fullmatch(folded):
         parts = zip(clock.groups(), (DAY, HOUR, MINUTE, 1), strict=True)
         seconds = sum(int(amount or 0) * unit for amount, unit in parts)
-    elif spans and not _SPAN.sub("", folded, 5) and all(unit in _SECONDS for _, unit in spans):
+    elif (
+        spans and not _SPAN.sub("", folded, count=5) and all(unit in _SECONDS for _, unit in spans)
+    ):
         seconds = int(sum(Fraction(amount) * _SECONDS[unit] for amount, unit in spans))
     else:
         raise BadValueError(f"{quoted(text)} is not a length of time", fix)
@@ -47,6 +50,7 @@ def parse_duration(text: str) -> int:
 
 
 def slurm_time(seconds: int) -> str:
+    """A number of seconds as Slurm writes it, such as 3-00:00:00."""
     if seconds == UNLIMITED:
         return "UNLIMITED"
     days, hours = seconds // DAY, seconds % DAY // HOUR
@@ -55,7 +59,7 @@ def slurm_time(seconds: int) -> str:
 
 
 def parse_size(text: str) -> int:
-    """MiB. G, GB and GiB all mean 1024 MiB, as they do on a memory module."""
+    """Reads a size, and returns MiB. G, GB and GiB all mean 1024 MiB, as on a memory module."""
     fix = "write it like 512G, 512 GiB or 1.5 TiB"
     if re.fullmatch(_AMOUNT, text):
         raise BadValueError(f"{text} has no unit", fix)
@@ -78,6 +82,8 @@ Size = Annotated[int, Scalar(parse_size, type="string", examples=["512 GiB", "2T
 
 
 def _with_unit(unit: str, low: int, high: int) -> Scalar:
+    """A field type for a whole number with a unit after it, such as 300 W."""
+
     def parse(text: str) -> int:
         match = re.fullmatch(rf"([1-9][0-9]{{0,5}}) ?{unit}", text, re.IGNORECASE)
         if not match or not low <= int(match[1]) <= high:

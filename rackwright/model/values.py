@@ -45,6 +45,7 @@ class Scalar:
 
 
 def matching(pattern: str, what: str, fix: str) -> Scalar:
+    """A field type for text that matches a pattern. Its error says the text is not ``what``."""
     compiled = re.compile(pattern)
 
     def parse(text: str) -> str:
@@ -56,6 +57,7 @@ def matching(pattern: str, what: str, fix: str) -> Scalar:
 
 
 def one_of(what: str, choices: Iterable[str]) -> Scalar:
+    """A field type for one of some words, in any letter case. ``what`` names them in its error."""
     names = list(choices)
 
     def parse(text: str) -> str:
@@ -68,6 +70,8 @@ def one_of(what: str, choices: Iterable[str]) -> Scalar:
 
 
 def whole_number(low: int, high: int) -> Scalar:
+    """A field type for a whole number from ``low`` to ``high``."""
+
     def parse(text: str) -> int:
         if not re.fullmatch(r"-?[0-9]{1,18}", text):
             raise BadValueError(f"{quoted(text)} is not a whole number", "write digits only")
@@ -104,7 +108,7 @@ def parse_path(text: str) -> str:
 
 
 def parse_remote_path(text: str) -> str:
-    """A folder that another server names, so it may hold spaces and any script's letters."""
+    """Reads a path on another server, which may hold spaces and letters of any script."""
     return _parse_absolute_path(
         text,
         r"[\w .+@=~()&-]+",
@@ -123,6 +127,7 @@ def _parse_absolute_path(text: str, name_pattern: str, kind: str, allowed: str) 
 
 
 def parse_data_path(text: str) -> str:
+    """Reads a path for the site's data, which cannot be a folder of the operating system."""
     path = parse_path(text)
     if system_paths.is_the_systems(path):
         raise BadValueError(

@@ -76,13 +76,7 @@ def bring(cluster: Cluster, source: PackageSource | Program, target: str) -> Com
 
 
 def sources_for(node: Node, sources: Sequence[PackageSource]) -> list[PackageSource]:
-    return [
-        source
-        for source in sources
-        if source.os in (None, node.system.name)
-        and source.slurm in (None, node.slurm_release)
-        and (source.name or source.origin.endswith(f".{node.system.package_format}"))
-    ]
+    return [source for source in sources if source.suits(node.system, node.slurm_release)]
 
 
 def supplied_packages(

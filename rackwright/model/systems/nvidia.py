@@ -8,6 +8,8 @@ from rackwright.model.data import read_table
 
 @dataclass(frozen=True)
 class DriverOffer:
+    """The driver packages that one source offers for a system. nvidia.yaml explains the fields."""
+
     source: str
     branches: list[int]
     common: list[str]
@@ -39,6 +41,8 @@ class SigningKey:
 
 @dataclass(frozen=True)
 class NvidiaSupport:
+    """One system's row of nvidia.yaml, which explains the fields."""
+
     repository: str
     drivers: list[DriverOffer]
     signing_key: SigningKey
