@@ -9,8 +9,8 @@ from rackwright.cli import reports
 from rackwright.cli.output import print_json, progress
 from rackwright.cli.remote import confirm, site_of
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import first_deploy
 from rackwright.files.keep_backups import brings_records
+from rackwright.model.slurm import MUNGE_KEY
 from rackwright.recovery import agreed, archive, transfer
 from rackwright.recovery import restore as restoring
 from rackwright.rolekit.storage import some
@@ -53,15 +53,15 @@ def rotate(arguments: Namespace) -> int:
     with site.surveyed(session, site.cluster.nodes, lock=True) as deployer:
         # A node that kept the old key would be cut off.
         steps.require_sound(session)
-        if first_deploy.SECRET not in session.vault.names:
+        if MUNGE_KEY not in session.vault.names:
             raise RackwrightError("rackwright does not hold the munge key yet", "deploy first")
-        if (jobs := session.slurm_jobs) and not arguments.under_jobs:
+        if (jobs := session.running_jobs.slurm_jobs) and not arguments.under_jobs:
             raise RackwrightError(
                 f"a step that starts while the key changes would fail; running: {some(jobs)}",
                 "drain the nodes first, or add --under-jobs",
             )
         confirm(arguments, "Replace the munge key on every node?")
-        session.vault.rotate(first_deploy.SECRET)
+        session.vault.rotate(MUNGE_KEY)
         session.compare_again()
         deployer.apply()
     progress(f"the new key is in {session.vault.file}: commit it")

@@ -76,9 +76,9 @@ class Batch(PyinfraCommand):
 
 
 class RollbackBatch(Batch):
-    """If Slurm's new configuration fails here, the host keeps or gets back its old one.
+    """If the scheduler's new configuration fails here, the host keeps or gets back its old one.
 
-    So does every other host, unless it was only a slurmd that failed.
+    So does every other host, unless only the daemon of a compute node failed.
     """
 
     def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
@@ -96,27 +96,29 @@ class RollbackBatch(Batch):
             cause = run.failure
             # Unless the node said so itself, it may have succeeded and dropped its old files.
             if self.is_refused:
-                why = (
-                    "slurmd failed on the new one"
-                    if phase is Phase.SLURMD
-                    else "the new one did not run"
-                )
+                if phase is Phase.SLURMD:
+                    why = (
+                        f"{rollback.config_of(session.cluster).node_service} failed on the new one"
+                    )
+                else:
+                    why = "the new one did not run"
                 UndoBatch(session, run, phase, why).execute(state, host, {})
                 run.failure = f"{cause}\n{run.failure}"
         return is_applied
 
 
 class UndoBatch(Batch):
-    """Puts Slurm's previous configuration back. The host counts as failed either way."""
+    """Puts the scheduler's previous configuration back. The host counts as failed either way."""
 
     def __init__(self, session: Session, run: HostRun, failed_in: Phase, why: str) -> None:
-        super().__init__(session, run, [rollback.undo(run.blueprint, failed_in)])
+        super().__init__(session, run, [rollback.undo(session.cluster, run.blueprint, failed_in)])
         self.why = why
 
     def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
         self.run.failure = None
         if super().execute(state, host, connector_arguments):
-            self.run.failure = f"Slurm's previous configuration is back: {self.why}"
+            owner = rollback.config_of(self.session.cluster).owner
+            self.run.failure = f"{owner}'s previous configuration is back: {self.why}"
         return False
 
 

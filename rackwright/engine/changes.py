@@ -39,8 +39,8 @@ class Change:
 
     phase: Phase
     role: str
-    summary: str  # "start munge"
-    reason: str  # "munge is not running"
+    summary: str  # "start chrony"
+    reason: str  # "chrony is not running"
     steps: list[Step]
     diff: str = ""
     # What has to happen to units afterwards: "restart" or "reload" by unit.

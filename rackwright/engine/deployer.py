@@ -22,6 +22,7 @@ from rackwright.engine.session import Session
 from rackwright.model import Node
 from rackwright.rolekit.observed import Blocker
 from rackwright.rolekit.resources import Phase
+from rackwright.rolekit.safeguards import SharedKey
 
 Progress = Callable[[str], None]
 
@@ -55,7 +56,8 @@ class Deployer:
         pyinfra_internals.for_each_host(self.state, self._survey_host)
         if enrolled := _line_count(self.known_hosts) - enrolled_before:
             self.progress(f"enrolled {enrolled} host key(s) in {self.known_hosts}")
-        self._adopt_munge_key()
+        for key in first_deploy.shared_keys(self.session.cluster):
+            self._keep_existing_key(key)
         self.session.conclude_survey()
 
     def apply(self) -> None:
@@ -100,19 +102,22 @@ class Deployer:
             pyinfra_internals.activate(self.state, host)
             read_state(self.session, host)
 
-    def _adopt_munge_key(self) -> None:
-        session = self.session
-        runs = sorted(session.runs.values(), key=lambda run: run.node is not session.cluster.head)
-        holders = (
-            run for run in runs if run.observed and first_deploy.has_key_in_use(run.observed)
-        )
-        if first_deploy.SECRET in session.vault.names or not (holder := next(holders, None)):
+    def _keep_existing_key(self, key: SharedKey) -> None:
+        """Fetches a key that the store lacks from a node that uses one, the head if it does."""
+        session, head = self.session, self.session.cluster.head
+        holders = [
+            node
+            for node, observed in session.readings.items()
+            if first_deploy.has_key_in_use(observed, key)
+        ]
+        if key.secret in session.vault.names or not holders:
             return
-        key = io.BytesIO()
-        with self.channel(holder.node.name) as channel:
-            channel.download(first_deploy.KEY_FILE, key)
-        self.progress(f"keeping the munge key that {holder.node.name} has")
-        session.vault.keep_existing(first_deploy.SECRET, key.getvalue())
+        holder = head if head in holders else holders[0]
+        content = io.BytesIO()
+        with self.channel(holder.name) as channel:
+            channel.download(key.path, content)
+        self.progress(f"keeping the {key.label} that {holder.name} has")
+        session.vault.keep_existing(key.secret, content.getvalue())
         session.compare_again()
 
 

@@ -1,73 +1,44 @@
-"""A cluster that already runs Slurm keeps its munge key and its jobs."""
+"""The first deploy to a head, whose cluster may be running already: keys and jobs are kept."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from rackwright.common import hostlist
 from rackwright.engine.changes import Comparison
-from rackwright.engine.rollback import PREVIOUS, SLURM_CONF
-from rackwright.model import Cluster, Node
-from rackwright.model.kubernetes import ETCD_PROBE
+from rackwright.model import Cluster
 from rackwright.rolekit.observed import Blocker, Observed
-from rackwright.rolekit.readings import Refused
-from rackwright.rolekit.storage import mount_point_of
+from rackwright.rolekit.safeguards import HeadState, RunningJobs, SharedKey
 
-SECRET = "munge_key"
-KEY_FILE = "/etc/munge/munge.key"
-# On a reinstalled head that a restore has deployed in part, and not loaded yet.
+# Marks a reinstalled head that a restore has deployed in part, and has not loaded yet.
 UNRESTORED = "/var/lib/rackwright/unrestored.json"
 
 
-def has_key_in_use(observed: Observed) -> bool:
-    is_ours = f"path:{KEY_FILE}" in observed.manifest.get("managed", ())
-    return not is_ours and KEY_FILE in observed.paths and SLURM_CONF in observed.paths
+def shared_keys(cluster: Cluster) -> list[SharedKey]:
+    return [key for _, key in cluster.contributions(SharedKey)]
 
 
-def blockers(comparison: Comparison) -> Iterator[Blocker]:
-    """`rackwright deploy` has fetched the key by now. Plain pyinfra could print it."""
-    if has_key_in_use(comparison.observed) and comparison.vault.get(SECRET) is None:
-        yield Blocker(
-            "this node's Slurm has a munge key, which a new one would replace",
-            f"adopt the cluster with `rackwright deploy`, or `rackwright secrets set {SECRET}`",
-        )
+def has_key_in_use(observed: Observed, key: SharedKey) -> bool:
+    """Whether the node uses a key that no deploy has put there."""
+    is_ours = f"path:{key.path}" in observed.manifest.get("managed", ())
+    return not is_ours and key.path in observed.paths and key.in_use_with in observed.paths
 
 
-def lost_queue(
-    cluster: Cluster, head: Observed, others: list[Observed], unasked: list[Node]
+def blockers(comparison: Comparison, cluster: Cluster) -> Iterator[Blocker]:
+    """Stops plain pyinfra from replacing a key in use. It could print one that it fetched.
+
+    `rackwright deploy` has fetched the key by now.
+    """
+    for key in shared_keys(cluster):
+        if has_key_in_use(comparison.observed, key) and comparison.vault.get(key.secret) is None:
+            yield Blocker(
+                f"this node's {key.used_by} has a {key.label}, which a new one would replace",
+                "adopt the cluster with `rackwright deploy`, "
+                f"or `rackwright secrets set {key.secret}`",
+            )
+
+
+def lost_state(
+    cluster: Cluster, head: Observed, jobs: RunningJobs, restorable: Collection[str]
 ) -> Iterator[Blocker]:
-    folder, config = cluster.inventory.slurm.state_folder, head.paths.get(SLURM_CONF)
-    # Under another slurm.conf, the queue may lie in a folder that is about to be copied.
-    may_move = config is not None and (config.text is not None or PREVIOUS in head.paths)
-    if may_move or mount_point_of(cluster, folder) or "job_state" in head.listings.get(folder, ()):
-        return
-    if jobs := sorted({job for observed in others for job in observed.slurm_jobs}):
-        yield Blocker(
-            f"a new, empty controller would end the running jobs: {', '.join(jobs[:10])}",
-            "bring the old queue back with `rackwright restore`, or end the jobs first",
-        )
-    yield from _unknown_jobs("controller", [node for node in unasked if node.runs_slurm_jobs])
-
-
-def lost_pods(
-    cluster: Cluster, head: Observed, others: list[Observed], unasked: list[Node]
-) -> Iterator[Blocker]:
-    """A kubelet ends every pod that the API server does not know."""
-    if not cluster.pod_nodes or not isinstance(head.reading("task kubeadm"), Refused):
-        return
-    # A restore has put the old control plane's data there, and kubeadm has yet to run on it.
-    if isinstance(head.reading(ETCD_PROBE), str):
-        return
-    if pods := sorted({pod for observed in others for pod in observed.pods}):
-        yield Blocker(
-            f"a new, empty control plane would end the running pods: {', '.join(pods[:10])}",
-            "bring the old one back with `rackwright restore`; or wait until they have finished, "
-            "or reboot their nodes to end them",
-        )
-    yield from _unknown_jobs("control plane", [node for node in unasked if node.runs_pods])
-
-
-def _unknown_jobs(what: str, unasked: list[Node]) -> Iterator[Blocker]:
-    if names := hostlist.compress(node.name for node in unasked):
-        yield Blocker(
-            f"a new, empty {what} would end any job on {names}, which could not be asked",
-            "deploy without --limit, and list a node that is down under out_of_service:",
-        )
+    """The blockers of a head that lacks state which running jobs depend on."""
+    for _, state in cluster.contributions(HeadState):
+        if state.backup_part not in restorable:
+            yield from state.blockers(cluster, head, jobs)

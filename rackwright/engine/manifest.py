@@ -6,7 +6,7 @@ A resource is recorded before it is made, and forgotten only after it is gone.
 from collections.abc import Iterator
 from typing import Any
 
-from rackwright.engine import files
+from rackwright.engine import files, first_deploy
 from rackwright.engine.changes import Change, Comparison, Step, note
 from rackwright.model import Cluster
 from rackwright.rolekit.observed import Blocker
@@ -84,8 +84,9 @@ def blockers(comparison: Comparison, cluster: Cluster) -> Iterator[Blocker]:
             f"fetch the {comparison.vault.file.name} of that deploy; {_START_AFRESH}",
         )
     elif stored.get("rotations", 0) > comparison.vault.rotations:
+        replaced = " or ".join(key.label for key in first_deploy.shared_keys(cluster)) or "key"
         yield Blocker(
-            f"{comparison.vault.file} holds a munge key that has since been replaced",
+            f"{comparison.vault.file} holds a {replaced} that has since been replaced",
             f"fetch the current {comparison.vault.file.name}; {_START_AFRESH}",
         )
 

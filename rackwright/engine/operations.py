@@ -133,9 +133,10 @@ def _halt(
 def _why_trial_is_not_passed(session: Session, phase: Phase) -> str | None:
     if phase <= Phase.TRIAL or not session.is_trial_due:
         return None
+    owner = rollback.config_of(session.cluster).owner
     if session.rejected_in is Phase.TRIAL:
-        return "Slurm's new configuration failed its trial"
-    return f"Slurm's new configuration could not be tried on {session.cluster.head.name}"
+        return f"{owner}'s new configuration failed its trial"
+    return f"{owner}'s new configuration could not be tried on {session.cluster.head.name}"
 
 
 def _is_given_up(session: Session, phase: Phase, has_head_failed: bool) -> bool:

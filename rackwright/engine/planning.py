@@ -22,13 +22,14 @@ from rackwright.model import Cluster
 from rackwright.rolekit.observed import Blocker, Busy, NeedsRole
 from rackwright.rolekit.readings import UnreadError
 from rackwright.rolekit.resources import AroundReboot, Listing, Phase, Probe, Reboot, Service
+from rackwright.rolekit.safeguards import PREVIOUS
 
 
 def read_request(blueprint: Blueprint, seconds: int) -> dict[str, Any]:
     """What the agent has to read on a host before it can be compared with this blueprint."""
     probes = {probe.name: probe.argv for _, probe in blueprint.of_type(Probe)}
     probes |= tasks.probes(blueprint)
-    marks = (lockout.UNDO, rollback.PREVIOUS, first_deploy.UNRESTORED)
+    marks = (lockout.UNDO, PREVIOUS, first_deploy.UNRESTORED)
     return {
         "paths": files.wanted_hashes(blueprint) | dict.fromkeys(marks),
         "units": [service.unit for _, service in blueprint.of_type(Service)],
@@ -71,7 +72,7 @@ def blockers(comparison: Comparison, cluster: Cluster, planned: list[Change]) ->
     if not observed.has_systemd:
         yield Blocker("systemd is not running", "boot the node with systemd as its init")
     yield from manifest.blockers(comparison, cluster)
-    yield from first_deploy.blockers(comparison)
+    yield from first_deploy.blockers(comparison, cluster)
     yield from accounts.blockers(comparison)
     yield from files.blockers(comparison)
     yield from tasks.blockers(planned)

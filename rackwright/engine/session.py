@@ -1,7 +1,7 @@
 """One plan or deploy: what is known about each host, and what has become of it."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rackwright.blueprints import blueprint
 from rackwright.blueprints.blueprint import Blueprint
@@ -14,6 +14,7 @@ from rackwright.rolekit import drains
 from rackwright.rolekit.observed import Blocker, Lockout, Observed
 from rackwright.rolekit.readings import UnreadError
 from rackwright.rolekit.resources import Phase
+from rackwright.rolekit.safeguards import DrainProbe, RunningJobs
 
 
 @dataclass
@@ -93,9 +94,9 @@ class Session:
         # The parts of the head's state that a restore has at hand, so that they are not lost.
         self.restorable: Collection[str] = ()
         self.last_phase = max(Phase)
-        # Where Slurm's new configuration failed: TRIAL or CONTROLLER.
+        # Where the scheduler's new configuration failed: TRIAL or CONTROLLER.
         self.rejected_in: Phase | None = None
-        # Slurm's new configuration has yet to pass its trial.
+        # The scheduler's new configuration has yet to pass its trial.
         self.is_trial_due = False
         # The head's controller has yet to run on a new configuration when the deploy begins.
         self.awaits_controller = False
@@ -120,14 +121,13 @@ class Session:
         return [phase for phase in Phase if phase <= self.last_phase and phase not in unused]
 
     @property
-    def slurm_jobs(self) -> list[str]:
-        seen = (run.observed for run in self.runs.values() if run.observed)
-        return sorted({job for observed in seen for job in observed.slurm_jobs})
+    def readings(self) -> dict[Node, Observed]:
+        """The last reading of each host that could be read."""
+        return {run.node: run.observed for run in self.runs.values() if run.observed}
 
     @property
-    def pods(self) -> list[str]:
-        seen = (run.observed for run in self.runs.values() if run.observed)
-        return sorted({pod for observed in seen for pod in observed.pods})
+    def running_jobs(self) -> RunningJobs:
+        return RunningJobs.gather(self.readings, self._unread_nodes())
 
     @property
     def is_blocked(self) -> bool:
@@ -167,23 +167,15 @@ class Session:
             return
         self._is_concluded = True
         if head.observed is None:
-            cause = f"Slurm's new configuration cannot be tried while {head.node.name} is down"
-            for run in self.runs.values():
-                if head.unreachable and rollback.replaces_config(run.planned):
-                    run.blockers.append(Blocker(cause, "bring the head back first"))
+            if head.unreachable:
+                self._block_changes_that_need_a_trial()
             return
-        # If the drains cannot be read, a silent node stays unreachable, and so is a failure.
-        states = map(head.observed.reading, (drains.PROBE, drains.CORDONS))
-        for name, reason in drains.parse("".join(s for s in states if isinstance(s, str))).items():
-            silent = self.runs.get(name)
-            if silent and silent.unreachable and reason.startswith(drains.BY_HAND):
-                silent.unreachable, silent.out_of_service = None, reason[len(drains.BY_HAND) :]
-        others = [run.observed for run in self.runs.values() if run.observed]
-        unasked = self._unasked_about_jobs(head, head.observed)
-        if "kubernetes" not in self.restorable:
-            head.blockers += first_deploy.lost_pods(self.cluster, head.observed, others, unasked)
-        if self.cluster.has_slurm and "queue" not in self.restorable:
-            head.blockers += first_deploy.lost_queue(self.cluster, head.observed, others, unasked)
+        self._excuse_drained_nodes(head.observed)
+        jobs = self.running_jobs
+        if not self._is_reinstalled(head.blueprint, head.observed):
+            # No job of ours can run before the first deploy, and after it the head has its state.
+            jobs = replace(jobs, unasked=[])
+        head.blockers += first_deploy.lost_state(self.cluster, head.observed, jobs, self.restorable)
 
     def begin_applying(self) -> bool:
         """Whether changes may be made, as no host is blocked. If so, makes the missing secrets."""
@@ -200,29 +192,49 @@ class Session:
             self._note_what_is_unproved()
         return self._may_apply
 
-    @property
-    def unread_nodes(self) -> list[Node]:
-        """The nodes in service that run jobs and were not read, so that nobody knows which."""
+    def _block_changes_that_need_a_trial(self) -> None:
+        for run in self.runs.values():
+            if rollback.replaces_config(run.planned):
+                owner, head = rollback.config_of(self.cluster).owner, self.cluster.head.name
+                cause = f"{owner}'s new configuration cannot be tried while {head} is down"
+                run.blockers.append(Blocker(cause, "bring the head back first"))
+
+    def _excuse_drained_nodes(self, head: Observed) -> None:
+        """A node that `rackwright drain` has drained is out of service if it does not answer."""
+        for _, probe in self.cluster.contributions(DrainProbe):
+            listing = head.reading(probe.name)
+            if not isinstance(listing, str):
+                continue  # Its silent nodes stay unreachable, and so count as failures.
+            for name, reason in drains.reasons(listing).items():
+                run = self.runs.get(name)
+                if run and run.unreachable and reason.startswith(drains.BY_HAND):
+                    run.unreachable = None
+                    run.out_of_service = reason.removeprefix(drains.BY_HAND)
+
+    def _unread_nodes(self) -> list[Node]:
+        """The nodes in service that take jobs and were not read, so that nobody knows which."""
+        accounted_for = set(self.cluster.out_of_service)
+        accounted_for |= {
+            name for name, run in self.runs.items() if run.observed or run.out_of_service
+        }
         return [
             node
             for node in self.cluster.by_name.values()
-            if node in self.cluster.scheduled_nodes and node.name not in self.cluster.out_of_service
-            if not ((run := self.runs.get(node.name)) and (run.observed or run.out_of_service))
+            if node in self.cluster.scheduled_nodes and node.name not in accounted_for
         ]
 
-    def _unasked_about_jobs(self, head: HostRun, observed: Observed) -> list[Node]:
-        """No job can run before the first deploy. A head newer than its secrets is reinstalled."""
-        generated = {secret.name for secret in head.blueprint.secrets() if secret.generated}
-        is_new = not observed.manifest or first_deploy.UNRESTORED in observed.paths
-        is_reinstalled = is_new and generated & {*self.vault.names}
-        return self.unread_nodes if is_reinstalled else []
+    def _is_reinstalled(self, declared: Blueprint, head: Observed) -> bool:
+        """Whether the head is new, although an earlier deploy has made its secrets."""
+        generated = {secret.name for secret in declared.secrets() if secret.generated}
+        is_new = not head.manifest or first_deploy.UNRESTORED in head.paths
+        return is_new and not generated.isdisjoint(self.vault.names)
 
     def _note_what_is_unproved(self) -> None:
-        """Decided once: later, a package may bring a sample slurm.conf, which needs no care."""
+        """Decides once what needs a trial. A sample file that a package brings later needs none."""
         head = self.runs.get(self.cluster.head.name)
-        is_proved = head and head.observed and rollback.is_in_use(head.observed, head.planned)
-        is_new = any(rollback.replaces_config(run.planned) for run in self.runs.values())
-        self.is_trial_due = is_new and not is_proved
+        self.is_trial_due = any(rollback.replaces_config(run.planned) for run in self.runs.values())
+        if self.is_trial_due and head and head.observed:
+            self.is_trial_due = not rollback.is_in_use(self.cluster, head.observed, head.planned)
         self.awaits_controller = head is not None and rollback.can_undo(head.planned)
 
     def _plan(self, run: HostRun, observed: Observed) -> Comparison:

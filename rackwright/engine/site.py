@@ -105,8 +105,9 @@ class Site:
         if head.name not in session.runs and session.begin_applying() and session.is_trial_due:
             self.progress(f"trial: {head.name}")
             with self.shell(head) as channel:
+                purpose = rollback.config_of(self.cluster).trial_summary
                 trial = rollback.trial(self.cluster)
-                channel.run(rollback.TRY, *trial.argv, stdin=str(trial.stdin), seconds=300)
+                channel.run(purpose, *trial.argv, stdin=str(trial.stdin), seconds=300)
             session.is_trial_due = False
         deployer.apply()
 

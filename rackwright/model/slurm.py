@@ -21,8 +21,18 @@ from rackwright.model.values import (
     whole_number,
 )
 
+SLURM_CONF = "/etc/slurm/slurm.conf"
+SLURMD_SPOOL = "/var/lib/slurm/slurmd"
+# The name of the secret.
+MUNGE_KEY = "munge_key"
 # Written YY.MM, so text order is release order.
 RELEASES = ("22.05", "23.02", "23.11", "24.05", "24.11", "25.05", "25.11", "26.05", "26.11")
+
+
+def release_in(version: str) -> str | None:
+    """The release in a package's version: 24.11 in 24.11.5-4."""
+    found = re.search(r"\d\d\.\d\d", version)
+    return found[0] if found else None
 
 
 def oldest_peer(controller: str) -> str:

@@ -17,6 +17,7 @@ from rackwright.model.slurm import oldest_peer
 from rackwright.recovery import agreed, transfer
 from rackwright.recovery.archive import Archive, Scheduler
 from rackwright.rolekit.resources import Phase
+from rackwright.rolekit.safeguards import RunningJobs
 from rackwright.rolekit.storage import some
 from rackwright.servicing import steps
 from rackwright.servicing.records import Record
@@ -35,16 +36,6 @@ class Consent:
     confirm: Callable[[str], None]
 
 
-@dataclass(frozen=True)
-class Survey:
-    """What the nodes said before the head was touched."""
-
-    slurm_jobs: list[str]
-    pods: list[str]
-    asked: list[Node]
-    unasked: list[Node]
-
-
 def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
     """Deploys the head and loads the backup. Returns the parts that were restored."""
     cluster, head = site.cluster, site.cluster.head
@@ -61,7 +52,7 @@ def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
         write_atomically(vault.file, archive.secrets.file.read_text(encoding="utf-8"))
 
     with site.locked():
-        survey = _prepare_head(site, usable)
+        running = _prepare_head(site, usable)
         request = agreed.request(cluster)
         with site.shell(head) as shell:
             record = Record(site, _RESTORE, shell)
@@ -70,7 +61,7 @@ def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
             )
             due = [part for part in usable if consent.replace or part in lost]
             if not consent.end_jobs:
-                _refuse_to_end_jobs(survey, archive, due)
+                _refuse_to_end_jobs(running, archive, due)
             if due:
                 site.progress(f"restoring: {', '.join(due)}")
                 with archive.payload.open("rb") as payload:
@@ -89,7 +80,7 @@ def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
             Record(site, _UNRESTORED).remove()
             steps.deploy(site, cluster.controllers)
         if "kubernetes" in due:
-            _restart_watchers(site, survey)
+            _restart_watchers(site, running)
         try:
             Record(site, _RESTORE).remove()
         except RackwrightError as error:
@@ -118,13 +109,12 @@ def _usable_parts(cluster: Cluster, archive: Archive) -> list[str]:
     return parts
 
 
-def _prepare_head(site: Site, parts: list[str]) -> Survey:
-    """Deploys all that comes before the schedulers' daemons."""
+def _prepare_head(site: Site, parts: list[str]) -> RunningJobs:
+    """Deploys all that comes before the schedulers' daemons. Returns what ran beforehand."""
     session = site.session()
     session.last_phase, session.restorable = Phase.DATA, parts
     with site.surveyed(session, site.cluster.nodes) as deployer:
-        asked = [run.node for run in session.runs.values() if run.observed]
-        survey = Survey(session.slurm_jobs, session.pods, asked, session.unread_nodes)
+        jobs = session.running_jobs
         # The others were only asked about their jobs.
         deployer.narrow_to(site.cluster.head.name)
         steps.require_sound(session)
@@ -134,7 +124,7 @@ def _prepare_head(site: Site, parts: list[str]) -> Survey:
             Record(site, _UNRESTORED).write({})
         deployer.apply()
     steps.require_sound(session)
-    return survey
+    return jobs
 
 
 def _loaded_before(head: Channel, record: Record, archive: Archive) -> list[str]:
@@ -154,13 +144,13 @@ def _loaded_before(head: Channel, record: Record, archive: Archive) -> list[str]
     return list(noted["parts"])
 
 
-def _refuse_to_end_jobs(survey: Survey, archive: Archive, due: list[str]) -> None:
+def _refuse_to_end_jobs(running: RunningJobs, archive: Archive, due: list[str]) -> None:
     if archive.slurm and "queue" in due:
-        unasked = [node for node in survey.unasked if node.runs_slurm_jobs]
-        _refuse_newer_jobs("controller", archive.slurm, survey.slurm_jobs, unasked)
+        unasked = [node for node in running.unasked if node.runs_slurm_jobs]
+        _refuse_newer_jobs("controller", archive.slurm, running.slurm_jobs, unasked)
     if archive.kubernetes and "kubernetes" in due:
-        unasked = [node for node in survey.unasked if node.runs_pods]
-        _refuse_newer_jobs("control plane", archive.kubernetes, survey.pods, unasked)
+        unasked = [node for node in running.unasked if node.runs_pods]
+        _refuse_newer_jobs("control plane", archive.kubernetes, running.pods, unasked)
 
 
 def _refuse_newer_jobs(what: str, saved: Scheduler, jobs: list[str], unasked: list[Node]) -> None:
@@ -180,7 +170,7 @@ def _refuse_newer_jobs(what: str, saved: Scheduler, jobs: list[str], unasked: li
         )
 
 
-def _restart_watchers(site: Site, survey: Survey) -> None:
+def _restart_watchers(site: Site, running: RunningJobs) -> None:
     """Restarts what watches Kubernetes's API.
 
     Each waits for changes after the last one that it saw, and etcd has gone back to before that.
@@ -191,7 +181,7 @@ def _restart_watchers(site: Site, survey: Survey) -> None:
             shell.run("restart the kubelet", "systemctl", "try-restart", "kubelet")
 
     site.progress("restarting the kubelets, kube-proxy and CoreDNS; pods run on")
-    steps.on_each([node for node in survey.asked if node.runs_pods], restart_kubelet)
+    steps.on_each([node for node in running.asked if node.runs_pods], restart_kubelet)
     with site.shell(site.cluster.head) as shell:
         kubectl = ("kubectl", "--kubeconfig=/etc/kubernetes/admin.conf", "--namespace=kube-system")
         which = ("--selector=k8s-app in (kube-proxy,kube-dns)", "--wait=false")

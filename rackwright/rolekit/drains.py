@@ -44,7 +44,7 @@ def node_states(listing: str) -> dict[str, NodeState]:
     return {row[0]: NodeState(row[1], row[2].strip()) for row in rows if len(row) == 3}
 
 
-def parse(listing: str) -> dict[str, str]:
+def reasons(listing: str) -> dict[str, str]:
     """The reason of each drained node in what `Scheduler.list_nodes` prints."""
     return {name: node.reason for name, node in node_states(listing).items() if node.is_drained}
 
@@ -139,4 +139,3 @@ class _Kubernetes(Scheduler):
 
 SLURM: Scheduler = _Slurm()
 KUBERNETES: Scheduler = _Kubernetes()
-QUERY = SLURM.list_nodes().argv

@@ -9,7 +9,8 @@ from rackwright.rolekit import drains
 from rackwright.rolekit.contributions import BackupPath, Contribution, Daemon, MetricsProgram, Port
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
 from rackwright.rolekit.observed import Blocker, Observed
-from rackwright.rolekit.resources import Action, AroundReboot, Command, File, Phase, Resource, Task
+from rackwright.rolekit.resources import Action, Command, File, Phase, Resource, Task
+from rackwright.rolekit.safeguards import DrainProbe, HeadState
 from rackwright.rolekit.templates import HEADER, LIBRARY, launcher, node_program
 from rackwright.roles.kubernetes import kubeadm, kubelet, objects, software
 from rackwright.roles.kubernetes.rules import validate
@@ -28,6 +29,8 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
         return
     head = Nodes(cluster.head)
     yield from objects.contribute(cluster)
+    yield DrainProbe(drains.CORDONS)
+    yield HeadState("kubernetes", kubeadm.lost_pods)
     yield Daemon(kubelet.UNIT, runs_jobs=True, on=Nodes(is_member))
     yield Daemon(objects.LEDGER, on=head)
     yield Port(10250, "the kubelet", on=Nodes(is_member))
@@ -57,9 +60,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if node is cluster.head:
         yield from objects.declare(cluster)
     if node.runs_pods:
-        drain = Command((TOOL, "drain", "--gently", drains.FOR_REBOOT, node.name))
-        resume = Command((TOOL, "resume", "--only", drains.FOR_REBOOT, node.name))
-        yield AroundReboot(drain, resume, "kubernetes")
+        yield drains.KUBERNETES.around_reboot(node.name)
 
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:

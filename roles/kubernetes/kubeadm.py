@@ -10,6 +10,7 @@ from rackwright.rolekit.kubernetes_files import derived, kubeconfig
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Refused
 from rackwright.rolekit.resources import Action, Command, File, Phase, Probe, Resource, unless
+from rackwright.rolekit.safeguards import RunningJobs, unknown_jobs
 from rackwright.rolekit.templates import node_program, template
 
 _AUTHORITY = "/etc/kubernetes/pki/ca"
@@ -17,6 +18,8 @@ _AUTHORITY = "/etc/kubernetes/pki/ca"
 DONE = "/var/lib/rackwright/kubeadm"
 # Only a missing file means "not yet". Status 126 says that nothing is known.
 _PRINT_IF_DONE = 'test -e "$0" || exit 1; cat "$0" || exit 126'
+# The probe of the task that runs kubeadm.
+_HAS_RUN = "task kubeadm"
 _HINT = "`journalctl -u kubelet -u containerd` there says more; mend that, and deploy again"
 
 
@@ -57,7 +60,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     afresh = f"end the pods; on each node run `kubeadm reset` and `rm {DONE}*`; and deploy"
     is_ours = f"path:{_AUTHORITY}.crt" in observed.manifest.get("managed", ())
-    done = observed.answer("task kubeadm", "the state of 'kubeadm'")
+    done = observed.answer(_HAS_RUN, "the state of 'kubeadm'")
     has_login = isinstance(observed.answer("kubelet's login", "the kubelet's login"), str)
     if has_login and not is_ours and isinstance(done, Refused):
         yield Blocker("this machine is in a Kubernetes that rackwright did not set up", afresh)
@@ -74,6 +77,22 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
             f"Kubernetes {running[1]} runs here, and the inventory means {version}",
             f"set kubernetes.version: {running[1]}; or upgrade as docs/kubernetes.md says",
         )
+
+
+def lost_pods(cluster: Cluster, head: Observed, jobs: RunningJobs) -> Iterator[Blocker]:
+    """A kubelet ends every pod that a new control plane does not know."""
+    if not isinstance(head.reading(_HAS_RUN), Refused):
+        return
+    # A restore has put the old control plane's data there, and kubeadm has yet to run on it.
+    if isinstance(head.reading(ETCD_PROBE), str):
+        return
+    if jobs.pods:
+        yield Blocker(
+            f"a new, empty control plane would end the running pods: {', '.join(jobs.pods[:10])}",
+            "bring the old one back with `rackwright restore`; or wait until they have finished, "
+            "or reboot their nodes to end them",
+        )
+    yield from unknown_jobs("control plane", (node for node in jobs.unasked if node.runs_pods))
 
 
 def _fixed(cluster: Cluster, node: Node) -> dict[str, str | None]:

@@ -43,7 +43,7 @@ def declare(cluster: Cluster) -> Iterator[Resource]:
     yield File(_SITE, json.dumps(_site(cluster), indent=1) + "\n")
     # The nodes' objects are there before the nodes join, so none takes a pod unlabelled.
     yield ProbedTask("objects", Phase.CONTROL_PLANE, (TOOL, "plan"), _reconcile)
-    yield Probe(drains.CORDONS, (TOOL, "drains"))
+    yield Probe(drains.CORDONS, drains.KUBERNETES.list_nodes().argv)
     yield Probe(_JOBS, (TOOL, "jobs"))
     state = "StateDirectory=rackwright-kube"
     yield from daemons.own(LEDGER, "Record the GPU time of pods", f"{TOOL} record", state)

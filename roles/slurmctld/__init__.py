@@ -13,7 +13,7 @@ from rackwright.rolekit.resources import File, Package, Phase, Probe, Resource, 
 from rackwright.rolekit.slurm_ports import slurm_ports
 from rackwright.rolekit.storage import mount_point_of
 from rackwright.rolekit.templates import LIBRARY, node_program, shipped, template
-from rackwright.roles.slurmctld import guards, out_of_service, reserved_cores, state
+from rackwright.roles.slurmctld import guards, out_of_service, reserved_cores, safeguards, state
 from rackwright.roles.slurmctld.rules import validate
 
 __all__ = [
@@ -38,6 +38,7 @@ _LIST_JOBS = "squeue -h -u root >/dev/null"
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield from safeguards.contribute(cluster)
     controllers = Nodes(*cluster.controllers)
     yield Daemon("slurmctld", on=controllers)
     yield from slurm_ports(cluster, "slurmctld", "SlurmctldPort", 6817, controllers)
@@ -74,7 +75,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         hint="if it dies whenever it starts one job, as it may after a power cut, scancel that job",
     )
     if is_head:
-        queries = guards.QUERIES | {drains.PROBE: shlex.join(drains.QUERY)}
+        queries = guards.QUERIES | {drains.PROBE: shlex.join(drains.SLURM.list_nodes().argv)}
         queries[job_queue.PROBE] = job_queue.QUERY
         yield from (Probe(name, ("sh", "-c", _IF_RUNNING + ask)) for name, ask in queries.items())
         yield guards.LAST_CONFIG

@@ -13,17 +13,19 @@ from rackwright.rolekit.resources import Action, Command, Phase, Task
 def tasks(cluster: Cluster, observed: Observed) -> Iterator[Task]:
     # The head is read again before both phases, when its controller has been started.
     states = observed.reading(drains.PROBE)
-    drained = drains.parse(states) if isinstance(states, str) else {}
+    drained = drains.reasons(states) if isinstance(states, str) else {}
     ours = [name for name, reason in drained.items() if reason.startswith(drains.BY_INVENTORY)]
+    offered = {node.name for node in cluster.scheduled_nodes if node.runs_slurm_jobs}
     leaving = []
-    if new := cluster.out_of_service.keys() - set(ours):
-        offered = {node.name for node in cluster.scheduled_nodes if node.runs_slurm_jobs}
-        for name in sorted(new & offered):
-            reason = f"Reason={drains.BY_INVENTORY}{cluster.out_of_service[name]}"
-            leaving.append(_update(f"take {name} out of service", name, "State=DRAIN", reason))
+    for name, why in sorted(cluster.out_of_service.items()):
+        if name in offered and name not in ours:
+            drain = drains.SLURM.drain([name], drains.BY_INVENTORY + why)
+            leaving.append(Action(f"take {name} out of service", (Command(drain.argv),)))
     back = [name for name in ours if name in cluster.by_name and name not in cluster.out_of_service]
-    names = hostlist.compress(back)
-    returning = [_update(f"return {names} to service", names, "State=RESUME")] * bool(back)
+    returning = []
+    if back:
+        resume = Command(drains.SLURM.resume(back).argv)
+        returning.append(Action(f"return {hostlist.compress(back)} to service", (resume,)))
 
     def leave(_: object) -> list[Action]:
         if leaving and isinstance(states, Unanswered):
@@ -31,9 +33,5 @@ def tasks(cluster: Cluster, observed: Observed) -> Iterator[Task]:
         return leaving
 
     yield Task("leaving service", Phase.GPUS, (), leave)
-    # After their slurmd has registered.
+    # This phase comes after their slurmd has registered.
     yield Task("returning to service", Phase.NOTICES, (), lambda _: returning)
-
-
-def _update(summary: str, names: str, *fields: str) -> Action:
-    return Action(summary, (Command(("scontrol", "update", f"NodeName={names}", *fields)),))

@@ -11,8 +11,6 @@ from rackwright.rolekit.contributions import Contribution, Daemon, SlurmSetting
 from rackwright.rolekit.node_choice import SLURM_COMPUTE_NODES, SLURM_NODES
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import (
-    AroundReboot,
-    Command,
     Directory,
     File,
     Package,
@@ -36,16 +34,6 @@ state=$(sinfo -ahN -n "$0" -O StateComplete:80,Reason:200)
 echo "the controller's view of $0: ${state:-no such node}"
 case $state in *unknown* | *not_responding* | *invalid*) exit 1 ;; esac
 [ -n "$state" ] || scontrol show node "$0"
-"""
-# A drain that an admin set is neither replaced nor lifted.
-_REASON = drains.FOR_REBOOT
-_DRAIN = f"""
-state=$(sinfo -ahN -n "$0" -O StateComplete:80) || exit
-case $state in *drain*) ;; *) scontrol update NodeName="$0" State=DRAIN Reason="{_REASON}" ;; esac
-"""
-_RESUME = f"""
-reason=$(sinfo -ahN -n "$0" -o %E) || exit
-case $reason in "{_REASON}"*) scontrol update NodeName="$0" State=RESUME ;; esac
 """
 
 
@@ -90,8 +78,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     logind = f"{HEADER}[Login]\nRemoveIPC=no\n"
     yield File("/etc/systemd/logind.conf.d/rackwright.conf", logind, reloads=(LOGIND,))
     yield Service(LOGIND, site_owned=True, reload=("sh", "-c", _RELOAD_LOGIND))
-    drain, resume = (Command(("sh", "-c", step, node.name)) for step in (_DRAIN, _RESUME))
-    yield AroundReboot(drain, resume)
+    yield drains.SLURM.around_reboot(node.name)
     ready = ("sh", "-c", _REGISTERED, node.name)
     yield Service("slurmd", Phase.SLURMD, ready=ready, needs_drain=True)
 

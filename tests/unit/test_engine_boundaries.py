@@ -1,7 +1,9 @@
 """What the source of the engine may mention. import-linter cannot see attributes or words."""
 
 import ast
+import re
 
+from rackwright.deploys import SITE
 from tests.support import ROOT
 
 ENGINE = ROOT / "rackwright/engine"
@@ -46,3 +48,18 @@ def test_one_module_touches_pyinfras_internals():
     }
     assert found.pop(ENGINE / "pyinfra_internals.py")
     assert found == {}
+
+
+# Many roles have a plain word for a name, such as base or logs. Those may appear in prose.
+PRODUCTS = re.compile(
+    r"(?i)slurm|munge|kube|etcd|containerd|nvidia|infiniband|selinux|ldap|enroot|prometheus"
+    r"|grafana|mariadb|\bnfs|\b(gres|sinfo|squeue|scontrol)\b"
+)
+
+
+def test_the_engine_names_no_role():
+    for file in ENGINE.glob("*.py"):
+        source = re.sub(r"Phase\.[A-Z_]+", "Phase", file.read_text())
+        assert [line for line in source.splitlines() if PRODUCTS.search(line)] == [], file
+        constants = [n.value for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Constant)]
+        assert [value for value in constants if value in SITE] == [], file

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rackwright.files import try_controller
+from rackwright.roles.slurmctld.node import try_controller
 
 UP = "echo Running as primary controller"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from rackwright.agent import applying, reading, serving, system
-from rackwright.engine.rollback import SLURM_CONF
+from rackwright.model.slurm import SLURM_CONF
 from tests.unit.hosts import hardware
 from tests.unit.simulation.programs import ExitError, Programs
 

@@ -5,8 +5,10 @@ import os
 import subprocess
 
 from rackwright.common import hostlist
-from rackwright.engine.rollback import PREVIOUS, SLURM_CONF
-from rackwright.rolekit.templates import shipped
+from rackwright.model.slurm import SLURM_CONF
+from rackwright.rolekit.safeguards import PREVIOUS
+from rackwright.rolekit.templates import node_program, shipped
+from rackwright.roles import slurmctld
 from tests.unit.simulation.world import QUEUE, UNPARSABLE
 
 OLD_SLURM, NEW_SLURM = "24.11.4", "24.11.5"
@@ -230,7 +232,7 @@ class Programs:
 
     def _python(self, program, words, request):
         machine = self.machine
-        if program == shipped("try_controller.py"):
+        if program == node_program(slurmctld.__file__, "try_controller.py"):
             require(UNPARSABLE not in request[SLURM_CONF], "MaxJobCount is not a number")
             self.world.proved.add(request[SLURM_CONF])
             return ""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rackwright.engine.rollback import SLURM_CONF
+from rackwright.model.slurm import SLURM_CONF
 from rackwright.roles.slurmctld.layout import Layout
 
 QUEUE = "/var/lib/slurm/slurmctld/job_state"
