@@ -11,9 +11,10 @@ from rackwright.cli.remote import confirm, site_of
 from rackwright.common.errors import RackwrightError
 from rackwright.files.keep_backups import brings_records
 from rackwright.model.slurm import MUNGE_KEY
-from rackwright.recovery import agreed, archive, transfer
+from rackwright.recovery import archive, transfer
 from rackwright.recovery import restore as restoring
 from rackwright.rolekit.storage import some
+from rackwright.roles.backup import protocol
 from rackwright.servicing import steps
 
 
@@ -36,7 +37,7 @@ def restore(arguments: Namespace) -> int:
         if opened.format == 1:
             progress("this backup is in format 1, whose date and list of jobs are not signed")
         parts = restoring.restore(site, opened, consent)
-    files = opened.files if brings_records(parts, agreed.request(site.cluster)) else []
+    files = opened.files if brings_records(parts, protocol.request(site.cluster)) else []
     if arguments.json:
         print_json({"ok": True, "made": opened.made, "restored": parts, "files": files})
     else:

@@ -13,7 +13,7 @@ from rackwright.engine.changes import Change, Comparison, Purpose, Step, encoded
 from rackwright.model import Cluster
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.resources import Command, File, Phase, Service, unit_name
-from rackwright.rolekit.safeguards import PREVIOUS, ControllerConfig, TriedFile
+from rackwright.rolekit.safeguards import PREVIOUS, ControllerConfig
 
 
 def config_of(cluster: Cluster) -> ControllerConfig:
@@ -22,7 +22,7 @@ def config_of(cluster: Cluster) -> ControllerConfig:
     if others:
         raise RackwrightError(
             f"roles {role} and {others[0][0]} both contribute a ControllerConfig",
-            "let one of them add its files with TriedFile",
+            "leave it to one of them",
         )
     return config
 
@@ -108,8 +108,7 @@ def undo(cluster: Cluster, declared: Blueprint, failed_in: Phase) -> Change:
 
 def _tried_files(cluster: Cluster) -> list[str]:
     config = config_of(cluster)
-    added = [file.path for _, file in cluster.contributions(TriedFile)]
-    return [config.main_file, *config.tried_files, *added]
+    return [config.main_file, *config.tried_files]
 
 
 def _needs_trial(cluster: Cluster, changes: Iterable[Change]) -> bool:

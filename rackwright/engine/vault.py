@@ -16,8 +16,8 @@ from cryptography.fernet import Fernet, InvalidToken
 from rackwright.common.atomic import write_atomically
 from rackwright.common.errors import RackwrightError
 from rackwright.model import Cluster
+from rackwright.model.cluster import SECRETS_FILE
 
-FILE_NAME = "secrets.json"
 FORMAT = 1
 KEY_VARIABLE = "RACKWRIGHT_KEY_FILE"
 
@@ -30,7 +30,7 @@ class Vault:
     """The cluster's secrets, which lie encrypted beside the inventory."""
 
     def __init__(self, cluster: Cluster, file: Path | None = None) -> None:
-        self.file = file or cluster.local_path(FILE_NAME)
+        self.file = file or cluster.local_path(SECRETS_FILE)
         self._existing: dict[str, bytes] = {}
         configured = cluster.inventory.secrets.key_file
         chosen = os.environ.get(KEY_VARIABLE)

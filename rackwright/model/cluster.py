@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from rackwright.blueprints.role import Role
     from rackwright.rolekit.contributions import NodeContribution
 
+# The encrypted secrets lie beside the inventory, under this name.
+SECRETS_FILE = "secrets.json"
+
 T = TypeVar("T")
 N = TypeVar("N", bound="NodeContribution")
 S = TypeVar("S", bound=Section)

@@ -23,7 +23,7 @@ from rackwright.model.values import (
 
 SLURM_CONF = "/etc/slurm/slurm.conf"
 SLURMD_SPOOL = "/var/lib/slurm/slurmd"
-# The name of the secret.
+# The name of the secret that holds munge's key.
 MUNGE_KEY = "munge_key"
 # Written YY.MM, so text order is release order.
 RELEASES = ("22.05", "23.02", "23.11", "24.05", "24.11", "25.05", "25.11", "26.05", "26.11")

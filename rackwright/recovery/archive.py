@@ -11,10 +11,12 @@ from typing import Any
 import pyrage
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine.vault import FILE_NAME, Vault
+from rackwright.engine.vault import Vault
 from rackwright.files import keep_backups
 from rackwright.model import Cluster
-from rackwright.recovery import agreed, format_one, keys
+from rackwright.model.cluster import SECRETS_FILE
+from rackwright.recovery import format_one
+from rackwright.roles.backup import keys, protocol
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ def unpack(file: Path, cluster: Cluster, work: Path) -> Archive:
         with tarfile.open(file, "r:") as outer:
             about: dict[str, Any] = json.loads(_extract(outer, "about.json", work).read_bytes())
             _require_ours(file, about, cluster)
-            name = about.get("secret", agreed.SLURMS_SECRET)
-            vault, secret = _open_secrets(file, _extract(outer, FILE_NAME, work), cluster, name)
+            name = about.get("secret", protocol.SLURMS_SECRET)
+            vault, secret = _open_secrets(file, _extract(outer, SECRETS_FILE, work), cluster, name)
             if about["format"] == 1:
                 format_one.decrypt(_extract(outer, "payload", work), about["hmac"], secret, payload)
             else:
@@ -83,7 +85,7 @@ def _require_ours(file: Path, about: dict[str, Any], cluster: Cluster) -> None:
 
 def _open_secrets(file: Path, secrets: Path, cluster: Cluster, name: str) -> tuple[Vault, bytes]:
     # Every node knows the munge key, and could sign with it.
-    if name not in (agreed.SLURMS_SECRET, agreed.KUBERNETES_SECRET):
+    if name not in (protocol.SLURMS_SECRET, protocol.KUBERNETES_SECRET):
         raise KeyError(name)
     try:
         vault = Vault(cluster, secrets)
@@ -103,7 +105,7 @@ def _authenticate(outer: tarfile.TarFile, about: dict[str, Any], secret: bytes, 
     if not hmac.compare_digest(_extract(outer, "about.hmac", work).read_bytes(), expected.encode()):
         raise ValueError("about.json was changed")
     _extract(outer, "payload.age", work)
-    for name in (FILE_NAME, "payload.age"):
+    for name in (SECRETS_FILE, "payload.age"):
         if keep_backups.digest(work / name) != about["sha256"][name]:
             raise ValueError(f"{name} was changed")
 

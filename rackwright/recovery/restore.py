@@ -14,11 +14,12 @@ from rackwright.engine.vault import Vault
 from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import Kubernetes
 from rackwright.model.slurm import oldest_peer
-from rackwright.recovery import agreed, transfer
+from rackwright.recovery import transfer
 from rackwright.recovery.archive import Archive, Scheduler
 from rackwright.rolekit.resources import Phase
 from rackwright.rolekit.safeguards import RunningJobs
 from rackwright.rolekit.storage import some
+from rackwright.roles.backup import protocol
 from rackwright.servicing import steps
 from rackwright.servicing.records import Record
 
@@ -53,7 +54,7 @@ def restore(site: Site, archive: Archive, consent: Consent) -> list[str]:
 
     with site.locked():
         running = _prepare_head(site, usable)
-        request = agreed.request(cluster)
+        request = protocol.request(cluster)
         with site.shell(head) as shell:
             record = Record(site, _RESTORE, shell)
             lost = json.loads(

@@ -12,8 +12,9 @@ from rackwright.engine.site import Site
 from rackwright.engine.vault import Vault
 from rackwright.files import keep_backups
 from rackwright.model.backup import Backup
-from rackwright.recovery import agreed, archive, keys
+from rackwright.recovery import archive
 from rackwright.rolekit.templates import shipped
+from rackwright.roles.backup import keys, protocol
 
 _BY_HAND = "copy a backup here, and name it with --from FILE"
 _STEP_SECONDS = 6 * 3600
@@ -35,7 +36,7 @@ def make(site: Site, out: Path | None) -> str:
         raise RackwrightError(f"{out} already exists", "name a new file")
     if out and not out.parent.is_dir():
         raise RackwrightError(f"there is no folder {out.parent}", "make it, or name another file")
-    if (secret := vault.get(agreed.secret_of(cluster))) is None:
+    if (secret := vault.get(protocol.secret_of(cluster))) is None:
         raise RackwrightError(
             f"{vault.file} holds no deploy's secrets", "fetch it, or deploy first"
         )
@@ -43,11 +44,11 @@ def make(site: Site, out: Path | None) -> str:
     site.progress(f"backing up {cluster.head.name}")
     if out is None:
         with site.shell(cluster.head) as head:
-            return on_head(head, "make the backup", "make", agreed.request(cluster) | private)
+            return on_head(head, "make the backup", "make", protocol.request(cluster) | private)
     with tempfile.TemporaryDirectory(dir=out.parent) as name:
         work = Path(name)
         with site.shell(cluster.head) as head:
-            facts = on_head(head, "make the backup", "hand_over", agreed.request(cluster))
+            facts = on_head(head, "make the backup", "hand_over", protocol.request(cluster))
             plain = _download(head, work)
         recipient = pyrage.ssh.Recipient.from_str(keys.recipient(secret))
         pyrage.encrypt_file(str(plain), str(work / "payload.age"), [recipient])
@@ -63,10 +64,10 @@ def fetch_newest(site: Site, work: Path) -> Path:
     cluster, backup = site.cluster, site.cluster.section(Backup)
     if not backup.to:
         raise RackwrightError("the inventory has no backup.to", "name a backup with --from FILE")
-    request = agreed.request(cluster)
+    request = protocol.request(cluster)
     if backup.is_remote:
         vault = Vault(cluster)
-        if (secret := vault.get(agreed.secret_of(cluster))) is None:
+        if (secret := vault.get(protocol.secret_of(cluster))) is None:
             cause = f"the login to {backup.to} comes from {vault.file}, which is lost"
             raise RackwrightError(cause, _BY_HAND)
         request |= keys.for_ssh(secret)

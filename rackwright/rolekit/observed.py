@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from rackwright.agent.header import digest_apart_from_header
+from rackwright.model.slurm import release_in
 from rackwright.model.systems import System
 from rackwright.rolekit.readings import (
     Answer,
@@ -172,5 +173,18 @@ class Observed:
             error = UnreadError(subject, reading)
             yield Blocker(error.cause, error.fix)
 
+    def slurm_release(self, system: System) -> str | None:
+        """The release of the Slurm that is installed, such as 24.11."""
+        return release_in(self.packages.get(system.package_names("slurm-client")[0], ""))
+
     def runs(self, system: System) -> bool:
         return self.os_id == system.id and f"{self.os_version}.".startswith(f"{system.version}.")
+
+
+class CheckedNode(Protocol):
+    """What a check gets as its argument ``run``."""
+
+    # It is None if the node could not be read.
+    observed: Observed | None
+    # The node is drained because a command is servicing it, which is no fault.
+    is_held: bool

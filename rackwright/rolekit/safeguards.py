@@ -36,7 +36,7 @@ class SharedKey(Contribution):
 class ControllerConfig(Contribution):
     """The scheduler's configuration, which is tried first and rolled back if its daemons fail.
 
-    A cluster has one. Other roles add their files to it with TriedFile.
+    A cluster has only one.
     """
 
     # Whose it is, as it reads in a sentence.
@@ -54,13 +54,6 @@ class ControllerConfig(Contribution):
     # The services that read it: one in Phase.CONTROLLER, and one in Phase.SLURMD.
     controller_service: str
     node_service: str
-
-
-@dataclass(frozen=True)
-class TriedFile(Contribution):
-    """One more file that the controller reads. It is tried and rolled back with its others."""
-
-    path: str
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,9 @@
 """Slurm's own order: the database is dumped, then slurmdbd, then slurmctld. Nodes come after."""
 
-import re
-
 from rackwright.common.errors import RackwrightError
 from rackwright.engine.session import Session
 from rackwright.engine.site import Site
-from rackwright.model.slurm import RELEASES, oldest_peer
+from rackwright.model.slurm import RELEASES, oldest_peer, release_in
 from rackwright.rolekit.templates import shipped
 from rackwright.servicing import holding, steps
 
@@ -17,17 +15,18 @@ def refuse_jumps(session: Session) -> None:
     """Raises if a node would go back a release, or further ahead than Slurm supports."""
     target = session.cluster.head.slurm_release
     for name, run in session.runs.items():
-        package = run.node.system.package_names("slurm-client")[0]
-        found = re.search(
-            r"\d\d\.\d\d", run.observed.packages.get(package, "") if run.observed else ""
-        )
-        if found and found[0] > run.node.slurm_release:
-            cause = f"{name} has Slurm {found[0]}, which cannot go back to {run.node.slurm_release}"
-            raise RackwrightError(cause, "correct slurm.version")
-        if found and found[0] < oldest_peer(target):
-            reach = [r for r in RELEASES if oldest_peer(r) <= found[0] < r] or [RELEASES[0]]
+        installed = run.observed.slurm_release(run.node.system) if run.observed else None
+        if installed is None:
+            continue
+        if installed > run.node.slurm_release:
             raise RackwrightError(
-                f"Slurm does not support the jump from {found[0]} on {name} to {target}",
+                f"{name} has Slurm {installed}, which cannot go back to {run.node.slurm_release}",
+                "correct slurm.version",
+            )
+        if installed < oldest_peer(target):
+            reach = [r for r in RELEASES if oldest_peer(r) <= installed < r] or [RELEASES[0]]
+            raise RackwrightError(
+                f"Slurm does not support the jump from {installed} on {name} to {target}",
                 f"upgrade to {reach[-1]} first, from a repository that has it",
             )
 
@@ -38,10 +37,10 @@ def refuse_other_offer(site: Site) -> None:
     with site.shell(head) as shell:
         package = head.system.package_names("slurmctld")[0]
         offer = steps.packages(shell, head, "offered", package, head.slurm_release)
-    found = re.search(r"\d\d\.\d\d", offer)
-    if not found or found[0] != head.slurm_release:
+    offered = release_in(offer)
+    if offered != head.slurm_release:
         raise RackwrightError(
-            f"the repositories of {head.name} offer Slurm {found[0] if found else 'nowhere'}, "
+            f"the repositories of {head.name} offer Slurm {offered or 'nowhere'}, "
             f"and the inventory means {head.slurm_release}",
             "make slurm.version and packages.repositories agree",
         )

@@ -4,16 +4,16 @@ import json
 from collections.abc import Iterator
 
 from rackwright.common.errors import Problem
-from rackwright.engine.vault import FILE_NAME
 from rackwright.model import Cluster, Node
 from rackwright.model.backup import Backup
+from rackwright.model.cluster import SECRETS_FILE
 from rackwright.model.units import MINUTE, UNLIMITED
-from rackwright.recovery import agreed
 from rackwright.rolekit.contributions import BackupPath
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.resources import File, Package, Phase, Resource, Secret, Service
 from rackwright.rolekit.storage import mount_point_of, server_holding, slurms_folder
 from rackwright.rolekit.templates import LIBRARY, shipped, template
+from rackwright.roles.backup import protocol
 
 APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"backup": Backup}
@@ -37,17 +37,17 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         return
 
     def request(secret: bytes) -> bytes:
-        # Imported late: `check` never derives anything, and has to start fast.
-        from rackwright.recovery import keys
+        # This import is slow, and `check` never gets here.
+        from rackwright.roles.backup import keys
 
-        secrets = cluster.local_path(FILE_NAME).read_text(encoding="utf-8")
-        return json.dumps(agreed.request(cluster) | keys.for_making(secret, secrets)).encode()
+        secrets = cluster.local_path(SECRETS_FILE).read_text(encoding="utf-8")
+        return json.dumps(protocol.request(cluster) | keys.for_making(secret, secrets)).encode()
 
     yield Package("age")
     if backup.is_remote:
         yield Package("openssh-client")
     yield File(PROGRAM, shipped("keep_backups.py"), 0o755)
-    yield File(REQUEST, (Secret(agreed.secret_of(cluster), derive=request),), 0o600)
+    yield File(REQUEST, (Secret(protocol.secret_of(cluster), derive=request),), 0o600)
     service = template(__file__, "service.j2", program=PROGRAM, request=REQUEST)
     yield File(f"/etc/systemd/system/{UNIT}.service", service)
     timer = template(__file__, "timer.j2", seconds=backup.every)

@@ -3,11 +3,11 @@ from typing import Any
 
 from testinfra.host import Host
 
-from rackwright.engine.session import HostRun
 from rackwright.model import Node
 from rackwright.model.kubernetes import GPU_TYPE_LABEL, TOOL, gpu_type, is_member
 from rackwright.rolekit.asking import ask
 from rackwright.rolekit.check_scopes import on
+from rackwright.rolekit.observed import CheckedNode
 
 
 def _get(host: Host, login: str, path: str) -> Any:
@@ -16,7 +16,7 @@ def _get(host: Host, login: str, path: str) -> Any:
 
 
 @on(is_member)
-def test_node_is_ready_with_its_gpus(host: Host, node: Node, run: HostRun) -> None:
+def test_node_is_ready_with_its_gpus(host: Host, node: Node, run: CheckedNode) -> None:
     if run.is_held:  # it may have just booted
         host.run(f"{TOOL} wait", seconds=1000)
     found = _get(host, "kubelet", f"/api/v1/nodes/{node.name}")

@@ -3,13 +3,13 @@
 from rackwright.model import Cluster, Node
 from rackwright.model.mounts import HOME
 from rackwright.model.scratch import Scratch
+from rackwright.model.slurm import SLURMD_SPOOL
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.resources import Action, Command, Phase, Probe, Task
 from rackwright.rolekit.templates import LIBRARY
 from rackwright.roles.selinux import module
 from rackwright.roles.selinux.homes import mounted_home_type, other_home_folders
 from rackwright.roles.selinux.state import forget, record, recorded
-from rackwright.roles.slurmd import SPOOL
 
 _PROBE = "selinux: labels"
 # Homes can hold millions of files, so only what a login needs is relabelled.
@@ -65,7 +65,7 @@ def _keeps_homes_on_its_disk(cluster: Cluster, node: Node, observed: Observed) -
 
 def _trees(node: Node) -> list[str]:
     """Folders that are relabelled with all that is in them."""
-    return [LIBRARY, SPOOL] if node.runs_slurm_jobs else [LIBRARY]
+    return [LIBRARY, SLURMD_SPOOL] if node.runs_slurm_jobs else [LIBRARY]
 
 
 def _single_folders(cluster: Cluster, node: Node) -> list[str]:

@@ -12,6 +12,7 @@ from rackwright.model.access import needs_a_job
 from rackwright.model.containers import Containers
 from rackwright.model.people import LOCAL_HOMES
 from rackwright.model.scratch import Scratch
+from rackwright.model.slurm import SLURMD_SPOOL
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.resources import Action, Command, Phase, Probe, Task
 from rackwright.rolekit.templates import LIBRARY, template
@@ -24,7 +25,6 @@ from rackwright.roles.selinux.state import (
     record,
     recorded,
 )
-from rackwright.roles.slurmd import SPOOL
 
 NAME = "rackwright"
 PROBE = Probe("selinux: modules", ("semodule", "--list-modules"))
@@ -64,7 +64,7 @@ def source(cluster: Cluster, node: Node) -> str:
         has_ceph_homes=mounted_home_type(cluster, node) == "ceph",
         sshd_domains=_SSHD_DOMAINS,
         slurm_domains=SLURM_DOMAINS,
-        spool=SPOOL if adopts_logins(cluster, node) else None,
+        spool=SLURMD_SPOOL if adopts_logins(cluster, node) else None,
         job_tmp=job_tmp(cluster, node),
         image_store=image_store(cluster, node),
     )

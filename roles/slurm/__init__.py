@@ -1,15 +1,15 @@
 """What every node has of Slurm: the account, the commands, and one slurm.conf."""
 
-import re
 from collections.abc import Iterator
 
 from rackwright.common.errors import KeyPath, Problem
 from rackwright.model import Cluster, Node
-from rackwright.model.slurm import RELEASES, oldest_peer
+from rackwright.model.slurm import RELEASES, SLURM_CONF, oldest_peer
 from rackwright.rolekit.contributions import Contribution
 from rackwright.rolekit.node_choice import SLURM_NODES
 from rackwright.rolekit.observed import Blocker, Observed, Outdated
 from rackwright.rolekit.resources import Directory, File, Resource, User
+from rackwright.rolekit.slurm_conf import SlurmConfText
 from rackwright.roles.slurm import guide, packages, reconfigure, settings
 from rackwright.roles.slurm.conf import slurm_conf
 
@@ -17,6 +17,7 @@ APPLIES_TO = SLURM_NODES
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield SlurmConfText(lambda: slurm_conf(cluster))
     yield from settings.contribute(cluster)
     yield from guide.contribute(cluster)
 
@@ -28,7 +29,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Directory("/var/log/slurm", owner="slurm", group="slurm")
     # A restart keeps jobs, and unlike a reconfigure it is right for every kind of change.
     yield File(
-        "/etc/slurm/slurm.conf",
+        SLURM_CONF,
         slurm_conf(cluster),
         restarts=("slurmctld", "slurmd"),
         reload_suffices=reconfigure.reloads,
@@ -66,12 +67,11 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     yield from packages.blockers(node, observed)
-    package = node.system.package_names("slurm-client")[0]
-    installed = re.search(r"\d\d\.\d\d", observed.packages.get(package, ""))
-    if installed and installed[0] != node.slurm_release:
+    installed = observed.slurm_release(node.system)
+    if installed and installed != node.slurm_release:
         yield Outdated(
-            f"Slurm {installed[0]} is installed, but the inventory means {node.slurm_release}",
-            f"set slurm.version, or this group's slurm_version, to {installed[0]}; "
+            f"Slurm {installed} is installed, but the inventory means {node.slurm_release}",
+            f"set slurm.version, or this group's slurm_version, to {installed}; "
             "or run `rackwright upgrade --slurm`",
         )
 

@@ -11,7 +11,7 @@ from rackwright.rolekit.contributions import SlurmSetting
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Failure
 from rackwright.rolekit.resources import Probe
-from rackwright.roles.slurm.conf import slurm_conf
+from rackwright.rolekit.slurm_conf import wanted_slurm_conf
 from rackwright.roles.slurmctld import time_limits
 from rackwright.roles.slurmctld.layout import Layout
 
@@ -80,7 +80,7 @@ def blockers(cluster: Cluster, observed: Observed) -> Iterator[Blocker]:
             "name its packages under slurm.packages; if it was built from source, package it",
         )
     setting = next(_changed_settings(cluster, in_force), None)
-    wanted = Layout.parse(slurm_conf(cluster))
+    wanted = Layout.parse(wanted_slurm_conf(cluster))
     queue, nodes = observed.reading("jobs"), observed.reading("nodes")
     if isinstance(queue, Failure):
         if change := next(_risky_changes(last, wanted, setting), None):
@@ -109,7 +109,7 @@ def blockers(cluster: Cluster, observed: Observed) -> Iterator[Blocker]:
 
 def effects(cluster: Cluster, observed: Observed) -> Iterator[str]:
     last = Layout.parse(observed.output(LAST_CONFIG.name, "the controller's slurm.conf"))
-    yield from time_limits.effects(last, Layout.parse(slurm_conf(cluster)), observed)
+    yield from time_limits.effects(last, Layout.parse(wanted_slurm_conf(cluster)), observed)
 
 
 def _risky_changes(last: Layout, wanted: Layout, setting: str | None) -> Iterator[str]:

@@ -13,7 +13,7 @@ from rackwright.rolekit import drains
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.readings import Refused
 from rackwright.rolekit.resources import Action, Command, Listing, Phase, Probe, Resource, Task
-from rackwright.roles.slurm.conf import slurm_conf
+from rackwright.rolekit.slurm_conf import wanted_slurm_conf
 from rackwright.roles.slurmctld.layout import Layout
 
 # On the head, a file for each node in the change: why it was drained before, or nothing.
@@ -103,7 +103,7 @@ def _changing(cluster: Cluster, observed: Observed) -> list[str]:
     """A slurmd that reserved nothing reports nothing, so a first reservation needs no care."""
     if isinstance(text := observed.answer(PROBE, "the reserved cores"), Refused):
         return []
-    last, wanted = Layout.parse(text).nodes, Layout.parse(slurm_conf(cluster)).nodes
+    last, wanted = Layout.parse(text).nodes, Layout.parse(wanted_slurm_conf(cluster)).nodes
     return [
         name
         for name, fields in wanted.items()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import allows_task_prolog
-from rackwright.model.slurm import HOOKS, is_taken_by_hook
+from rackwright.model.slurm import HOOKS, SLURMD_SPOOL, is_taken_by_hook
 from rackwright.rolekit import drains
 from rackwright.rolekit.contributions import Contribution, Daemon, SlurmSetting
 from rackwright.rolekit.node_choice import SLURM_COMPUTE_NODES, SLURM_NODES
@@ -22,7 +22,6 @@ from rackwright.rolekit.slurm_ports import slurm_ports
 from rackwright.rolekit.templates import HEADER, LIBRARY, node_program, template
 
 APPLIES_TO = SLURM_NODES
-SPOOL = "/var/lib/slurm/slurmd"
 # This is no unit, only a name for the reload, so a site's role can still declare systemd-logind.
 LOGIND = "logind-settings"
 # In older releases of systemd, logind has no `systemctl reload`, but it takes this signal.
@@ -40,7 +39,7 @@ case $state in *unknown* | *not_responding* | *invalid*) exit 1 ;; esac
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
     yield Daemon("slurmd", runs_jobs=True, on=SLURM_COMPUTE_NODES)
     yield from slurm_ports(cluster, "slurmd", "SlurmdPort", 6818, SLURM_COMPUTE_NODES)
-    yield SlurmSetting("SlurmdSpoolDir", SPOOL, fixed=True)
+    yield SlurmSetting("SlurmdSpoolDir", SLURMD_SPOOL, fixed=True)
     yield SlurmSetting("SlurmdPidFile", "/run/slurmd.pid", fixed=True)
     yield SlurmSetting("SlurmdLogFile", "/var/log/slurm/slurmd.log")
     yield SlurmSetting("ProctrackType", "proctrack/cgroup", fixed=True)
@@ -56,7 +55,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not node.runs_slurm_jobs:
         return
     yield Package("slurmd")
-    yield Directory(SPOOL, create_only=True)
+    yield Directory(SLURMD_SPOOL, create_only=True)
     cgroups = template(__file__, "cgroup.conf.j2", has_job_id_paths=node.slurm_release >= "26.05")
     yield File("/etc/slurm/cgroup.conf", cgroups, restarts=("slurmd",))
     for hook in _hooks(cluster).values():

@@ -4,10 +4,10 @@ import time
 import pytest
 from testinfra.host import Host
 
-from rackwright.engine.session import HostRun
 from rackwright.model import Cluster, Node
 from rackwright.rolekit.asking import ask
 from rackwright.rolekit.check_scopes import on, once_for_each_group, runs_slurm_jobs
+from rackwright.rolekit.observed import CheckedNode
 from rackwright.roles.slurmd import user_job
 
 
@@ -17,7 +17,7 @@ def _as_the_controller_sees(host: Host, node: Node) -> dict[str, str]:
 
 
 @on(runs_slurm_jobs)
-def test_node_is_in_service(host: Host, node: Node, run: HostRun) -> None:
+def test_node_is_in_service(host: Host, node: Node, run: CheckedNode) -> None:
     ask(host, "slurmd does not answer", "scontrol show slurmd")
     seen = _as_the_controller_sees(host, node)
     faults = set(re.findall("DOWN|DRAIN|FAIL|INVALID|NOT_RESPONDING|UNKNOWN", seen["State"]))

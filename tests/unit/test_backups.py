@@ -22,8 +22,8 @@ from rackwright.blueprints import blueprint
 from rackwright.common.errors import RackwrightError
 from rackwright.engine.vault import Vault
 from rackwright.lab import offline
-from rackwright.recovery import agreed, archive, keys, transfer
-from rackwright.roles.backup import REQUEST
+from rackwright.recovery import archive, transfer
+from rackwright.roles.backup import REQUEST, keys, protocol
 from tests.support import new_key, run
 from tests.unit.backed_up import SLURM_USER, Head
 
@@ -52,7 +52,7 @@ def head_with(lab_inventory, cluster_from, tmp_path, shared, monkeypatch):
         cluster.inventory.slurm.__dict__["state_folder"] = str(shared / "queue")
         cluster.inventory.slurm.__dict__["uid"] = pwd.getpwnam(SLURM_USER).pw_uid
         cluster.inventory.backup.__dict__.update(places)
-        Vault(cluster).generate([agreed.SLURMS_SECRET])
+        Vault(cluster).generate([protocol.SLURMS_SECRET])
         return Head(tmp_path / "head", cluster)
 
     lab_inventory["slurm"] = {}
@@ -85,7 +85,7 @@ def opened(head, file):
 
 
 def step(head, name, **request):
-    return transfer.on_head(head, name, name, agreed.request(head.cluster) | request)
+    return transfer.on_head(head, name, name, protocol.request(head.cluster) | request)
 
 
 def load(head, backup, parts=EVERYTHING):
@@ -156,7 +156,7 @@ def test_age_opens_what_was_encrypted_on_the_admins_machine(head, tmp_path):
     file = Path(transfer.make(head, tmp_path / "out.backup"))
     (tmp_path / "payload.age").write_bytes(members(file)["payload.age"])
     (tmp_path / "identity").write_bytes(
-        keys.identity(Vault(head.cluster).get(agreed.SLURMS_SECRET))
+        keys.identity(Vault(head.cluster).get(protocol.SLURMS_SECRET))
     )
     run("age", "-d", "-i", "identity", "-o", "plain", "payload.age", cwd=tmp_path)
     assert b"lab_job_table" in gzip.decompress((tmp_path / "plain").read_bytes())
@@ -224,7 +224,7 @@ def test_a_backup_that_was_cut_off_is_refused(head, member):
 
 
 def test_knowing_the_recipient_is_not_enough_to_make_a_backup(head):
-    file, secret = transfer.make(head, None), Vault(head.cluster).get(agreed.SLURMS_SECRET)
+    file, secret = transfer.make(head, None), Vault(head.cluster).get(protocol.SLURMS_SECRET)
     forged = pyrage.encrypt(b"other", [pyrage.ssh.Recipient.from_str(keys.recipient(secret))])
     digests = json.loads(members(file)["about.json"])["sha256"]
     with pytest.raises(RackwrightError, match="not a whole backup"):
@@ -319,8 +319,8 @@ def test_a_lost_queue_leaves_the_newer_records_alone(head):
 def test_the_timers_request_is_the_same_at_each_deploy(head):
     declared = blueprint.build(head.cluster, head.cluster.head)
     (secret,) = declared.entries[f"path:{REQUEST}"][1].content
-    request = secret.derive(Vault(head.cluster).get(agreed.SLURMS_SECRET))
-    assert request == secret.derive(Vault(head.cluster).get(agreed.SLURMS_SECRET))
+    request = secret.derive(Vault(head.cluster).get(protocol.SLURMS_SECRET))
+    assert request == secret.derive(Vault(head.cluster).get(protocol.SLURMS_SECRET))
     assert opened(head, transfer.on_head(head, "", "make", json.loads(request))).format == 2
 
 

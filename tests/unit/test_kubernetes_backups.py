@@ -12,8 +12,8 @@ import pytest
 from rackwright.blueprints import blueprint
 from rackwright.common.errors import RackwrightError
 from rackwright.engine.vault import Vault
-from rackwright.recovery import agreed, archive, restore, transfer
-from rackwright.roles.backup import REQUEST
+from rackwright.recovery import archive, restore, transfer
+from rackwright.roles.backup import REQUEST, protocol
 from tests.support import eventually
 from tests.unit.backed_up import Head
 from tests.unit.test_backups import load, opened, step
@@ -43,7 +43,7 @@ def head(lab_inventory, cluster_from, tmp_path):
     lab_inventory["backup"] = {"to": "/mnt/usb/backups", "disk": "/mnt/usb"}
     cluster = cluster_from(lab_inventory)
     cluster.inventory.slurm.__dict__["state_folder"] = str(tmp_path / "queue")
-    Vault(cluster).generate([agreed.KUBERNETES_SECRET])
+    Vault(cluster).generate([protocol.KUBERNETES_SECRET])
     head = Head(tmp_path / "head", cluster)
     for program in ("squeue", "sinfo", "mariadb", "mariadb-dump"):
         head.path(f"/bin/{program}").unlink()
@@ -125,7 +125,7 @@ def test_lost_data_fails_the_backup(head):
 def test_a_cluster_without_slurm_gets_the_timer(head):
     declared = blueprint.build(head.cluster, head.cluster.head)
     (secret,) = declared.entries[f"path:{REQUEST}"][1].content
-    assert secret.name == agreed.KUBERNETES_SECRET
+    assert secret.name == protocol.KUBERNETES_SECRET
 
 
 def test_another_release_is_refused_before_anything_is_touched(head):

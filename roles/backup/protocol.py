@@ -1,4 +1,4 @@
-"""What the backup role and the commands agree on with files/keep_backups.py."""
+"""The request that files/keep_backups.py reads, from this role's timer or from a command."""
 
 from rackwright.model import Cluster
 from rackwright.model.backup import Backup
