@@ -19,6 +19,7 @@ def ask(host: Host, trouble: str, command: str, *arguments: str) -> str:
 
 
 def asks_for_a_login(host: Host, address: str, path: str) -> None:
+    """Fails the check unless the web server refuses a visitor who has not logged in."""
     trouble = f"nothing answers at {address}"
     status = ask(host, trouble, "python3 -I -c %s %s %s", _GET, address, path)
     assert status == "401", f"{address}{path} answers {status} to somebody who has not logged in"

@@ -9,7 +9,10 @@ _RESTART = ("Restart=always", "RestartSec=10")
 
 
 def packaged(unit: str, *words: str, ready: str = "") -> Iterator[Resource]:
-    """The distribution's unit, which keeps its own user and sandbox. ``ready`` is HOST:PORT."""
+    """Runs the distribution's unit, with its own user and sandbox, on our command line.
+
+    ``ready`` is the HOST:PORT on which the daemon has to listen once it has started.
+    """
     command = " \\\n    ".join(words)
     lines = ["[Service]", "ExecStart=", f"ExecStart={command}", *_RESTART]
     path = f"/etc/systemd/system/{unit}.service.d/rackwright.conf"
@@ -18,6 +21,7 @@ def packaged(unit: str, *words: str, ready: str = "") -> Iterator[Resource]:
 
 
 def own(unit: str, description: str, command: str, *settings: str) -> Iterator[Resource]:
+    """Writes and runs a unit for a program that has none. ``settings`` go under [Service]."""
     lines = ["[Unit]", f"Description={description}", "", "[Service]", f"ExecStart={command}"]
     lines += [*_RESTART, *settings, "", "[Install]", "WantedBy=multi-user.target"]
     path = f"/etc/systemd/system/{unit}.service"
@@ -26,4 +30,5 @@ def own(unit: str, description: str, command: str, *settings: str) -> Iterator[R
 
 
 def listens(address: str) -> tuple[str, ...]:
+    """A command that succeeds if something listens on HOST:PORT."""
     return ("bash", "-c", f": </dev/tcp/{address.replace(':', '/')}")

@@ -49,7 +49,7 @@ class FoundGpu:
 
 
 def gpus_of(observed: Observed, query: Reading) -> list[FoundGpu]:
-    """From the PCI bus, which needs no driver, with what the driver adds if there is one."""
+    """The GPUs on a node's PCI bus, with the names and memory from QUERY if it has a driver."""
     from_driver = {}
     rows = query.splitlines() if isinstance(query, str) else []
     for row in csv.reader(rows, skipinitialspace=True):

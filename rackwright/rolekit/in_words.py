@@ -1,4 +1,6 @@
-"""Numbers as a sentence for users gives them."""
+"""Numbers and lists, as a sentence gives them."""
+
+from collections.abc import Sequence
 
 from rackwright.model.units import DAY, GIB, HOUR, MINUTE, UNLIMITED
 
@@ -21,3 +23,8 @@ def size(mebibytes: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def first_ten(names: Sequence[str]) -> str:
+    """A list for a message, which ends in "..." if it is longer."""
+    return ", ".join(names[:10]) + (", ..." if len(names) > 10 else "")

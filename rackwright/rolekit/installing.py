@@ -69,6 +69,7 @@ def download(cluster: Cluster, url: str, target: str, sha256: str = "") -> Comma
 
 
 def bring(cluster: Cluster, source: PackageSource | Program, target: str) -> Command:
+    """Puts the source at ``target`` on the node: by download, or from the admin's machine."""
     if source.url:
         return download(cluster, source.url, target, source.sha256 or "")
     argv = ("python3", "-I", "-c", shipped("receive.py"), target, source.sha256 or "")

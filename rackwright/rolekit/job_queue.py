@@ -37,7 +37,7 @@ def read(head: Observed) -> list[Job] | Failure:
 
 
 def listed(jobs: Iterable[Job]) -> str:
-    """As in "3, 4 of ada; 7 of grace"."""
+    """The jobs by owner, as in "3, 4 of ada; 7 of grace"."""
     ids: dict[str, list[str]] = {}
     for job in jobs:
         ids.setdefault(job.user, []).append(job.id)
@@ -45,7 +45,7 @@ def listed(jobs: Iterable[Job]) -> str:
 
 
 def seconds_in(time: str) -> int | None:
-    """A time in any of Slurm's spellings. None for a word such as NOT_SET."""
+    """Parses a time in any of Slurm's spellings. A word such as NOT_SET gives None."""
     if time.lower() in ("unlimited", "infinite"):
         return UNLIMITED
     if not (match := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", time)):

@@ -1,7 +1,8 @@
-"""Kubernetes's certificate authority. All comes from one stored secret, the same way each time."""
+"""Kubernetes's certificate authority. Each key is derived from one stored secret."""
 
 import base64
 import functools
+from collections.abc import Callable
 from datetime import date, datetime, time
 
 from cryptography import x509
@@ -11,7 +12,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from rackwright.rolekit.passwords import bytes_for
 
-# No client has a name with a space.
+# No client's name has a space, so none can get the authority's key.
 ROOT = "rackwright authority"
 _FIRST_DAY, _LAST_DAY = datetime(2000, 1, 1), date(2120, 1, 1)
 
@@ -23,7 +24,17 @@ def private_key(seed: bytes, name: str = ROOT) -> bytes:
 
 def root(seed: bytes) -> bytes:
     identifier = x509.SubjectKeyIdentifier.from_public_key(_key(seed, ROOT).public_key())
-    signs_certificates = x509.KeyUsage(True, False, False, False, False, True, False, False, False)
+    signs_certificates = x509.KeyUsage(
+        digital_signature=True,
+        key_cert_sign=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        crl_sign=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
     builder = (
         _builder(seed, ROOT, [], _LAST_DAY)
         .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
@@ -39,10 +50,17 @@ def client(seed: bytes, name: str, group: str, last_day: date | None = None) -> 
     return _signed(seed, builder.add_extension(usage, critical=False))
 
 
+_BY_NAME: dict[str, Callable[..., bytes]] = {
+    "private_key": private_key,
+    "root": root,
+    "client": client,
+}
+
+
 @functools.cache
 def encoded(seed: bytes, what: str, *arguments: object) -> bytes:
-    """As a kubeconfig holds it."""
-    return base64.b64encode(globals()[what](seed, *arguments))
+    """What the function named ``what`` returns, in base64, as a kubeconfig holds it."""
+    return base64.b64encode(_BY_NAME[what](seed, *arguments))
 
 
 def _builder(seed: bytes, name: str, groups: list[str], last_day: date) -> x509.CertificateBuilder:

@@ -17,7 +17,7 @@ def derived(what: str, *arguments: object) -> Secret:
     """Stands for a function of kubernetes_authority.py, applied to the cluster's seed."""
 
     def derive(seed: bytes) -> bytes:
-        # Imported late: `check` never derives anything, and has to start fast.
+        # This import is slow, and `check` never gets here.
         from rackwright.rolekit import kubernetes_authority
 
         value: bytes = getattr(kubernetes_authority, what)(seed, *arguments)

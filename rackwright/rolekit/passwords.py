@@ -9,8 +9,9 @@ import re
 
 from rackwright.rolekit.resources import Content, Secret
 
-# Prometheus and Alertmanager take this one; a node knows only a hash of the other.
+# The password of Prometheus and Alertmanager.
 MONITORING = Secret("monitoring_password")
+# The password of the exporters. A node knows only its hash.
 EXPORTERS = Secret("exporter_password")
 REGISTRY_SEED = "registry_seed"
 _TO_BCRYPT_ALPHABET = bytes.maketrans(
@@ -21,7 +22,7 @@ _TO_BCRYPT_ALPHABET = bytes.maketrans(
 
 @functools.cache
 def bcrypt_hash(password: bytes, salt: bytes, cost: int) -> bytes:
-    """The same for the same salt, so that a second deploy changes nothing."""
+    """Hashes with a given salt, not a random one, so that a second deploy changes nothing."""
     import bcrypt
 
     letters = base64.b64encode(salt[:16])[:22].translate(_TO_BCRYPT_ALPHABET)
@@ -29,7 +30,7 @@ def bcrypt_hash(password: bytes, salt: bytes, cost: int) -> bytes:
 
 
 def bytes_for(seed: bytes, purpose: str) -> bytes:
-    """One stored secret yields many, the same each time."""
+    """Derives 32 bytes for one purpose from a stored secret. They are the same each time."""
     return hmac.digest(seed, purpose.encode(), "sha256")
 
 

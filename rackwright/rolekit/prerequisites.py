@@ -19,7 +19,10 @@ _QUERIES = {
 def check_repository(
     cluster: Cluster, place: KeyPath, nodes: Iterable[Node], package: str
 ) -> Iterator[Problem]:
-    """Only a warning, since the nodes may have the repository from elsewhere."""
+    """Warns if the package needs a repository that the inventory does not list.
+
+    It is no error, because the nodes may have that repository already.
+    """
     repositories = cluster.section(Packages).repositories
     for system in dict.fromkeys(node.system for node in nodes):
         needed = system.extra_repositories.get(package)
@@ -45,7 +48,10 @@ def look_for(node: Node, label: str, names: list[str]) -> Iterator[Probe]:
 
 
 def found(observed: Observed, label: str) -> list[str]:
-    """After a failed reading, the installer still refuses a clash: it removes none of these."""
+    """The packages that `look_for` found installed.
+
+    A failed reading gives none. That is safe, because the installer refuses a clash by itself.
+    """
     if isinstance(listed := observed.reading(label), Failure):
         return []
     rows = (line.partition(" ") for line in listed.splitlines())

@@ -35,7 +35,7 @@ class Phase(enum.IntEnum):
     CONTROL_PLANE = enum.auto()
     KUBELET = enum.auto()
     NOTICES = enum.auto()
-    # The engine's own: every daemon that the deploy has started must still be up.
+    # The engine keeps this one for itself: every daemon that the deploy has started must still be up.
     WATCH = enum.auto()
 
 
@@ -45,7 +45,7 @@ class Secret:
 
     name: str
     generated: bool = True
-    # Stands for something computed from the value instead, such as a certificate.
+    # With this, it stands for something computed from the value, such as a certificate.
     derive: Callable[[bytes], bytes] | None = field(default=None, compare=False)
 
 
@@ -63,6 +63,8 @@ Content = str | tuple[str | Secret | Upload, ...]
 @formerly("lighter", now="reload_suffices")
 @dataclass(frozen=True)
 class File(Declared):
+    """A whole file that the role owns."""
+
     path: str
     content: Content
     mode: int = 0o644
@@ -77,7 +79,8 @@ class File(Declared):
     needs_drain: bool = False
     # SOURCES if installing packages depends on it; ACCESS if it could lock the admin out.
     phase: Phase = Phase.FILES
-    # From the old text and the new: the services whose reload is enough, or None.
+    # Given the old text and the new, it names the services to reload in place of ``restarts``.
+    # It returns None if this change needs the restarts.
     reload_suffices: Callable[[str, str], Iterable[str] | None] | None = field(
         default=None, compare=False
     )
@@ -108,7 +111,7 @@ class Directory(Declared):
 
 @dataclass(frozen=True)
 class Package(Declared):
-    """By its name in systems.yaml, or else by the distribution's name."""
+    """A package to install, by its name in systems.yaml or else by the distribution's."""
 
     name: str
 
@@ -138,6 +141,8 @@ class User(Declared):
 
 @dataclass(frozen=True)
 class Command:
+    """A program with its arguments, run as root. ``timeout`` is in seconds."""
+
     argv: tuple[str, ...]
     stdin: Content = ""
     timeout: int = 300
@@ -151,13 +156,14 @@ class Service(Declared):
 
     name: str
     phase: Phase = Phase.SERVICES
-    # Repeated after a start until it succeeds: a unit can be active and still not answer.
+    # A command that is repeated after a start until it succeeds, because a unit can be active
+    # and still not answer.
     ready: tuple[str, ...] = ()
     # The site's own unit: reloaded when asked, but never started, enabled or stopped.
     site_owned: bool = False
     # Stopping it would end running jobs.
     needs_drain: bool = False
-    # In place of systemd's reload.
+    # A command to run in place of `systemctl reload`.
     reload: tuple[str, ...] = ()
     # How long it has to stay up once it is ready, before anything else relies on it.
     settle_seconds: int = 0
@@ -186,6 +192,8 @@ class Listing:
 
 @dataclass(frozen=True)
 class Action:
+    """One line of a plan, and the commands that carry it out."""
+
     summary: str
     commands: tuple[Command, ...]
     # Shown if it fails.
@@ -210,7 +218,7 @@ class Task:
 
 @dataclass(frozen=True)
 class ProbedTask:
-    """A task of a built-in role that has a probe. ``decide`` is called only with an answer."""
+    """Like a Task, but ``decide`` gets the probe's output or its refusal, and never None."""
 
     name: str
     phase: Phase
@@ -278,14 +286,14 @@ def unit_name(name: str) -> str:
 
 
 def mount_unit(path: str) -> str:
-    """As `systemd-escape --path --suffix=mount` spells it."""
+    """The name of a path's mount unit, as `systemd-escape --path --suffix=mount` spells it."""
     name = path[1:].replace("-", r"\x2d").replace("+", r"\x2b").replace("/", "-")
     return (rf"\x2e{name[1:]}" if name.startswith(".") else name) + ".mount"
 
 
 def health_step(name: str, script: str) -> File:
     """A program that prints a reason and fails while its compute node should take no job."""
-    # Written late, so that it never tests what this deploy has yet to set up.
+    # It is written late, so that it never tests what this deploy has yet to set up.
     return File(f"/etc/rackwright/health.d/{name}", script, 0o755, phase=Phase.SLURMD)
 
 

@@ -32,6 +32,8 @@ def unclaimed(
 def offer(
     name: str, cluster: Cluster, node: Node, blocks: list[Block], may_create: bool = True
 ) -> Provisional:
+    """Declares those of the blocks whose files no role of the site's has claimed."""
+
     def settle(observed: Observed) -> list[Block]:
         free = unclaimed(cluster, node, blocks, observed)
         return [block for block in free if may_create or block.path in observed.paths]
@@ -42,7 +44,10 @@ def offer(
 def losses(
     cluster: Cluster, node: Node, blocks: list[Block], loss: str, observed: Observed | None = None
 ) -> Iterator[str]:
-    """With a reading, only those that `check` could not know of."""
+    """Says which of these blocks are lost to a site's role, and what that costs.
+
+    Given a reading, it leaves out those that `check` has warned of already.
+    """
     if not blocks:
         return
     taken = claims(cluster, node, observed)

@@ -12,6 +12,7 @@ VALIDATE = ("sh", "-c", 'mkdir -p /run/sshd && sshd -t -f "$0"')
 
 
 def sshd_settings(node: Node, name: str, text: str) -> File:
+    """A drop-in that sshd checks first, and that is undone if it locks the admin out."""
     return File(
         f"/etc/ssh/sshd_config.d/{name}.conf",
         HEADER + text,

@@ -13,10 +13,11 @@ from rackwright.rolekit.templates import shipped
 
 @dataclass(frozen=True)
 class Place:
-    """A path as its keeper sees it."""
+    """Where a shared path is stored. Its keeper is the node that makes folders there."""
 
+    # The path as the keeper sees it.
     path: str
-    # None for a path on the nodes' own disks, which each of them keeps.
+    # It is None for a path on the nodes' own disks, where each node is its own keeper.
     keeper: Node | None
     # The keeper's mount point, if it is only a client of the storage.
     through: str | None
@@ -27,11 +28,13 @@ class Place:
 
 
 def mount_point_of(cluster: Cluster, path: str) -> str | None:
+    """The mount point of the shared mount that holds the path, if one does."""
     holders = [point for point in cluster.mounts if PurePosixPath(path).is_relative_to(point)]
     return max(holders, key=len, default=None)
 
 
 def server_holding(cluster: Cluster, path: str) -> Node | None:
+    """The node that serves the path over NFS, if one of the cluster's does."""
     point = mount_point_of(cluster, path)
     return cluster.server_of(cluster.mounts[point]) if point else None
 
@@ -56,11 +59,12 @@ def address_for(mount: Mount, node: Node, peer: Node) -> str:
 
 
 def keep_folders(*arguments: str) -> tuple[str, ...]:
+    """The command line that runs files/keep_folders.py."""
     return ("python3", "-IS", "-c", shipped("keep_folders.py"), *arguments)
 
 
 def change_folders(keeper: Node, place: Place, steps: Sequence[Sequence[object]]) -> Command:
-    """Each step names a function of files/keep_folders.py, and its arguments."""
+    """A command for the keeper. Each step is a function of keep_folders.py with its arguments."""
     address = keeper.storage_address or keeper.address or keeper.name
     stat = keeper.system.gnu_stat
     request = {"mount": place.through, "address": address, "stat": stat, "steps": steps}
@@ -68,10 +72,11 @@ def change_folders(keeper: Node, place: Place, steps: Sequence[Sequence[object]]
 
 
 def slurms_folder(cluster: Cluster, node: Node, path: str) -> Iterator[ProbedTask]:
-    """On shared storage, where root is squashed, daemons keep their files as slurm."""
+    """Makes a private folder for the user slurm, since shared storage may squash root."""
     place = place_of(cluster, path)
     if place.is_kept_by(node):
-        step = ("private", place.path, cluster.inventory.slurm.uid, False)
+        with_skeleton = False
+        step = ("private", place.path, cluster.inventory.slurm.uid, with_skeleton)
         make = Action(f"make folder {path}", (change_folders(node, place, [step]),))
         yield unless(f"folder {path}", Phase.DATA, ("test", "-d", place.path), make)
 

@@ -21,14 +21,14 @@ _OPEN = (None, "ALL", "NO", "UP")
 
 
 def as_user(user: str, *argv: str) -> str:
-    """A shell line. The site's profile is read, and none of the user's own login scripts."""
+    """A shell line that runs argv as the user, with /etc/profile but not their login scripts."""
     start = 'cd || exit; . /etc/profile >/dev/null 2>&1; exec "$@"'
     shell = ("bash", "--norc", "-c", start, "bash", *argv)
     return shlex.join(("runuser", "-u", user, "--", *shell))
 
 
 def open_partition(cluster: Cluster, node: Node | None = None) -> str | None:
-    """One that anybody may use, and that has this node. The default one comes first."""
+    """A partition that anybody may use, and that has this node. The default comes first."""
     for name in sorted(cluster.open_partitions, key=lambda name: name != cluster.default_partition):
         partition = cluster.partitions[name]
         values = (raw_value(partition.settings, key) for key in _CLOSING.split())

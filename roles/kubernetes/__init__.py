@@ -66,7 +66,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
     was_member = f"path:{TOOL}" in observed.manifest.get("managed", ())
     if was_member and not is_member(cluster, node):
-        # They outlast the kubelet, whose stop has waited for the users' pods.
+        # Kubernetes's own pods outlast the kubelet, whose stop has waited for the users' pods.
         command = Command(("sh", "-c", "systemctl stop kubepods.slice || true"))
         end = Action("end Kubernetes's own pods", (command,), needs_drain=True)
         yield Task("last pods", Phase.FILES, (), lambda _: [end])

@@ -14,7 +14,7 @@ from rackwright.rolekit.safeguards import RunningJobs, unknown_jobs
 from rackwright.rolekit.templates import node_program, template
 
 _AUTHORITY = "/etc/kubernetes/pki/ca"
-# Written when kubeadm has finished, with the settings that cannot change from then on.
+# This file is written when kubeadm has finished. It holds the settings that cannot change.
 DONE = "/var/lib/rackwright/kubeadm"
 # Only a missing file means "not yet". Status 126 says that nothing is known.
 _PRINT_IF_DONE = 'test -e "$0" || exit 1; cat "$0" || exit 126'
@@ -35,15 +35,18 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
                 f"{FOLDER}/patches/{name}.yaml", template(__file__, "patch.yaml.j2", name=name)
             )
     else:
-        # Unlike a token, it lets a node in only under its own name.
+        # Unlike a token, a certificate lets a node in only under its own name.
         own = kubeconfig(cluster, f"system:node:{node.name}", "system:nodes")
         yield File(f"{FOLDER}/join.conf", own, 0o600)
 
     values = {"cluster": cluster, "node": node, "kubernetes": kubernetes, "folder": FOLDER}
     config = template(__file__, "kubeadm.yaml.j2", **values)
-    verb, fixed = "init" if is_head else "join", json.dumps(_fixed(cluster, node))
+    verb = "init" if is_head else "join"
+    settings = json.dumps(_permanent_settings(cluster, node))
     run = Command(
-        ("sh", "-c", node_program(__file__, "run-kubeadm.sh"), "-", verb, DONE, fixed), config, 3000
+        ("sh", "-c", node_program(__file__, "run-kubeadm.sh"), "-", verb, DONE, settings),
+        config,
+        3000,
     )
     action = Action(f"run kubeadm {verb}", (run,), _HINT)
     phase = Phase.CONTROL_PLANE if is_head else Phase.KUBELET
@@ -64,8 +67,9 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
     has_login = isinstance(observed.answer("kubelet's login", "the kubelet's login"), str)
     if has_login and not is_ours and isinstance(done, Refused):
         yield Blocker("this machine is in a Kubernetes that rackwright did not set up", afresh)
-    wanted = _fixed(cluster, node)
-    for key, value in ({} if isinstance(done, Refused) else json.loads(done or "{}")).items():
+    wanted = _permanent_settings(cluster, node)
+    set_up_with = {} if isinstance(done, Refused) else json.loads(done or "{}")
+    for key, value in set_up_with.items():
         if wanted.get(key, value) != value:
             cause = f"Kubernetes was set up with {value} as {key}, which cannot change"
             yield Blocker(cause, f"put it back; or {afresh}")
@@ -80,7 +84,7 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
 
 
 def lost_pods(cluster: Cluster, head: Observed, jobs: RunningJobs) -> Iterator[Blocker]:
-    """A kubelet ends every pod that a new control plane does not know."""
+    """Blocks a new, empty control plane, because a kubelet ends each pod that it does not know."""
     if not isinstance(head.reading(_HAS_RUN), Refused):
         return
     # A restore has put the old control plane's data there, and kubeadm has yet to run on it.
@@ -95,7 +99,7 @@ def lost_pods(cluster: Cluster, head: Observed, jobs: RunningJobs) -> Iterator[B
     yield from unknown_jobs("control plane", (node for node in jobs.unasked if node.runs_pods))
 
 
-def _fixed(cluster: Cluster, node: Node) -> dict[str, str | None]:
+def _permanent_settings(cluster: Cluster, node: Node) -> dict[str, str | None]:
     networks = cluster.section(Kubernetes).model_dump(include={"pod_network", "service_network"})
     addresses = {"the head's address": cluster.head.address, "this node's address": node.address}
     return networks | addresses | {"this node's name": node.name}

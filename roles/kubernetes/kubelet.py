@@ -23,7 +23,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     settings = template(__file__, "kubelet.conf.j2", node=node)
     # A kubelet that restarts with less to give evicts what no longer fits.
     yield File(f"{FOLDER}/kubelet.d/rackwright.conf", settings, restarts=(UNIT,), needs_drain=True)
-    yield Directory("/etc/kubernetes/manifests", create_only=True)  # or it complains each second
+    # Without this folder, the kubelet complains every second.
+    yield Directory("/etc/kubernetes/manifests", create_only=True)
     yield File(f"{FOLDER}/server", server(cluster))
     if logins := _logins(cluster):
         yield File("/var/lib/kubelet/config.json", as_json({"auths": logins}), 0o600)

@@ -37,12 +37,14 @@ def contribute(cluster: Cluster) -> Iterator[KubernetesObjects]:
 
 
 def declare(cluster: Cluster) -> Iterator[Resource]:
-    objects = [m for _, part in cluster.contributions(KubernetesObjects) for m in part.manifests]
+    objects = []
+    for _, contribution in cluster.contributions(KubernetesObjects):
+        objects += contribution.manifests
     lines = ",\n".join(map(json.dumps, objects))
     yield File(f"{FOLDER}/objects.json", f"[\n{lines}\n]\n")
     yield File(_SITE, json.dumps(_site(cluster), indent=1) + "\n")
     # The nodes' objects are there before the nodes join, so none takes a pod unlabelled.
-    yield ProbedTask("objects", Phase.CONTROL_PLANE, (TOOL, "plan"), _reconcile)
+    yield ProbedTask("objects", Phase.CONTROL_PLANE, (TOOL, "plan"), _actions_for)
     yield Probe(drains.CORDONS, drains.KUBERNETES.list_nodes().argv)
     yield Probe(_JOBS, (TOOL, "jobs"))
     state = "StateDirectory=rackwright-kube"
@@ -69,14 +71,14 @@ def blockers(cluster: Cluster, observed: Observed) -> Iterator[Blocker]:
 
 
 def _nodes_in(site: str) -> set[str]:
-    """A damaged file names none, and must not block the deploy that repairs it."""
+    """The nodes in site.json. A damaged file must not block the deploy that repairs it."""
     try:
         return set(json.loads(site)["nodes"])
     except (ValueError, LookupError, TypeError):
         return set()
 
 
-def _reconcile(plan: Answer) -> Iterator[Action]:
+def _actions_for(plan: Answer) -> Iterator[Action]:
     if isinstance(plan, Refused):
         yield Action("make Kubernetes's objects match the inventory", _APPLY)
     elif lines := plan.splitlines():
@@ -95,17 +97,18 @@ def _node(node: Node) -> dict[str, Any]:
 
 
 def _site(cluster: Cluster) -> dict[str, Any]:
-    """For roles/kubernetes/node/kube."""
+    """The content of site.json, which the programs in node/kube read."""
     policy = cluster.section(Policy)
+    users = {}
+    for name, person in cluster.people.items():
+        account = policy.account_of(person.groups) if policy.is_used else ""
+        users[namespace_of(cluster, name)] = [name, account]
     return {
         "nodes": {node.name: [gpu_type(node), node.gpu_count] for node in cluster.pod_nodes},
         "head": cluster.head.name,
         "out_of_service": {
             name: drains.BY_INVENTORY + reason for name, reason in cluster.out_of_service.items()
         },
-        "users": {
-            namespace_of(cluster, name): [name, policy.account_of(person.groups) * policy.is_used]
-            for name, person in cluster.people.items()
-        },
+        "users": users,
         "shares": policy.accounts if policy.is_used else {},
     }

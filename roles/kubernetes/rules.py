@@ -18,7 +18,8 @@ from rackwright.model.kubernetes import (
 )
 from rackwright.rolekit import installing, repositories
 
-_LONGEST_NAME = 52  # a certificate's name has 64 letters, with system:node: before this
+# A certificate's name holds 64 characters, and "system:node:" comes before the node's name.
+_LONGEST_NAME = 52
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
@@ -26,7 +27,9 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     if not cluster.pod_nodes:
         if kubernetes.model_fields_set:
             fix = "add `scheduler: kubernetes` to a group of compute nodes"
-            yield Problem(("kubernetes",), "no node runs pods", fix, True, needs_all_nodes=True)
+            yield Problem(
+                ("kubernetes",), "no node runs pods", fix, warning=True, needs_all_nodes=True
+            )
         return
     for node in cluster.group_leaders:
         if is_member(cluster, node):

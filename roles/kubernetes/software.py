@@ -6,12 +6,13 @@ from rackwright.model import Cluster, Node
 from rackwright.model.kubernetes import Kubernetes
 from rackwright.model.sources import Program, Repository
 from rackwright.rolekit import installing, repositories
+from rackwright.rolekit.readings import Answer
 from rackwright.rolekit.resources import Action, Command, Package, Phase, ProbedTask, Resource
 
 _PROJECT = "https://pkgs.k8s.io/core:/stable:"
 _KEY_FILES = {"deb": "Release.key", "rpm": "repodata/repomd.xml.key"}
 _SUPPLIED = "/usr/local/bin"
-# The checksum is noted, because to read 200 MB would slow every deploy.
+# The checksum is saved in a file, because hashing 200 MB would slow every deploy.
 _INSTALL = 'chmod 755 "$0" && mv "$0" "$1" && printf %s "$3" >"$2"'
 
 
@@ -43,10 +44,12 @@ def _supplied(cluster: Cluster, name: str, source: Program) -> ProbedTask:
         Command(("sh", "-c", _INSTALL, new, target, receipt, source.sha256)),
     ]
     if name == "kubelet":
-        # Pods outlast it. At first there is no such unit.
+        # Pods outlast a restart of the kubelet. On a first deploy, its unit does not exist yet.
         commands.append(Command(("sh", "-c", "systemctl try-restart kubelet || true")))
     install = Action(f"install {name} from {source.url or source.file}", tuple(commands))
     probe = ("sh", "-c", f"test -x {target} && cat {receipt}")
-    return ProbedTask(
-        f"{name} program", Phase.PACKAGES, probe, lambda found: [install] * (found != source.sha256)
-    )
+
+    def actions(installed_checksum: Answer) -> list[Action]:
+        return [] if installed_checksum == source.sha256 else [install]
+
+    return ProbedTask(f"{name} program", Phase.PACKAGES, probe, actions)

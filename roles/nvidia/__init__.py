@@ -38,11 +38,12 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     driver = driver_for(cluster, node)
     assumed = (_FOR_OUR_DRIVER, *daemons.packaged(node)) if driver else ()
     yield PROBE
-    yield Provisional("driver", assumed, lambda observed: _settle(node, driver, observed))
+    yield Provisional("driver", assumed, lambda observed: _once_read(node, driver, observed))
     yield from daemons.persistence()
 
 
-def _settle(node: Node, driver: Driver | None, observed: Observed) -> Iterator[Resource]:
+def _once_read(node: Node, driver: Driver | None, observed: Observed) -> Iterator[Resource]:
+    """What the node needs, now that we know which driver it has."""
     state = DriverState.of(observed)
     kept = recognise(node, state) if driver else None
     if kept:

@@ -48,20 +48,20 @@ def fabric_manager(node: Node) -> Iterator[Resource]:
 
 
 def fabric_manager_package(state: DriverState) -> str | None:
-    """Its name has changed over the years."""
+    """The installed package of Fabric Manager, whose name differs between branches."""
     pattern = re.compile(r"nvidia-fabric-?manager(-\d+)?")
     return max(filter(pattern.fullmatch, state.driver_packages), default=None)
 
 
 def persistence() -> Iterator[Resource]:
-    """A unit of its own, because to change the daemon's options would take a restart."""
+    """A unit that turns persistence mode on. Changing the daemon's options would restart it."""
     yield PERSISTENCE
     yield File(f"/etc/systemd/system/{_UNIT.unit}", template(__file__, "persistence.service.j2"))
     yield _UNIT
 
 
 def restore_persistence(node: Node, observed: Observed) -> Iterator[Resource]:
-    """For a mode that somebody has turned off since the unit ran."""
+    """Turns persistence mode on again, if somebody has turned it off since our unit ran."""
     answer, unit = observed.reading(PERSISTENCE.name), observed.units.get(_UNIT.unit)
     # If nvidia-smi fails, there is no mode to restore, and `verify` reports the failure.
     if isinstance(answer, Failure) or not (unit and unit.active):
@@ -73,6 +73,6 @@ def restore_persistence(node: Node, observed: Observed) -> Iterator[Resource]:
 
 
 def persistence_modes(node: Node, answer: str) -> dict[str, str]:
-    """By PCI address, for the cards that are in service."""
+    """The mode of each card that is in service, by its PCI address."""
     rows = re.findall(r"(?m)^(\S+), (.*)$", answer)
     return {bus: mode for bus, mode in rows if bus[-12:].lower() not in node.retired_gpus}

@@ -16,7 +16,7 @@ VERSIONLOCK = "python3-dnf-plugin-versionlock"
 
 def for_our_driver(node: Node, driver: Driver, state: DriverState) -> Iterator[Action]:
     steps = list(
-        _install_headers(node, state, headers.missing(node, state, state.kernels_to_serve))
+        _install_headers(node, state, headers.missing(node, state, state.bootable_kernels))
     )
     own = driver.packages(driver.module) + driver.packages("common")
     if packages := _missing(state, own + _subnet_manager(node) + _lock_plugin(node)):
@@ -53,9 +53,9 @@ def for_kept_driver(kept: KeptDriver) -> Iterator[Action]:
 
     # With dnf, headers that are there already move on with the kernel.
     follows = any(name.startswith("kernel-") and "-devel" in name for name in state.packages)
-    if kept.uses_dkms and (state.unserved_kernels or not follows):
+    if kept.uses_dkms and (state.kernels_without_module or not follows):
         yield from _install_headers(
-            node, state, headers.missing(node, state, state.unserved_kernels)
+            node, state, headers.missing(node, state, state.kernels_without_module)
         )
         yield from _build(state)
     if others := missing_for_switches(kept):
@@ -80,7 +80,10 @@ def hold(node: Node, branch: int, others: Sequence[str] = ()) -> Command:
 
 
 def without_later_branches(branch: int) -> list[str]:
-    """Options that hide them from dnf, whose newest version of a package may be of any branch."""
+    """Options that hide later branches from dnf, which would install the newest of any branch.
+
+    dnf takes only globs, so for 570 these match [6-9][0-9][0-9], 5[8-9][0-9] and 57[1-9].
+    """
     digits = str(branch)
     numbers = [
         f"{digits[:place]}[{int(digit) + 1}-9]{'[0-9]' * (2 - place)}"
@@ -94,7 +97,7 @@ def without_later_branches(branch: int) -> list[str]:
 def _install_driver(
     node: Node, driver: Driver, state: DriverState, packages: list[str]
 ) -> Iterator[Command]:
-    """A pin or a module stream takes effect only in a later transaction than its own."""
+    """Installs in steps, since a pin or a module stream takes effect in the next transaction."""
     system = node.system
     if first := _missing(state, driver.packages("first")):
         yield install(system, *first)
@@ -116,7 +119,7 @@ def _install_headers(node: Node, state: DriverState, names: list[str]) -> Iterat
 
 
 def _build(state: DriverState) -> Iterator[Action]:
-    if unbuilt := state.unserved_kernels:
+    if unbuilt := state.kernels_without_module:
         summary = f"build the driver for kernel {', '.join(unbuilt)}"
         yield Action(summary, (_script("build", *unbuilt),))
 

@@ -26,13 +26,13 @@ class KeptDriver:
 
     @property
     def uses_dkms(self) -> bool:
-        """If it does not, nothing on the node can give a new kernel its module."""
+        """Whether DKMS builds the module. Nothing else on the node can give a new kernel one."""
         state = self.state
         return not state.prebuilt_packages and bool(state.is_known_to_dkms or state.dkms_packages)
 
     @property
     def kernel_packages(self) -> list[str]:
-        """Those that would bring a new kernel, which has to wait for its module."""
+        """The packages that would bring a new kernel, and are held until it has a module."""
         if self.uses_dkms:
             return []
         state = self.state
@@ -59,7 +59,7 @@ class KeptDriver:
 
     @property
     def fabric_manager(self) -> Companion | None:
-        """None if the node needs none, or has one that came without a package."""
+        """Fabric Manager's package, unless the node needs none or got it without a package."""
         installed = fabric_manager_package(self.state)
         if not nvlink_switch(self.node) or (FABRIC_MANAGER in self.state.units and not installed):
             return None
@@ -68,7 +68,7 @@ class KeptDriver:
 
     @property
     def missing_companions(self) -> list[Companion]:
-        """Those that are due at exactly the driver's version."""
+        """The packages that have to be installed at exactly the driver's version."""
         missing = []
         if not self.state.has_nvidia_smi and self.nvidia_smi:
             missing.append(self.nvidia_smi)
@@ -86,8 +86,9 @@ class KeptDriver:
 
 
 def recognise(node: Node, state: DriverState) -> KeptDriver | None:
-    """None if the node has no driver, or one that a deploy has installed, wholly or in part.
+    """The driver that somebody else has installed, if there is one.
 
+    One that a deploy has installed, wholly or in part, does not count.
     Libraries alone are no driver: CUDA and other packages pull them in.
     """
     is_running = bool(state.loaded and state.library)
@@ -104,7 +105,10 @@ def recognise(node: Node, state: DriverState) -> KeptDriver | None:
 
 
 def _is_ours(node: Node, state: DriverState) -> bool:
-    """A deploy may have set out and then failed on another driver, so its packages decide."""
+    """Whether a deploy installed the driver.
+
+    Our mark is not enough: the deploy may have failed because another driver was there.
+    """
     ours = {
         name.format(branch=branch)
         for offer in node.system.drivers

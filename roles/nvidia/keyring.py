@@ -23,19 +23,19 @@ def has_written(entry: apt_sources.Entry) -> bool:
 def settle(
     cluster: Cluster, node: Node, observed: Observed, url: str, is_needed: bool
 ) -> Iterator[Resource]:
-    """Installs it unless the repository is listed already, as it is on DGX OS."""
+    """Installs the package, unless the repository is listed already, as it is on DGX OS."""
     present = observed.output(PROBE.name, "the state of cuda-keyring").split()
     listed = apt_sources.others_for(observed, url, "./")
-    has_rival = repositories.is_in_inventory(cluster, node, url, "./") or any(
+    is_listed_another_way = repositories.is_in_inventory(cluster, node, url, "./") or any(
         entry.key != _KEY for entry in listed
     )
-    if has_rival and _DOWNLOAD in present and any(map(has_written, listed)):
+    if is_listed_another_way and _DOWNLOAD in present and any(map(has_written, listed)):
         yield Task(PROBE.name, Phase.SOURCES, (), lambda _: [_removal()])
         return
     if not is_needed:
         return
     apt_sources.refuse_rival_keys(listed)
-    if has_rival:
+    if is_listed_another_way:
         return
     if _KEY not in present:
         fetch = installing.download(cluster, f"{url}/cuda-keyring_1.1-1_all.deb", _DOWNLOAD)

@@ -44,11 +44,14 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     assumed: list[Resource] = []
     if "nvidia" in origins or (driver and (driver.source == "nvidia" or nvlink_switch(node) >= 5)):
         assumed += _listed_by_us(cluster, node, _usual_platform(node))
-        assumed += [_PIN] if _gives_way(node, driver) else []
-    yield Provisional("sources", tuple(assumed), lambda observed: _settle(cluster, node, observed))
+        assumed += [_PIN] if _needs_pin(node, driver) else []
+    yield Provisional(
+        "sources", tuple(assumed), lambda observed: _once_read(cluster, node, observed)
+    )
 
 
-def _settle(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
+def _once_read(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
+    """The repositories and the pin, now that we know the node's driver and its own sources."""
     driver, origins = driver_for(cluster, node), _software_origins(cluster, node)
     # A repository that was added for one package stays, for that package's upgrades.
     was_added = bool({_PIN.path, repositories.list_file(cluster, node, "cuda")} & {*observed.paths})
@@ -74,8 +77,8 @@ def _settle(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resour
     # Whoever else lists the repository has also chosen its pins, to suit their own driver.
     is_from_keyring = was_added and all(map(keyring.has_written, listed))
     is_ours = "nvidia" in origins and (not listed or is_from_keyring)
-    is_a_rival = bool(driver and (listed or "nvidia" in origins))
-    if (is_ours or is_a_rival) and _gives_way(node, driver):
+    could_replace_our_driver = bool(driver and (listed or "nvidia" in origins))
+    if (is_ours or could_replace_our_driver) and _needs_pin(node, driver):
         yield _PIN
     if "distribution" in origins and node.system.non_free_components and not is_replaced:
         yield from non_free.add(node, observed)
@@ -100,13 +103,13 @@ def _companion_origins(kept: KeptDriver, was_added: bool) -> set[str]:
     return origins
 
 
-def _gives_way(node: Node, driver: Driver | None) -> bool:
+def _needs_pin(node: Node, driver: Driver | None) -> bool:
     """Whether NVIDIA's repository has to be kept from supplying the driver."""
     return node.system.uses_apt and not (driver and driver.source == "nvidia")
 
 
 def _usual_platform(node: Node) -> str:
-    """A guess from the cards, for as long as the node has not been read."""
+    """NVIDIA's name for the processor, guessed from the cards until the node has been read."""
     return next((gpus.card.platform for gpus in node.gpus if gpus.card), "x86_64")
 
 
@@ -117,7 +120,7 @@ def _url(cluster: Cluster, node: Node, platform: str) -> str:
 
 
 def _listed_by_us(cluster: Cluster, node: Node, platform: str) -> Iterator[Resource]:
-    """A mirror, or NVIDIA's own for dnf. With apt, the package cuda-keyring lists NVIDIA's own."""
+    """Lists a mirror, or NVIDIA's own server for dnf. For apt, cuda-keyring lists that server."""
     url = _url(cluster, node, platform)
     if mirror := cluster.section(Nvidia).mirror:
         source = Repository.model_construct(url=url, key=mirror.key, unsigned=mirror.unsigned)

@@ -68,7 +68,8 @@ class DriverState:
                     state.library = version[0]
                 case ["installed", name, packaged, selection]:
                     state.packages[name] = packaged.rpartition(":")[2]
-                    state.held |= {name} if selection == "hold" else set()
+                    if selection == "hold":
+                        state.held.add(name)
                 case [status, name, _, _] if status.startswith(_UNFINISHED):
                     state.unfinished_packages.add(name)
                 case ["locked", name]:
@@ -89,18 +90,18 @@ class DriverState:
         return state
 
     @property
-    def kernels_to_serve(self) -> list[str]:
+    def bootable_kernels(self) -> list[str]:
         """The running kernel, and the later ones that the next boot may pick."""
         later = [name for name in self.installed_kernels if _order(name) > _order(self.kernel)]
         return [self.kernel, *later]
 
     @property
-    def unserved_kernels(self) -> list[str]:
-        return [kernel for kernel in self.kernels_to_serve if kernel not in self.modules]
+    def kernels_without_module(self) -> list[str]:
+        return [kernel for kernel in self.bootable_kernels if kernel not in self.modules]
 
     @property
     def newest_kernel(self) -> str:
-        return max(self.kernels_to_serve, key=_order)
+        return max(self.bootable_kernels, key=_order)
 
     @property
     def driver_packages(self) -> dict[str, str]:

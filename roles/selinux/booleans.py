@@ -13,7 +13,8 @@ from rackwright.roles.selinux.homes import mounted_home_type
 from rackwright.roles.selinux.state import COMPILE_SECONDS, forget, output_of, record, recorded
 
 PROBE = Probe("selinux: booleans", ("getsebool", "-a"))
-# By how the type of the homes' file system starts. An automounter nearly always mounts NFS.
+# The boolean that homes need, by the start of their file system's type. An automounter nearly
+# always mounts NFS.
 _FOR_HOMES = {
     "nfs": "use_nfs_home_dirs",
     "autofs": "use_nfs_home_dirs",

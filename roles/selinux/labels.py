@@ -23,12 +23,16 @@ done
 
 def probe(cluster: Cluster, node: Node) -> Probe:
     """Prints a line for each of our folders whose label is not the policy's."""
-    folders = (*_trees(node), *_single_folders(cluster, node), *other_home_folders(cluster, node))
+    folders = (
+        *_recursive_folders(node),
+        *_single_folders(cluster, node),
+        *other_home_folders(cluster, node),
+    )
     return Probe(_PROBE, ("restorecon", "-i", "-n", "-v", *folders))
 
 
 def task(cluster: Cluster, node: Node, observed: Observed) -> Task:
-    """It runs once the folders are made and scratch is mounted, and before services start."""
+    """Relabels once the folders are made and scratch is mounted, and before services start."""
     version = module.version(module.source(cluster, node))
     # The root of a new file system has no label.
     gets_scratch = node.group.scratch_disks and cluster.section(Scratch).path not in observed.mounts
@@ -42,7 +46,7 @@ def task(cluster: Cluster, node: Node, observed: Observed) -> Task:
         # Earlier releases left each file that they wrote with the label of its folder.
         paths = [*_single_folders(cluster, node), *managed_files(observed)]
         commands = (
-            Command(("restorecon", "-i", "-R", *_trees(node)), timeout=3600),
+            Command(("restorecon", "-i", "-R", *_recursive_folders(node)), timeout=3600),
             Command(("restorecon", "-i", "-f", "-"), "".join(f"{path}\n" for path in paths)),
             Command(("sh", "-c", _RELABEL_HOMES, "-", *homes), timeout=3600),
             forget("labels", *recorded(observed, "labels")),
@@ -63,7 +67,7 @@ def _keeps_homes_on_its_disk(cluster: Cluster, node: Node, observed: Observed) -
     return is_on_a_disk and mounted_home_type(cluster, node) is None
 
 
-def _trees(node: Node) -> list[str]:
+def _recursive_folders(node: Node) -> list[str]:
     """Folders that are relabelled with all that is in them."""
     return [LIBRARY, SLURMD_SPOOL] if node.runs_slurm_jobs else [LIBRARY]
 

@@ -37,7 +37,7 @@ _LOAD = 'mkdir -p "${0%/*}" && cat >"$0" && semodule --install "$0"'
 
 
 def task(cluster: Cluster, node: Node, observed: Observed) -> Task:
-    """It runs in the first phase, because that is when the admins' homes are made."""
+    """Loads the module in the first phase, because that is when the admins' homes are made."""
     text = source(cluster, node)
     is_listed = NAME in output_of(observed, PROBE).split()
     actions = []
@@ -79,10 +79,10 @@ def adopts_logins(cluster: Cluster, node: Node) -> bool:
 
 
 def job_tmp(cluster: Cluster, node: Node) -> str | None:
-    """The folder that holds each job's /tmp, if logins join those."""
+    """The folder that holds each job's /tmp, if an SSH login gets the /tmp of its job."""
     scratch = cluster.section(Scratch)
-    is_joined = scratch.private_tmp and adopts_logins(cluster, node)
-    return f"{scratch.path}/job-tmp" if is_joined else None
+    logins_share_it = scratch.private_tmp and adopts_logins(cluster, node)
+    return f"{scratch.path}/job-tmp" if logins_share_it else None
 
 
 def image_store(cluster: Cluster, node: Node) -> str | None:
@@ -92,5 +92,5 @@ def image_store(cluster: Cluster, node: Node) -> str | None:
 
 
 def _pattern(path: str) -> str:
-    """Of the characters that an inventory's path may hold, only these two are special."""
+    """The path as a regular expression. An inventory's path has no other special characters."""
     return re.sub(r"[.+]", r"\\\g<0>", path)

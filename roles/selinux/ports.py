@@ -60,17 +60,18 @@ def _wanted(cluster: Cluster, node: Node) -> dict[str, str]:
 
 
 def _labels(observed: Observed, probe: Probe) -> dict[str, str]:
-    """By TCP port or range, from lines such as `http_port_t  tcp  80, 443, 8008-8009`."""
+    """The label of each TCP port or range. A line reads `http_port_t  tcp  80, 8008-8009`."""
     rows = [line.replace(",", " ").split() for line in lines_in(_listed(observed, probe))]
     return {port: row[0] for row in rows if row[1:2] == ["tcp"] for port in row[2:]}
 
 
 def _listed(observed: Observed, probe: Probe) -> Answer:
-    """The probe is refused until semanage is installed."""
+    """What semanage printed, or a refusal for as long as it is not installed."""
     return observed.answer(probe.name, "the SELinux labels of ports")
 
 
 def _ours(observed: Observed) -> list[tuple[str, str]]:
+    """The ports that a deploy has labelled, each with its label."""
     names = (name.partition("-") for name in recorded(observed, "port"))
     return [(port, label) for port, _, label in names]
 

@@ -16,7 +16,7 @@ def output_of(observed: Observed, probe: Probe) -> str:
 
 
 def is_enabled(observed: Observed) -> bool:
-    """Enforcing or permissive. A kernel with SELinux switched off leaves the folder empty."""
+    """Whether SELinux is enforcing or permissive. If it is off, the kernel's folder is empty."""
     return "enforce" in observed.listings.get(KERNEL, ())
 
 

@@ -23,7 +23,7 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    # Made before any package can pick an id of its own.
+    # The account is made before any package can pick an id of its own.
     yield User("slurm", cluster.inventory.slurm.uid, "/nonexistent", system=True)
     yield from packages.declare(cluster, node)
     yield Directory("/var/log/slurm", owner="slurm", group="slurm")

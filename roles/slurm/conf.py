@@ -35,7 +35,7 @@ def _line(fields: dict[str, object]) -> str:
 
 
 def _with_raw(fields: dict[str, object], raw: dict[str, str]) -> dict[str, object]:
-    """Raw settings replace ours, but add to the lists."""
+    """The admin's raw settings replace ours, except that Gres and Features are added to."""
     spellings, merged = {key.lower(): key for key in fields}, dict(fields)
     for written, value in raw.items():
         key = spellings.get(written.lower(), written)
@@ -57,13 +57,13 @@ def _raw_for(nodes: list[Node]) -> dict[str, str]:
     return raw
 
 
-def _kind(node: Node) -> tuple[int, str]:
-    """Nodes of one kind are alike to Slurm."""
+def _line_key(node: Node) -> tuple[int, str]:
+    """Nodes with the same key are alike to Slurm, and share a NodeName line."""
     return node.group_index, node.name if node.retired_gpus else ""
 
 
 def _node_lines(cluster: Cluster) -> Iterator[dict[str, object]]:
-    for _, grouped in itertools.groupby(cluster.compute_nodes, _kind):
+    for _, grouped in itertools.groupby(cluster.compute_nodes, _line_key):
         nodes = list(grouped)
         node, cpus = nodes[0], nodes[0].group.cpus
         gres = [f"{gres_name(kind)}:{count}" for kind, count in node.gpu_counts.items()]
@@ -74,11 +74,11 @@ def _node_lines(cluster: Cluster) -> Iterator[dict[str, object]]:
             "CoresPerSocket": cpus.cores_per_socket,
             "ThreadsPerCore": cpus.threads_per_core,
         }
-        is_count = node.as_written and cpus.model_fields_set <= {"cores_per_socket"}
+        has_only_a_count = node.as_written and cpus.model_fields_set <= {"cores_per_socket"}
         fields: dict[str, object] = {
             "NodeName": hostlist.compress(node.name for node in nodes),
             "NodeAddr": hostlist.compress(node.address for node in nodes if node.address),
-            **({"CPUs": cpus.total} if is_count else layout),
+            **({"CPUs": cpus.total} if has_only_a_count else layout),
             "RealMemory": node.real_memory,
             "MemSpecLimit": node.reserved_memory,
             "Gres": ",".join(gres),
@@ -111,12 +111,15 @@ def _partition_lines(cluster: Cluster) -> Iterator[dict[str, object]]:
 
 
 def _default_shares(partition: Partition, members: list[Node]) -> dict[str, object]:
-    """Without these, the first job on a node takes all its memory and strands the other GPUs."""
+    """The memory and CPUs that a job gets unless it asks.
+
+    Without these, the first job on a node takes all its memory and strands the other GPUs.
+    """
     if members[0].as_written:
         return {"DefCpuPerGPU": partition.cpus_per_gpu, "DefMemPerGPU": partition.memory_per_gpu}
-    kinds = {_kind(node): node for node in members}.values()
+    kinds = {_line_key(node): node for node in members}.values()
     per_cpu = min(max(1, node.job_memory // node.cpu_count) for node in kinds)
-    # Slurm takes only one of the two.
+    # Slurm refuses a partition that has both DefMemPerNode and DefMemPerCPU.
     is_per_node = raw_value(partition.settings, "DefMemPerNode")
     shares: dict[str, object] = {} if is_per_node else {"DefMemPerCPU": per_cpu}
     if with_gpus := [node for node in kinds if node.gpus]:

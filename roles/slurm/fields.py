@@ -51,8 +51,8 @@ _FIRST_RELEASE = {
     **dict.fromkeys(("exclusivetopo", "restrictedcorespergpu"), "24.05"),
     "topology": "25.05",
 }
-# Other roles and the checks read these from the inventory.
-_MODELLED = {
+# The inventory key that replaces each raw setting. Other roles and the checks read that key.
+_INVENTORY_KEYS = {
     **dict.fromkeys(("sockets", "socketsperboard", "corespersocket", "threadspercore"), "cpus"),
     "realmemory": "memory",
     "memspeclimit": "reserved_memory",
@@ -68,16 +68,16 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         place: KeyPath = ("nodes", index, "settings")
         yield from _check(place, group.settings, NODE, release)
         for key, value in group.settings.items():
-            if found := _misfit(group, key.lower(), value):
+            if found := _conflict_with_group(group, key.lower(), value):
                 yield Problem((*place, key), *found)
     for name, partition in cluster.inventory.partitions.items():
         yield from _check(("partitions", name, "settings"), partition.settings, PARTITION, release)
 
 
 def mistake(key: str, value: str, known: Fields, release: str) -> tuple[str, str] | None:
-    """The cause and the fix."""
+    """The cause and the fix, if a raw setting is unknown or has a value of the wrong form."""
     if key.lower() not in known:
-        if own := _MODELLED.get(key.lower()):
+        if own := _INVENTORY_KEYS.get(key.lower()):
             return f"the inventory has a key of its own for {key}", f"use {own}:"
         meant = closest(key, (spelling for spelling, _, _ in known.values()))
         fix = f"did you mean '{meant}'?" if meant else "see `man slurm.conf`"
@@ -102,7 +102,7 @@ def _check(place: KeyPath, raw: dict[str, str], known: Fields, release: str) -> 
         seen.add(key.lower())
 
 
-def _misfit(group: NodeGroup, key: str, value: str) -> tuple[str, str] | None:
+def _conflict_with_group(group: NodeGroup, key: str, value: str) -> tuple[str, str] | None:
     counts = list(dict.fromkeys(map(str, group.cpus.slurm_counts)))
     if key == "cpus" and value not in counts:
         cause = "Slurm takes as CPUs only the number of sockets, of cores or of threads"

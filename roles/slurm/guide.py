@@ -33,7 +33,7 @@ def _rules(cluster: Cluster) -> Iterator[str]:
 
 
 def _partition_for_examples(cluster: Cluster) -> str | None:
-    """Where none is the default: the first that users can see, with GPUs if any has them."""
+    """For a cluster with no default partition: the first open one, with GPUs if possible."""
 
     def drawbacks(name: str) -> tuple[bool, bool]:
         partition = cluster.open_partitions[name]

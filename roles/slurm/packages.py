@@ -9,7 +9,7 @@ from rackwright.rolekit import prerequisites
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import Package, Resource
 
-_RIVALS = "other Slurm packages"
+_OTHER_PACKAGES = "other Slurm packages"
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -18,15 +18,15 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         yield Package("slurm-torque")
     if node is cluster.head:
         yield Package("tar")  # `upgrade --slurm` saves the queue with it
-    yield from prerequisites.look_for(node, _RIVALS, list(_other_clients(node.system)))
+    yield from prerequisites.look_for(node, _OTHER_PACKAGES, list(_other_clients(node.system)))
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
     slurm = cluster.inventory.slurm
-    limits = [entry.os for entry in slurm.packages]
-    for index, limit in enumerate(limits):
-        if limit in limits[:index]:
-            cause = f"there are two entries for {limit or 'every system'}"
+    systems = [entry.os for entry in slurm.packages]
+    for index, name in enumerate(systems):
+        if name in systems[:index]:
+            cause = f"there are two entries for {name or 'every system'}"
             yield Problem(("slurm", "packages", index), cause, "keep one, or give each its os:")
     nodes = [node for node in cluster.group_leaders if node.has_slurm]
     for system in dict.fromkeys(node.system for node in nodes):
@@ -37,7 +37,9 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
                 f"there is no preset {entry.preset} for {system.name}",
                 f"use {' or '.join(system.slurm_builds)}, or limit this entry with os:",
             )
-    flawed = [n for n in nodes if n.system.slurm_flaw and n.slurm_release == n.system.slurm]
+    flawed = [
+        node for node in nodes if node.system.slurm_flaw and node.slurm_release == node.system.slurm
+    ]
     if flawed:
         group, system = flawed[0].group, flawed[0].system
         yield Problem(
@@ -51,16 +53,16 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 def blockers(node: Node, observed: Observed) -> Iterator[Blocker]:
     wanted = node.system.package_names("slurm-client")[0]
-    rivals = prerequisites.found(observed, _RIVALS)
-    if rivals and wanted not in observed.packages:
-        preset = _other_clients(node.system)[rivals[0]]
+    others = prerequisites.found(observed, _OTHER_PACKAGES)
+    if others and wanted not in observed.packages:
+        preset = _other_clients(node.system)[others[0]]
         keep = (
             f"set `slurm.packages: {preset}` and slurm.version"
             if preset
             else "delete slurm.packages"
         )
         yield Blocker(
-            f"Slurm is installed as {rivals[0]}, and the inventory means {wanted}",
+            f"Slurm is installed as {others[0]}, and the inventory means {wanted}",
             f'to keep it, {keep}; to replace it, see "Changing packages" in docs/slurm.md',
         )
 

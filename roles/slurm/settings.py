@@ -22,12 +22,12 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
     yield SlurmSetting("ClusterName", cluster.name, fixed=True)
     yield SlurmSetting("SlurmctldHost", host_of(cluster.head), fixed=True)
     yield SlurmSetting("SlurmUser", "slurm", fixed=True)
-    # Named because their defaults changed in 23.11.
+    # The next two are spelt out because their defaults changed in 23.11.
     yield SlurmSetting("SelectType", "select/cons_tres", fixed=True)
     yield SlurmSetting("PriorityType", "priority/multifactor")
     yield SlurmSetting("SelectTypeParameters", "CR_Core_Memory")
     yield SlurmSetting("SchedulerType", "sched/backfill")
-    # Refuses a job over the time limit, where Slurm would let it wait for ever.
+    # Slurm then refuses a job over the time limit, instead of letting it wait for ever.
     # An owner's job goes to two partitions, and may suit only one.
     yield SlurmSetting("EnforcePartLimits", "ANY" if cluster.section(Policy).owners else "ALL")
     yield SlurmSetting("ReturnToService", "2")
@@ -39,6 +39,7 @@ def host_of(controller: Node) -> str:
 
 
 def merged(cluster: Cluster) -> dict[str, str]:
+    """Every cluster-wide setting, as slurm.conf spells it. The inventory has the last word."""
     values: dict[str, str] = {}
     lists = set()
     for _, setting in cluster.contributions(SlurmSetting):
@@ -75,6 +76,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 def mistake(
     key: str, value: str, seen: set[str], fixed: set[str], releases: set[str]
 ) -> tuple[str, str] | None:
+    """The cause and the fix, if a raw setting is wrong. ``seen`` holds the keys above it."""
     if key.lower() not in KEYS:
         meant = closest(key, (spelling for spelling, _, _ in KEYS.values()))
         fix = f"did you mean '{meant}'?" if meant else "see `man slurm.conf`"
@@ -98,6 +100,7 @@ def _spelling(key: str) -> str:
 
 
 def joined(*lists: str) -> str:
+    """One comma-separated list from several, without repeats."""
     return ",".join(dict.fromkeys(item for items in lists for item in items.split(",") if item))
 
 

@@ -1,3 +1,4 @@
+import math
 import re
 
 from testinfra.host import Host
@@ -24,7 +25,9 @@ def test_partitions_have_their_nodes_and_limits(host: Host, cluster: Cluster) ->
         )
         # Slurm keeps whole minutes, rounded up.
         seconds = partition.max_time
-        limit = slurm_time(seconds if seconds == UNLIMITED else seconds + -seconds % 60)
+        if seconds != UNLIMITED:
+            seconds = math.ceil(seconds / 60) * 60
+        limit = slurm_time(seconds)
         if not raw_value(partition.settings, "MaxTime"):
             assert found["MaxTime"] == limit, f"{name} allows {found['MaxTime']}, not {limit}"
         state = (raw_value(partition.settings, "State") or "UP").upper()

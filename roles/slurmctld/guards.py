@@ -34,10 +34,11 @@ fi
 cat $file
 """
 LAST_CONFIG = Probe("last slurm.conf", ("sh", "-c", _PRINT_LAST_CONFIG))
-# What a node offers. A job that was given some of it does not survive a change.
-_SHAPE = ("cpus", "sockets", "corespersocket", "threadspercore")
-# A running job holds on to these. With Slurm's defaults, where no role sets one.
-_HELD_BY_JOBS = {
+# The CPUs that a node offers. A job that holds some of them does not survive a change.
+_CPU_KEYS = ("cpus", "sockets", "corespersocket", "threadspercore")
+# A running job does not survive a change of these settings. The value is Slurm's default, for
+# those that no role sets.
+_SETTINGS_THAT_JOBS_NEED = {
     "AuthType": "",
     "ProctrackType": "",
     "SlurmdSpoolDir": "",
@@ -48,7 +49,7 @@ _IF_EDITED = "if a bad edit of /etc/slurm/slurm.conf on this node is the cause, 
 
 
 def live_settings(observed: Observed) -> dict[str, str]:
-    """Those of the running controller, or none if it does not answer."""
+    """The running controller's settings, or none if it does not answer."""
     if isinstance(shown := observed.reading("settings"), Failure):
         return {}
     return dict(re.findall(r"(?m)^(\w+) *= (.*)", shown))
@@ -63,14 +64,12 @@ def blockers(cluster: Cluster, observed: Observed) -> Iterator[Blocker]:
             f"the queue and the history here belong to the cluster {name}",
             f"set name: {name}" + ("" if live else f"; or, {_IF_EDITED}"),
         )
-    keeper = in_force.get("accountingstoragehost", head.name)
-    is_here = keeper in (head.address, "127.0.0.1") or keeper.partition(".")[0] in (
-        head.name,
-        "localhost",
-    )
+    database_host = in_force.get("accountingstoragehost", head.name)
+    short_name = database_host.partition(".")[0]
+    is_here = database_host in (head.address, "127.0.0.1") or short_name in (head.name, "localhost")
     if not is_here and "slurmdbd" in in_force.get("accountingstoragetype", ""):
         yield Blocker(
-            f"accounting is kept on {keeper}, and would start afresh on {head.name}",
+            f"accounting is kept on {database_host}, and would start afresh on {head.name}",
             f"move slurmdbd and its database to {head.name} first"
             + ("" if live else f"; or, {_IF_EDITED}"),
         )
@@ -79,6 +78,12 @@ def blockers(cluster: Cluster, observed: Observed) -> Iterator[Blocker]:
             "the running controller is not from the package that rackwright would install over it",
             "name its packages under slurm.packages; if it was built from source, package it",
         )
+    yield from _jobs_that_would_end(cluster, observed, last, in_force)
+
+
+def _jobs_that_would_end(
+    cluster: Cluster, observed: Observed, last: Layout, in_force: dict[str, str]
+) -> Iterator[Blocker]:
     setting = next(_changed_settings(cluster, in_force), None)
     wanted = Layout.parse(wanted_slurm_conf(cluster))
     queue, nodes = observed.reading("jobs"), observed.reading("nodes")
@@ -90,14 +95,16 @@ def blockers(cluster: Cluster, observed: Observed) -> Iterator[Blocker]:
                 f"and then make it again; or, {_IF_EDITED}",
             )
         return
-    # The files stand in for a list of nodes that could not be read.
-    reshaped = (
-        _reshaped_nodes(cluster, nodes) if isinstance(nodes, str) else _reshaped(last, wanted)
-    )
-    owners = [] if isinstance(known := job_queue.read(observed), Failure) else known
-    for change, jobs in _hurt_jobs(cluster, queue, reshaped, setting).items():
+    if isinstance(nodes, str):
+        changed_nodes = _changed_hardware_in_sinfo(cluster, nodes)
+    else:
+        changed_nodes = _changed_hardware_in_files(last, wanted)
+    # This reading only adds the jobs' owners to the message.
+    details = job_queue.read(observed)
+    known_jobs = [] if isinstance(details, Failure) else details
+    for change, jobs in _hurt_jobs(cluster, queue, changed_nodes, setting).items():
         ids = set(jobs)
-        hurt = [job for job in owners if job.id in ids]
+        hurt = [job for job in known_jobs if job.id in ids]
         fix = "run `rackwright drain` on their nodes, and deploy when they have finished"
         if any(job.is_waiting for job in hurt):
             fix += "; move the waiting ones with `scontrol update JobId=JOB Partition=NAME`"
@@ -113,31 +120,34 @@ def effects(cluster: Cluster, observed: Observed) -> Iterator[str]:
 
 
 def _risky_changes(last: Layout, wanted: Layout, setting: str | None) -> Iterator[str]:
-    """What would end a job if there were one. A deploy without any of these needs no queue."""
+    """The changes that could end a job. Without any, a deploy need not read the queue."""
     for name in last.partitions:
         if name not in wanted.partitions:
             yield f"removing partition {name}"
         elif left := last.members(name) - wanted.members(name):
             yield f"taking {min(left)} out of partition {name}"
-    if reshaped := _reshaped(last, wanted):
-        yield f"changing the CPUs or GPUs of {min(reshaped)}"
+    if changed_nodes := _changed_hardware_in_files(last, wanted):
+        yield f"changing the CPUs or GPUs of {min(changed_nodes)}"
     if setting:
         yield f"changing {setting}"
 
 
-def _reshaped(last: Layout, wanted: Layout) -> set[str]:
-    def shape(layout: Layout, name: str) -> list[object]:
+def _changed_hardware_in_files(last: Layout, wanted: Layout) -> set[str]:
+    def hardware(layout: Layout, name: str) -> list[object]:
         fields = layout.nodes[name]
-        return [*map(fields.get, _SHAPE), parse_gpus(fields.get("gres", ""))]
+        return [*map(fields.get, _CPU_KEYS), parse_gpus(fields.get("gres", ""))]
 
     common = last.nodes.keys() & wanted.nodes.keys()
-    return {name for name in common if shape(last, name) != shape(wanted, name)}
+    return {name for name in common if hardware(last, name) != hardware(wanted, name)}
 
 
 def _hurt_jobs(
-    cluster: Cluster, queue: str, reshaped: set[str], setting: str | None
+    cluster: Cluster, queue: str, changed_nodes: set[str], setting: str | None
 ) -> dict[str, list[str]]:
-    """A controller that restarts kills the jobs whose partition, node or GPUs have changed."""
+    """The ids of the jobs that each change would end.
+
+    A controller that restarts kills the jobs whose partition, node or GPUs have changed.
+    """
     members = {
         name: {member.name for member in cluster.members(partition)}
         for name, partition in cluster.partitions.items()
@@ -150,7 +160,7 @@ def _hurt_jobs(
             hurt.setdefault(f"removing partition {gone[0]}", []).append(job)
         elif left := used - set().union(*(members[name] for name in partitions.split(","))):
             hurt.setdefault(f"taking {min(left)} out of partition {partitions}", []).append(job)
-        elif changed := used & reshaped:
+        elif changed := used & changed_nodes:
             hurt.setdefault(f"changing the CPUs or GPUs of {min(changed)}", []).append(job)
         elif used and setting:
             hurt.setdefault(f"changing {setting}", []).append(job)
@@ -160,17 +170,17 @@ def _hurt_jobs(
 def _changed_settings(cluster: Cluster, in_force: dict[str, str]) -> Iterator[str]:
     wanted = {item.key.lower(): item.value for _, item in cluster.contributions(SlurmSetting)}
     wanted |= {key.lower(): value for key, value in cluster.inventory.slurm.settings.items()}
-    for key, default in _HELD_BY_JOBS.items():
+    for key, default in _SETTINGS_THAT_JOBS_NEED.items():
         # A file that names the cluster is whole enough for a missing port to mean the default.
         old = in_force.get(key.lower(), default if "clustername" in in_force else "")
         if old and old != wanted.get(key.lower(), default):
             yield key
 
 
-def _reshaped_nodes(cluster: Cluster, rows: str) -> set[str]:
-    reshaped = set()
+def _changed_hardware_in_sinfo(cluster: Cluster, rows: str) -> set[str]:
+    changed_nodes = set()
     for name, cpus, gres in (row.split("|") for row in rows.splitlines()):
         node = cluster.by_name.get(name)
         if node and (int(cpus) != node.cpu_count or parse_gpus(gres) != node.gpu_counts):
-            reshaped.add(name)
-    return reshaped
+            changed_nodes.add(name)
+    return changed_nodes

@@ -41,7 +41,7 @@ class Layout:
 
 
 def _names(listed: str) -> list[str]:
-    """Slurm refuses a file with a bad hostlist, so no job can depend on that line."""
+    """Expands a hostlist. Slurm refuses a bad one, so no job can depend on the nodes in it."""
     with contextlib.suppress(BadValueError):
         return hostlist.expand(listed)
     return []

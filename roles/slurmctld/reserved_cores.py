@@ -16,7 +16,7 @@ from rackwright.rolekit.resources import Action, Command, Listing, Phase, Probe,
 from rackwright.rolekit.slurm_conf import wanted_slurm_conf
 from rackwright.roles.slurmctld.layout import Layout
 
-# On the head, a file for each node in the change: why it was drained before, or nothing.
+# A folder on the head with a file for each changing node. It holds the reason of any earlier drain.
 NOTES = "/var/lib/rackwright/reserved-cores"
 PROBE = "reserved cores"
 _KEYS = ("cpuspeclist", "corespeccount")
@@ -100,14 +100,17 @@ def _task(name: str, phase: Phase, summary: str, script: str, *arguments: str) -
 
 
 def _changing(cluster: Cluster, observed: Observed) -> list[str]:
-    """A slurmd that reserved nothing reports nothing, so a first reservation needs no care."""
+    """The nodes whose reserved cores change.
+
+    A slurmd that reserved nothing reports nothing, so a first reservation needs no care.
+    """
     if isinstance(text := observed.answer(PROBE, "the reserved cores"), Refused):
         return []
     last, wanted = Layout.parse(text).nodes, Layout.parse(wanted_slurm_conf(cluster)).nodes
-    return [
-        name
-        for name, fields in wanted.items()
-        if any(old := [last.get(name, {}).get(key) for key in _KEYS])
-        and old != [fields.get(key) for key in _KEYS]
-        and name not in cluster.out_of_service
-    ]
+    changing = []
+    for name, fields in wanted.items():
+        old = [last.get(name, {}).get(key) for key in _KEYS]
+        new = [fields.get(key) for key in _KEYS]
+        if any(old) and old != new and name not in cluster.out_of_service:
+            changing.append(name)
+    return changing

@@ -17,12 +17,12 @@ from rackwright.rolekit.resources import (
 from rackwright.rolekit.storage import mount_point_of, slurms_folder
 
 _PROBE = "state folder"
-# For a controller that is stopped. During a deploy, the previous file is the one that it ran on.
+# Prints a stopped controller's state folder. During a deploy, it last ran on the previous file.
 _LAST_NAMED = (
     r"sed -n 's/^\s*StateSaveLocation\s*=\s*\([^ #]*\).*/\1/Ip' "
     "/var/lib/rackwright/previous/etc/slurm/slurm.conf /etc/slurm/slurm.conf 2>&- | head -n1"
 )
-# As slurm, because root may be squashed on either side. The old folder stays as it is.
+# The user slurm copies, because root may be squashed on either side. The old folder stays as it is.
 _COPY = """
 systemctl stop slurmctld || exit
 runuser -u slurm -- sh -c '! test -e "$0/job_state" || cp -R --preserve=mode "$0/." "$1"' "$0" "$1"
@@ -45,4 +45,5 @@ def move(cluster: Cluster, live: dict[str, str], observed: Observed) -> Task:
     named = live.get("StateSaveLocation") or observed.output(_PROBE, "the queue's last place")
     old = named.strip() or new
     copy = Action(f"copy the queue from {old} to {new}", (Command(("sh", "-c", _COPY, old, new)),))
-    return Task("queue", Phase.CONTROLLER, (), lambda _: [copy] * (old.rstrip("/") != new))
+    actions = [] if old.rstrip("/") == new else [copy]
+    return Task("queue", Phase.CONTROLLER, (), lambda _: actions)

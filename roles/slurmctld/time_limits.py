@@ -33,6 +33,6 @@ def _limits(layout: Layout) -> dict[str, int]:
 
 
 def _fits(job: job_queue.Job, limits: dict[str, int]) -> bool:
-    """A job with no limit of its own gets its partition's."""
+    """Whether any of its partitions takes the job. One with no limit of its own always fits."""
     asked = job_queue.seconds_in(job.time_limit) or 0
     return any(asked <= limits.get(name, 0) for name in job.partitions.split(","))

@@ -125,7 +125,10 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
 
 
 def _hooks(cluster: Cluster) -> dict[str, str]:
-    """Any role, or the site, adds a step by putting a program into /etc/slurm/HOOK.d."""
+    """The name of each hook's program, by its setting, such as Prolog.
+
+    Any role, or the site, adds a step by putting a program into /etc/slurm/HOOK.d.
+    """
     return {
         key: hook for key, _, hook in HOOKS if key != "TaskProlog" or allows_task_prolog(cluster)
     }

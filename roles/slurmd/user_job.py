@@ -22,7 +22,7 @@ _COLUMNS = "NodeList:0|,StateComplete:0|,CPUsState:0|,AllocMem:0|,GresUsed:0"
 
 @dataclass(frozen=True)
 class Report:
-    """The first two say who ran it where. roles/slurmd/node/gpu_job.py explains the rest."""
+    """Who ran the job where, and what it found. node/gpu_job.py explains the findings."""
 
     user: str
     node: Node
@@ -36,7 +36,7 @@ class Report:
 
 
 def run(host: Host, cluster: Cluster, candidates: list[Node]) -> Report:
-    """Skips the check unless one of these nodes, which are alike, has room right now."""
+    """Runs the job on one of these nodes. It skips the check if none has room right now."""
     partitions = {node: submitting.open_partition(cluster, node) for node in candidates}
     if not (usable := [node for node, partition in partitions.items() if partition]):
         pytest.skip("no partition of these nodes is open to everybody")
