@@ -21,7 +21,7 @@ class Failure:
 
 
 class Refused(Failure):
-    """The command ran and exited with an error, or is not installed. Many probes mean "no" by it."""
+    """The command ran and exited with an error, or is not installed. Often it means "no"."""
 
 
 class Unanswered(Failure):

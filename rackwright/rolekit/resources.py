@@ -35,7 +35,7 @@ class Phase(enum.IntEnum):
     CONTROL_PLANE = enum.auto()
     KUBELET = enum.auto()
     NOTICES = enum.auto()
-    # The engine keeps this one for itself: every daemon that the deploy has started must still be up.
+    # Only the engine uses it: every daemon that the deploy has started must still be up.
     WATCH = enum.auto()
 
 
