@@ -1,19 +1,81 @@
-"""The only public Python of rackwright, for a site's own roles, checks and pyinfra deploys."""
+"""The only public Python of rackwright, for a site's own roles, checks and pyinfra deploys.
+
+docs/api.md lists what later releases keep, also inside the modules that are offered whole.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from rackwright.common.errors import BadValueError, Problem, RackwrightError
+from rackwright.common import hostlist
+from rackwright.common.errors import (
+    BadValueError,
+    KeyPath,
+    Problem,
+    RackwrightError,
+    closest,
+    quoted,
+    suggest,
+)
 from rackwright.inventory.findings import InventoryError
 from rackwright.inventory.load import load
-from rackwright.model import Cluster, Node, Section, per_cluster
+from rackwright.model import (
+    Cluster,
+    Node,
+    Section,
+    access,
+    backup,
+    containers,
+    data,
+    directory,
+    drivers,
+    folders,
+    gpus,
+    guide,
+    kubernetes,
+    mig,
+    monitoring,
+    mounts,
+    nodes,
+    people,
+    per_cluster,
+    policy,
+    rules,
+    scratch,
+    slurm,
+    software,
+    sources,
+    system_paths,
+    systems,
+    units,
+    values,
+)
+from rackwright.model.cluster import SECRETS_FILE
+from rackwright.model.systems.nvidia import Companion
 from rackwright.model.units import Duration, Size
 from rackwright.model.values import AbsolutePath, Count, Flag, Line, Many
 from rackwright.model.values import Port as PortNumber
-from rackwright.rolekit import daemons
-from rackwright.rolekit.asking import ask
-from rackwright.rolekit.check_scopes import on
+from rackwright.rolekit import (
+    apt_sources,
+    daemons,
+    drains,
+    found_gpus,
+    in_words,
+    installing,
+    job_queue,
+    kubernetes_files,
+    passwords,
+    prerequisites,
+    repositories,
+    safeguards,
+    site_claims,
+    slurm_conf,
+    sshd,
+    storage,
+    submitting,
+)
+from rackwright.rolekit.asking import BUSY, ask, asks_for_a_login
+from rackwright.rolekit.check_scopes import burn_in, on, once_for_each_group, runs_slurm_jobs
 from rackwright.rolekit.contributions import (
     AlertRules,
     BackupPath,
@@ -42,8 +104,8 @@ from rackwright.rolekit.node_choice import (
     SLURM_NODES,
     Nodes,
 )
-from rackwright.rolekit.observed import Blocker, Observed
-from rackwright.rolekit.readings import Answer, Refused
+from rackwright.rolekit.observed import Blocker, CheckedNode, Lockout, NeedsRole, Observed, Outdated
+from rackwright.rolekit.readings import Answer, Failure, Refused, Unanswered, UnreadError, lines_in
 from rackwright.rolekit.resources import (
     Action,
     Block,
@@ -69,14 +131,25 @@ from rackwright.rolekit.resources import (
     mount_unit,
     unless,
 )
-from rackwright.rolekit.templates import HEADER, LIBRARY, beside, launcher, node_program, template
+from rackwright.rolekit.slurm_ports import slurm_ports
+from rackwright.rolekit.templates import (
+    HEADER,
+    LIBRARY,
+    beside,
+    launcher,
+    node_program,
+    shipped,
+    template,
+)
 
 __all__ = [
     "ALL_BUT_GATEWAYS",
+    "BUSY",
     "EVERY_NODE",
     "GPU_NODES",
     "HEADER",
     "LIBRARY",
+    "SECRETS_FILE",
     "SLURM_COMPUTE_NODES",
     "SLURM_NODES",
     "AbsolutePath",
@@ -87,14 +160,17 @@ __all__ = [
     "BadValueError",
     "Block",
     "Blocker",
+    "CheckedNode",
     "Cluster",
     "Command",
+    "Companion",
     "Content",
     "Contribution",
     "Count",
     "Daemon",
     "Directory",
     "Duration",
+    "Failure",
     "File",
     "Flag",
     "Group",
@@ -103,16 +179,20 @@ __all__ = [
     "GuideSection",
     "InventoryError",
     "JobPath",
+    "KeyPath",
     "KubernetesObjects",
     "Line",
     "Listing",
+    "Lockout",
     "ManagedPath",
     "Many",
     "MetricsProgram",
+    "NeedsRole",
     "Node",
     "Nodes",
     "Observed",
     "OpenTo",
+    "Outdated",
     "Package",
     "PartitionSetting",
     "PassingMounts",
@@ -135,22 +215,76 @@ __all__ = [
     "Size",
     "SlurmSetting",
     "Task",
+    "Unanswered",
+    "UnreadError",
     "Upload",
     "User",
+    "access",
+    "apt_sources",
     "ask",
+    "asks_for_a_login",
+    "backup",
     "beside",
+    "burn_in",
+    "closest",
+    "containers",
     "daemons",
+    "data",
     "deploy",
+    "directory",
+    "drains",
+    "drivers",
+    "folders",
+    "found_gpus",
+    "gpus",
+    "guide",
     "health_step",
+    "hostlist",
+    "in_words",
+    "installing",
+    "job_queue",
+    "kubernetes",
+    "kubernetes_files",
     "launcher",
+    "lines_in",
     "load",
+    "mig",
+    "monitoring",
     "mount_unit",
+    "mounts",
     "node_program",
+    "nodes",
     "on",
+    "once_for_each_group",
+    "passwords",
+    "people",
     "per_cluster",
+    "policy",
+    "prerequisites",
     "pyinfra_hosts",
+    "quoted",
+    "repositories",
+    "rules",
+    "runs_slurm_jobs",
+    "safeguards",
+    "scratch",
+    "shipped",
+    "site_claims",
+    "slurm",
+    "slurm_conf",
+    "slurm_ports",
+    "software",
+    "sources",
+    "sshd",
+    "storage",
+    "submitting",
+    "suggest",
+    "system_paths",
+    "systems",
     "template",
+    "units",
     "unless",
+    "values",
 ]
 
 
