@@ -26,8 +26,8 @@ from rackwright.roles.accounts.rules import validate
 
 __all__ = ["adapt", "blockers", "declare", "effects_on_users", "validate"]
 
-_SSHD_SETTINGS = "grep -Ehis '^\\s*(Include|AuthorizedKeysFile)\\s' /etc/ssh/sshd_config "
-_SSHD_SETTINGS += "/etc/ssh/sshd_config.d/*.conf; true"
+_READ_SSHD_SETTINGS = "grep -Ehis '^\\s*(Include|AuthorizedKeysFile)\\s' /etc/ssh/sshd_config "
+_READ_SSHD_SETTINGS += "/etc/ssh/sshd_config.d/*.conf; true"
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
@@ -35,10 +35,10 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    yield from _people(cluster)
+    yield from _accounts_and_groups(cluster)
     yield from homes.declare(cluster, node)
     sshd = node.system.services["sshd"]
-    yield Probe("sshd settings", ("sh", "-c", _SSHD_SETTINGS))
+    yield Probe("sshd settings", ("sh", "-c", _READ_SSHD_SETTINGS))
     yield Service(sshd, Phase.ACCESS, site_owned=True)
     yield sshd_settings(node, "10-rackwright", f"AuthorizedKeysFile {' '.join(KEY_FILES)}\n")
 
@@ -46,7 +46,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
     yield from homes.adapt(cluster, node, observed)
     if node is cluster.head and cluster.has_slurm:
-        yield jobs.holding(cluster, observed)
+        yield jobs.hold_task(cluster, observed)
 
 
 def effects_on_users(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
@@ -77,20 +77,30 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
 
 
 @per_cluster
-def _people(cluster: Cluster) -> list[Resource]:
+def _accounts_and_groups(cluster: Cluster) -> list[Resource]:
+    """Every person's account and SSH keys, the local groups, and sudo for the admins."""
     admins = cluster.inventory.admins
     resources: list[Resource] = [Directory(KEYS)]
     members: dict[str, list[str]] = {group: [] for group in cluster.gids}
     for name, person in cluster.people.items():
         home = f"{LOCAL_HOMES if name in admins else HOME}/{name}"
-        details = (home, person.shell, person.full_name, name in admins)
-        resources.append(User(name, person.uid, *details, expires=person.expiry_day))
+        account = User(
+            name,
+            person.uid,
+            home,
+            shell=person.shell,
+            full_name=person.full_name,
+            create_home=name in admins,
+            expires=person.expiry_day,
+        )
+        resources.append(account)
         if person.ssh_keys:
             resources.append(File(f"{KEYS}/{name}", HEADER + "\n".join(person.ssh_keys) + "\n"))
         for group in set(person.groups):
             members[group].append(name)
-    local = {n: gid for n, gid in cluster.gids.items() if n not in cluster.section(Ldap).groups}
-    resources += [Group(name, gid, tuple(members[name])) for name, gid in local.items()]
+    for name, gid in cluster.gids.items():
+        if name not in cluster.section(Ldap).groups:
+            resources.append(Group(name, gid, tuple(members[name])))
     if admins:
         rules = "".join(f"{name} ALL=(ALL:ALL) NOPASSWD: ALL\n" for name in admins)
         resources += [

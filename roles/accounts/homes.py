@@ -22,6 +22,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     def make_missing(listing: Answer) -> Iterator[Action]:
         present = set(lines_in(listing))
         if missing := [name for name in users if name not in present]:
+            # Each step calls private(folder, uid, with_skeleton) in keep_folders.py.
             steps = [("private", f"{place.path}/{name}", users[name].uid, True) for name in missing]
             summary = f"make the homes of {some(missing)}"
             if isinstance(listing, Refused):
@@ -32,7 +33,11 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
-    """Moves the installer's account out from under a mount that would hide its key."""
+    """Moves the admins' homes to the local disk.
+
+    The home of the account that rackwright logs in with moves too, if a mount would hide it and the
+    SSH key in it.
+    """
     actions = []
     for name in sorted({observed.login, *cluster.inventory.admins} & observed.accounts.keys()):
         old, new = observed.accounts[name].home, f"{LOCAL_HOMES}/{name}"

@@ -1,4 +1,4 @@
-"""The jobs of people who have lost their access. Waiting ones are held, and none is ended."""
+"""Holds the pending jobs of people who have lost their access. No job is cancelled."""
 
 import time
 from collections.abc import Iterator
@@ -10,8 +10,8 @@ from rackwright.rolekit.readings import Failure
 from rackwright.rolekit.resources import Action, Command, Phase, Task
 from rackwright.rolekit.storage import some
 
-# The queue is listed anew, since it has moved on. scontrol fails for an array with a finished
-# task, so the second listing decides whether the hold has worked.
+# The script lists the queue again, because it may have changed since the plan. scontrol fails for
+# an array with a finished task, so a second listing decides whether the hold has worked.
 _HOLD = """
 unheld() {
     waiting=$(squeue -ah -t PENDING -u "$0" -o '%Q %A') || return
@@ -24,22 +24,30 @@ jobs=$(unheld) || exit
 """
 
 
-def holding(cluster: Cluster, observed: Observed) -> Task:
-    """A queue that cannot be read does not delay the lock: the next deploy holds the jobs."""
-    queue, shut_out = job_queue.read(observed), _shut_out(cluster, observed)
-    jobs = [] if isinstance(queue, Failure) else [job for job in queue if job.user in shut_out]
+def hold_task(cluster: Cluster, observed: Observed) -> Task:
+    """The task that holds the pending jobs of locked and expired accounts.
+
+    If the queue cannot be read, the accounts are still locked, and the next deploy holds the jobs.
+    """
+    queue, locked = job_queue.read(observed), _locked_after_deploy(cluster, observed)
+    jobs = [] if isinstance(queue, Failure) else [job for job in queue if job.user in locked]
     actions = []
-    if due := [job for job in jobs if job.is_waiting and not job.is_held]:
-        command = Command(("sh", "-c", _HOLD, ",".join(sorted({job.user for job in due}))))
-        actions.append(Action(f"hold the waiting job(s) {job_queue.listed(due)}", (command,)))
+    if to_hold := [job for job in jobs if job.is_waiting and not job.is_held]:
+        command = Command(("sh", "-c", _HOLD, ",".join(sorted({job.user for job in to_hold}))))
+        actions.append(Action(f"hold the waiting job(s) {job_queue.listed(to_hold)}", (command,)))
     return Task("jobs of locked users", Phase.IDS, (), lambda _: actions)
 
 
 def effects(cluster: Cluster, observed: Observed) -> Iterator[str]:
-    shut_out, today = _shut_out(cluster, observed), _today()
-    expired = {name for name, own in observed.accounts.items() if 0 < (own.expires or 0) <= today}
-    expired |= {name for name, own in observed.accounts.items() if own.locked}
-    leaving, returning = shut_out - expired, (expired & cluster.people.keys()) - shut_out
+    """Tells the admin what happens to the jobs of people who lose or regain their access."""
+    locked, today = _locked_after_deploy(cluster, observed), _today()
+    locked_before = {
+        name
+        for name, account in observed.accounts.items()
+        if account.locked or (account.expires is not None and 0 < account.expires <= today)
+    }
+    leaving = locked - locked_before
+    returning = (locked_before & cluster.people.keys()) - locked
     if isinstance(queue := job_queue.read(observed), Failure):
         if leaving:
             yield (
@@ -53,7 +61,7 @@ def effects(cluster: Cluster, observed: Observed) -> Iterator[str]:
         yield f"these jobs stay held until `scontrol release`: {job_queue.listed(held)}"
 
 
-def _shut_out(cluster: Cluster, observed: Observed) -> set[str]:
+def _locked_after_deploy(cluster: Cluster, observed: Observed) -> set[str]:
     """The accounts that are locked or expired once this deploy is done."""
     managed, today = observed.manifest.get("managed", {}), _today()
     # An account that another role declares is a service's, and was never among the people.
@@ -63,9 +71,14 @@ def _shut_out(cluster: Cluster, observed: Observed) -> set[str]:
         for name, account in observed.accounts.items()
         if name not in cluster.people and (account.locked or f"user:{name}" in listed_before)
     }
-    days = {name: person.expiry_day for name, person in cluster.people.items()}
-    return removed | {name for name, day in days.items() if day and day <= today}
+    expired = {
+        name
+        for name, person in cluster.people.items()
+        if person.expiry_day and person.expiry_day <= today
+    }
+    return removed | expired
 
 
 def _today() -> int:
+    """Today as days since 1970, which is how /etc/shadow counts expiry dates."""
     return int(time.time() // 86_400)

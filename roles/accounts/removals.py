@@ -1,4 +1,4 @@
-"""A cut-off roster or a stale checkout must not lock the lab out."""
+"""Blocks a deploy that would lock out many people, as a cut-off roster or stale checkout would."""
 
 import time
 from collections.abc import Iterator
@@ -10,20 +10,20 @@ from rackwright.rolekit.storage import some
 
 
 def blockers(cluster: Cluster, observed: Observed) -> Iterator[Lockout]:
-    managed, today = observed.manifest.get("managed", {}), time.time() // 86_400
+    managed = observed.manifest.get("managed", {})
     active = [
         name
         for name, account in observed.accounts.items()
-        if f"user:{name}" in managed and (account.expires or today + 1) > today
+        if f"user:{name}" in managed and not _has_passed(account.expires)
     ]
-    losing = sorted(
-        name
-        for name in active
-        if not (person := cluster.people.get(name))
-        or (person.expiry_day or today + 1) <= today
-        or (f"path:{KEYS}/{name}" in managed and not person.ssh_keys)
-    )
+    losing = []
+    for name in sorted(active):
+        person = cluster.people.get(name)
+        had_keys = f"path:{KEYS}/{name}" in managed
+        if not person or _has_passed(person.expiry_day) or (had_keys and not person.ssh_keys):
+            losing.append(name)
     count = len(losing)
+    # "Many" is more than five people, or several who are over a third of everybody.
     if count > 5 or (count > 1 and 3 * count > len(active)):
         yield Lockout(
             f"this would lock out {count} of {len(active)} people, or take all their keys: "
@@ -32,3 +32,10 @@ def blockers(cluster: Cluster, observed: Observed) -> Iterator[Lockout]:
             f"--lock-users {count}",
             count,
         )
+
+
+def _has_passed(expiry_day: int | None) -> bool:
+    """Whether an expiry date, in days since 1970, has come. None and 0 mean that there is none."""
+    if not expiry_day:
+        return False
+    return expiry_day <= time.time() // 86_400

@@ -1,4 +1,4 @@
-"""Mistakes among users, admins and groups."""
+"""Finds mistakes in the inventory's users:, admins: and groups:."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ _SYSTEM_NAMES = {
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
     inventory = cluster.inventory
-    holders = {inventory.slurm.uid: "the slurm account", 65534: "nobody", 65535: "the system"}
+    id_owners = {inventory.slurm.uid: "the slurm account", 65534: "nobody", 65535: "the system"}
     first_mention: dict[str, KeyPath] = {name: ("groups", name, "gid") for name in inventory.groups}
 
     for section, people in (("admins", inventory.admins), ("users", inventory.users)):
@@ -23,10 +23,10 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
             place = (section, name)
             if name in _SYSTEM_NAMES:
                 yield Problem(place, f"{name} is a system account or group", "use another name")
-            if person.uid in holders:
-                cause = f"uid {person.uid} already belongs to {holders[person.uid]}"
+            if person.uid in id_owners:
+                cause = f"uid {person.uid} already belongs to {id_owners[person.uid]}"
                 yield Problem((*place, "uid"), cause, "give each account a uid of its own")
-            holders.setdefault(person.uid, name)
+            id_owners.setdefault(person.uid, name)
             if set(person.groups) & set(cluster.section(Ldap).groups):
                 cause = "one of these groups is LDAP's, and takes its members from there"
                 yield Problem((*place, "groups"), cause, "leave it out")
@@ -46,7 +46,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         if name in _SYSTEM_NAMES or name in cluster.people:
             cause = f"the group {name} would clash with the system's or a user's own group"
             yield Problem(first_mention[name], cause, "use another name; admins: grants sudo")
-        elif gid in holders:
-            cause = f"gid {gid} of group {name} already belongs to {holders[gid]}"
+        elif gid in id_owners:
+            cause = f"gid {gid} of group {name} already belongs to {id_owners[gid]}"
             yield Problem(first_mention[name], cause, f"choose a gid for {name} under groups:")
-        holders.setdefault(gid, f"group {name}")
+        id_owners.setdefault(gid, f"group {name}")

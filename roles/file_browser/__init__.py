@@ -14,13 +14,19 @@ from rackwright.roles.file_browser.settings import FileBrowserKey, port_of
 
 APPLIES_TO = Nodes("login")
 SECTIONS = {"access": FileBrowserKey}
-_KEY = ("access", "file_browser_port")
+_PORT_SETTING = ("access", "file_browser_port")
 UNIT = "cockpit.socket"
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
     if port := port_of(cluster):
-        yield Port(port, "the file browser", OpenTo.USERS, set_by=_KEY, selinux_type="websm_port_t")
+        yield Port(
+            port,
+            "the file browser",
+            OpenTo.USERS,
+            set_by=_PORT_SETTING,
+            selinux_type="websm_port_t",
+        )
         how_to = template(__file__, "guide.md.j2", port=port, name=cluster.name)
         yield GuideSection(how_to, GuidePlace.STORAGE)
 
@@ -42,9 +48,11 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         return
     nodes = [node for node in cluster.group_leaders if node.has_role("login")]
     if not nodes:
-        yield Problem(_KEY, "there is no login node to serve it", "give a node the role login")
+        yield Problem(
+            _PORT_SETTING, "there is no login node to serve it", "give a node the role login"
+        )
     for system in dict.fromkeys(node.system for node in nodes):
         if not system.package_names("file-browser"):
             fix = f"give the login nodes one of: {systems_with('file-browser')}"
-            yield Problem(_KEY, f"{system.name} has no cockpit-files", fix)
-    yield from prerequisites.check_repository(cluster, _KEY, nodes, "file-browser")
+            yield Problem(_PORT_SETTING, f"{system.name} has no cockpit-files", fix)
+    yield from prerequisites.check_repository(cluster, _PORT_SETTING, nodes, "file-browser")

@@ -51,7 +51,7 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
 
 
 def _survey(cluster: Cluster, observed: Observed) -> Survey:
-    # Only the nodes with no address are looked up, and the head may well have one.
+    # The probe looks up only the nodes with no address, so the fix names one of those.
     lookups = [f"`getent ahostsv4 {name}`" for name in _without_address(cluster)[:1]]
     commands = ", ".join(["`nft list ruleset`", "`ufw status`", *lookups])
     fix = f"mend whichever of these is installed there, and fails or hangs: {commands}"

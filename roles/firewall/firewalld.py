@@ -21,13 +21,17 @@ def resources(openings: Openings) -> Iterator[Resource]:
             (end, pods) for pods in openings.forwarded for end in ("source", "destination")
         ]
         yield _policy("rackwright-pods", "ANY", both_ways, ())
-        yield _zone_of(openings.forwarded)
+        yield _pod_zone(openings.forwarded)
     yield Service(RULES, Phase.ACCESS, site_owned=True, reload=_RELOAD)
 
 
-def _zone_of(pods: tuple[str, ...]) -> File:
-    """firewalld applies no policy to forwarded traffic unless one of its ends is in a zone."""
+def _pod_zone(pods: tuple[str, ...]) -> File:
+    """A zone for the pods' networks.
+
+    firewalld applies no policy to forwarded traffic unless one of its ends is in a zone.
+    """
     # No two zones may have the same source, and one of the site's may have the whole network.
+    # So our zone lists the two halves of each network.
     halves = [half for network in pods for half in ipaddress.ip_network(network).subnets()]
     text = template(__file__, "zone.xml.j2", sources=halves)
     path = "/etc/firewalld/zones/rackwright-cni.xml"

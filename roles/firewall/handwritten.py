@@ -44,6 +44,7 @@ def blockers(openings: Openings, found: Survey) -> Iterator[Blocker]:
 
 
 def _refuses_all(statements: list[Statement]) -> bool:
+    """Whether a rule drops or rejects every packet that reaches it."""
     *before, verdict = statements
     # nft shows iptables's REJECT as an extension.
     refuses = verdict.keys() & {"drop", "reject"} or "REJECT" in str(verdict.get("xt"))
@@ -56,9 +57,12 @@ def _admits(statements: list[Statement], network: str) -> bool:
     if maps := [step["vmap"] for step in statements if "vmap" in step]:
         return _is_interface(maps[0]["key"]) or maps[0]["key"] == _SOURCE
     matches = [step["match"] for step in _conditions(before) if "match" in step]
-    # What iptables's extensions match is hidden. Alone, it is a port or an open connection.
-    is_hidden = not matches and bool(_conditions(before))
-    return "accept" in verdict and not is_hidden and all(_may_hold(m, network) for m in matches)
+    # nft does not show what an iptables extension matches. If a rule has no other condition, the
+    # extension is taken to match a port or an established connection.
+    has_only_hidden_matches = not matches and bool(_conditions(before))
+    if "accept" not in verdict or has_only_hidden_matches:
+        return False
+    return all(_may_match(match, network) for match in matches)
 
 
 def _conditions(statements: list[Statement]) -> list[Statement]:
@@ -69,7 +73,8 @@ def _is_interface(expression: Statement) -> bool:
     return expression.get("meta", {}).get("key") in ("iif", "iifname")
 
 
-def _may_hold(match: Statement, network: str) -> bool:
+def _may_match(match: Statement, network: str) -> bool:
+    """Whether a rule's condition may be true for a new connection from a network, to any port."""
     left, right = match["left"], match["right"]
     if _is_interface(left):
         return bool(right != "lo" or match["op"] == "!=")

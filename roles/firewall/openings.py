@@ -11,7 +11,7 @@ from rackwright.rolekit.contributions import OpenTo, Port, RoutedNetwork
 
 @dataclass(frozen=True)
 class Openings:
-    # These reach every port, because srun and MPI listen on any that is free.
+    # These networks reach every port, because srun and MPI listen on any that is free.
     networks: tuple[str, ...]
     # TCP ports that everybody reaches.
     ports: tuple[int, ...]
@@ -20,7 +20,7 @@ class Openings:
 
 
 def openings_for(cluster: Cluster, node: Node, resolved: Iterable[str]) -> Openings:
-    """``resolved`` are the addresses of the nodes that have none in the inventory."""
+    """A node's openings. ``resolved`` are the addresses of nodes with none in the inventory."""
     networks = _merged([*_merged_inside(cluster), *resolved])
     forwarded = tuple(routed.network for _, routed in cluster.contributions_on(node, RoutedNetwork))
     return Openings(networks, public_ports(cluster, node), forwarded)
@@ -37,7 +37,11 @@ def inside(cluster: Cluster) -> list[str]:
 
 
 def public_ports(cluster: Cluster, node: Node) -> tuple[int, ...]:
-    """With access.firewall, the admin lists them. Otherwise they are what users are served."""
+    """The TCP ports that are open to everybody on a node.
+
+    With access.firewall, the admin lists them under open_ports, beside those that a role always
+    opens. Without it, every port that serves users is open.
+    """
     if firewall := cluster.section(Access).firewall:
         numbers, wanted = {*firewall.open_ports}, {OpenTo.EVERYBODY}
     else:

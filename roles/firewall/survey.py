@@ -22,7 +22,7 @@ class Survey:
     ufw_rules: list[list[str]] = field(default_factory=list)
     # The objects of `nft --json list ruleset`.
     ruleset: list[dict[str, Any]] = field(default_factory=list)
-    # The program is missing, or cannot work on those rules.
+    # The iptables command is missing, or cannot work on those rules.
     lacks_iptables: bool = False
     addresses: dict[str, str] = field(default_factory=dict)
 

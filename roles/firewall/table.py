@@ -39,7 +39,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 
 def _rules(cluster: Cluster, open_ports: tuple[int, ...]) -> str:
-    """The rules list every node, so nodes with the same open ports share one text."""
+    """The text of firewall.nft. It lists every node, so it is made once for each set of ports."""
     firewall, known = cluster.section(Access).firewall, _rules_by_open_ports(cluster)
     assert firewall is not None
     if open_ports not in known:
@@ -56,6 +56,7 @@ def _rules(cluster: Cluster, open_ports: tuple[int, ...]) -> str:
 
 @per_cluster
 def _rules_by_open_ports(cluster: Cluster) -> dict[tuple[int, ...], str]:
+    """The cache that _rules fills. Each cluster has its own."""
     return {}
 
 

@@ -20,7 +20,7 @@ class Rule(NamedTuple):
     tcp_port: str = "any"
 
     def command(self, verb: str) -> tuple[str, ...]:
-        """``verb`` is prepend or delete."""
+        """The ufw command that adds or removes this rule. ``verb`` is prepend or delete."""
         if self.direction == "route":
             start: tuple[str, ...] = ("ufw", "route", verb, "allow")
         else:
@@ -39,21 +39,23 @@ def task(openings: Openings, found: Survey) -> Task:
     wanted, present = _wanted(openings, found), list(_present(found))
     known = {rule for rule, _, _ in present}
     ours = dict.fromkeys(rule for rule, _, is_ours in present if is_ours)
-    # New rules come first, so that no node is shut out between the two.
-    actions = [
-        Action(f"allow {rule} in ufw", (Command(rule.command("prepend")),))
-        for rule in wanted
-        if rule not in known
-    ] + [
-        Action(f"no longer allow {rule} in ufw", (Command(rule.command("delete")),))
-        for rule in ours
-        if rule not in wanted
-    ]
+    # New rules are added before old ones are deleted, so that no node is shut out in between.
+    actions = []
+    for rule in wanted:
+        if rule not in known:
+            actions.append(Action(f"allow {rule} in ufw", (Command(rule.command("prepend")),)))
+    for rule in ours:
+        if rule not in wanted:
+            delete = Command(rule.command("delete"))
+            actions.append(Action(f"no longer allow {rule} in ufw", (delete,)))
     return Task("firewall: ufw", Phase.ACCESS, (), lambda _: actions)
 
 
 def blockers(openings: Openings, found: Survey) -> Iterator[Blocker]:
-    """ufw keeps one rule for each match, and we do not overturn the site's."""
+    """Blocks if one of the site's rules refuses exactly what the cluster needs.
+
+    ufw keeps one rule for each match, so adding ours would overturn the site's.
+    """
     wanted = _wanted(openings, found)
     refused = {rule for rule, verdict, _ in _present(found) if verdict in ("deny", "reject")}
     for rule in (rule for rule in wanted if rule in refused):
@@ -80,9 +82,7 @@ def _present(found: Survey) -> Iterator[tuple[Rule, str, bool]]:
         match fields:
             case [action, protocol, port, target, "any", source, "in" | "out" as direction]:
                 if protocol == ("any" if port == "any" else "tcp"):
+                    # An action looks like allow, allow_log or route:allow.
                     route, _, verdict = action.partition("_")[0].rpartition(":")
-                    yield (
-                        Rule(route or direction, source, target, port),
-                        verdict,
-                        _OUR_MARK in words,
-                    )
+                    rule = Rule(route or direction, source, target, port)
+                    yield rule, verdict, _OUR_MARK in words

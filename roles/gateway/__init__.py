@@ -42,7 +42,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File(f"/etc/systemd/system/{UNIT}.service", template(__file__, "unit.j2", config=CONFIG))
     yield Service(UNIT, Phase.ACCESS)
     if node.is_only_gateway:
-        users, groups = (",!".join(["*", *names]) for names in (admin_names(cluster), ADMIN_GROUPS))
+        # The pattern "*,!ada,!bob" matches everybody but those named.
+        users = ",!".join(["*", *admin_names(cluster)])
+        groups = ",!".join(["*", *ADMIN_GROUPS])
         text = f"Match User {users} Group {groups}\n    MaxSessions 0\n    DisableForwarding yes\n"
         yield sshd_settings(node, "90-rackwright-admins-only", text)
 

@@ -53,11 +53,13 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         yield File(f"/etc/systemd/system/{UNIT}.service", unit, restarts=(UNIT,))
         yield Service(UNIT)
 
-    def record(recorded: Answer) -> Iterator[Action]:
+    def record_if_changed(recorded: Answer) -> Iterator[Action]:
         if sorted(lines_in(recorded)) != sorted(files["rules.txt"].splitlines()):
             command = Command(
                 ("sh", "-c", node_program(__file__, "record-rules.sh"), "-", GUIDE_FOLDER)
             )
             yield Action("record the change of rules for users", (command,))
 
-    yield ProbedTask("rules", Phase.NOTICES, ("cat", f"{GUIDE_FOLDER}/.recorded"), record)
+    yield ProbedTask(
+        "rules", Phase.NOTICES, ("cat", f"{GUIDE_FOLDER}/.recorded"), record_if_changed
+    )

@@ -14,7 +14,7 @@ from rackwright.rolekit.contributions import GuidePlace, GuideRule, GuideSection
 from rackwright.rolekit.in_words import size
 from rackwright.rolekit.templates import template
 
-# The rules about these come first, in this order. A role may bring another topic.
+# The rules on these topics come first, in this order. A role may bring another topic.
 _TOPICS = ("Jobs", "Jobs on Kubernetes", "Logins", "Storage")
 # A code block whose first comment names a file is an example.
 _EXAMPLE = re.compile(r"(?ms)^```\w+\n((?:#![^\n]*\n)?# ([\w-]+\.(?:sh|py|pbs|yaml))\b.*?)^```$")
@@ -27,7 +27,7 @@ def pages(cluster: Cluster) -> dict[str, str]:
     using = _sections(cluster, GuidePlace.USING)
     chapters = [
         _how_to_connect(cluster),
-        _what_there_is(cluster, rules),
+        _about_the_cluster(cluster, rules),
         *using,
         *_sections(cluster, GuidePlace.TROUBLE),
         template(__file__, "help.md.j2", guide=guide),
@@ -44,7 +44,10 @@ def pages(cluster: Cluster) -> dict[str, str]:
 
 
 def _sections(cluster: Cluster, place: GuidePlace) -> list[str]:
-    """Each ends in a line break, so that a blank line can part it from the next."""
+    """The sections that roles contribute for one place in the guide.
+
+    Each ends in a line break, so that a blank line can separate it from the next.
+    """
     sections = cluster.contributions(GuideSection)
     texts = [section.text() for _, section in sections if section.place is place]
     return [text if text.endswith("\n") else f"{text}\n" for text in texts]
@@ -69,7 +72,7 @@ def _how_to_connect(cluster: Cluster) -> str:
     )
 
 
-def _what_there_is(cluster: Cluster, rules: dict[str, list[str]]) -> str:
+def _about_the_cluster(cluster: Cluster, rules: dict[str, list[str]]) -> str:
     """The chapters on hardware, storage and rules."""
     return template(
         __file__,

@@ -34,7 +34,7 @@ SECTIONS = {"ldap": Ldap}
 CERTIFICATE = "/etc/rackwright/ldap-ca.pem"
 CONFIG = "/etc/sssd/sssd.conf"
 UNIT = "rackwright-ldap-users"
-_NO_LOCKS = "sshd lets in an account that the directory has locked, if it has a key"
+_LOCKS_IGNORED_WARNING = "sshd lets in an account that the directory has locked, if it has a key"
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -44,15 +44,15 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Package("sssd")
     if ldap.ca_file:
         yield File(CERTIFICATE, (Upload(cluster.local_path(ldap.ca_file)),), restarts=("sssd",))
-    # The file is private, so a reading does not hold its text.
+    # sssd.conf is private, so a reading does not hold its text, and grep has to look.
     yield Probe(LOCKS_PROBE, ("grep", "-qxF", "[domain/locks]", CONFIG))
     ids = local_ids.declared(cluster, node)
     yield Provisional(
         "sssd.conf",
-        (_config(ldap, node, ids),),
-        lambda observed: [_config(ldap, node, local_ids.with_observed(ldap, ids, observed))],
+        (_sssd_conf(ldap, node, ids),),
+        lambda observed: [_sssd_conf(ldap, node, local_ids.with_observed(ldap, ids, observed))],
     )
-    yield site_claims.offer("locks in PAM", cluster, node, _pam(cluster, node))
+    yield site_claims.offer("locks in PAM", cluster, node, _pam_blocks(cluster, node))
     yield Service("sssd", Phase.ACCESS)
     yield sshd_settings(node, "10-rackwright-ldap", LDAP_KEYS)
     if command := node.system.enable_sssd_in_pam:
@@ -64,7 +64,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
             select,
         )
     if not node.is_only_gateway:
-        yield from _newcomers(cluster, node, ldap)
+        yield from _timer_for_new_users(cluster, node, ldap)
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
@@ -72,12 +72,14 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     if ca_file and not cluster.local_path(ca_file).is_file():
         cause = f"there is no file {cluster.local_path(ca_file)}"
         yield Problem(("ldap", "ca_file"), cause, "name a PEM file beside the inventory")
-    blocks = {node: _pam(cluster, node) for node in cluster.group_leaders}
-    yield from site_claims.warnings(cluster, blocks, _NO_LOCKS)
+    blocks = {node: _pam_blocks(cluster, node) for node in cluster.group_leaders}
+    yield from site_claims.warnings(cluster, blocks, _LOCKS_IGNORED_WARNING)
 
 
 def effects_on_users(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
-    yield from site_claims.losses(cluster, node, _pam(cluster, node), _NO_LOCKS, observed)
+    yield from site_claims.losses(
+        cluster, node, _pam_blocks(cluster, node), _LOCKS_IGNORED_WARNING, observed
+    )
     ldap = cluster.section(Ldap)
     if ldap.servers and not isinstance(observed.reading(LOCKS_PROBE), str):
         gids = sorted({gid for gid, _ in local_ids.declared(cluster, node).private_gids})
@@ -89,14 +91,14 @@ def effects_on_users(cluster: Cluster, node: Node, observed: Observed) -> Iterat
         )
 
 
-def _pam(cluster: Cluster, node: Node) -> list[Block]:
-    # Where a login needs a job, the role `logins` has that file, and puts the same lines first.
+def _pam_blocks(cluster: Cluster, node: Node) -> list[Block]:
+    # Where a login needs a job, the role `logins` writes these same lines to /etc/pam.d/sshd.
     if not cluster.section(Ldap).servers or needs_a_job(cluster, node):
         return []
     return [Block("/etc/pam.d/sshd", pam_lines(cluster), phase=Phase.ACCESS)]
 
 
-def _config(ldap: Ldap, node: Node, ids: local_ids.LocalIds) -> File:
+def _sssd_conf(ldap: Ldap, node: Node, ids: local_ids.LocalIds) -> File:
     values = {
         "ldap": ldap,
         "trusted": CERTIFICATE if ldap.ca_file else node.system.certificates["bundle"],
@@ -118,8 +120,8 @@ def _config(ldap: Ldap, node: Node, ids: local_ids.LocalIds) -> File:
     )
 
 
-def _newcomers(cluster: Cluster, node: Node, ldap: Ldap) -> Iterator[Resource]:
-    """People join the directory between deploys, so a timer gives them what they need."""
+def _timer_for_new_users(cluster: Cluster, node: Node, ldap: Ldap) -> Iterator[Resource]:
+    """A timer that makes homes and Slurm accounts for people who join between deploys."""
     commands = []
     if (place := place_of(cluster, HOME)).is_kept_by(node):
         homes = cluster.inventory.user_folders.get(HOME)

@@ -30,7 +30,8 @@ def test_the_groups_members_have_accounts(host: Host, cluster: Cluster) -> None:
     if not sample:
         pytest.skip("the groups list no members")
     # getent exits with 2 if a name is unknown.
-    asking = "getent passwd --" + " %s" * len(sample) + " || test $? = 2"
+    placeholders = " ".join("%s" for _ in sample)
+    asking = f"getent passwd -- {placeholders} || test $? = 2"
     entries = ask(host, "SSSD does not answer", asking, *sample).splitlines()
     known = {entry.partition(":")[0] for entry in entries}
     missing = [name for name in sample if name not in known]

@@ -22,15 +22,21 @@ PROGRAM = f"{LIBRARY}/end-heavy-processes"
 
 
 def slice_settings(cluster: Cluster, node: Node) -> list[str]:
+    """The systemd settings for each user's slice on a login node."""
     if not node.has_role("login"):
         return []
     access = cluster.section(Access)
     limits = access.login_limits
-    settings = [f"CPUQuota={limits.cpus * 100}%"] if limits.cpus else []
-    settings += [f"MemoryMax={limits.memory}M", "MemorySwapMax=0"] if limits.memory else []
+    settings = []
+    if limits.cpus:
+        settings.append(f"CPUQuota={limits.cpus * 100}%")
+    if limits.memory:
+        settings += [f"MemoryMax={limits.memory}M", "MemorySwapMax=0"]
     if access.job_logins_only and node.gpus:
         settings += unattended.NO_GPUS
-    return settings or ["CPUAccounting=yes"] * bool(limits.cpu_time)
+    if limits.cpu_time and not settings:
+        settings.append("CPUAccounting=yes")
+    return settings
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
@@ -71,7 +77,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         admins = {"admins": admin_names(cluster), "groups": ADMIN_GROUPS}
         pam = template(__file__, "pam.j2", runs_pods=node.runs_pods, **admins)
         yield Block("/etc/pam.d/sshd", pam_lines(cluster) + pam, phase=Phase.ACCESS)
-        # That method runs PAM in a helper, which would join the job in place of the login.
+        # Keyboard-interactive authentication runs PAM in a helper process, and that helper would
+        # join the job in place of the login.
         text = "UsePAM yes\nKbdInteractiveAuthentication no\n"
         yield sshd_settings(node, "10-rackwright-jobs", text)
     yield from unattended.declare(cluster, node)
@@ -90,15 +97,17 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
-    """Exempts the admins from what every user's units get."""
+    """Exempts root and the admins from the limits that every user's slice or systemd gets."""
     if slice_settings(cluster, node):
         folder = "user-{}.slice.d"
     elif needs_a_job(cluster, node):
         folder = unattended.MANAGER
     else:
         return
-    groups = [observed.groups[name] for name in ADMIN_GROUPS if name in observed.groups]
-    names = {*admin_names(cluster), observed.login, *(n for group in groups for n in group.members)}
+    names = {*admin_names(cluster), observed.login}
+    for group in ADMIN_GROUPS:
+        if group in observed.groups:
+            names.update(observed.groups[group].members)
     uids = {observed.accounts[name].uid for name in names & observed.accounts.keys()}
     text = f"{HEADER}# An admin: this file hides the one of the same name in {folder.format('')}.\n"
     for uid in sorted({0, *uids, *(admin.uid for admin in cluster.inventory.admins.values())}):

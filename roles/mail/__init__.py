@@ -24,7 +24,7 @@ from rackwright.rolekit.templates import node_program, template
 
 APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"mail": Mail}
-# Stands for the user's name. No text in an inventory can hold it.
+# A placeholder for the user's name in the welcome mail. No text in an inventory can hold a NUL.
 _USER = "\0"
 
 
@@ -43,11 +43,13 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     }
     yield Package("ca-certificates")
     yield File(MAIL_PROGRAM, node_program(__file__, "send_mail.py"), 0o755)
-    sender = "slurm" if node.has_slurm else "root"
-    yield File("/etc/rackwright/mail.json", json.dumps(settings, indent=1), 0o640, group=sender)
+    sending_group = "slurm" if node.has_slurm else "root"
+    yield File(
+        "/etc/rackwright/mail.json", json.dumps(settings, indent=1), 0o640, group=sending_group
+    )
     if mail.login:
         password = (Secret("mail_password", generated=False),)
-        yield File("/etc/rackwright/mail-password", password, 0o640, group=sender)
+        yield File("/etc/rackwright/mail-password", password, 0o640, group=sending_group)
 
     def welcome(record: Answer) -> Iterator[Action]:
         done = set(lines_in(record))
@@ -56,7 +58,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
             yield Action(f"mail a welcome to {some(new)}", (command,))
 
     if node is cluster.head:
-        # Last, when the account works.
+        # The welcome is sent last, once the account works.
         yield ProbedTask("welcome", Phase.NOTICES, ("cat", "/var/lib/rackwright/welcomed"), welcome)
 
 
