@@ -22,5 +22,5 @@ def test_its_own_name_is_not_loopback(host: Host, node: Node) -> None:
 
 @on(lambda cluster, node: node is not cluster.head)
 def test_clock_follows_the_head(host: Host, cluster: Cluster) -> None:
-    # Up to 45 tries a second apart, for a correction below one second.
+    # chronyc tries up to 45 times, a second apart, until the clock is less than a second off.
     ask(host, f"the clock is not in step with {cluster.head.name}", "chronyc waitsync 45 1 0 1")

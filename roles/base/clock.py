@@ -23,9 +23,10 @@ from rackwright.roles.base.settings import Time
 
 _OTHER_DAEMONS = ("systemd-timesyncd", "ntpd", "ntpsec", "ntp", "openntpd", "ntpd-rs")
 _SHOW = ("systemctl", "show", "-p", "Id,ActiveState,UnitFileState", "--")
-_DAEMONS = Probe("base: time daemons", (*_SHOW, *_OTHER_DAEMONS))
-_NOW = Probe("base: time", ("date", "+%s"))
-_SERVERS = "base: time servers"
+_DAEMONS_PROBE = Probe("base: time daemons", (*_SHOW, *_OTHER_DAEMONS))
+_TIME_PROBE = Probe("base: time", ("date", "+%s"))
+_SERVERS_PROBE = "base: time servers"
+# This script prints the time servers that the node used before its first deploy.
 # A removed package leaves its configuration, and the deploy keeps the chrony.conf that it replaced.
 # systemd-networkd hands the servers from DHCP to systemd-timesyncd alone, through its state file.
 # dhcpcd has no hook for chrony, and dhclient runs chrony's only when it renews the lease.
@@ -46,38 +47,44 @@ done
 true
 """
 # The distributions' own defaults, and ntpd's names for reference clocks.
-_NOT_THE_SITES = re.compile(r".*\bpool\.ntp\.org|.*\bntp(-bootstrap)?\.ubuntu\.com|127\..*")
+_NOT_A_SITE_SERVER = re.compile(r".*\bpool\.ntp\.org|.*\bntp(-bootstrap)?\.ubuntu\.com|127\..*")
 _TOLERATED_SECONDS = 3600
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Package("chrony")
     yield Service(node.system.services["chrony"])
-    yield from (_DAEMONS, _NOW)
+    yield from (_DAEMONS_PROBE, _TIME_PROBE)
     if node is not cluster.head or cluster.section(Time).servers is not None:
         yield _config_file(cluster, node)
         return
 
     def with_earlier_servers(observed: Observed) -> Iterator[Resource]:
-        """Many campuses let NTP reach only their own servers, so the head keeps those it had."""
-        earlier = observed.output(_SERVERS, "the list of this node's earlier time servers")
+        """The head's chrony.conf, with the time servers that the head had before.
+
+        Many campuses let NTP reach only their own servers.
+        """
+        earlier = observed.output(_SERVERS_PROBE, "the list of this node's earlier time servers")
         yield _config_file(cluster, node, _site_servers(earlier))
 
-    yield Probe(_SERVERS, ("sh", "-c", _EARLIER_SERVERS, node.system.chrony_config))
+    yield Probe(_SERVERS_PROBE, ("sh", "-c", _EARLIER_SERVERS, node.system.chrony_config))
     yield Provisional("chrony.conf", (_config_file(cluster, node),), with_earlier_servers)
 
 
 def adapt(observed: Observed) -> Iterator[Resource]:
     if observed.has_systemd:
-        shown = observed.output(_DAEMONS.name, "the state of this node's time daemons")
-        yield Task(_DAEMONS.name, Phase.RETIRE, (), lambda _: _retire_other_daemons(shown))
+        shown = observed.output(_DAEMONS_PROBE.name, "the state of this node's time daemons")
+        yield Task(_DAEMONS_PROBE.name, Phase.RETIRE, (), lambda _: _retire_other_daemons(shown))
 
 
 def blockers(node: Node, observed: Observed) -> Iterator[Blocker]:
-    """chrony sets the clock, but on the wrong date neither apt nor HTTPS can fetch chrony."""
+    """Blocks if chrony is not installed yet and the node's clock is far off.
+
+    chrony would set the clock, but on the wrong date neither apt nor HTTPS can fetch chrony.
+    """
     if node.system.package_names("chrony")[0] in observed.packages:
         return
-    hours = (int(observed.output(_NOW.name, "this node's clock")) - time.time()) / 3600
+    hours = (int(observed.output(_TIME_PROBE.name, "this node's clock")) - time.time()) / 3600
     if abs(hours) * 3600 > _TOLERATED_SECONDS:
         yield Blocker(
             f"this node's clock is {abs(hours):.0f} h {'ahead of' if hours > 0 else 'behind'} "
@@ -87,20 +94,29 @@ def blockers(node: Node, observed: Observed) -> Iterator[Blocker]:
 
 
 def _site_servers(lines: str) -> tuple[str, ...]:
+    """The site's own time servers, among the lines that _EARLIER_SERVERS printed."""
     found = re.findall(r"(?m)^\s*(?:servers?|pool)\s+([^\s#]+)", lines)
     found += " ".join(re.findall(r"(?m)^\s*NTP=(.*)", lines)).split()
     names = (name for name in found if re.fullmatch(r"[\w.:-]+", name, re.ASCII))
-    return tuple(dict.fromkeys(name for name in names if not _NOT_THE_SITES.fullmatch(name)))
+    return tuple(dict.fromkeys(name for name in names if not _NOT_A_SITE_SERVER.fullmatch(name)))
 
 
 def _retire_other_daemons(shown: str) -> Iterator[Action]:
-    """A daemon runs on after its package is removed, and some packages stay beside chrony's."""
-    blocks = shown.split("\n\n")
-    # Several of the names can be aliases of one unit.
-    units = {unit.get("Id"): unit for unit in (dict(re.findall(r"(\w+)=(.*)", b)) for b in blocks)}
-    for name, unit in units.items():
-        verbs = ["disable"] if unit.get("UnitFileState") == "enabled" else []
-        verbs += ["stop"] if unit.get("ActiveState") == "active" else []
+    """Disables and stops the other time daemons, given the output of `systemctl show`.
+
+    A daemon runs on after its package is removed, and some packages stay beside chrony's.
+    """
+    units = {}
+    for block in shown.split("\n\n"):
+        properties = dict(re.findall(r"(\w+)=(.*)", block))
+        # Several of the names can be aliases of one unit.
+        units[properties.get("Id")] = properties
+    for name, properties in units.items():
+        verbs = []
+        if properties.get("UnitFileState") == "enabled":
+            verbs.append("disable")
+        if properties.get("ActiveState") == "active":
+            verbs.append("stop")
         if name and verbs:
             commands = tuple(Command(("systemctl", verb, "--", name)) for verb in verbs)
             yield Action(f"stop {name.removesuffix('.service')}, which chrony replaces", commands)

@@ -27,7 +27,7 @@ CLOUD_INIT = "/etc/cloud/cloud.cfg.d"
 _CLOUD_SETTINGS = f"{CLOUD_INIT}/99-rackwright.cfg"
 _CLOUD_DROP_IN = "/etc/systemd/system/cloud-.service.d/rackwright.conf"
 _LOOPBACK = r"[ \t]*(?:127\.[\d.]+|::1)"
-_IN_DNS = "base: address in DNS"
+_DNS_PROBE = "base: address in DNS"
 # Unless it is told not to, systemd-resolved answers even a DNS query from /etc/hosts.
 _ASK_DNS = """
 resolvectl query -4 --protocol=dns --synthesize=no --legend=no "$0" 2>/dev/null ||
@@ -48,16 +48,18 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File("/etc/hostname", f"{node.name}\n")
     yield ProbedTask("host name", Phase.FILES, ("uname", "-n"), rename)
     yield Listing(CLOUD_INIT)
-    assumed = _with_localhost(cluster) if node.address else _addresses_alone(cluster)
-    yield Provisional("hosts file", (assumed,), lambda seen: [_hosts_block(cluster, node, seen)])
+    assumed = _localhost_and_node_addresses(cluster) if node.address else _node_addresses(cluster)
+    yield Provisional(
+        "hosts file", (assumed,), lambda observed: [_hosts_block(cluster, node, observed)]
+    )
     if node.address is None:
-        yield Probe(_IN_DNS, ("sh", "-c", _ASK_DNS, node.name))
+        yield Probe(_DNS_PROBE, ("sh", "-c", _ASK_DNS, node.name))
     if cluster.head.address is None:
         yield Probe("head's address", ("getent", "ahostsv4", cluster.head.name))
 
 
 def adapt(observed: Observed) -> Iterator[Resource]:
-    """cloud-init would write both files anew at the next boot."""
+    """Stops cloud-init from rewriting /etc/hostname and /etc/hosts at the next boot."""
     if CLOUD_INIT in observed.listings:
         yield File(_CLOUD_SETTINGS, f"{HEADER}manage_etc_hosts: false\npreserve_hostname: true\n")
         # User data outranks that folder, but not the file that this variable names.
@@ -76,37 +78,44 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
 
 
 def _hosts_block(cluster: Cluster, node: Node, observed: Observed) -> Block:
-    """Installers map the host's own name to loopback, which MPI would hand to other nodes."""
+    """Our block in /etc/hosts. Where it can, it replaces the node's own loopback line.
+
+    Installers map the host's own name to loopback, and MPI would hand that address to other nodes.
+    """
     if node.address is None and not _is_known_elsewhere(node, observed):
         # The installer's line may be all that lets sudo and Slurm resolve the name.
-        return _addresses_alone(cluster)
-    own_lines = rf"127\.0\.1\.1\s|{_LOOPBACK}{_naming(node)}"
-    return replace(_with_localhost(cluster), supersedes=own_lines)
+        return _node_addresses(cluster)
+    own_lines = rf"127\.0\.1\.1\s|{_LOOPBACK}{_name_pattern(node)}"
+    return replace(_localhost_and_node_addresses(cluster), supersedes=own_lines)
 
 
 def _is_known_elsewhere(node: Node, observed: Observed) -> bool:
     """Whether DNS, or a line of the site's, gives the node's real address."""
-    in_dns = observed.reading(_IN_DNS)
+    in_dns = observed.reading(_DNS_PROBE)
     if isinstance(in_dns, str) and re.search(r"(?<!\S)(?!127\.)(\d+\.){3}\d+", in_dns):
         return True
-    hosts = observed.paths[HOSTS].text or "" if HOSTS in observed.paths else ""
-    site_line = rf"(?m)^(?!{_LOOPBACK})[ \t]*[\d.]+{_naming(node)}"
+    hosts_file = observed.paths.get(HOSTS)
+    hosts = hosts_file.text if hosts_file and hosts_file.text else ""
+    site_line = rf"(?m)^(?!{_LOOPBACK})[ \t]*[\d.]+{_name_pattern(node)}"
     # DNS may be down for a moment, so what an earlier deploy found out stands.
     earlier = r"(?m)^# BEGIN rackwright.*\n127\.0\.0\.1 localhost$"
     return bool(re.search(site_line, hosts) or re.search(earlier, hosts))
 
 
-def _naming(node: Node) -> str:
+def _name_pattern(node: Node) -> str:
     """Matches the rest of a line in /etc/hosts that has this node's name, with any domain."""
     return rf"[^#\n]*[ \t]{re.escape(node.name)}(?![\w-])"
 
 
 @per_cluster
-def _addresses_alone(cluster: Cluster) -> Block:
+def _node_addresses(cluster: Cluster) -> Block:
     return Block(HOSTS, "".join(f"{n.address} {n.name}\n" for n in cluster.nodes if n.address))
 
 
 @per_cluster
-def _with_localhost(cluster: Cluster) -> Block:
-    """Some installers put localhost on the line with the host's own name, which is superseded."""
-    return Block(HOSTS, f"127.0.0.1 localhost\n{_addresses_alone(cluster).content}")
+def _localhost_and_node_addresses(cluster: Cluster) -> Block:
+    """The block for a node whose own loopback line is commented out.
+
+    Some installers put localhost on that same line, so the block has to name localhost again.
+    """
+    return Block(HOSTS, f"127.0.0.1 localhost\n{_node_addresses(cluster).content}")

@@ -1,4 +1,4 @@
-"""Nightly updates go on, but they neither reboot a node nor restart what jobs depend on."""
+"""Keeps nightly updates from rebooting a node or restarting what jobs depend on."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,7 @@ def declare() -> Iterator[Resource]:
 
 
 def adapt(observed: Observed) -> Iterator[Resource]:
-    # Both are written early, because an update can run while the deploy does.
+    # Both files are written early, because an update can run while the deploy does.
     if NEEDRESTART in observed.listings:
         exceptions = template(__file__, "needrestart.conf.j2")
         yield File(_EXCEPTIONS, exceptions, phase=Phase.SOURCES)

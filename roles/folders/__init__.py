@@ -27,11 +27,12 @@ __all__ = ["declare", "validate"]
 
 APPLIES_TO = ALL_BUT_GATEWAYS
 MIB = 1024**2
-Found = dict[str, dict[str, Any]]
+# What `keep_folders.py read` prints: the state of each folder, by its path.
+FolderStates = dict[str, dict[str, Any]]
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
-    # The record of which quotas are ours to change.
+    # This file records which quotas are ours to change.
     yield BackupPath("/var/lib/rackwright/quotas.json")
     yield from guide.contribute(cluster)
     yield from map(ManagedPath, cluster.inventory.shared_folders)
@@ -51,62 +52,74 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     }
     yield File("/etc/rackwright/folders.json", json.dumps(listed, indent=1) + "\n")
     yield File("/usr/local/bin/myquota", node_program(__file__, "show_quota.py"), 0o755)
-    # /home is always read: it is listed only for its quotas, which have to go when it is not.
-    kept = {
-        path: place
-        for path in sorted({HOME, *inventory.user_folders, *inventory.shared_folders})
-        if (place := place_of(cluster, path)).is_kept_by(node)
-    }
+    # /home is read even if user_folders does not list it, so that its old quotas are removed.
+    kept = {}
+    for path in sorted({HOME, *inventory.user_folders, *inventory.shared_folders}):
+        place = place_of(cluster, path)
+        if place.is_kept_by(node):
+            kept[path] = place
     if any(path in inventory.shared_folders for path in kept):
         yield Package("acl")
     if any(has_quota(cluster, path) and not place.through for path, place in kept.items()):
         yield Package("xfsprogs")
-    # One reading for each mount, so that a dead server holds up no other.
-    for point in sorted({mount_point_of(cluster, path) or "/" for path in kept}):
-        here = {
-            p: place for p, place in kept.items() if (mount_point_of(cluster, p) or "/") == point
-        }
-        yield _task(cluster, node, point, here)
+    # Each mount has a task of its own, so that a dead server holds up no other.
+    by_mount_point: dict[str, dict[str, Place]] = {}
+    for path, place in kept.items():
+        point = mount_point_of(cluster, path) or "/"
+        by_mount_point.setdefault(point, {})[path] = place
+    for point in sorted(by_mount_point):
+        yield _task(cluster, node, point, by_mount_point[point])
 
 
 def has_quota(cluster: Cluster, path: str) -> bool:
     if shared := cluster.inventory.shared_folders.get(path):
         return bool(shared.quota)
-    each = cluster.inventory.user_folders.get(path, UserFolders())
-    return bool(each.quota or each.quotas)
+    settings = cluster.inventory.user_folders.get(path, UserFolders())
+    return bool(settings.quota or settings.quotas)
 
 
 def acl_of(cluster: Cluster, folder: SharedFolder) -> list[str]:
-    """The folder itself is the gate. All inside is readable, so a new reader needs no recursion."""
+    """The ACL entries of a shared folder, in setfacl's spelling.
+
+    Only the folder itself keeps people out. What is made inside it is readable by all, so a new
+    reader needs no recursive change.
+    """
     rights = {cluster.gids[name]: "r-x" for name in folder.readers}
     rights |= {cluster.gids[name]: "rwx" for name in folder.writers}
     entries = ["user::rwx", "group::rwx", *(f"group:{gid}:{r}" for gid, r in rights.items())]
     entries += ["mask::rwx"] if rights else []
-    gate = "other::r-x" if folder.public else "other::---"
-    return [*entries, gate, *(f"default:{entry}" for entry in [*entries, "other::r-x"])]
+    others = "other::r-x" if folder.public else "other::---"
+    return [*entries, others, *(f"default:{entry}" for entry in [*entries, "other::r-x"])]
 
 
 def _task(cluster: Cluster, node: Node, point: str, places: dict[str, Place]) -> ProbedTask:
+    """The task that reads and corrects the folders under one mount point."""
+
     def actions(output: Answer) -> Iterator[Action]:
-        found: Found = {} if isinstance(output, Refused) else json.loads(output)
+        found: FolderStates = {} if isinstance(output, Refused) else json.loads(output)
         for path, place in places.items():
-            is_shared = path in cluster.inventory.shared_folders
-            for summary, steps in (_shared if is_shared else _per_user)(
-                cluster, path, place, found
-            ):
+            if path in cluster.inventory.shared_folders:
+                changes = _shared_folder_changes(cluster, path, place, found)
+            else:
+                changes = _user_folder_changes(cluster, path, place, found)
+            for summary, steps in changes:
                 if isinstance(output, Refused):
                     summary += f", if need be ({point} could not be read)"
                 yield Action(summary, (change_folders(node, place, steps),))
 
     shared = cluster.inventory.shared_folders
-    asked = [place.path + "/" * (path not in shared) for path, place in places.items()]
+    # To keep_folders.py, a trailing slash stands for every folder in that path.
+    asked = [place.path if path in shared else f"{place.path}/" for path, place in places.items()]
     return ProbedTask(f"folders in {point}", Phase.DATA, keep_folders("read", *asked), actions)
 
 
-Work = Iterator[tuple[str, list[list[object]]]]
+# Each change is a summary for the plan, and the steps for `keep_folders.py apply`.
+Changes = Iterator[tuple[str, list[list[object]]]]
 
 
-def _shared(cluster: Cluster, path: str, place: Place, found: Found) -> Work:
+def _shared_folder_changes(
+    cluster: Cluster, path: str, place: Place, found: FolderStates
+) -> Changes:
     folder, state = cluster.inventory.shared_folders[path], found.get(place.path)
     gid, acl = cluster.gids[folder.group], acl_of(cluster, folder)
     needs_acl = bool(folder.readers or folder.writers) or not place.is_on_nas
@@ -120,23 +133,30 @@ def _shared(cluster: Cluster, path: str, place: Place, found: Found) -> Work:
         yield f"set the quota of {path}", steps
 
 
-def _per_user(cluster: Cluster, path: str, place: Place, found: Found) -> Work:
-    each, users = cluster.inventory.user_folders.get(path, UserFolders()), cluster.inventory.users
-    # Homes are the accounts role's to make.
-    if path != HOME and (missing := [n for n in users if f"{place.path}/{n}" not in found]):
+def _user_folder_changes(cluster: Cluster, path: str, place: Place, found: FolderStates) -> Changes:
+    settings, users = (
+        cluster.inventory.user_folders.get(path, UserFolders()),
+        cluster.inventory.users,
+    )
+    missing = [name for name in users if f"{place.path}/{name}" not in found]
+    # The accounts role makes the homes.
+    if missing and path != HOME:
+        # Each step calls private(folder, uid, with_skeleton) in keep_folders.py.
         steps: list[list[object]]
         steps = [["private", f"{place.path}/{name}", users[name].uid, False] for name in missing]
         yield f"make the folders of {some(missing)} in {path}", steps
-    due = {
-        name: steps
-        for name in users
-        if (steps := _quota_steps(f"{place.path}/{name}", each.quotas.get(name, each.quota), found))
-    }
-    if due:
-        yield f"set the quotas of {some([*due])} in {path}", [steps[0] for steps in due.values()]
+    names, quota_steps = [], []
+    for name in users:
+        quota = settings.quotas.get(name, settings.quota)
+        if steps := _quota_steps(f"{place.path}/{name}", quota, found):
+            names.append(name)
+            quota_steps += steps
+    if names:
+        yield f"set the quotas of {some(names)} in {path}", quota_steps
 
 
-def _quota_steps(path: str, wanted: int | None, found: Found) -> list[list[object]]:
+def _quota_steps(path: str, wanted: int | None, found: FolderStates) -> list[list[object]]:
+    """The step, if any, that sets a quota of ``wanted`` MiB. None removes only our own quota."""
     state = found.get(path, {"quota": 0, "quota_is_ours": False})
     if wanted is None and not state["quota_is_ours"]:
         return []

@@ -13,10 +13,10 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
 
 
 def _rules(cluster: Cluster) -> Iterator[str]:
-    for path, each in cluster.inventory.user_folders.items():
-        if each.quota:
-            but = ", unless you were granted another limit" if each.quotas else ""
-            yield f"`{path}/$USER` holds up to {size(each.quota)}{but}."
+    for path, settings in cluster.inventory.user_folders.items():
+        if settings.quota:
+            exception = ", unless you were granted another limit" if settings.quotas else ""
+            yield f"`{path}/$USER` holds up to {size(settings.quota)}{exception}."
     for path, folder in cluster.inventory.shared_folders.items():
         if folder.quota:
             yield f"`{path}` holds up to {size(folder.quota)}."

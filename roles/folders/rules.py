@@ -1,4 +1,4 @@
-"""Mistakes in user_folders: and shared_folders:."""
+"""Finds mistakes in the inventory's user_folders: and shared_folders:."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -14,13 +14,15 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     private = {
         f"{root}/{name}" for root in {HOME, *inventory.user_folders} for name in cluster.people
     }
-    for path, each in inventory.user_folders.items():
-        yield from _placement(cluster, "user_folders", path, bool(each.quota or each.quotas))
-        for name in each.quotas.keys() - inventory.users.keys():
+    for path, settings in inventory.user_folders.items():
+        yield from _check_location(
+            cluster, "user_folders", path, bool(settings.quota or settings.quotas)
+        )
+        for name in settings.quotas.keys() - inventory.users.keys():
             place = ("user_folders", path, "quotas", name)
             yield Problem(place, f"there is no user {name}", suggest(name, inventory.users))
     for path, folder in inventory.shared_folders.items():
-        yield from _placement(cluster, "shared_folders", path, bool(folder.quota))
+        yield from _check_location(cluster, "shared_folders", path, bool(folder.quota))
         if path in {HOME, *inventory.user_folders, *cluster.mounts}:
             cause = f"{path} holds other folders, and only {folder.group} could reach them"
             yield Problem(("shared_folders", path), cause, f"use a folder in it: {path}/NAME")
@@ -34,7 +36,9 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
                 yield Problem(("shared_folders", path, key), f"there is no group {group}", fix)
 
 
-def _placement(cluster: Cluster, section: str, path: str, has_quota: bool) -> Iterator[Problem]:
+def _check_location(
+    cluster: Cluster, section: str, path: str, has_quota: bool
+) -> Iterator[Problem]:
     inventory = cluster.inventory
     is_own_disk = len(cluster.nodes) == 1 or path == HOME
     if mount_point_of(cluster, path) is None and not is_own_disk:

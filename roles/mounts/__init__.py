@@ -63,7 +63,9 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
         )
     # These homes are moved to the local disk before anything is mounted.
     moved = {observed.login, *cluster.inventory.admins}
-    moved |= {n for n, account in observed.accounts.items() if account.home.startswith(LOCAL_HOMES)}
+    for name, account in observed.accounts.items():
+        if account.home.startswith(LOCAL_HOMES):
+            moved.add(name)
     for path in cluster.mounts_on(node):
         if mounted := observed.mounts.get(path):
             is_ours = f"service:{mount_unit(path)}" in observed.manifest.get("managed", ())
@@ -97,6 +99,7 @@ def _mount(cluster: Cluster, node: Node, path: str) -> Iterator[Resource]:
     text = template(__file__, "mount.j2", path=path, what=what, type=kind, options=options)
     yield Listing(path)
     yield File(f"{UNITS}/{unit}", text, restarts=(unit,), needs_drain=True)
-    if not any(str(parent) in cluster.mounts_on(node) for parent in PurePosixPath(path).parents):
+    is_nested = any(str(above) in cluster.mounts_on(node) for above in PurePosixPath(path).parents)
+    if not is_nested:
         yield Service(f"rackwright-seal@{unit.removesuffix('.mount')}.service", Phase.MOUNTS)
     yield Service(unit, Phase.MOUNTS)

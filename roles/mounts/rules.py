@@ -1,4 +1,4 @@
-"""Mistakes in mounts: and in the storage network."""
+"""Finds mistakes in the inventory's mounts: and in the storage network."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -11,7 +11,7 @@ from rackwright.model.rules import second_addresses
 from rackwright.model.values import parse_path
 from rackwright.rolekit import prerequisites
 
-_EACH_NODES_OWN = ("/var/lib/slurm", "/var/log/slurm")
+_NODE_LOCAL_FOLDERS = ("/var/lib/slurm", "/var/log/slurm")
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
@@ -19,18 +19,18 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     for path, mount in cluster.mounts.items():
         if PurePosixPath(path).is_relative_to(LOCAL_HOMES):
             yield Problem(("mounts", path), f"{LOCAL_HOMES} holds admins' homes", "mount elsewhere")
-        if path in _EACH_NODES_OWN:
+        if path in _NODE_LOCAL_FOLDERS:
             cause = f"each node keeps files of its own in {path}"
             yield Problem(("mounts", path), cause, "mount elsewhere")
         if mount.type == "nfs":
-            yield from _nfs(cluster, path, mount)
+            yield from _check_nfs(cluster, path, mount)
         elif mount.type == "cephfs":
             nodes = [node for node in cluster.group_leaders if not node.is_only_gateway]
             client = "ceph-fuse" if mount.fuse else "ceph-client"
             yield from prerequisites.check_repository(cluster, ("mounts", path), nodes, client)
 
 
-def _nfs(cluster: Cluster, path: str, mount: Mount) -> Iterator[Problem]:
+def _check_nfs(cluster: Cluster, path: str, mount: Mount) -> Iterator[Problem]:
     if {"soft", "softerr"} & set(mount.options):
         cause = "a soft mount can lose writes when the server is slow"
         yield Problem(("mounts", path, "options"), cause, "delete it", warning=True)
@@ -39,7 +39,7 @@ def _nfs(cluster: Cluster, path: str, mount: Mount) -> Iterator[Problem]:
         cause = f"{server.name} is only a gateway, and gets no storage"
         yield Problem(("mounts", path, "server"), cause, "serve it from another node")
     elif server:
-        yield from _export(path, mount.export or path)
+        yield from _check_export(path, mount.export or path)
     elif "." not in mount.server:
         yield Problem(
             ("mounts", path, "server"),
@@ -51,7 +51,8 @@ def _nfs(cluster: Cluster, path: str, mount: Mount) -> Iterator[Problem]:
     if not mount.rdma:
         return
     ends = [node for node in cluster.group_leaders if node.group.infiniband is not None]
-    ends += [server] if server else []
+    if server:
+        ends.append(server)
     lacking = [node for node in ends if not (node.ipoib_address or node.storage_address)]
     if not ends or lacking or (server and server.group.infiniband is None):
         yield Problem(
@@ -62,7 +63,7 @@ def _nfs(cluster: Cluster, path: str, mount: Mount) -> Iterator[Problem]:
         )
 
 
-def _export(path: str, folder: str) -> Iterator[Problem]:
+def _check_export(path: str, folder: str) -> Iterator[Problem]:
     place = ("mounts", path, "export")
     fix = "have a node export a plainly named folder, such as /srv/data"
     try:

@@ -15,7 +15,7 @@ class Source(NamedTuple):
 
     @property
     def as_listed(self) -> str:
-        """As /proc/mounts spells it."""
+        """The source as /proc/mounts spells it."""
         return self.what.replace(" ", r"\040")
 
 
@@ -27,20 +27,23 @@ def source_of(cluster: Cluster, node: Node, path: str) -> Source:
     if mount.type == "cephfs":
         # recover_session: an evicted client would otherwise be denied until it is remounted.
         options = [f"name={mount.client}", f"secretfile={key_file(mount)}", "recover_session=clean"]
-        options += [f"fs={mount.filesystem}"] if mount.filesystem else []
+        if mount.filesystem:
+            options.append(f"fs={mount.filesystem}")
         return Source(f"{','.join(mount.monitors)}:{mount.subpath or '/'}", "ceph", options)
     server, export = cluster.server_of(mount), mount.export or path
     if server is node:
         return Source(export, "none", ["bind"])
     address = address_for(mount, server, node) if server else mount.server
     options = ["hard", "retry=0"]
-    options += [f"nconnect={mount.nconnect}"] if mount.nconnect else []
-    options += ["proto=rdma", "port=20049"] if uses_rdma(mount, node) else []
+    if mount.nconnect:
+        options.append(f"nconnect={mount.nconnect}")
+    if uses_rdma(mount, node):
+        options += ["proto=rdma", "port=20049"]
     return Source(f"{address}:{export}", "nfs", options)
 
 
 def uses_rdma(mount: Mount, node: Node) -> bool:
-    """A node with no InfiniBand, such as a login node, falls back to TCP."""
+    """Whether a node mounts over RDMA. One with no InfiniBand, such as a login node, uses TCP."""
     return mount.rdma and node.group.infiniband is not None
 
 

@@ -14,7 +14,7 @@ APPLIES_TO = ALL_BUT_GATEWAYS
 
 
 def exports_of(cluster: Cluster, server: Node) -> dict[str, list[str]]:
-    """The clients of each folder."""
+    """The folders that a server exports, each with the addresses of its clients."""
     exports: dict[str, dict[str, None]] = {}
     for path, mount in cluster.mounts.items():
         if cluster.server_of(mount) is server:
@@ -25,7 +25,9 @@ def exports_of(cluster: Cluster, server: Node) -> dict[str, list[str]]:
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
-    servers = Nodes(*filter(None, map(cluster.server_of, cluster.mounts.values())))
+    # A mount from outside the cluster has no server among the nodes.
+    mount_servers = [cluster.server_of(mount) for mount in cluster.mounts.values()]
+    servers = Nodes(*(node for node in mount_servers if node))
     yield Daemon("nfs-server", on=servers)
     yield Port(2049, "NFS", on=servers)
 
@@ -34,7 +36,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     exports = exports_of(cluster, node)
     for folder in exports:
         yield Directory(folder, create_only=True)
-    # One line for each client: a line with none would export to the world.
+    # Each client has a line of its own, because a line with no client would export to the world.
     lines = [
         f"{folder} {client}(rw,sync,root_squash,no_subtree_check)\n"
         for folder, clients in exports.items()

@@ -50,10 +50,11 @@ def _repositories(cluster: Cluster, node: Node) -> dict[str, Repository]:
 
 def _apt_settings(cluster: Cluster) -> str:
     packages, settings = cluster.section(Packages), {}
-    for scheme in ("http", "https") if packages.proxy else ():
-        settings[f"Acquire::{scheme}::Proxy"] = packages.proxy
-        for host in packages.no_proxy:
-            settings[f"Acquire::{scheme}::Proxy::{host}"] = "DIRECT"
+    if packages.proxy:
+        for scheme in ("http", "https"):
+            settings[f"Acquire::{scheme}::Proxy"] = packages.proxy
+            for host in packages.no_proxy:
+                settings[f"Acquire::{scheme}::Proxy::{host}"] = "DIRECT"
     if packages.replace_sources:
         settings["Dir::Etc::SourceList"] = "/dev/null"
         settings["Dir::Etc::SourceParts"] = repositories.apt_sources_folder(cluster)
@@ -61,7 +62,7 @@ def _apt_settings(cluster: Cluster) -> str:
 
 
 def _dnf_settings(cluster: Cluster) -> str:
-    """dnf.conf is the site's, so files/install-dnf.sh reads these instead."""
+    """The shell variables that files/install-dnf.sh reads. dnf.conf is left to the site."""
     variables = installing.proxy_variables(cluster)
     text = "".join(f"export {name}='{value}'\n" for name, value in variables.items())
     if cluster.section(Packages).replace_sources:

@@ -21,20 +21,24 @@ def _with_apt(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not (cluster.inventory.slurm.version or node.group.slurm_version):
         return
     parts = ("slurm-client", "slurmctld", "slurmd", "slurmdbd", "slurm-pam", "slurm-torque")
-    firsts = [node.system.package_names(part)[0] for part in parts]
-    names = ["*slurm*", "src:*slurm*", *(name for name in firsts if "slurm" not in name)]
+    packages = [node.system.package_names(part)[0] for part in parts]
+    names = ["*slurm*", "src:*slurm*", *(name for name in packages if "slurm" not in name)]
     pin = template(__file__, "slurm.pref.j2", names=names, release=node.slurm_release)
     yield File("/etc/apt/preferences.d/rackwright-slurm", pin, phase=Phase.SOURCES)
     yield _hold(node, _RECEIPT)
 
 
 def _with_dnf(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    # Always, since EPEL and OpenHPC move to new releases within one version of the system.
+    # The release is always held, since EPEL and OpenHPC move to new ones within one version of
+    # the system.
     yield _hold(node, _LOCKS)
 
 
 def _hold(node: Node, record: str) -> Resource:
-    """``record`` is the file in which the script leaves a line for the client's package."""
+    """The task that runs hold-slurm.sh, unless that has already held this release.
+
+    ``record`` is the file in which the script leaves a line for the package of Slurm's client.
+    """
     client, release = node.system.package_names("slurm-client")[0], node.slurm_release
     script = (node_program(__file__, "hold-slurm.sh"), installer(node.system))
     argv = ("sh", "-c", *script, node.system.package_manager, client, release, record)

@@ -46,21 +46,21 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
     if not node.group.scratch_disks:
         return
-    found, actions = _found(observed), []
+    found, actions = _disk_states(observed), []
     if "blank" in found or "unfinished" in found:
         summary = f"FORMAT {', '.join(node.group.scratch_disks)} for scratch"
         actions.append(Action(summary, (Command(_script(cluster, node, "format"), timeout=1800),)))
     if found and "mounted" not in found:
         command = Command(_script(cluster, node, "mount"))
         actions.append(Action("mount the scratch disk", (command,), needs_drain=True))
-    # Before any role makes a folder on it.
+    # This phase is early, so that the disk is mounted before any role makes a folder on it.
     yield Task(PROBE, Phase.RETIRE, (), lambda _: actions)
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     if not (disks := node.group.scratch_disks):
         return
-    found = _found(observed)
+    found = _disk_states(observed)
     if not found:
         yield Blocker("the scratch disks cannot be read", _LOOK_AT_DISKS)
     for disk, _ in found.get("missing", ()):
@@ -73,9 +73,11 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
             f"if nothing on it is needed, run `wipefs --all {disk}; dd if=/dev/zero of={disk} "
             "bs=1M count=1` there; or else correct scratch_disks:",
         )
-    sizes = [size for _, size in found.get("ours", ())]
-    is_new = "blank" in found and "exists" in found
-    if is_new or (sizes and sizes != [str(len(disks))] * len(disks)):
+    # Each disk that already holds scratch says how many disks that file system lies on.
+    counts = [count for _, count in found.get("ours", ())]
+    is_other_set = bool(counts) and counts != [str(len(disks))] * len(disks)
+    would_be_second = "blank" in found and "exists" in found
+    if would_be_second or is_other_set:
         yield Blocker(
             "scratch already lies on other disks than these",
             "to start afresh and lose its files: drain the node, unmount scratch, stop any stripe "
@@ -107,10 +109,12 @@ def _script(cluster: Cluster, node: Node, verb: str) -> tuple[str, ...]:
     )
 
 
-def _found(observed: Observed) -> dict[str, list[tuple[str, str]]]:
+def _disk_states(observed: Observed) -> dict[str, list[tuple[str, str]]]:
+    """The lines "STATE SUBJECT DETAIL" that scratch-disks.sh printed, grouped by their state."""
     found: dict[str, list[tuple[str, str]]] = {}
     for line in observed.output(PROBE, "the scratch disks", _LOOK_AT_DISKS).splitlines():
-        state, subject, detail = [*line.split(" ", 2), "", ""][:3]
+        state, _, rest = line.partition(" ")
+        subject, _, detail = rest.partition(" ")
         found.setdefault(state, []).append((subject, detail))
         if state == "hides":
             break  # the rest is a user's file name, which may look like more lines

@@ -28,6 +28,8 @@ def _rules(cluster: Cluster) -> Iterator[str]:
         )
     if scratch.is_purged:
         yield f"You are warned {span(scratch.warn_before)} ahead, by a file in your home."
-        if general := [entry for entry in scratch.exempt if entry.startswith("*/")]:
-            listed = ", ".join(f"`` {entry[2:]} ``" for entry in general)
+        # An exemption that starts with */ holds in every user's folder.
+        for_all = [entry.removeprefix("*/") for entry in scratch.exempt if entry.startswith("*/")]
+        if for_all:
+            listed = ", ".join(f"`` {entry} ``" for entry in for_all)
             yield f"In `$USER_SCRATCH`, these are never deleted: {listed}."

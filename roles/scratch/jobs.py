@@ -1,4 +1,4 @@
-"""A folder for each job, as $SCRATCH, and a /tmp; gone when the job ends, in whatever way."""
+"""Each job's own $SCRATCH and /tmp, which are deleted however the job ends."""
 
 from collections.abc import Iterator
 
@@ -26,16 +26,16 @@ def contribute(cluster: Cluster) -> Iterator[SlurmSetting | JobPath]:
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     scratch, fixed = cluster.section(Scratch), fixed_path(cluster)
     if fixed:
-        # Jobs inherit it from the shell that submits them.
+        # Jobs inherit the variable from the shell that submits them.
         yield File("/etc/profile.d/rackwright-scratch.sh", f"{HEADER}export SCRATCH={fixed}\n")
     if not node.runs_slurm_jobs:
         return
-    yield from _resources(cluster)
+    yield from _job_folders_and_hooks(cluster)
     if scratch.private_tmp:
         private = [fixed] if fixed not in (None, "/tmp") else []
         yield from (Directory(str(path)) for path in private)
         yield Directory(f"{scratch.path}/job-tmp", create_only=True)
-        # Shared: a mount that comes back after a job has started appears inside it too.
+        # With can_share, a mount that comes back after a job has started appears in the job too.
         values = {"path": f"{scratch.path}/job-tmp", "can_share": node.slurm_release >= "23.02"}
         config = template(__file__, "job_container.conf.j2", private=private, **values)
         yield File("/etc/slurm/job_container.conf", config, restarts=("slurmd",), needs_drain=True)
@@ -43,7 +43,10 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 @per_cluster
 def fixed_path(cluster: Cluster) -> str | None:
-    """With no task prolog to name a job's folder, every job mounts its own at one path."""
+    """The path that is $SCRATCH in every job, or None if a task prolog sets $SCRATCH.
+
+    Where Slurm can have no task prolog, every job mounts its own folder at this one path.
+    """
     if allows_task_prolog(cluster):
         return None
     can_add_mounts = min(node.slurm_release for node in cluster.group_leaders) >= "23.02"
@@ -51,7 +54,7 @@ def fixed_path(cluster: Cluster) -> str | None:
 
 
 @per_cluster
-def _resources(cluster: Cluster) -> list[Resource]:
+def _job_folders_and_hooks(cluster: Cluster) -> list[Resource]:
     scratch = cluster.section(Scratch)
     sweep = template(__file__, "sweep.service.j2", path=scratch.path)
     resources: list[Resource] = [
@@ -62,7 +65,10 @@ def _resources(cluster: Cluster) -> list[Resource]:
         Service(SWEEP),
     ]
     # The folders also tell the purge who has a job, so they are made even where no job uses them.
-    for hook in ("prolog", "epilog", *([] if fixed_path(cluster) else ["task-prolog"])):
+    hooks = ["prolog", "epilog"]
+    if not fixed_path(cluster):
+        hooks.append("task-prolog")
+    for hook in hooks:
         script = template(__file__, f"{hook}.sh.j2", jobs=scratch.jobs)
         resources.append(File(f"/etc/slurm/{hook}.d/50-scratch", script, 0o755))
     return resources

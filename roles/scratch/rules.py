@@ -1,4 +1,4 @@
-"""Mistakes in scratch: and scratch_disks:."""
+"""Finds mistakes in the inventory's scratch: and scratch_disks:."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -24,7 +24,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     if fixed_path(cluster) and not scratch.private_tmp:
         cause = "with pyxis, a job's $SCRATCH is one of its private mounts"
         yield Problem(("scratch", "private_tmp"), cause, "delete private_tmp: false")
-    yield from _user_area(cluster, scratch)
+    yield from _check_user_area(cluster, scratch)
     for node in cluster.group_leaders:
         place, disks = ("nodes", node.group_index, "scratch_disks"), node.group.scratch_disks
         if disks and not node.has_role("compute"):
@@ -33,17 +33,18 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
             yield Problem(place, "a disk is listed twice", "name each once")
 
 
-def _user_area(cluster: Cluster, scratch: Scratch) -> Iterator[Problem]:
+def _check_user_area(cluster: Cluster, scratch: Scratch) -> Iterator[Problem]:
     inventory = cluster.inventory
     if area := scratch.user_area:
         exports = [mount.export for mount in cluster.mounts.values() if cluster.server_of(mount)]
         kept = {HOME, LOCAL_HOMES, *cluster.mounts, *inventory.mounts, *filter(None, exports)}
         kept |= {*inventory.user_folders, *inventory.shared_folders}
         clashes = [other for other in sorted(kept) if _overlap(area, other)]
-        clashes += [scratch.jobs] if PurePosixPath(area).is_relative_to(scratch.jobs) else []
-        for other in clashes[:1]:
+        if PurePosixPath(area).is_relative_to(scratch.jobs):
+            clashes.append(scratch.jobs)
+        if clashes:
             fix = "use a folder of its own on the nodes' disks"
-            yield Problem(("scratch", "user_area"), f"{area} overlaps {other}", fix)
+            yield Problem(("scratch", "user_area"), f"{area} overlaps {clashes[0]}", fix)
     if scratch.purge_down_to and scratch.purge_down_to >= (scratch.purge_above or 0):
         fix = "set purge_above: to a higher mark"
         yield Problem(("scratch", "purge_down_to"), "it is not below purge_above", fix)

@@ -19,6 +19,7 @@ LOCAL_MODULES = "/etc/rackwright/modulefiles"
 
 
 def cuda_root(node: Node, version: str, origin: str) -> str:
+    """The folder of a CUDA toolkit. ``origin`` is `distribution`, `nvidia`, or the folder."""
     folders = {"distribution": node.system.cuda_folder, "nvidia": f"/usr/local/cuda-{version}"}
     return folders.get(origin, origin)
 
@@ -38,11 +39,15 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         yield File("/etc/slurm/mpi.conf", settings, restarts=("slurmctld", "slurmd"))
     if not serves_users(node) or not (software.modules or software.cuda or software.mpi):
         return
-    trees = [*filter(None, [software.modules]), LOCAL_MODULES]
     uses_lmod = bool(software.modules or software.cuda)
+    trees = []
+    if software.modules:
+        trees.append(software.modules)
+    if uses_lmod:
+        trees.append(LOCAL_MODULES)
     mpi_folder = node.system.mpi_folder if software.mpi else None
-    profile = template(__file__, "profile.sh.j2", trees=trees * uses_lmod, mpi_folder=mpi_folder)
-    # Named so that it comes after Lmod's own.
+    profile = template(__file__, "profile.sh.j2", trees=trees, mpi_folder=mpi_folder)
+    # The zz- makes this script run after Lmod's own.
     yield File("/etc/profile.d/zz-rackwright-software.sh", profile)
     if software.mpi:
         yield Package("mpi")
@@ -88,6 +93,6 @@ def _stored_at(cluster: Cluster, node: Node, folder: str) -> str | None:
     if (path := _mount_of(cluster, folder)) is None:
         return folder
     mount = cluster.mounts[path]
-    return (
-        (mount.export or path) + folder[len(path) :] if cluster.server_of(mount) is node else None
-    )
+    if cluster.server_of(mount) is not node:
+        return None
+    return (mount.export or path) + folder[len(path) :]
