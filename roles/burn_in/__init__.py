@@ -1,4 +1,4 @@
-"""Acceptance jobs for `verify --burn-in`. It declares nothing."""
+"""Acceptance jobs for `verify --burn-in`. This role has only checks, and changes no node."""
 
 from rackwright.rolekit.node_choice import SLURM_NODES
 

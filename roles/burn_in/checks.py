@@ -22,8 +22,8 @@ class Job(NamedTuple):
     output: str
 
 
-def _submit(head: Host, command: str, jobs: dict[Hosts, str]) -> dict[Hosts, Job]:
-    """Side by side, each with its own srun options."""
+def _run_jobs(head: Host, command: str, jobs: dict[Hosts, str]) -> dict[Hosts, Job]:
+    """Runs a command as several jobs at once. ``jobs`` has the srun options for each node list."""
     tool = command.split()[0]
     step = f"command -v {tool} >/dev/null || {{ echo {_NOT_INSTALLED}; exit 127; }}; exec {command}"
     script = ["cd /tmp; out=$(mktemp -d); trap 'rm -rf $out' EXIT"]
@@ -33,35 +33,48 @@ def _submit(head: Host, command: str, jobs: dict[Hosts, str]) -> dict[Hosts, Job
         script.append(f"{{ {srun} 2>&1; printf '\\036%s\\035' $?; }} >$out/{number} &")
     script.append(f"wait; for n in $(seq 0 {len(jobs) - 1}); do cat $out/$n; done")
     printed = head.run("\n".join(script), seconds=MINUTES * 60 + 300).stdout
-    results = [chunk.rpartition("\036") for chunk in printed.split("\035")[:-1]]
-    assert len(results) == len(jobs), "the jobs did not finish in time"
-    return {names: Job(int(r[2]), r[0]) for names, r in zip(jobs, results, strict=True)}
+    # Each job printed its output, the byte \036, its exit status, and the byte \035.
+    records = printed.split("\035")[:-1]
+    assert len(records) == len(jobs), "the jobs did not finish in time"
+    results = {}
+    for names, record in zip(jobs, records, strict=True):
+        output, _, status = record.rpartition("\036")
+        results[names] = Job(int(status), output)
+    return results
 
 
-def _partition(cluster: Cluster, names: Iterable[str]) -> str:
+def _partition_option(cluster: Cluster, names: Iterable[str]) -> str:
+    """srun's option for the first partition that has all of these nodes, or "" if none has."""
     for name, partition in cluster.partitions.items():
         if set(names) <= {node.name for node in cluster.members(partition)}:
             return f"--partition={name}"
     return ""
 
 
-def _once(
+def _results_of(
     cluster: Cluster, head: Host, command: str, rounds: list[dict[Hosts, str]]
 ) -> dict[Hosts, Job]:
+    """The result of a command on each node list. Only the first call runs the jobs.
+
+    The jobs of one round run at the same time, and the rounds run one after another.
+    """
     if command not in cluster.memo:
         cluster.memo[command] = {
             names: job
             for jobs in filter(None, rounds)
-            for names, job in _submit(head, command, jobs).items()
+            for names, job in _run_jobs(head, command, jobs).items()
         }
     results: dict[Hosts, Job] = cluster.memo[command]
     return results
 
 
-def _with_all_gpus(cluster: Cluster, nodes: list[Node]) -> list[dict[Hosts, str]]:
+def _whole_node_gpu_jobs(cluster: Cluster, nodes: list[Node]) -> list[dict[Hosts, str]]:
+    """One round, with a job on each GPU node that takes all of the node's GPUs."""
     return [
         {
-            (node.name,): f"--gres=gpu:{node.offered_gpus} {_partition(cluster, [node.name])}"
+            (
+                node.name,
+            ): f"--gres=gpu:{node.offered_gpus} {_partition_option(cluster, [node.name])}"
             for node in nodes
             if node.offered_gpus
         }
@@ -76,17 +89,22 @@ def _require_success(job: Job, tool: str) -> None:
     assert job.status == 0, f"{tool} failed: {' '.join(job.output.split())[-300:]}"
 
 
-def _require_pace(node: Node, measured: dict[str, float], unit: str, least: int) -> None:
+def _require_speed_of_peers(
+    node: Node, measured: dict[str, float], unit: str, fewest_nodes: int
+) -> None:
     assert node.name in measured, "the benchmark printed no result"
-    if len(measured) < least:
+    if len(measured) < fewest_nodes:
         pytest.skip(f"it ran at {measured[node.name]:g} {unit}, with too few peers to compare")
-    assert not (lag := scores.lag(node.name, measured, unit)), lag
+    complaint = scores.lag(node.name, measured, unit)
+    assert not complaint, complaint
 
 
 @burn_in
 @on(lambda cluster, node: node.offered_gpus)
 def test_dcgm_diagnostics_pass(head: Host, cluster: Cluster, node: Node, nodes: list[Node]) -> None:
-    job = _once(cluster, head, "dcgmi diag -r 2", _with_all_gpus(cluster, nodes))[(node.name,)]
+    job = _results_of(cluster, head, "dcgmi diag -r 2", _whole_node_gpu_jobs(cluster, nodes))[
+        (node.name,)
+    ]
     _require_success(job, "dcgmi")
 
 
@@ -94,41 +112,43 @@ def test_dcgm_diagnostics_pass(head: Host, cluster: Cluster, node: Node, nodes: 
 @on(lambda cluster, node: node.offered_gpus > 1 and not any(gpus.mig for gpus in node.gpus))
 def test_all_reduce_keeps_pace(head: Host, cluster: Cluster, node: Node, nodes: list[Node]) -> None:
     command = "all_reduce_perf -b 256M -e 1G -f 2 -g $SLURM_GPUS_ON_NODE"
-    results = _once(cluster, head, command, _with_all_gpus(cluster, nodes))
+    results = _results_of(cluster, head, command, _whole_node_gpu_jobs(cluster, nodes))
     _require_success(results[(node.name,)], "all_reduce_perf")
-    measured = {
-        name: score
-        for (name,), job in results.items()
-        if cluster.by_name[name].gpus == node.gpus
-        and (score := scores.all_reduce_bandwidth(job.output)) is not None
-    }
-    _require_pace(node, measured, "GB/s", least=2)
+    measured = {}
+    for (name,), job in results.items():
+        score = scores.all_reduce_bandwidth(job.output)
+        if score is not None and cluster.by_name[name].gpus == node.gpus:
+            measured[name] = score
+    _require_speed_of_peers(node, measured, "GB/s", fewest_nodes=2)
 
 
 @burn_in
 @on(lambda cluster, node: node.runs_slurm_jobs and len(cluster.compute_nodes) > 1)
 def test_ping_pong_keeps_pace(head: Host, cluster: Cluster, node: Node, nodes: list[Node]) -> None:
     # Nodes are peers if they are on the same kind of network.
-    rings = [
-        scores.ring([n.name for n in nodes if n.runs_slurm_jobs and _has_rdma(n) == kind])
-        for kind in (True, False)
-    ]
-    # No node is in two pairs of one round.
+    compute_nodes = [other for other in nodes if other.runs_slurm_jobs]
+    rdma_pairs = scores.ring([other.name for other in compute_nodes if _has_rdma(other)])
+    other_pairs = scores.ring([other.name for other in compute_nodes if not _has_rdma(other)])
+    # No node is in two pairs of one round. A ring needs three rounds at most.
     rounds: list[dict[Hosts, str]] = [{}, {}, {}]
-    for pair in (pair for pairs in rings for pair in pairs):
-        free = next(jobs for jobs in rounds if not set(pair) & {n for both in jobs for n in both})
-        free[pair] = f"--ntasks-per-node=1 {_partition(cluster, pair)}"
-    results = _once(cluster, head, "NPopenmpi -l 1048576 -u 1048576 -p 0 -o /dev/null", rounds)
+    for pair in rdma_pairs + other_pairs:
+        free_round = next(jobs for jobs in rounds if all(set(pair).isdisjoint(p) for p in jobs))
+        free_round[pair] = f"--ntasks-per-node=1 {_partition_option(cluster, pair)}"
+    results = _results_of(
+        cluster, head, "NPopenmpi -l 1048576 -u 1048576 -p 0 -o /dev/null", rounds
+    )
     own = [job for pair, job in results.items() if node.name in pair]
     if not own:
         pytest.skip("there is no other node to pair it with")
+    # One job that succeeded is enough, because the other may have failed on the neighbour.
     _require_success(min(own), "NPopenmpi")
-    measured = {
-        pair: score
-        for pair in rings[not _has_rdma(node)]
-        if (score := scores.ping_pong_bandwidth(results[pair].output)) is not None
-    }
-    _require_pace(node, scores.best_of_each(measured), "Mbit/s", least=3)
+    peer_pairs = rdma_pairs if _has_rdma(node) else other_pairs
+    measured = {}
+    for pair in peer_pairs:
+        score = scores.ping_pong_bandwidth(results[pair].output)
+        if score is not None:
+            measured[pair] = score
+    _require_speed_of_peers(node, scores.best_of_each(measured), "Mbit/s", fewest_nodes=3)
 
 
 def _has_rdma(node: Node) -> bool:

@@ -1,4 +1,4 @@
-"""What pods run on: containerd, NVIDIA's runtime, the way to images, and the pods' network."""
+"""What pods run on: containerd, NVIDIA's runtime, image mirrors, and the pods' network."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from rackwright.roles.containerd import network
 APPLIES_TO = Nodes(is_member)
 UNIT = "containerd"
 RUNTIME = f"{LIBRARY}/runc-as-user"
-_HOSTS = "/etc/containerd/certs.d"
+_REGISTRY_HOSTS_FOLDER = "/etc/containerd/certs.d"
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
@@ -31,14 +31,14 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Package("pod-runtime")
     yield File(RUNTIME, node_program(__file__, "runc-as-user.sh"), 0o755)
     yield File(f"{LIBRARY}/set-groups", node_program(__file__, "set_groups.py"), 0o755)
-    config = template(__file__, "config.toml.j2", runtime=RUNTIME, hosts=_HOSTS)
-    # Containers outlast a restart.
+    config = template(__file__, "config.toml.j2", runtime=RUNTIME, hosts=_REGISTRY_HOSTS_FOLDER)
+    # Running containers survive a restart of containerd, so this needs no drain.
     yield File("/etc/containerd/config.toml", config, restarts=(UNIT,))
-    for registry, (url, is_the_sites) in _mirrors(cluster).items():
-        trust = f'ca = "{certificate_path(node)}"\n' * is_the_sites
-        # As the server too, so that nothing falls back to the registry itself.
+    for registry, (url, has_site_certificate) in _mirrors(cluster).items():
+        trust = f'ca = "{certificate_path(node)}"\n' if has_site_certificate else ""
+        # The mirror is named as the server too, so that no pull falls back to the registry itself.
         text = f'{HEADER}server = "{url}"\n{trust}[host."{url}"]\n{trust}'
-        yield File(f"{_HOSTS}/{registry}/hosts.toml", text)
+        yield File(f"{_REGISTRY_HOSTS_FOLDER}/{registry}/hosts.toml", text)
     if variables := proxy_variables(cluster):
         if registry_node := cluster.section(Registry).node:
             variables["no_proxy"] += f",{registry_node}"
@@ -51,7 +51,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 @per_cluster
 def _mirrors(cluster: Cluster) -> dict[str, tuple[str, bool]]:
-    """By registry: where to pull, and whether that has the certificate of the site's registry."""
+    """For each registry: the URL to pull from, and whether it has the site's own certificate."""
     mirrors, registry = {}, cluster.section(Registry)
     if address := registry_address(cluster):
         mirrors[address] = f"https://{address}", True

@@ -15,7 +15,7 @@ _PROGRAM = f"{LIBRARY}/pod-network"
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     addresses = {"type": "host-local", "subnet": str(pod_subnet(cluster, node))}
-    # Not a bridge: all traffic is routed, and so meets the rules below.
+    # With ptp in place of a bridge, all traffic is routed, and so meets the rules in pods.nft.
     link = {"type": "ptp", "ipam": addresses | {"routes": [{"dst": "0.0.0.0/0"}]}}
     plugins = {"cniVersion": "0.4.0", "name": "pods", "plugins": [link]}
     yield File("/etc/cni/net.d/10-rackwright.conflist", json.dumps(plugins, indent=1) + "\n")
@@ -23,8 +23,10 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File(f"{FOLDER}/routes", HEADER + routes, restarts=(UNIT,))
     yield File(f"{FOLDER}/pods.nft", _rules(cluster), restarts=(UNIT,))
     yield File(_PROGRAM, node_program(__file__, "pod-network.sh"), 0o755, restarts=(UNIT,))
-    first = f"ExecStartPre=nft -f {FOLDER}/pods.nft"
-    yield from daemons.own(UNIT, "Keep the pods' routes and rules", f"{_PROGRAM} {FOLDER}", first)
+    load_rules = f"ExecStartPre=nft -f {FOLDER}/pods.nft"
+    yield from daemons.own(
+        UNIT, "Keep the pods' routes and rules", f"{_PROGRAM} {FOLDER}", load_rules
+    )
 
 
 @per_cluster

@@ -28,11 +28,11 @@ from rackwright.roles.containers import kernel_modules
 
 APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"containers": Containers}
-_RIVALS = "other Docker packages"
+_CONFLICTS_PROBE = "other Docker packages"
 _TOOLKIT_URL = "https://nvidia.github.io/libnvidia-container"
 _TOOLKIT_FOLDERS = {"deb": "deb/$(ARCH)", "rpm": "rpm/$basearch"}
 _SYSCTL = "/etc/sysctl.d/60-rackwright-containers.conf"
-# The second is Debian's own; a leading dash lets it be missing.
+# Only Debian's kernels have the second setting. Its leading dash lets it be missing elsewhere.
 _USER_NAMESPACES = "user.max_user_namespaces = 65536\n-kernel.unprivileged_userns_clone = 1\n"
 
 
@@ -40,7 +40,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     containers = cluster.section(Containers)
     is_used = containers.is_used and serves_users(node)
     if node.gpus and containers.toolkit != "external" and (is_used or node.runs_pods):
-        yield from _toolkit(cluster, node, containers)
+        yield from _nvidia_toolkit(cluster, node, containers)
     if not is_used:
         return
     yield from _folders(cluster)
@@ -59,7 +59,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if containers.docker and node.runs_slurm_jobs:
         yield from kernel_modules.declare(node)
         yield Package("docker")
-        yield from prerequisites.look_for(node, _RIVALS, node.system.conflicts.get("docker", []))
+        yield from prerequisites.look_for(
+            node, _CONFLICTS_PROBE, node.system.conflicts.get("docker", [])
+        )
         yield File("/usr/local/bin/with-docker", node_program(__file__, "with-docker.sh"), 0o755)
         yield File("/etc/rackwright/docker.json", template(__file__, "docker.json.j2"))
     if containers.apptainer:
@@ -107,17 +109,20 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
             f"the group docker makes root of {', '.join(members)}",
             f"run `gpasswd --delete {members[0]} docker` here; jobs use with-docker instead",
         )
-    if rivals := " ".join(prerequisites.found(observed, _RIVALS)):
+    if conflicts := " ".join(prerequisites.found(observed, _CONFLICTS_PROBE)):
         wanted = node.system.package_names("docker")[0]
         yield Blocker(
-            f"containers.docker needs {wanted}, which cannot be installed beside {rivals}",
-            f"drain the node, run `{node.system.package_manager} remove {rivals}` there, and see "
-            "that packages.repositories has Docker's own; or drop containers.docker",
+            f"containers.docker needs {wanted}, which cannot be installed beside {conflicts}",
+            f"drain the node, run `{node.system.package_manager} remove {conflicts}` there, and "
+            "see that packages.repositories has Docker's own; or drop containers.docker",
         )
 
 
 def _containerd_clash(cluster: Cluster, nodes: list[Node]) -> Iterator[Problem]:
-    """A head that runs Slurm's jobs needs both Docker and Kubernetes's containerd."""
+    """Finds nodes where Docker's packages would replace the containerd that Kubernetes uses.
+
+    This can happen on a head that also runs Slurm's jobs, because it needs both.
+    """
     for node in nodes:
         runtime = node.system.package_names("pod-runtime") if is_member(cluster, node) else []
         if set(runtime) & set(node.system.conflicts.get("docker", [])):
@@ -130,7 +135,10 @@ def _containerd_clash(cluster: Cluster, nodes: list[Node]) -> Iterator[Problem]:
 
 @per_cluster
 def _folders(cluster: Cluster) -> list[Resource]:
-    """Root makes each user's folder, or the first user would own the parents."""
+    """A folder for each user's containers.
+
+    Root makes them all, because the first user to make one would own the parent folders.
+    """
     containers = cluster.section(Containers)
     uids = {name: person.uid for name, person in cluster.people.items()}
     at_boot = template(
@@ -148,7 +156,7 @@ def _allow_user_namespaces(limit: Answer) -> Iterator[Action]:
         yield Action("allow user namespaces", (Command(("sysctl", "--load", _SYSCTL)),))
 
 
-def _toolkit(cluster: Cluster, node: Node, containers: Containers) -> Iterator[Resource]:
+def _nvidia_toolkit(cluster: Cluster, node: Node, containers: Containers) -> Iterator[Resource]:
     if containers.toolkit == "nvidia":
         folder = _TOOLKIT_FOLDERS[node.system.package_format]
         source = Repository.model_construct(url=f"{_TOOLKIT_URL}/stable/{folder}")

@@ -6,13 +6,13 @@ from rackwright.rolekit.asking import ask
 from rackwright.rolekit.check_scopes import on
 
 
-def _maps_many_ids(cluster: Cluster, node: Node) -> bool:
+def _needs_subordinate_ids(cluster: Cluster, node: Node) -> bool:
     containers = cluster.section(Containers)
     builds = containers.build and node.has_role("login")
     return builds or (containers.docker and node.runs_slurm_jobs)
 
 
-@on(_maps_many_ids)
+@on(_needs_subordinate_ids)
 def test_users_have_subordinate_ids(host: Host, cluster: Cluster) -> None:
     for file in ("/etc/subuid", "/etc/subgid"):
         listed = {line.split(":")[0] for line in ask(host, f"no {file}", "cat %s", file).split()}

@@ -13,7 +13,7 @@ def declare(node: Node) -> Iterator[ProbedTask]:
     if not (part := node.system.docker_kernel_part):
         return
 
-    def actions(missing: Answer) -> Iterator[Action]:
+    def install_missing(missing: Answer) -> Iterator[Action]:
         if isinstance(missing, Refused):
             raise UnreadError("the list of kernel modules", missing)
         if names := missing.split():
@@ -21,4 +21,4 @@ def declare(node: Node) -> Iterator[ProbedTask]:
             yield Action(f"install {', '.join(names)}", (install(node.system, *names),), hint)
 
     probe = ("sh", "-c", node_program(__file__, "missing-modules.sh"), "-", part)
-    yield ProbedTask("kernel modules for Docker", Phase.PACKAGES, probe, actions)
+    yield ProbedTask("kernel modules for Docker", Phase.PACKAGES, probe, install_missing)

@@ -23,10 +23,11 @@ from rackwright.rolekit.resources import (
 from rackwright.rolekit.templates import HEADER, LIBRARY, node_program, template
 
 APPLIES_TO = SLURM_NODES
-# Slurm loads a copy that has been proven, so a new package can never break a working srun.
+# Slurm loads this copy of the packaged plugin. The copy is made only once srun has loaded the
+# plugin in a trial, so a new package can never break a working srun.
 PLUGIN = f"{LIBRARY}/spank_pyxis.so"
 _PACKAGED_PLUGIN = "$(find /usr/lib*/slurm /usr/lib/*/slurm -name spank_pyxis.so 2>&- | head -n 1)"
-_PROFILE = "/etc/apparmor.d/enroot"
+_APPARMOR_PROFILE = "/etc/apparmor.d/enroot"
 
 
 def contribute(cluster: Cluster) -> Iterator[ManagedPath]:
@@ -59,15 +60,16 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
             f"/etc/enroot/{hook}", f"#!/bin/sh\n{HEADER}exec /usr/share/enroot/{hook}\n", 0o755
         )
     if node.system.restricts_user_namespaces:
-        yield File(_PROFILE, template(__file__, "apparmor.j2"))
+        yield File(_APPARMOR_PROFILE, template(__file__, "apparmor.j2"))
         probe = ("grep", "enroot-nsenter", "/sys/kernel/security/apparmor/profiles")
         load = Action(
-            "let enroot make user namespaces", (Command(("apparmor_parser", "-r", _PROFILE)),)
+            "let enroot make user namespaces",
+            (Command(("apparmor_parser", "-r", _APPARMOR_PROFILE)),),
         )
         yield unless("enroot's profile", Phase.SERVICES, probe, load)
     elif node.system.has_apparmor:
         # The package brings a profile that older AppArmor cannot parse, and has no need of.
-        yield File(_PROFILE, HEADER)
+        yield File(_APPARMOR_PROFILE, HEADER)
     if containers.pyxis:
         yield from _pyxis(cluster, node, containers)
 
@@ -106,7 +108,8 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 def _pyxis(cluster: Cluster, node: Node, containers: Containers) -> Iterator[Resource]:
     yield Package("diffutils")
 
-    def enable(compared: Answer) -> Iterator[Action]:
+    def try_and_copy(compared: Answer) -> Iterator[Action]:
+        # cmp fails if our copy is missing, or differs from the packaged plugin.
         if isinstance(compared, Refused):
             script = (
                 f'set -- "{_PACKAGED_PLUGIN}" {PLUGIN}\n{node_program(__file__, "prove-pyxis.sh")}'
@@ -118,11 +121,11 @@ def _pyxis(cluster: Cluster, node: Node, containers: Containers) -> Iterator[Res
         cluster, node, "pyxis", containers.pyxis, f'"{_PACKAGED_PLUGIN}"'
     )
     yield ProbedTask(
-        "pyxis", Phase.FILES, ("sh", "-c", f'cmp "{_PACKAGED_PLUGIN}" {PLUGIN}'), enable
+        "pyxis", Phase.FILES, ("sh", "-c", f'cmp "{_PACKAGED_PLUGIN}" {PLUGIN}'), try_and_copy
     )
     include = "include /etc/slurm/plugstack.conf.d/*.conf\n"
     yield File("/etc/slurm/plugstack.conf", HEADER + include)
-    # `optional` would run a job outside its container if that failed to start.
+    # With `optional`, a job whose container failed to start would run outside it.
     # Imports are too large for the default runtime path, which is in memory.
     line = f"required {PLUGIN} runtime_path={containers.path}/pyxis container_scope=job\n"
     yield File("/etc/slurm/plugstack.conf.d/pyxis.conf", HEADER + line, restarts=("slurmd",))

@@ -10,9 +10,11 @@ from rackwright.rolekit.check_scopes import on
 from rackwright.rolekit.templates import node_program
 
 
-def _first_place_for_users(cluster: Cluster) -> Node:
+def _node_to_try_on(cluster: Cluster) -> Node:
+    """The first login node, or else the first compute node, or else the head."""
     logins = [node for node in cluster.group_leaders if node.has_role("login")]
-    return next(iter(logins or cluster.compute_nodes), cluster.head)
+    candidates = logins or cluster.compute_nodes
+    return candidates[0] if candidates else cluster.head
 
 
 @on(lambda cluster, node: cluster.section(Containers).pyxis and serves_users(node))
@@ -20,7 +22,7 @@ def test_srun_loads_pyxis(host: Host) -> None:
     assert "--container-image" in ask(host, "srun fails", "srun --help"), "srun has no pyxis"
 
 
-@on(lambda cluster, node: node is _first_place_for_users(cluster))
+@on(lambda cluster, node: node is _node_to_try_on(cluster))
 def test_two_users_import_create_start_export_and_run(host: Host, cluster: Cluster) -> None:
     containers, users = cluster.section(Containers), list(cluster.inventory.users)[:2]
     if not containers.enroot:
@@ -29,10 +31,8 @@ def test_two_users_import_create_start_export_and_run(host: Host, cluster: Clust
         pytest.skip("the inventory has no user to try it as")
     image = containers.check_image
     if registry := registry_address(cluster):
-        program, logins = (
-            node_program(__file__, "push_check_image.py"),
-            f"{LOGINS}/{users[0]}/.credentials",
-        )
+        program = node_program(__file__, "push_check_image.py")
+        logins = f"{LOGINS}/{users[0]}/.credentials"
         ask(host, "cannot push an image", "python3 -I -c %s %s %s", program, registry, logins)
         image = f"docker://{registry}#rackwright/check"
 

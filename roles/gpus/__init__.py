@@ -1,4 +1,4 @@
-"""The cards themselves: that they are the inventory's, and their layouts and limits at boot."""
+"""Checks that a node's GPUs are the inventory's, and sets their MIG layouts and limits at boot."""
 
 import json
 import shlex
@@ -24,20 +24,23 @@ PROGRAM = f"{LIBRARY}/prepare-gpus"
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not node.gpus:
         return
-    each = [gpus for gpus in node.gpus for _ in range(gpus.count)]
-    cards = [
-        {
+    # Both lists have one entry for each card.
+    cards, limits = [], []
+    for gpus in node.gpus:
+        card = {
             "model": gpus.model,
             "ids": gpus.card.pci_ids if gpus.card else [],
             "mig": mig.place(gpus.card, gpus.mig) if gpus.card and gpus.mig else [],
             "gres": gpus.gres_lines,
         }
-        for gpus in each
-    ]
-    limits = [
-        {key: value for key, value in (("power", g.power_limit), ("clock", g.max_clock)) if value}
-        for g in each
-    ]
+        limit = {}
+        if gpus.power_limit:
+            limit["power"] = gpus.power_limit
+        if gpus.max_clock:
+            limit["clock"] = gpus.max_clock
+        for _ in range(gpus.count):
+            cards.append(card)
+            limits.append(limit)
     yield Probe("gpus", QUERY)
     yield File(PROGRAM, node_program(__file__, "prepare_gpus.py"), 0o755, restarts=(UNIT,))
     yield File(
@@ -94,9 +97,9 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
         fits = [g for g in unmatched if not gpus.card or g.pci_id in gpus.card.pci_ids]
         unmatched = [gpu for gpu in unmatched if gpu not in fits[: gpus.count]]
     if unmatched or len(found) != node.gpu_count:
-        wanted = _counted([gpus.model for gpus in node.gpus for _ in range(gpus.count)])
+        wanted = _count_by_model([gpus.model for gpus in node.gpus for _ in range(gpus.count)])
         yield Blocker(
-            f"the node has {_counted([gpu.model for gpu in found])}, not {wanted}",
+            f"the node has {_count_by_model([gpu.model for gpu in found])}, not {wanted}",
             f"see `rackwright discover {node.name} --inventory {shlex.quote(str(cluster.file))}`, "
             "and correct gpus: or the hardware",
         )
@@ -106,7 +109,7 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
             "set nvswitch: true under this group's gpus:",
         )
     is_external = cluster.section(Nvidia).driver == "external"
-    # A driver that is loaded but does not answer is the nvidia role's to explain.
+    # The nvidia role reports a driver that is loaded but does not answer.
     if is_external and isinstance(query, Refused) and "nvidia" not in observed.kernel_modules:
         fix = "install the driver"
         is_known = all(gpus.model != UNKNOWN for other in cluster.nodes for gpus in other.gpus)
@@ -132,9 +135,10 @@ def _check_retired(cluster: Cluster, index: int) -> Iterator[Problem]:
                 yield Problem(place, "with MIG, Slurm would detect a retired card", fix)
 
 
-def _counted(models: list[str]) -> str:
+def _count_by_model(models: list[str]) -> str:
     return " and ".join(f"{n} x {model}" for model, n in Counter(models).items()) or "no GPU"
 
 
 def _json(rows: Sequence[object]) -> str:
+    """A JSON list with one item on each line."""
     return "[\n" + ",\n".join(json.dumps(row) for row in rows) + "\n]\n"

@@ -9,7 +9,9 @@ from rackwright.rolekit.check_scopes import on
 def test_the_cards_are_divided(host: Host, node: Node) -> None:
     words = [line.split() for line in ask(host, "nvidia-smi fails", "nvidia-smi -L").splitlines()]
     found = sorted(line[1].partition(".")[0] for line in words if line[:1] == ["MIG"])
-    wanted = sorted(p.partition(".")[0] for gpus in node.gpus for p in gpus.mig * gpus.count)
+    profiles = [profile for gpus in node.gpus for profile in gpus.mig * gpus.count]
+    # Only the part before the dot is compared: 1g of 1g.10gb.
+    wanted = sorted(profile.partition(".")[0] for profile in profiles)
     assert found == wanted, f"the MIG slices are {found}, not {wanted}"
 
 

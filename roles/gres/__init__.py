@@ -26,10 +26,10 @@ from rackwright.rolekit.resources import (
 from rackwright.rolekit.templates import HEADER
 
 APPLIES_TO = SLURM_NODES
-_AT_BOOT = "/run/rackwright/gres.conf"
+_BOOT_TIME_GRES_CONF = "/run/rackwright/gres.conf"
 _FIND_NVML_PLUGIN = "ls /usr/lib*/slurm*/gpu_nvml.so /usr/lib/*/slurm*/gpu_nvml.so 2>&-; true"
 _SLURMD = "slurmd.service"
-_STOP = Action(
+_STOP_SLURMD = Action(
     "stop slurmd while its GPUs change",
     (Command(("systemctl", "stop", _SLURMD)),),
     needs_drain=True,
@@ -37,43 +37,49 @@ _STOP = Action(
 
 
 def accounted_resources(cluster: Cluster) -> list[str]:
+    """The TRES that accounting has to track, such as gres/gpu and gres/gpu:a100."""
     nodes = cluster.group_leaders
     types = sorted({kind for node in nodes for kind in node.gpu_counts})
-    resources = ["gres/gpu", *(f"gres/gpu:{kind}" for kind in types if kind)] if types else []
-    return resources + ["gres/shard"] * any(node.shard_count for node in nodes)
+    resources = []
+    if types:
+        resources.append("gres/gpu")
+        resources += [f"gres/gpu:{kind}" for kind in types if kind]
+    if any(node.shard_count for node in nodes):
+        resources.append("gres/shard")
+    return resources
 
 
 def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
     for resource in accounted_resources(cluster):
-        yield SlurmSetting("GresTypes", resource[5:].partition(":")[0], add=True)
+        yield SlurmSetting("GresTypes", resource.removeprefix("gres/").partition(":")[0], add=True)
         yield SlurmSetting("AccountingStorageTRES", resource, add=True)
     if any(node.retired_gpus for node in cluster.compute_nodes):
         yield SlurmSetting("GresTypes", RETIRED_GRES.partition(":")[0], add=True)
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    written = node.group.gres_conf if node.runs_slurm_jobs else []
-    if not node.offered_gpus and not written:
+    site_lines = node.group.gres_conf if node.runs_slurm_jobs else []
+    if not node.offered_gpus and not site_lines:
         return
     yield _stop_before_retiring(node)
     if _has_mig(node):
         # Only NVML tells Slurm a slice's devices and the UUID that CUDA wants.
         yield Package("slurm-nvml")
         yield Probe("NVML plugin", ("sh", "-c", _FIND_NVML_PLUGIN))
-    if written:
-        text = "".join(f"{line}\n" for line in written)
+    if site_lines:
+        text = "".join(f"{line}\n" for line in site_lines)
     elif _has_mig(node):
         text = "AutoDetect=nvml\n"
     elif node.retired_gpus or len({tuple(gpus.gres_lines) for gpus in node.gpus}) > 1:
         text = "# Device numbers can change at boot, when rackwright-gpus.service writes this.\n"
-        text += f"Include {_AT_BOOT}\n"
+        text += f"Include {_BOOT_TIME_GRES_CONF}\n"
         if node in cluster.controllers:
             # The controller reads gres.conf too, and must start whatever state the GPUs are in.
-            make = f"ExecStartPre=+sh -c 'mkdir -p /run/rackwright && touch {_AT_BOOT}'"
+            make = f"ExecStartPre=+sh -c 'mkdir -p /run/rackwright && touch {_BOOT_TIME_GRES_CONF}'"
             path = "/etc/systemd/system/slurmctld.service.d/rackwright-gpus.conf"
             yield File(path, f"{HEADER}[Service]\n{make}\n")
     else:
-        # Explicit devices, because AutoDetect=nvml stops a slurmd that was built without NVML.
+        # The devices are listed, because AutoDetect=nvml stops a slurmd built without NVML.
         devices = [f"/dev/nvidia{number}" for number in range(node.gpu_count)]
         whole, *shards = node.gpus[0].gres_lines
         text = f"{whole} File={hostlist.compress(devices)}\n"
@@ -83,11 +89,16 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
-    """The controller restarts first, and would drain a slurmd that still offers fewer cards."""
-    cards, slurmd = observed.paths.get("/etc/rackwright/gpus.json"), observed.units.get(_SLURMD)
-    # Its text is read only if it differs.
-    if node.offered_gpus and cards and cards.text is not None and slurmd and slurmd.active:
-        yield Task("other GPUs", Phase.RETIRE, (), lambda _: [_STOP])
+    """Stops slurmd early if this deploy changes the node's GPUs.
+
+    The controller restarts first, and would drain a slurmd that still offers fewer cards.
+    """
+    gpus_file = observed.paths.get("/etc/rackwright/gpus.json")
+    # A reading has this file's text only if the deploy is going to change it.
+    gpus_change = gpus_file is not None and gpus_file.text is not None
+    slurmd = observed.units.get(_SLURMD)
+    if node.offered_gpus and gpus_change and slurmd and slurmd.active:
+        yield Task("other GPUs", Phase.RETIRE, (), lambda _: [_STOP_SLURMD])
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
@@ -124,14 +135,20 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
 
 
 def _stop_before_retiring(node: Node) -> ProbedTask:
-    """The controller restarts first, and would drain a slurmd that still offers the old cards."""
+    """The task that stops slurmd if the number of retired GPUs changes.
+
+    The controller restarts first, and would drain a slurmd that still offers the old cards.
+    """
 
     def actions(count: Answer) -> Iterator[Action]:
         # grep fails if it counts none.
-        if (0 if isinstance(count, Refused) else int(count)) != len(node.retired_gpus):
-            yield _STOP
+        retired_now = 0 if isinstance(count, Refused) else int(count)
+        if retired_now != len(node.retired_gpus):
+            yield _STOP_SLURMD
 
-    return ProbedTask("retired GPUs", Phase.DATA, ("grep", "-c", "Type=retired", _AT_BOOT), actions)
+    return ProbedTask(
+        "retired GPUs", Phase.DATA, ("grep", "-c", "Type=retired", _BOOT_TIME_GRES_CONF), actions
+    )
 
 
 def _has_mig(node: Node) -> bool:

@@ -19,17 +19,17 @@ _MEMLOCK = "* soft memlock unlimited\n* hard memlock unlimited\n"
 
 
 def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
-    if _locks_memory(cluster):
+    if _needs_unlimited_memlock(cluster):
         # Jobs then have slurmd's limit, not that of the shell that submitted them.
         yield SlurmSetting("PropagateResourceLimitsExcept", "MEMLOCK", add=True)
-    if _topology(cluster):
+    if _topology_conf(cluster):
         yield SlurmSetting("TopologyPlugin", "topology/tree")
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    if node.has_slurm and (topology := _topology(cluster)):
+    if node.has_slurm and (topology := _topology_conf(cluster)):
         yield File("/etc/slurm/topology.conf", topology, restarts=("slurmctld", "slurmd"))
-    if _locks_memory(cluster):
+    if _needs_unlimited_memlock(cluster):
         yield File("/etc/security/limits.d/60-rackwright-memlock.conf", HEADER + _MEMLOCK)
     if node.group.infiniband is not None:
         yield Package("rdma")
@@ -43,7 +43,7 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
 def validate(cluster: Cluster) -> Iterator[Problem]:
     for node in cluster.group_leaders:
         place: KeyPath = ("nodes", node.group_index)
-        if _topology(cluster) and node.runs_slurm_jobs and not node.group.switch:
+        if _topology_conf(cluster) and node.runs_slurm_jobs and not node.group.switch:
             cause = "other compute nodes name their switch, and Slurm needs all or none"
             yield Problem(place, cause, "add switch:", needs_all_nodes=True)
     yield from second_addresses(
@@ -54,18 +54,26 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 
 @per_cluster
-def _locks_memory(cluster: Cluster) -> bool:
+def _needs_unlimited_memlock(cluster: Cluster) -> bool:
     has_rdma = any(node.group.infiniband is not None for node in cluster.group_leaders)
     return has_rdma or cluster.section(Software).mpi
 
 
 @per_cluster
-def _topology(cluster: Cluster) -> str:
-    """Leaf switches under one root, so that a job too large for one switch still runs."""
+def _topology_conf(cluster: Cluster) -> str:
+    """The text of topology.conf, or "" if no node names its switch.
+
+    The leaf switches hang under one root, so that a job too large for one switch still runs.
+    """
     leaves: dict[str, list[str]] = {}
     for node in cluster.compute_nodes:
         if node.group.switch:
             leaves.setdefault(node.group.switch, []).append(node.name)
-    lines = [f"SwitchName={name} Nodes={hostlist.compress(on)}\n" for name, on in leaves.items()]
-    lines += [f"SwitchName=_root Switches={','.join(leaves)}\n"] if len(leaves) > 1 else []
-    return HEADER + "".join(lines) if lines else ""
+    if not leaves:
+        return ""
+    text = HEADER
+    for switch, names in leaves.items():
+        text += f"SwitchName={switch} Nodes={hostlist.compress(names)}\n"
+    if len(leaves) > 1:
+        text += f"SwitchName=_root Switches={','.join(leaves)}\n"
+    return text

@@ -31,7 +31,10 @@ def declare(node: Node) -> Iterator[Resource]:
     )
 
     def settle(observed: Observed) -> tuple[File, ...]:
-        """A unit that works with ib0 stays, because changing it would take a drain."""
+        """Chooses the unit that searches for the interface, unless the one that names ib0 works.
+
+        A working unit stays as it is, because changing it would take a drain.
+        """
         present, state = observed.paths.get(UNIT_FILE), observed.units.get(UNIT + ".service")
         is_by_name = present and present.holds(str(by_name.content))
         works = is_by_name and state and state.active
@@ -42,7 +45,7 @@ def declare(node: Node) -> Iterator[Resource]:
 
 def blockers(node: Node, observed: Observed) -> Iterator[Blocker]:
     present = observed.listings.get(INTERFACES, [])
-    # Before the RDMA packages have loaded its driver, a node has none.
+    # A node has no such interface until the RDMA packages have loaded the driver.
     candidates = [name for name in present if name.startswith("ib")]
     infiniband = node.group.infiniband
     if infiniband and candidates and infiniband.interface not in present and is_named(infiniband):

@@ -38,11 +38,11 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if cluster.pod_nodes and is_for_people(cluster, node):
-        yield from _on_a_login_node(cluster)
+        yield from _kjob_and_kubeconfigs(cluster)
 
 
 @per_cluster
-def _on_a_login_node(cluster: Cluster) -> list[Resource]:
+def _kjob_and_kubeconfigs(cluster: Cluster) -> list[Resource]:
     profile = template(__file__, "profile.sh.j2", folder=_KUBECONFIGS)
     resources: list[Resource] = [
         Package("python3-yaml"),
@@ -55,7 +55,7 @@ def _on_a_login_node(cluster: Cluster) -> list[Resource]:
         File(f"{FOLDER}/offer.json", json.dumps(offer.for_kjob(cluster), indent=1) + "\n"),
     ]
     for name, person in cluster.people.items():
-        who, where = identity_of(cluster, name), namespace_of(cluster, name)
-        config = kubeconfig(cluster, who, "rackwright:users", where, person.expires)
+        identity, namespace = identity_of(cluster, name), namespace_of(cluster, name)
+        config = kubeconfig(cluster, identity, "rackwright:users", namespace, person.expires)
         resources.append(File(f"{_KUBECONFIGS}/{name}", config, 0o400, name, name))
     return resources

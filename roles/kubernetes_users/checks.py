@@ -13,27 +13,27 @@ from rackwright.rolekit.check_scopes import on
 _CONFINED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 
 
-def _for_people(cluster: Cluster, node: Node) -> bool:
+def _is_kubernetes_login(cluster: Cluster, node: Node) -> bool:
     return bool(cluster.pod_nodes) and is_for_people(cluster, node)
 
 
-def _user(cluster: Cluster) -> str:
+def _user_to_try_as(cluster: Cluster) -> str:
     lasting = [name for name, person in cluster.people.items() if not person.expires]
     if not lasting:
         pytest.skip("the inventory has no user to try it as")
     return lasting[-1]
 
 
-def _as(host: Host, user: str, command: str, stdin: str = "") -> CommandResult:
-    # Not a login: the user's own files must not bend the check.
+def _run_as(host: Host, user: str, command: str, stdin: str = "") -> CommandResult:
+    # This is not a login shell, so that the user's own dotfiles cannot affect the check.
     script = f"KUBECONFIG=/etc/rackwright/kubernetes/users/{user} HOME=/nonexistent {command}"
     line = f"printf %s {shlex.quote(stdin)} | runuser -u {user} -- sh -c {shlex.quote(script)}"
     return host.run("sh -c %s", line)
 
 
-@on(_for_people)
+@on(_is_kubernetes_login)
 def test_a_user_may_run_only_confined_pods(host: Host, cluster: Cluster) -> None:
-    user = _user(cluster)
+    user = _user_to_try_as(cluster)
     uid = cluster.people[user].uid
 
     def dry_run(context: dict[str, object], **spec: object) -> CommandResult:
@@ -41,7 +41,7 @@ def test_a_user_may_run_only_confined_pods(host: Host, cluster: Cluster) -> None
         spec["securityContext"] = who | {"seccompProfile": {"type": "RuntimeDefault"}}
         spec["containers"] = [{"name": "c", "image": "none", "securityContext": context}]
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "verify"}, "spec": spec}
-        return _as(
+        return _run_as(
             host, user, "kubectl create --dry-run=server --validate=false -f -", json.dumps(pod)
         )
 
@@ -56,12 +56,12 @@ def test_a_user_may_run_only_confined_pods(host: Host, cluster: Cluster) -> None
         assert done.failed and refusal in done.stderr, f"{user} may {what} {done.stderr.strip()}"
 
 
-@on(_for_people)
+@on(_is_kubernetes_login)
 def test_a_user_reads_only_their_own_namespace(host: Host, cluster: Cluster) -> None:
-    user = _user(cluster)
-    own = _as(host, user, "kjob list")
+    user = _user_to_try_as(cluster)
+    own = _run_as(host, user, "kjob list")
     assert own.succeeded, f"kjob fails for {user}: {own.stderr.strip()}"
     others = (namespace_of(cluster, name) for name in cluster.people if name != user)
     other = next(others, "kube-system")
-    done = _as(host, user, f"kubectl get pods --namespace {other}")
+    done = _run_as(host, user, f"kubectl get pods --namespace {other}")
     assert "Forbidden" in done.stderr, f"{user} is not refused the pods of {other}"

@@ -1,4 +1,4 @@
-"""What a job may ask for."""
+"""What a job on Kubernetes may ask for: nodes, GPUs and volumes."""
 
 import re
 import zlib
@@ -10,28 +10,33 @@ from rackwright.model.mounts import HOME
 from rackwright.model.policy import Policy
 from rackwright.rolekit.storage import mount_point_of
 
-_USUAL_GRACE = 30
+_DEFAULT_GRACE_SECONDS = 30
 
 
 def grace(cluster: Cluster) -> int:
+    """The seconds that a pod has to end after it is told to stop."""
     policy = cluster.section(Policy)
-    return policy.grace if policy.lends else _USUAL_GRACE
+    return policy.grace if policy.lends else _DEFAULT_GRACE_SECONDS
 
 
 def volumes(cluster: Cluster, user: str) -> dict[str, str]:
-    """Claims by path. A pod has its user's uid and groups, so it reads what a login could."""
+    """The name of the volume claim for each path that a user's pods may mount.
+
+    A pod has its user's uid and groups, so it can read only what a login could.
+    """
     inventory = cluster.inventory
     own = [*inventory.user_folders, HOME] if user in inventory.users else []
     # A home on the node's own disk is the user's home only if that node is the whole cluster.
     is_shared = len(cluster.nodes) == 1 or mount_point_of(cluster, HOME)
     paths = [f"{folder}/{user}" for folder in own if folder != HOME or is_shared]
     paths += [*cluster.mounts, *inventory.shared_folders]
-    return {path: _claim(path) for path in paths}
+    return {path: _claim_name(path) for path in paths}
 
 
 def for_kjob(cluster: Cluster) -> dict[str, Any]:
+    """The content of offer.json, which `kjob` reads."""
     policy = cluster.section(Policy)
-    kinds = {(gpu_type(n), n.gpu_count, *room_for_pods(n)) for n in cluster.pod_nodes}
+    kinds = {(gpu_type(node), node.gpu_count, *room_for_pods(node)) for node in cluster.pod_nodes}
     return {
         "cluster": cluster.name,
         "nodes": sorted(kinds),
@@ -42,8 +47,11 @@ def for_kjob(cluster: Cluster) -> dict[str, Any]:
     }
 
 
-def _claim(path: str) -> str:
-    """/data/sets is data-sets. A path with other signs gets a number, which keeps it apart."""
+def _claim_name(path: str) -> str:
+    """The name of a path's volume claim: /data/sets becomes data-sets.
+
+    A long path, or one with other characters, gets a checksum too, so that names do not collide.
+    """
     if re.fullmatch(r"(/[a-z][a-z0-9]*)+", path) and len(path) < 50:
         return path[1:].replace("/", "-")
     words = re.findall(r"[a-z0-9]+", path.lower()[:50])

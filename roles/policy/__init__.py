@@ -18,12 +18,12 @@ __all__ = ["SECTIONS", "contribute", "declare", "validate"]
 APPLIES_TO = SLURM_NODES
 SECTIONS = {"policy": Policy}
 PROGRAM = "/usr/local/sbin/slurm-policy"
-TENDER = f"{LIBRARY}/tend-borrowers"
+BORROWERS_PROGRAM = f"{LIBRARY}/tend-borrowers"
 UNIT = "rackwright-borrowers"
 _APPLY = Command((PROGRAM, "apply"), timeout=3600)
-# Succeeds only while a controller runs that has yet to enforce accounts. If the controller does not
-# answer, the file on which it was started tells.
-_IS_LAX = """
+# This script succeeds only while a controller runs that does not enforce accounts yet. If the
+# controller does not answer, the script reads the slurm.conf with which it was started.
+_ACCOUNTS_NOT_ENFORCED = """
 systemctl -q is-active slurmctld || exit
 if live=$(scontrol show config); then
     printf %s "$live" | grep -q 'StorageEnforce *= none'
@@ -42,7 +42,7 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
         return
     yield SlurmSetting("AccountingStorageEnforce", "associations,limits,qos", add=True)
     yield SlurmSetting("JobSubmitPlugins", "lua", add=True)
-    # Each outweighs the next: the kind of job, then past use, then time spent waiting.
+    # Each factor outweighs the next: the kind of job, then past use, then time spent waiting.
     yield SlurmSetting("PriorityWeightQOS", "10000000")
     yield SlurmSetting("PriorityWeightFairshare", "100000")
     yield SlurmSetting("PriorityWeightAge", "10000")
@@ -70,17 +70,19 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File(PROGRAM, node_program(__file__, "slurm_policy.py"), 0o755)
     introduce = Command((PROGRAM, "introduce"), timeout=3600)
     early = Action("make Slurm's accounts before they are enforced", (introduce,))
-    probe = ("sh", "-c", _IS_LAX)
+    probe = ("sh", "-c", _ACCOUNTS_NOT_ENFORCED)
     yield ProbedTask(
         "first accounts", Phase.DATA, probe, lambda said: [early] if said == "" else []
     )
-    # After the controller, which tells accounting what a GPU is.
+    # This runs after the controller has started, because the controller registers the GPU TRES.
     yield ProbedTask("accounts", Phase.GPUS, (PROGRAM, "plan"), _reconcile)
     if (policy := cluster.section(Policy)).lends:
         grace = f" {policy.grace}" if accounting.requeues_on_exit(cluster) else ""
-        command = f"{TENDER} {policy.guaranteed_gpus}{grace}"
+        command = f"{BORROWERS_PROGRAM} {policy.guaranteed_gpus}{grace}"
         unit = template(__file__, "tend.service.j2", command=command)
-        yield File(TENDER, node_program(__file__, "tend_borrowers.py"), 0o755, restarts=(UNIT,))
+        yield File(
+            BORROWERS_PROGRAM, node_program(__file__, "tend_borrowers.py"), 0o755, restarts=(UNIT,)
+        )
         yield File(f"/etc/systemd/system/{UNIT}.service", unit, restarts=(UNIT,))
         yield Service(UNIT, Phase.GPUS)
 
@@ -88,7 +90,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def _preemption(cluster: Cluster) -> Iterator[SlurmSetting]:
     yield SlurmSetting("PreemptType", "preempt/qos", fixed=True)
     yield SlurmSetting("PreemptMode", "REQUEUE", fixed=True)
-    # Or a requeued job would wipe the output of its first run.
+    # Without this, a requeued job would wipe the output of its first run.
     yield SlurmSetting("JobFileAppend", "1")
     if min(node.slurm_release for node in cluster.group_leaders) >= "23.02":
         yield SlurmSetting("PreemptParameters", "send_user_signal", add=True)
@@ -99,8 +101,9 @@ def _preemption(cluster: Cluster) -> Iterator[SlurmSetting]:
 
 
 def _reconcile(commands: Answer) -> Iterator[Action]:
+    """Applies the policy if `slurm-policy plan` printed any sacctmgr commands, or failed."""
     if isinstance(commands, Refused):
         yield Action("make Slurm's QOS and accounts match the policy", (_APPLY,))
     elif lines := commands.splitlines():
-        more = f", and {len(lines) - 1} more" if lines[1:] else ""
+        more = f", and {len(lines) - 1} more" if len(lines) > 1 else ""
         yield Action(f"run sacctmgr {lines[0][:100]}{more}", (_APPLY,))

@@ -1,5 +1,6 @@
 """What slurmdbd should hold, in sacctmgr's own spelling."""
 
+import math
 from typing import Any
 
 from rackwright.model import Cluster
@@ -14,6 +15,7 @@ def requeues_on_exit(cluster: Cluster) -> bool:
 
 
 def wanted(cluster: Cluster) -> dict[str, Any]:
+    """The content of policy.json: the QOS, accounts and users that slurmdbd should hold."""
     policy = cluster.section(Policy)
     has_gpus = any(node.offered_gpus for node in cluster.group_leaders)
     preempts = "borrowed" if policy.lends else ""
@@ -27,9 +29,10 @@ def wanted(cluster: Cluster) -> dict[str, Any]:
         "cpu": {"Priority": "1", "MaxTRESPerUser": "gres/gpu=0" if has_gpus else ""},
     }
     if lane := policy.interactive:
+        minutes = math.ceil(lane.max_time / MINUTE)
         qos["interactive"] = {
             "Priority": "20",
-            "MaxWall": slurm_time(lane.max_time + -lane.max_time % MINUTE),
+            "MaxWall": slurm_time(minutes * MINUTE),
             "MaxJobsPerUser": "1",
             "MaxTRESPerUser": f"gres/gpu={lane.gpus}" if has_gpus else "",
             "Preempt": preempts,

@@ -11,6 +11,7 @@ def test_the_controller_enforces_the_policy(host: Host, cluster: Cluster) -> Non
     rows = ask(host, "the controller does not answer", "scontrol show config").splitlines()
     config = {key.strip(): value for key, _, value in (row.partition(" = ") for row in rows)}
     wanted = {"AccountingStorageEnforce": "limits", "JobSubmitPlugins": "lua"}
-    wanted |= {"PreemptType": "preempt/qos"} if cluster.section(Policy).lends else {}
+    if cluster.section(Policy).lends:
+        wanted["PreemptType"] = "preempt/qos"
     for key, value in wanted.items():
         assert value in config.get(key, ""), f"the controller runs with {key}={config.get(key)}"

@@ -1,4 +1,4 @@
-"""Mistakes in policy:."""
+"""Finds mistakes in the inventory's policy: section."""
 
 from collections.abc import Iterator
 
@@ -34,12 +34,12 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         yield Problem(("policy", "grace"), "a guarantee would wait over a day", "use, say, 5m")
     if policy.interactive and policy.interactive.max_time == UNLIMITED:
         yield Problem(("policy", "interactive", "max_time"), "the lane has to be short", "use 2h")
-    yield from _guarantee(cluster, policy)
-    yield from _owners(cluster, policy)
+    yield from _check_guarantee(cluster, policy)
+    yield from _check_owners(cluster, policy)
 
 
-def _guarantee(cluster: Cluster, policy: Policy) -> Iterator[Problem]:
-    if not (each := policy.guaranteed_gpus):
+def _check_guarantee(cluster: Cluster, policy: Policy) -> Iterator[Problem]:
+    if not (per_user := policy.guaranteed_gpus):
         if policy.model_fields_set & {"borrowing", "grace"}:
             cause = "without a guarantee, nothing is borrowed and nothing preempted"
             yield Problem(("policy",), cause, "add guaranteed_gpus:", warning=True)
@@ -49,17 +49,17 @@ def _guarantee(cluster: Cluster, policy: Policy) -> Iterator[Problem]:
     gpus += sum(node.gpu_count for node in cluster.pod_nodes)
     if not gpus:
         yield Problem(place, "the cluster has no GPUs", "delete it", needs_all_nodes=True)
-    elif each * max(1, users) > gpus:
+    elif per_user * max(1, users) > gpus:
         yield Problem(
             place,
-            f"{users} users are guaranteed {each} each, and there are {gpus} GPUs: the guarantee "
-            f"holds only while at most {gpus // each} of them use it",
+            f"{users} users are guaranteed {per_user} each, and there are {gpus} GPUs: "
+            f"the guarantee holds only while at most {gpus // per_user} of them use it",
             "lower it, or accept that a user may then wait",
             warning=True,
         )
 
 
-def _owners(cluster: Cluster, policy: Policy) -> Iterator[Problem]:
+def _check_owners(cluster: Cluster, policy: Policy) -> Iterator[Problem]:
     for partition, group in policy.owned_partitions.items():
         place, nodes = ("policy", "owners", group), policy.owners[group]
         if partition in cluster.open_partitions:

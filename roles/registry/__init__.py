@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rackwright.common.errors import Problem, suggest
 from rackwright.model import Cluster, Node, per_cluster
@@ -32,6 +33,18 @@ _CONFIG = "/etc/docker/registry"
 _CACHE = "rackwright-registry-cache"
 
 
+class _Instance(NamedTuple):
+    """One docker-registry daemon: the site's registry, or its pull-through cache."""
+
+    service: str
+    config_name: str
+    folder: str
+    port: int
+    # Without an address, it listens on every one.
+    address: str = ""
+    upstream: str = ""
+
+
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
     registry = cluster.section(Registry)
     if node := cluster.by_name.get(registry.node or ""):
@@ -43,11 +56,11 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     registry = cluster.section(Registry)
-    yield from _logins(cluster)
+    yield from _credential_files(cluster)
     if not registry.node:
         return
     server = cluster.by_name[registry.node]
-    certificate = _derived("certificate", server.name, server.address)
+    certificate = _derived_secret("certificate", server.name, server.address)
     trusted = certificate_path(node)
     yield File(trusted, (certificate,))
     trust = Action("trust the registry", (Command((node.system.certificates["update"],)),))
@@ -82,27 +95,31 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         yield Problem(("registry", "cache"), cause, fix, warning=True)
 
 
-def _derived(what: str, *arguments: object) -> Secret:
+def _derived_secret(function_name: str, *arguments: object) -> Secret:
+    """A secret that the named function of credentials.py computes from the registry's seed."""
+
     def derive(seed: bytes) -> bytes:
         # Imported late: `check` never derives anything, and has to start fast.
         from rackwright.roles.registry import credentials
 
-        value: bytes = getattr(credentials, what)(seed, *arguments)
+        value: bytes = getattr(credentials, function_name)(seed, *arguments)
         return value
 
     return Secret(REGISTRY_SEED, derive=derive)
 
 
 @per_cluster
-def _logins(cluster: Cluster) -> list[Resource]:
+def _credential_files(cluster: Cluster) -> list[Resource]:
     """A netrc file for each user, which only that user can read."""
     server = cluster.section(Registry).node
     shared: list[str | Secret] = []
     for host, login in cluster.section(Containers).credentials.items():
         password = Secret(f"registry_password_{host}", generated=False)
         shared += [f"machine {host} login {login} password ", password, "\n"]
+    if not server and not shared:
+        return []
     resources: list[Resource] = []
-    for name in cluster.people if server or shared else ():
+    for name in cluster.people:
         own = (f"machine {server} login {name} password ", registry_login(name), "\n")
         content = (*own, *shared) if server else tuple(shared)
         resources.append(File(f"{LOGINS}/{name}/.credentials", content, 0o400, name, name))
@@ -114,30 +131,43 @@ def _server(cluster: Cluster, registry: Registry, certificate: Secret) -> Iterat
     private = functools.partial(File, mode=0o640, group=_OWNER)
     yield Package("registry")
     yield File(f"{_CONFIG}/tls.crt", (certificate,), restarts=units)
-    yield private(f"{_CONFIG}/tls.key", (_derived("private_key"),), restarts=units)
-    # The registry reads this again whenever it changes.
-    logins = (*cluster.people, *[NODES_LOGIN] * bool(cluster.pod_nodes))
-    yield private(f"{_CONFIG}/htpasswd", (_derived("htpasswd", logins),))
+    yield private(f"{_CONFIG}/tls.key", (_derived_secret("private_key"),), restarts=units)
+    logins = tuple(cluster.people)
+    if cluster.pod_nodes:
+        logins += (NODES_LOGIN,)
+    # The registry reads this file again whenever it changes, so it needs no restart.
+    yield private(f"{_CONFIG}/htpasswd", (_derived_secret("htpasswd", logins),))
 
-    instances = [(_OWNER, "config", "images", "", registry.port, "")]
+    instances = [_Instance(_OWNER, config_name="config", folder="images", port=registry.port)]
     if cache := registry.cache:
-        # It asks for no login, but a site that has not set max_size may use it on other networks.
-        is_narrowed = cache.max_size is not None
-        address = (cluster.by_name[registry.node or ""].address or "") if is_narrowed else ""
-        instances.append((_CACHE, "cache", "cache", address, cache.port, cache.upstream))
+        # The cache asks for no login, so it should listen only on the node's address. But a site
+        # that has not set max_size may be using it on other networks.
+        address = ""
+        if cache.max_size is not None:
+            address = cluster.by_name[registry.node or ""].address or ""
+        instances.append(
+            _Instance(
+                _CACHE,
+                config_name="cache",
+                folder="cache",
+                port=cache.port,
+                address=address,
+                upstream=cache.upstream,
+            )
+        )
         unit = template(__file__, "cache.service.j2", proxy=proxy_variables(cluster))
         yield File(f"/etc/systemd/system/{_CACHE}.service", unit, restarts=(_CACHE,))
         if cache.max_size:
-            yield from _trimming(f"{registry.path}/cache", cache.max_size)
-    for service, name, folder, host, port, upstream in instances:
+            yield from _cache_trim_timer(f"{registry.path}/cache", cache.max_size)
+    for service, config_name, folder, port, host, upstream in instances:
         path, listen = f"{registry.path}/{folder}", f"{host}:{port}"
         config = template(__file__, "config.yml.j2", path=path, listen=listen, upstream=upstream)
         yield Directory(path, 0o750, _OWNER, _OWNER)
-        yield File(f"{_CONFIG}/{name}.yml", config, restarts=(service,))
+        yield File(f"{_CONFIG}/{config_name}.yml", config, restarts=(service,))
         yield Service(service, ready=daemons.listens(f"{host or '127.0.0.1'}:{port}"))
 
 
-def _trimming(folder: str, mebibytes: int) -> Iterator[Resource]:
+def _cache_trim_timer(folder: str, mebibytes: int) -> Iterator[Resource]:
     program, unit = f"{LIBRARY}/trim-registry-cache", f"/etc/systemd/system/{_CACHE}-trim"
     yield File(program, node_program(__file__, "trim_registry_cache.py"), 0o755)
     command = f"{program} {folder} {mebibytes * 2**20}"

@@ -14,7 +14,10 @@ print(connection.getresponse().status)"""
 @on(lambda cluster, node: cluster.section(Registry).node)
 def test_the_registry_is_trusted_and_asks_for_a_login(host: Host, cluster: Cluster) -> None:
     registry = cluster.section(Registry)
-    expected = {registry.port: "401"} | ({registry.cache.port: "200"} if registry.cache else {})
+    expected = {registry.port: "401"}
+    if registry.cache:
+        # The cache asks for no login.
+        expected[registry.cache.port] = "200"
     for port, wanted in expected.items():
         address = f"{registry.node}:{port}"
         status = ask(host, f"{address} does not answer", "python3 -I -c %s %s", _STATUS, address)

@@ -15,7 +15,8 @@ from rackwright.rolekit.passwords import bcrypt_hash, bytes_for, registry_passwo
 def htpasswd(seed: bytes, users: tuple[str, ...]) -> bytes:
     lines = []
     for user in users:
-        # The lowest cost: these passwords are 160 random bits, and each request checks one.
+        # bcrypt's lowest cost is enough: these passwords are 160 random bits, and each request has
+        # to check one.
         hashed = bcrypt_hash(registry_password(seed, user), bytes_for(seed, f"salt {user}"), 4)
         lines.append(user.encode() + b":" + hashed + b"\n")
     return b"".join(lines)
@@ -29,10 +30,14 @@ def private_key(seed: bytes) -> bytes:
 
 @functools.cache
 def certificate(seed: bytes, host: str, address: str | None) -> bytes:
-    """Self-signed, and no authority: trusting it vouches for this one server and nothing else."""
+    """The registry's self-signed certificate.
+
+    It is not a certificate authority, so trusting it vouches for this one server and nothing else.
+    """
     key = _key(seed)
     names: list[x509.GeneralName] = [x509.DNSName(host)]
-    names += [x509.IPAddress(ipaddress.ip_address(address))] if address else []
+    if address:
+        names.append(x509.IPAddress(ipaddress.ip_address(address)))
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, host)])
     signed = (
         x509.CertificateBuilder(subject, subject, key.public_key(), serial_number=1)

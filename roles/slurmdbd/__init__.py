@@ -26,7 +26,7 @@ APPLIES_TO = SLURM_NODES
 DATABASE = "slurm_acct_db"
 PASSWORD = Secret("database_password")
 LOGIN_FILE = "/etc/slurm/database.cnf"
-_IN_USE = r"grep -Eis '^\s*Storage(Host|Loc)\s*=' /etc/slurm/slurmdbd.conf; true"
+_READ_STORAGE_SETTINGS = r"grep -Eis '^\s*Storage(Host|Loc)\s*=' /etc/slurm/slurmdbd.conf; true"
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
@@ -58,7 +58,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     raw = {key.lower(): value for key, value in cluster.inventory.slurm.settings.items()}
     port = raw.get("accountingstorageport")
     config = template(__file__, "slurmdbd.conf.j2", host=node.name, database=DATABASE, port=port)
-    yield Probe("database in use", ("sh", "-c", _IN_USE))
+    yield Probe("database in use", ("sh", "-c", _READ_STORAGE_SETTINGS))
     yield File(
         "/etc/slurm/slurmdbd.conf",
         (f"{config}StoragePass=", PASSWORD, "\n"),
@@ -71,21 +71,25 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         "/etc/systemd/system/slurmdbd.service.d/rackwright.conf",
         template(__file__, "unit.conf.j2"),
     )
-    # It listens only once it has made or converted its tables.
+    # slurmdbd listens only once it has made or converted its tables.
     yield Service("slurmdbd", Phase.ACCOUNTING, ready=("sacctmgr", "-n", "list", "cluster"))
 
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
-    """MariaDB does not start with a buffer that is larger than the machine."""
+    """Shrinks MariaDB's buffer pool on a small head whose memory the inventory does not state.
+
+    MariaDB does not start with a buffer that is larger than the machine's memory.
+    """
     is_unstated = node is cluster.head and "memory" not in node.group.model_fields_set
     if is_unstated and observed.memory < 6144:
+        # The buffer gets a quarter of the memory, counted in whole GiB.
         size = max(1, round(observed.memory / 1024)) * 256
         text = f"{HEADER}[mysqld]\ninnodb_buffer_pool_size = {size}M\n"
         yield File(_small_buffer_file(node), text, restarts=("mariadb",))
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
-    """An adopted slurmdbd must not be pointed away from its history."""
+    """Blocks if slurmdbd.conf names another database, whose history would be left behind."""
     if node is not cluster.head:
         return
     ours = (DATABASE, "localhost", "127.0.0.1", node.name, node.address)
@@ -103,7 +107,7 @@ def _small_buffer_file(head: Node) -> str:
 
 
 def _buffer_pool(head: Node) -> int:
-    """MiB: the 4 GiB that slurmdbd asks for, unless the head is known to be too small for it."""
+    """MariaDB's buffer pool in MiB: the 4 GiB that slurmdbd asks for, or less on a small head."""
     is_known = "memory" in head.group.model_fields_set
     return min(4096, head.group.memory // 4) if is_known else 4096
 
