@@ -23,7 +23,7 @@ from rackwright.rolekit.templates import LIBRARY, beside, node_program
 APPLIES_TO = ALL_BUT_GATEWAYS
 UNIT = "prometheus-alertmanager"
 BRIDGE, BRIDGE_PORT = "rackwright-matrix", 9095
-# Alertmanager cannot be told never to repeat itself.
+# Alertmanager cannot be told never to repeat a message, so it is told to wait a year.
 _YEAR = "8760h"
 
 
@@ -82,12 +82,15 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 
 def _config(cluster: Cluster, alerts: Alerts) -> dict[str, object]:
-    heartbeat = {"url": Secret("heartbeat_url", generated=False), "send_resolved": False}
+    """The content of alertmanager.yml."""
+    heartbeats = []
+    if alerts.heartbeat:
+        heartbeats.append({"url": Secret("heartbeat_url", generated=False), "send_resolved": False})
     return {
         "templates": ["messages.tmpl"],
         "route": {
             "receiver": "admins",
-            # Long enough to hear of every node of a rack.
+            # The wait lets the alerts from all the nodes of a rack go into one message.
             "group_by": ["alertname"],
             "group_wait": "30s",
             "group_interval": f"{2 * alerts.delay}s",
@@ -104,12 +107,13 @@ def _config(cluster: Cluster, alerts: Alerts) -> dict[str, object]:
         },
         "receivers": [
             {"name": "admins", **_receivers(cluster, alerts)},
-            {"name": "heartbeat", "webhook_configs": [heartbeat] * alerts.heartbeat},
+            {"name": "heartbeat", "webhook_configs": heartbeats},
         ],
     }
 
 
 def _receivers(cluster: Cluster, alerts: Alerts) -> dict[str, object]:
+    """Alertmanager's settings for each channel that reaches the admins."""
     title, text = f'{cluster.name}: {{{{ template "title" . }}}}', '{{ template "text" . }}'
     common = {"send_resolved": True, "title": title}
     slack = common | {"title_link": "", "fallback": title}
@@ -118,6 +122,7 @@ def _receivers(cluster: Cluster, alerts: Alerts) -> dict[str, object]:
         url, escaped = Secret("slack_webhook", generated=False), '{{ template "slack" . }}'
         chats.append(slack | {"api_url": url, "text": escaped, "mrkdwn_in": ["pretext"]})
     if alerts.matrix:
+        # Alertmanager has no receiver for Matrix, so it posts to our bridge as if to Slack.
         login = {"authorization": {"credentials": MONITORING}}
         bridge = f"http://127.0.0.1:{BRIDGE_PORT}/"
         chats.append(slack | {"api_url": bridge, "text": text, "http_config": login})
@@ -128,7 +133,7 @@ def _receivers(cluster: Cluster, alerts: Alerts) -> dict[str, object]:
     if alerts.email:
         mail = cluster.section(Mail)
         password = Secret("mail_password", generated=False)
-        letter = {
+        email = {
             "send_resolved": True,
             "to": ", ".join(alerts.email),
             "from": mail.sender,
@@ -139,5 +144,5 @@ def _receivers(cluster: Cluster, alerts: Alerts) -> dict[str, object]:
             "html": "",
         }
         account = {"auth_username": mail.login, "auth_password": password} if mail.login else {}
-        receivers["email_configs"] = [letter | account]
+        receivers["email_configs"] = [email | account]
     return receivers

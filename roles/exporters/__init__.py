@@ -1,4 +1,4 @@
-"""What each node tells Prometheus: its own figures, its GPUs', and on the head Slurm's."""
+"""Prometheus's exporters: each node's own metrics, its GPUs', and on the head Slurm's."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ from rackwright.rolekit.templates import LIBRARY, beside, node_program, template
 
 UNIT = "prometheus-node-exporter"
 DCGM = "nvidia-dcgm-exporter"
-_TEXTS = "rackwright-metrics"
+_TEXTFILE_FOLDER = "rackwright-metrics"
 _WEB_CONFIG = f"{FOLDER}/exporter-web.yml"
 _COLLECTORS = (
     "cpu diskstats filesystem infiniband loadavg meminfo netdev stat systemd textfile time"
@@ -54,7 +54,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not (monitoring := monitoring_of(cluster)):
         return
     yield Package("node-exporter")
-    # Only the hash of 256 random bits, so every exporter's user may read it.
+    # The file holds only the hash of 256 random bits, so every exporter's user may read it.
     yield File(_WEB_CONFIG, web_config(cluster.name, EXPORTERS))
     unmeasured = ["/dev", "/proc", "/run", "/sys"]
     for _, mounts in cluster.contributions_on(node, PassingMounts):
@@ -65,7 +65,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         f"{node.system.node_exporter_web_flag}={_WEB_CONFIG}",
         "--collector.disable-defaults",
         *(f"--collector.{name}" for name in _COLLECTORS.split()),
-        f"--collector.textfile.directory=/run/{_TEXTS}",
+        f"--collector.textfile.directory=/run/{_TEXTFILE_FOLDER}",
         f"--collector.systemd.unit-include=({watched}).service",
         f"--collector.filesystem.mount-points-exclude=^({'|'.join(unmeasured)})",
     ]
@@ -89,8 +89,8 @@ def _collector(program: MetricsProgram) -> Iterator[Resource]:
     path = f"{LIBRARY}/{name}-metrics"
     yield File(loop, node_program(__file__, "keep-metrics.sh"), 0o755)
     yield File(path, program.text, 0o755)
-    command = " ".join([loop, f"/run/{_TEXTS}/{name}.prom", path, *program.arguments])
-    folder = (f"RuntimeDirectory={_TEXTS}", "RuntimeDirectoryPreserve=yes")
+    command = " ".join([loop, f"/run/{_TEXTFILE_FOLDER}/{name}.prom", path, *program.arguments])
+    folder = (f"RuntimeDirectory={_TEXTFILE_FOLDER}", "RuntimeDirectoryPreserve=yes")
     unit = f"rackwright-{name}-metrics"
     yield from daemons.own(unit, f"Collect {name} metrics", command, *folder)
 

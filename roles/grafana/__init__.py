@@ -22,7 +22,7 @@ _REPOSITORIES = {"deb": "https://apt.grafana.com", "rpm": "https://rpm.grafana.c
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
-    # Its users, and the dashboards that they have made.
+    # The database holds Grafana's users, and the dashboards that they have made.
     yield BackupPath("/var/lib/grafana/grafana.db", UNIT)
     if grafana := grafana_of(cluster):
         yield Daemon(UNIT)
@@ -40,11 +40,11 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield from repositories.repository(cluster, node, "grafana", source, key)
     yield Package("grafana")
 
-    def private(path: str, content: Content) -> File:
+    def private_file(path: str, content: Content) -> File:
         return File(path, content, 0o640, group="grafana", restarts=(UNIT,))
 
-    yield private(f"{FOLDER}/grafana-password", (Secret("grafana_password", generated=False),))
-    yield private(f"{FOLDER}/grafana-prometheus-password", (MONITORING,))
+    yield private_file(f"{FOLDER}/grafana-password", (Secret("grafana_password", generated=False),))
+    yield private_file(f"{FOLDER}/grafana-prometheus-password", (MONITORING,))
     prometheus = {
         "name": "Prometheus",
         **SOURCE,
@@ -61,7 +61,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         ("dashboards", {"providers": [provider]}),
     ):
         path = f"/etc/grafana/provisioning/{folder}/rackwright.yaml"
-        yield private(path, as_json({"apiVersion": 1, **listed}))
+        yield private_file(path, as_json({"apiVersion": 1, **listed}))
     for name, dashboard in dashboards(cluster).items():
         yield File(f"{FOLDER}/dashboards/{name}.json", as_json(dashboard))
     settings = template(__file__, "unit.conf.j2", grafana=grafana, folder=FOLDER)

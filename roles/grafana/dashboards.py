@@ -23,16 +23,16 @@ def dashboards(cluster: Cluster) -> dict[str, dict[str, Any]]:
     return {
         name: {
             "uid": f"rackwright-{name}",
-            "title": written["title"],
+            "title": description["title"],
             "tags": ["rackwright"],
             "schemaVersion": 39,
             "refresh": "1m",
-            "time": {"from": f"now-{written['shows']}", "to": "now"},
+            "time": {"from": f"now-{description['shows']}", "to": "now"},
             "links": [{"type": "dashboards", "tags": ["rackwright"]}],
             "templating": {"list": [_NODE_MENU] if name == "node" else []},
-            "panels": _panels(cluster, written["rows"]),
+            "panels": _panels(cluster, description["rows"]),
         }
-        for name, written in read_table(__file__, "dashboards.yaml").items()
+        for name, description in read_table(__file__, "dashboards.yaml").items()
     }
 
 
@@ -40,7 +40,8 @@ def _panels(cluster: Cluster, rows: list[list[dict[str, Any]]]) -> list[dict[str
     panels: list[dict[str, Any]] = []
     top = 0
     for row in rows:
-        width, height = _COLUMNS // len(row), 4 if row[0].get("type") == "stat" else 9
+        width = _COLUMNS // len(row)
+        height = 4 if row[0].get("type") == "stat" else 9
         for column, panel in enumerate(row):
             place = {"x": column * width, "y": top, "w": width, "h": height}
             panels.append({"id": len(panels) + 1, "gridPos": place, **_panel(cluster, **panel)})
@@ -60,14 +61,16 @@ def _panel(
         "instant": type != "timeseries",
         "format": "table" if type == "table" else "time_series",
     }
-    hidden = dict.fromkeys(("Time", "__name__", "instance", "job"), True)
+    transformations = []
+    if type == "table":
+        hidden_columns = dict.fromkeys(("Time", "__name__", "instance", "job"), True)
+        transformations.append({"id": "organize", "options": {"excludeByName": hidden_columns}})
     return {
         "title": title,
         "type": type,
         "datasource": SOURCE,
         "fieldConfig": {"defaults": {"unit": unit, "min": 0}, "overrides": []},
-        "transformations": [{"id": "organize", "options": {"excludeByName": hidden}}]
-        * (type == "table"),
+        "transformations": transformations,
         "targets": [
             {"refId": chr(ord("A") + number), "expr": query, "legendFormat": legend, **target}
             for number, (legend, query) in enumerate(queries.items())

@@ -25,7 +25,7 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
     flags = ("--no-readings",) if cluster.section(Monitoring).dcgm_exporter else ()
     yield MetricsProgram("gpu", launcher("gpu_watch.metrics", "report"), flags, on=GPU_NODES)
     yield AlertRules(beside(__file__, "alerts.yml"))
-    # The job that found the fault goes to another node.
+    # A job whose prolog finds a fault is requeued without a hold, so it can run on another node.
     yield SlurmSetting("SchedulerParameters", "nohold_on_prolog_fail", add=True)
 
 

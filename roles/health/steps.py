@@ -31,7 +31,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File("/usr/local/sbin/gpu-reset", launcher("gpu_watch.faults", "reset"), 0o755)
     if health.ignore_xids:
         yield File("/etc/rackwright/ignored-xids.json", f"{json.dumps(health.ignore_xids)}\n")
-    # On a divided card, the numbers that Slurm gives a prolog are not those of cards.
+    # With MIG or shards, the GPU numbers that Slurm gives a prolog are not those of whole cards.
     if node.runs_slurm_jobs and not any(gpus.mig or gpus.shards for gpus in node.gpus):
         program = f"{LIBRARY}/clear-gpus"
         yield File(program, launcher("gpu_watch.leftovers", "clear"), 0o755)

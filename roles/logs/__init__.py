@@ -39,7 +39,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         yield from daemons.packaged("systemd-journal-upload", command)
         return
     yield Directory(FOLDER, 0o2750, RECEIVER, RECEIVER)
-    # One file for all nodes: only closed files can be deleted, so just one is ever beyond reach.
+    # The trimmer can delete only closed files. With one file for all nodes, only one is ever open.
     command = f"/lib/systemd/{RECEIVER} --listen-http=-3 --split-mode=none"
     socket = f"{RECEIVER}.socket"
     yield Service(socket)

@@ -31,7 +31,7 @@ true
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     # The head's other daemons, such as Prometheus, bring rules of their own.
-    if node is not cluster.head and not _logs(cluster, node):
+    if node is not cluster.head and not _slurm_logs(cluster, node):
         return
     yield Package("logrotate")
     yield Probe(_PROBE, ("sh", "-c", _OTHER_RULES))
@@ -42,20 +42,23 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
-    """logrotate fails on a log that two rules name, so ours takes only what is left."""
-    if not _logs(cluster, node):
+    """Our logrotate rule, for the Slurm logs that no other rule names.
+
+    logrotate fails on a log that two rules name.
+    """
+    if not _slurm_logs(cluster, node):
         return
     patterns = re.findall(r'/[^\s"{]+', observed.output(_PROBE, "logrotate's configuration"))
-    left = {
+    unrotated = {
         daemon: path
-        for daemon, path in _logs(cluster, node).items()
+        for daemon, path in _slurm_logs(cluster, node).items()
         if not any(PurePosixPath(path).match(pattern) for pattern in patterns)
     }
-    if left:
-        yield File(RULES, template(__file__, "logrotate.j2", logs=left))
+    if unrotated:
+        yield File(RULES, template(__file__, "logrotate.j2", logs=unrotated))
 
 
-def _logs(cluster: Cluster, node: Node) -> dict[str, str]:
+def _slurm_logs(cluster: Cluster, node: Node) -> dict[str, str]:
     """The log file of each Slurm daemon on this node."""
     runs_here = {
         "slurmctld": node.has_slurm and node in cluster.controllers,
@@ -63,7 +66,9 @@ def _logs(cluster: Cluster, node: Node) -> dict[str, str]:
         "slurmd": node.runs_slurm_jobs,
     }
     paths = {}
-    for daemon in filter(runs_here.get, runs_here):
+    for daemon, is_here in runs_here.items():
+        if not is_here:
+            continue
         path = raw_value(cluster.inventory.slurm.settings, f"{daemon}LogFile")
         paths[daemon] = re.sub("%[hn]", node.name, path or f"/var/log/slurm/{daemon}.log")
     # A site may send a log to /dev/null, or have two daemons write to one file.

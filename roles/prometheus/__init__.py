@@ -1,4 +1,4 @@
-"""Prometheus on the head: its targets, its rules and its bounds."""
+"""Prometheus on the head: what it scrapes, its rules, and how much it keeps."""
 
 from collections.abc import Iterator
 
@@ -74,7 +74,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 
 def _repeated_jobs(cluster: Cluster) -> Iterator[Problem]:
-    """Prometheus does not start with two scrape jobs of one name."""
+    """Finds scrape jobs that share a name, with which Prometheus would not start."""
     owners: dict[str, str] = {}
     for role, target in cluster.contributions(ScrapeTarget):
         if target.job in owners:

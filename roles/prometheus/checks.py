@@ -10,8 +10,11 @@ from rackwright.rolekit.asking import ask, asks_for_a_login
 from rackwright.rolekit.check_scopes import on
 
 
-def _soon(head: Host, query: str) -> Any:
-    """Just after a deploy, the first scrape may be still to come."""
+def _wait_for_result(head: Host, query: str) -> Any:
+    """Repeats a query until it has a result, for up to 90 seconds.
+
+    Just after a deploy, the first scrape may be still to come.
+    """
     deadline = time.monotonic() + 90
     while True:
         found = json.loads(ask(head, "Prometheus does not answer", f"{ASK_PROGRAM} %s", query))
@@ -27,7 +30,12 @@ def test_prometheus_asks_for_a_login(host: Host) -> None:
 
 @on(lambda cluster, node: monitoring_of(cluster))
 def test_prometheus_has_the_nodes_metrics(head: Host, cluster: Cluster, node: Node) -> None:
-    names = ["node_load1"] + ["gpu_temperature_celsius"] * bool(node.gpus)
-    names += [f"{node.group.scheduler}_node_state"] * node.has_role("compute")
+    names = ["node_load1"]
+    if node.gpus:
+        names.append("gpu_temperature_celsius")
+    if node.has_role("compute"):
+        names.append(f"{node.group.scheduler}_node_state")
     for name in names:
-        assert _soon(head, f'{name}{{node="{node.name}"}}'), f"Prometheus has no {name} from here"
+        assert _wait_for_result(head, f'{name}{{node="{node.name}"}}'), (
+            f"Prometheus has no {name} from here"
+        )

@@ -20,16 +20,17 @@ _GROUP = "groups:\n  - name: rackwright\n    rules:\n"
 
 def file_text(cluster: Cluster, alerts: Alerts) -> str:
     parts = [part for _, part in cluster.contributions(AlertRules)]
-    parts.sort(key=lambda part: not part.come_first)
+    parts.sort(key=lambda part: 0 if part.come_first else 1)
     listed = "\n".join(_filled_in(part, cluster, alerts) for part in parts)
     return HEADER + _GROUP + textwrap.indent(listed, " " * 6)
 
 
 def validate(cluster: Cluster, alerts: Alerts) -> Iterator[Problem]:
-    """Prometheus does not start with one broken rule, and then no alert fires at all."""
+    """Finds broken alert rules. With even one, Prometheus does not start and no alert fires."""
     fix = "write a YAML list of rules, each with `alert:` or `record:`, and `expr:`"
     for _, part in cluster.contributions(AlertRules):
-        # Indented as it will be in the file, where `---` or a flow list would not fit.
+        # The rules are parsed as they will be in the file: indented, and after another rule.
+        # There, `---` or a list in brackets would not fit.
         text = textwrap.indent(f"- record: first\n{_filled_in(part, cluster, alerts)}", " ")
         try:
             rules = yaml.load(text, LOADER)[1:]
@@ -46,7 +47,10 @@ def _is_a_rule(rule: object) -> bool:
 
 
 def _filled_in(part: AlertRules, cluster: Cluster, alerts: Alerts) -> str:
-    """The placeholders look like <this>, because Prometheus's own templates use Jinja's braces."""
+    """A role's rules, with the inventory's values in place of the placeholders.
+
+    The placeholders look like <this>, because Prometheus's own templates use Jinja's braces.
+    """
     job_daemons = (daemon.name for _, daemon in cluster.contributions(Daemon) if daemon.runs_jobs)
     values = {
         "delay": f"{alerts.delay}s",
