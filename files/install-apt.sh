@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Installs the packages named, without starting their daemons: those are not configured yet.
 # With $0 set to "update", it only refreshes the lists, and every repository has to answer.
-# rackwright/installing.py sets $time_daemons above this text.
+# rackwright/rolekit/installing.py sets $time_daemons above this text.
 set -eu
 export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 RACKWRIGHT_INSTALLING=1
 export APT_LISTCHANGES_FRONTEND=none APT_LISTBUGS_FRONTEND=none LC_ALL=C

@@ -4,8 +4,8 @@
 #   --reinstall PACKAGE...   the same, and installs anew those that are there at the same version
 #   --module STREAM          enables a module's stream
 #   --dnf VERB...            runs any other command of dnf's
-# rackwright/installing.py sets $repository_packages above this text, and $only, which holds the
-# options that choose repositories.
+# rackwright/rolekit/installing.py sets $repository_packages above this text, and $only, which
+# holds the options that choose repositories.
 set -euf
 
 replaced=no

@@ -43,6 +43,7 @@ KUBEADM_DONE = STATE / "kubeadm"
 # The static pods of the control plane.
 CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 STOP_SECONDS = 300
+# The list of users who have had their welcome mail.
 WELCOMED = "var/lib/rackwright/welcomed"
 _NO_SUCH_UNIT = 5
 
@@ -58,6 +59,7 @@ def run(
     seconds: int | None = None,
     accept: tuple[int, ...] = (0,),
 ) -> str:
+    """Runs a program and returns its output. ``accept`` lists the exit statuses that are fine."""
     if not shutil.which(argv[0]):
         raise FailedError(f"{argv[0]} is not installed: deploy first")
     try:
@@ -78,7 +80,7 @@ def run(
 
 @contextlib.contextmanager
 def acting_as(uid: int, gid: int) -> Iterator[None]:
-    """Shared storage squashes root."""
+    """Takes on another effective uid and gid for a while, since shared storage squashes root."""
     own_uid, own_gid = os.geteuid(), os.getegid()
     os.setegid(gid)
     os.seteuid(uid)
@@ -107,10 +109,11 @@ def save_queue(folder: Path, file: Path) -> list[str]:
 
     def add(path: Path) -> None:
         name = f"./{path.relative_to(folder)}"
-        # The running controller deletes the files of a job that ends. No other error is excused.
+        # The running controller deletes the files of a job that ends. Any other error is raised.
         with contextlib.suppress(FileNotFoundError):
             if path.is_file():
-                # Opened first: the controller replaces a file in one step, and never rewrites it.
+                # Open the file before reading its size. The controller replaces a file in one step
+                # and never rewrites it, so the open file stays whole.
                 with path.open("rb") as source:
                     archive.addfile(archive.gettarinfo(arcname=name, fileobj=source), source)
                 return
@@ -134,7 +137,10 @@ def save_accounting(file: Path) -> None:
 
 
 def job_ids(states: str) -> list[str] | None:
-    """None if the controller does not answer, which is no reason to go without a backup."""
+    """The ids of the jobs in these states, or None if the controller does not answer.
+
+    A controller that is down is no reason to go without a backup.
+    """
     try:
         return run("squeue", "-ah", "-t", states, "-o", "%A", seconds=20).split()
     except FailedError:
@@ -143,8 +149,9 @@ def job_ids(states: str) -> list[str] | None:
 
 def save_slurm(work: Path, folder: Path) -> dict[str, Any]:
     """Writes queue.tar and accounting.sql, and returns what about.json says of them."""
-    # Asked first, so that the saved queue has every job which this lists.
-    running, has_jobs = job_ids("R,S,CG"), job_ids("all") != []
+    # List the jobs before saving the queue, so that the saved queue has every listed job.
+    running = job_ids("R,S,CG")
+    has_jobs = job_ids("all") != []  # also true if the controller does not answer
     for _ in range(3):
         time.sleep(SETTLE_SECONDS)
         # A controller that has never had a job may not have written job_state yet.
@@ -159,9 +166,13 @@ def save_slurm(work: Path, folder: Path) -> dict[str, Any]:
 
 
 def processes(*programs: str) -> list[int]:
-    """Our own account's only, since any user may give a process such a name."""
+    """The pids of the processes that have these names and our own uid.
+
+    Other accounts are left out, since any user may give a process such a name.
+    """
     # The kernel cuts a name off after 15 characters.
-    names, found = tuple(f"Name:\t{program[:15]}\n" for program in programs), []
+    names = tuple(f"Name:\t{program[:15]}\n" for program in programs)
+    found = []
     for folder in ROOT.glob("proc/[0-9]*"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             status = (folder / "status").read_text(errors="replace")
@@ -172,14 +183,17 @@ def processes(*programs: str) -> list[int]:
 
 @contextlib.contextmanager
 def etcd_paused() -> Iterator[None]:
-    """The API server's requests wait meanwhile, and so does any signal that would end us."""
+    """Pauses etcd with SIGSTOP. The API server's requests wait until it continues.
+
+    Our own signals are blocked meanwhile, so that an interruption cannot leave etcd paused.
+    """
     with contextlib.ExitStack() as stack:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         for pid in processes("etcd"):
             os.kill(pid, signal.SIGSTOP)
             stack.callback(os.kill, pid, signal.SIGCONT)
-        # A write that has begun still ends.
+        # Give a write that has already begun the time to finish.
         time.sleep(0.2)
         yield
 
@@ -190,23 +204,28 @@ def save_kubernetes(work: Path) -> dict[str, Any]:
     if not (release := re.search(r"image: .*:v(\d+\.\d+)", manifest)):
         raise FailedError("kube-apiserver.yaml names no release of Kubernetes")
     try:
+        # Each line holds a pod and its node. Only the pods are kept.
         running = run("rackwright-kube", "jobs", seconds=60).split()[::2]
     except FailedError:
         running = None
 
-    def stamps() -> dict[Path, int]:
+    def modification_times() -> dict[Path, int]:
         return {path: path.stat().st_mtime_ns for path in ETCD.rglob("*")}
 
     with etcd_paused():
-        before = stamps()
+        before = modification_times()
         shutil.copytree(ETCD, work / "etcd", ignore=shutil.ignore_patterns("*.tmp"))
-        if stamps() != before:
+        if modification_times() != before:
             raise FailedError("etcd wrote to its files while they were copied: try again")
     return {"kubernetes": release[1], "running_pods": running}
 
 
 def records_below(root: Path, patterns: dict[str, str]) -> dict[str, str]:
-    """The files that match a pattern or lie in a folder that does, each with its pattern's unit."""
+    """Finds the records: the files that roles have asked to have backed up.
+
+    ``patterns`` maps a glob to the unit that uses those files, and a folder stands for every file
+    in it. The result maps each file's path, relative to ``root``, to its unit.
+    """
     found = {}
     for pattern, unit in patterns.items():
         for match in sorted(root.glob(pattern.lstrip("/"))):
@@ -217,6 +236,7 @@ def records_below(root: Path, patterns: dict[str, str]) -> dict[str, str]:
 
 
 def add_record(archive: tarfile.TarFile, name: str, work: Path) -> None:
+    """Adds one file to the archive, under files/."""
     source = copy = ROOT / name
     if source.suffix in (".db", ".sqlite", ".sqlite3"):
         # A plain copy of a database that is being written may not open.
@@ -288,7 +308,7 @@ class Folder:
         return str(self.path)
 
     def prepare(self) -> None:
-        """Without its mount, the folder would lie on the disk that backups have to outlive."""
+        """Requires the mount. Without it, backups would go to the disk that they must outlive."""
         mounts = Path("/proc/mounts").read_text(errors="replace").splitlines()
         if self.mount not in (line.split()[1] for line in mounts):
             raise FailedError(f"nothing is mounted at {self.mount}")
@@ -315,7 +335,7 @@ class Folder:
 
 
 class Disk(Folder):
-    """A folder on a separate disk of the head's. It is root's, so a bare head can read it."""
+    """A folder on a separate disk of the head. Root owns it, so a reinstalled head can read it."""
 
     def as_owner(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
@@ -391,6 +411,7 @@ class SshHost:
 
 
 def store_for(work: Path, request: Request) -> Folder | SshHost:
+    """The place that keeps the backups: an SSH host, a separate disk or shared storage."""
     if request["ssh"]:
         return SshHost(work, request)
     if request["disk"]:
@@ -399,27 +420,32 @@ def store_for(work: Path, request: Request) -> Folder | SshHost:
 
 
 def backups_in(store: Folder | SshHost, request: Request) -> list[str]:
-    """This cluster's, the oldest first."""
+    """The names of this cluster's backups, the oldest first."""
     pattern = rf"{re.escape(request['cluster'])}-\d{{4}}-\d\d-\d\dT\d{{6}}Z\.backup"
     return sorted(name for name in store.names() if re.fullmatch(pattern, name))
 
 
 def make(work: Path, request: Request) -> str:
+    """Makes a backup, stores it, and deletes the oldest ones. Returns where the new one is."""
     store = store_for(work, request)
     store.prepare()
     facts = gather(work, request)
     run("age", "-r", request["recipient"], "-o", work / "payload.age", work / "payload.tar.gz")
     sealed = seal(work, facts, request)
     store.put(sealed)
-    # The new one stays, even if the clock was once wrong and others seem newer.
+    # The new backup always stays, even if the clock was once wrong and others seem newer.
     others = [name for name in backups_in(store, request) if name != sealed.name]
-    for name in others[::-1][request["keep"] - 1 :]:
+    newest_first = others[::-1]
+    for name in newest_first[request["keep"] - 1 :]:
         store.remove(name)
     return f"{store}/{sealed.name}"
 
 
 def hand_over(work: Path, request: Request) -> str:
-    """For `backup --out`. The admin's machine encrypts it, so that the head needs no age."""
+    """Leaves the unencrypted payload for `backup --out` to download, and returns its facts.
+
+    The admin's machine encrypts it, so that the head needs no age.
+    """
     facts = gather(work, request)
     (work / "payload.tar.gz").replace(STATE / "outgoing.backup")
     return json.dumps(facts)
@@ -430,6 +456,7 @@ def listing(work: Path, request: Request) -> str:
 
 
 def newest(work: Path, request: Request) -> str:
+    """Copies the newest backup to where the admin's machine downloads it. Returns its name."""
     store = store_for(work, request)
     if not (names := backups_in(store, request)):
         raise FailedError(f"there is none in {store}")
@@ -438,12 +465,16 @@ def newest(work: Path, request: Request) -> str:
 
 
 def extract(archive: tarfile.TarFile, folder: Path, members: list[tarfile.TarInfo]) -> None:
-    """The admin's machine has proved the content ours, so owners and modes are taken as saved."""
+    """Unpacks members with the owners and modes that they were saved with.
+
+    No filter is needed, because the admin's machine has proved that the backup is ours.
+    """
     archive.extraction_filter = lambda member, _: member
     archive.extractall(folder, members)
 
 
 def load_accounting(work: Path, aside: Path) -> None:
+    """Replaces the accounting database, after dumping the present one into ``aside``."""
     save_accounting(aside / "accounting.sql")
     os.sync()
     run("mariadb", "-e", f"DROP DATABASE {DATABASE}; CREATE DATABASE {DATABASE}")
@@ -452,17 +483,22 @@ def load_accounting(work: Path, aside: Path) -> None:
 
 
 def load_queue(work: Path, aside: Path, folder: Path) -> None:
+    """Unpacks the controller's saved state, after saving the present state into ``aside``."""
     save_queue(folder, aside / "queue.tar")
     os.sync()
     with tarfile.open(work / "queue.tar") as archive, as_slurm():
-        # The backup of a controller that had no job yet has none to put in their place.
+        # Delete these first: the backup of a controller that never had a job may not overwrite
+        # them.
         for name in ("job_state", "job_state.old"):
             (folder / name).unlink(missing_ok=True)
         extract(archive, folder, [member for member in archive if member.name != "."])
 
 
 def load_kubernetes(work: Path, aside: Path) -> None:
-    """The deploy that ends a restore runs kubeadm, which builds a control plane on this data."""
+    """Stops the control plane, and replaces etcd's data with the backup's.
+
+    The deploy that ends a restore runs kubeadm, which builds a control plane on this data.
+    """
     # Without this mark, kubeadm's checks would object to the data.
     KUBEADM_DONE.with_suffix(".begun").touch()
     for mark in (KUBEADM_DONE, KUBEADM_DONE.with_suffix(".ready")):
@@ -475,7 +511,7 @@ def load_kubernetes(work: Path, aside: Path) -> None:
         if time.monotonic() > deadline:
             raise FailedError("the control plane has not stopped: see `journalctl -u kubelet`")
         time.sleep(1)
-    # Under its final name, the data is always whole.
+    # The data is put in place by a rename, so that etcd never finds a part of it.
     ETCD.parent.mkdir(exist_ok=True)
     arriving, leaving = ETCD.with_name("arriving"), ETCD.with_name("leaving")
     shutil.rmtree(arriving, ignore_errors=True)
@@ -490,13 +526,20 @@ def load_kubernetes(work: Path, aside: Path) -> None:
 
 
 def brings_records(parts: list[str], request: Request) -> bool:
-    """The records lie on the head's own disk, as the database and etcd do, and are lost with it."""
-    return ("accounting" if request["state"] else "kubernetes") in parts
+    """Whether a restore of these parts also restores the records.
+
+    The records lie on the head's own disk, as the database and etcd do, and are lost with them.
+    """
+    part_on_own_disk = "accounting" if request["state"] else "kubernetes"
+    return part_on_own_disk in parts
 
 
 def load_records(work: Path, aside: Path, patterns: dict[str, str]) -> None:
-    """The deploy that ends a restore starts the units again."""
-    # All comes back, also what a role has saved that the inventory no longer lists.
+    """Puts the saved records back, and stops the units that use them.
+
+    The deploy that ends a restore starts the units again.
+    """
+    # The pattern * also restores the files of a role that the inventory no longer lists.
     records = records_below(work / "files", {"*": "", **patterns})
     records.pop(WELCOMED, None)
     for name, unit in records.items():
@@ -520,13 +563,13 @@ def load_records(work: Path, aside: Path, patterns: dict[str, str]) -> None:
 
 
 def load(work: Path, request: Request) -> str:
-    """Whatever it replaces is saved first, in the folder that it returns."""
+    """Restores the requested parts. Returns the folder in which it saved what it replaced."""
     with tarfile.open(STATE / "incoming.payload", "r:gz") as archive:
         extract(archive, work, archive.getmembers())
     (ROOT / "var/backups/rackwright").mkdir(parents=True, exist_ok=True)
     prefix = time.strftime("before-restore-%Y%m%d-%H%M%S-")
     aside = Path(tempfile.mkdtemp(prefix=prefix, dir=ROOT / "var/backups/rackwright"))
-    # Cleared only at the end, so that a restore which was cut short is done again.
+    # This marker is removed only at the end, so that an interrupted restore is done again.
     (work / "restoring").write_text(json.dumps(request["parts"]))
     os.sync()
     (work / "restoring").replace(STATE / "restoring")
@@ -541,7 +584,8 @@ def load(work: Path, request: Request) -> str:
         load_queue(work, aside, Path(request["state"]))
     if "kubernetes" in request["parts"]:
         load_kubernetes(work, aside)
-    # Added to, so that nobody is welcomed twice. Format 1 has the list at its top.
+    # Append to the present list, so that nobody is welcomed twice. A backup of format 1 has the
+    # list at its top level.
     for saved in (work / "files" / WELCOMED, work / "welcomed"):
         if saved.exists():
             with (ROOT / WELCOMED).open("ab") as welcomed:

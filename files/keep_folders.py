@@ -27,16 +27,17 @@ from typing import Any
 LEDGER = Path("/var/lib/rackwright/quotas.json")
 CEPH_QUOTA = "ceph.quota.max_bytes"
 FS_IOC_FSGETXATTR = 0x801C581F
+# The ids that we give to XFS projects lie above this number.
 FIRST_PROJECT = 100_000
 ANSWER_SECONDS = 15
 
 
 class RefusedError(Exception):
-    pass
+    """A step cannot be done. The message is for the admin."""
 
 
 def read(paths: list[str]) -> dict[str, Any]:
-    ours, found = _ledger(), {}
+    ours, found = _read_ledger(), {}
     for path in paths:
         is_parent = path.endswith("/")
         for folder in Path(path).glob("*") if is_parent else [Path(path)]:
@@ -53,6 +54,7 @@ def read(paths: list[str]) -> dict[str, Any]:
 
 
 def apply(request: dict[str, Any]) -> None:
+    """Runs the request's steps, once the mount that holds their folders has answered."""
     if mount := request["mount"]:
         if mount not in _mounts():
             raise RefusedError(f"{mount} is not mounted")
@@ -70,6 +72,7 @@ def apply(request: dict[str, Any]) -> None:
 
 
 def private(folder: Path, uid: int, with_skeleton: bool, gid: int | None = None) -> None:
+    """Makes a folder that only its owner can enter, unless the path exists already."""
     gid = gid or uid
     if os.path.lexists(folder):
         return
@@ -83,7 +86,7 @@ def private(folder: Path, uid: int, with_skeleton: bool, gid: int | None = None)
 
 
 def group_homes(parent: Path, groups: list[str], size: int) -> None:
-    """For the members of groups that a directory service keeps."""
+    """Makes homes for the members of these LDAP groups, with a quota of ``size`` bytes if not 0."""
     for name in sorted({name for group in groups for name in grp.getgrnam(group).gr_mem}):
         if "/" not in name and not name.startswith("."):
             with contextlib.suppress(KeyError):  # a member with no account
@@ -94,7 +97,7 @@ def group_homes(parent: Path, groups: list[str], size: int) -> None:
 
 
 def shared(folder: Path, gid: int, acl: list[str], needs_acl: bool) -> None:
-    """Changes the folder itself, and nothing in it."""
+    """Makes a group's folder, or sets its group, mode and ACL. Nothing inside it is changed."""
     if not os.path.lexists(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         folder.mkdir(0o700)
@@ -110,10 +113,11 @@ def shared(folder: Path, gid: int, acl: list[str], needs_acl: bool) -> None:
 
 
 def quota(folder: Path, size: int) -> None:
+    """Limits a folder on CephFS or XFS to ``size`` bytes. A size of 0 removes the limit."""
     with _opened(folder) as descriptor:
         point, kind, options = _file_system(folder)
         if size:
-            _write_ledger(_ledger() | {str(folder)})
+            _write_ledger(_read_ledger() | {str(folder)})
         if "ceph" in kind:
             os.setxattr(descriptor, CEPH_QUOTA, str(size).encode())
         elif kind == "xfs" and "prjquota" in options:
@@ -124,18 +128,18 @@ def quota(folder: Path, size: int) -> None:
                 "with prjquota: add that option in /etc/fstab and reboot, or delete quota:"
             )
         if not size:
-            _write_ledger(_ledger() - {str(folder)})
+            _write_ledger(_read_ledger() - {str(folder)})
 
 
 def _build_private(folder: Path, uid: int, gid: int, with_skeleton: bool) -> None:
-    # Built aside, so that a crash never leaves a home that belongs to root.
+    # The folder is built under another name, so that a crash never leaves a home owned by root.
     unfinished = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
     try:
         if with_skeleton:
             shutil.copytree("/etc/skel", unfinished, symlinks=True, dirs_exist_ok=True)
             _label_as_home(unfinished)
         unfinished.chmod(0o700)
-        # The folder itself goes last: from then on its owner can plant links in it.
+        # The folder itself changes owner last: from then on, its owner can plant links in it.
         for path in [*unfinished.rglob("*"), unfinished]:
             os.chown(path, uid, gid, follow_symlinks=False)
         unfinished.rename(folder)
@@ -145,15 +149,18 @@ def _build_private(folder: Path, uid: int, gid: int, with_skeleton: bool) -> Non
 
 
 def _label_as_home(folder: Path) -> None:
-    """Under SELinux, a copy of /etc/skel keeps the labels of /etc. An NFS server sets its own."""
+    """Resets the SELinux labels, since a copy of /etc/skel keeps those of /etc.
+
+    NFS is left out, because its server sets the labels.
+    """
     _, kind, options = _file_system(folder.resolve())
     if "seclabel" in options and not kind.startswith("nfs"):
         _run("restorecon", "-R", folder)
 
 
 def _set_xfs_quota(point: str, folder: Path, size: int) -> None:
-    project = _project(folder)
-    if project in (0, _project(folder.parent)):
+    project = _project_id(folder)
+    if project in (0, _project_id(folder.parent)):
         if not size:
             return
         report = _run("xfs_quota", "-xc", "report -pnN", point).split()
@@ -166,30 +173,33 @@ def _set_xfs_quota(point: str, folder: Path, size: int) -> None:
 
 
 def _quota(folder: Path) -> int:
-    """Bytes, or 0 for none."""
+    """The folder's quota in bytes, or 0 if it has none."""
     with contextlib.suppress(OSError):
         return int(os.getxattr(folder, CEPH_QUOTA, follow_symlinks=False))
     with contextlib.suppress(OSError):
-        if _project(folder) not in (0, _project(folder.parent)):
+        if _project_id(folder) not in (0, _project_id(folder.parent)):
             # XFS gives a project's limit as the size of the file system.
-            size, whole = (shutil.disk_usage(p).total for p in (folder, _file_system(folder)[0]))
+            size = shutil.disk_usage(folder).total
+            whole = shutil.disk_usage(_file_system(folder)[0]).total
             return size if size != whole else _xfs_limit(folder)
     return 0
 
 
 def _xfs_limit(folder: Path) -> int:
-    query = f"quota -pnNv {_project(folder)}"
+    query = f"quota -pnNv {_project_id(folder)}"
     words = _run("xfs_quota", "-xc", query, _file_system(folder)[0]).split()
     return int(words[3]) * 1024 if words else 0
 
 
-def _project(folder: Path) -> int:
+def _project_id(folder: Path) -> int:
+    """The id of the folder's XFS project, which is the fourth field of struct fsxattr."""
     with _opened(folder) as descriptor:
         attributes = fcntl.ioctl(descriptor, FS_IOC_FSGETXATTR, bytes(28))
     return int(struct.unpack_from("4I", attributes)[3])
 
 
 def _advice(step: str, path: Path, arguments: list[Any], mount: str | None, address: str) -> str:
+    """What the admin can do about a step for which the file server has denied permission."""
     if step == "quota":
         return f". The Ceph key needs `allow rwp network {address}/32` among its MDS capabilities"
     if step == "group_homes":
@@ -205,7 +215,10 @@ def _advice(step: str, path: Path, arguments: list[Any], mount: str | None, addr
 
 @contextlib.contextmanager
 def _opened(folder: Path) -> Iterator[int]:
-    """Users can write above some of these folders, so no link below the mount is followed."""
+    """Opens a folder without following any link below its mount point.
+
+    Users can write above some of these folders, and so could plant a link there.
+    """
     point = Path(_file_system(folder)[0])
     descriptor = os.open(point, os.O_RDONLY | os.O_DIRECTORY)
     try:
@@ -230,17 +243,19 @@ def _acting_as(uid: int, gid: int) -> Iterator[None]:
 
 
 def _mounts() -> dict[str, tuple[str, list[str]]]:
+    """The file system's type and the mount options, by mount point."""
     rows = [line.split(" ") for line in Path("/proc/self/mounts").read_text().splitlines()]
     return {row[1]: (row[2], row[3].split(",")) for row in rows}
 
 
 def _file_system(folder: Path) -> tuple[str, str, list[str]]:
+    """The mount point, type and mount options of the file system that holds a folder."""
     mounts = _mounts()
     point = max((point for point in mounts if folder.is_relative_to(point)), key=len)
     return (point, *mounts[point])
 
 
-def _ledger() -> set[str]:
+def _read_ledger() -> set[str]:
     return set(json.loads(LEDGER.read_text())["folders"]) if LEDGER.exists() else set()
 
 

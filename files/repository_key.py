@@ -21,7 +21,7 @@ import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 
-# Every plan asks the publisher, so a silent one must not hold the plan up.
+# Every plan downloads the published key, so a silent server must not hold the plan up.
 JUDGE_SECONDS = 3
 FETCH_SECONDS = 60
 MAX_BYTES = 1 << 20
@@ -32,6 +32,7 @@ CREATION_TIME, KEY_LIFETIME, ISSUER, ISSUER_FINGERPRINT = 2, 9, 16, 33
 ARMOUR = re.compile(
     rb"-----BEGIN PGP PUBLIC KEY BLOCK-----(.*?)-----END PGP PUBLIC KEY BLOCK-----", re.DOTALL
 )
+# Each packet is its type and its body.
 Packets = list[tuple[int, bytes]]
 
 
@@ -40,6 +41,7 @@ def number(data: bytes) -> int:
 
 
 def split_off(data: bytes, start: int, length: int) -> tuple[bytes, bytes]:
+    """The ``length`` bytes at ``start``, and all that follows them."""
     if start + length > len(data):
         raise ValueError("it is cut short")
     return data[start : start + length], data[start + length :]
@@ -56,7 +58,10 @@ def split_by_length(data: bytes) -> tuple[bytes, bytes]:
 
 
 def packets(key: bytes) -> Packets:
-    """Raises ValueError for anything but whole public keys, be they armoured or binary."""
+    """Splits OpenPGP public keys, armoured or binary, into packets.
+
+    Raises ValueError for anything but whole public keys.
+    """
     data, found = key, []
     if blocks := ARMOUR.findall(key):
         if len(blocks) != key.count(b"-----BEGIN"):
@@ -64,6 +69,7 @@ def packets(key: bytes) -> Packets:
         # Header lines have a colon, and the checksum's line starts with an equals sign.
         bodies = (re.sub(rb"(?m)^(.*:.*|=.{4}\s*)$", b"", block) for block in blocks)
         data = b"".join(map(base64.b64decode, bodies))
+    # A packet's first byte always has bit 0x80. Bit 0x40 marks the new format of header.
     while data and data[0] & 0x80:
         if data[0] & 0x40:
             kind = data[0] & 0x3F
@@ -78,13 +84,16 @@ def packets(key: bytes) -> Packets:
 
 
 def key_id(body: bytes) -> bytes:
+    """The id of a version 4 key: the last eight bytes of its fingerprint."""
     return hashlib.sha1(b"\x99" + len(body).to_bytes(2, "big") + body).digest()[-8:]
 
 
 def subpackets(signature: bytes) -> Iterator[tuple[int, bytes]]:
-    """Those of both areas of a version 4 signature. Other versions give none."""
+    """The type and body of each subpacket of a version 4 signature. Other versions yield none."""
+    if signature[:1] != b"\x04":
+        return
     rest = signature[4:]
-    for _ in range(2 if signature[:1] == b"\x04" else 0):
+    for _ in ("hashed area", "unhashed area"):
         area, rest = split_off(rest, 2, number(rest[:2]))
         while area:
             item, area = split_by_length(area)
@@ -93,7 +102,7 @@ def subpackets(signature: bytes) -> Iterator[tuple[int, bytes]]:
 
 def has_expired(key: Packets) -> bool:
     """Whether every primary key is past the date in its own latest signature."""
-    # For each primary key: when it was last signed, and when that signature ends it.
+    # For each primary key: the time of its latest signature, and the expiry in that (0 for never).
     latest: dict[bytes, tuple[int, int]] = {}
     owner, created = b"", 0
     for kind, body in key:
@@ -112,7 +121,7 @@ def has_expired(key: Packets) -> bool:
 
 
 def download(url: str, seconds: int) -> bytes:
-    """Raises ValueError unless a whole armoured key arrives in time."""
+    """Returns the key at a URL. Raises ValueError unless a whole armoured key arrives in time."""
     outcome: list[bytes | Exception] = [TimeoutError(f"no answer in {seconds} s")]
 
     def ask() -> None:
@@ -167,7 +176,10 @@ def fetch(path: Path, url: str) -> None:
 
 
 def forget(path: Path) -> None:
-    """rpm and dnf never update a key that they have imported, but they import a missing one."""
+    """Deletes rpm's and dnf's copies of the key.
+
+    They never update a key that they have imported, but they do import a missing one.
+    """
     if not shutil.which("rpm"):
         return
     for keyring in Path("/var/cache/dnf").glob(f"rackwright-{path.stem}-{'?' * 16}/pubring"):
@@ -176,7 +188,10 @@ def forget(path: Path) -> None:
         old = packets(path.read_bytes())
     except (FileNotFoundError, ValueError):
         return
-    for name in (f"gpg-pubkey-{key_id(b)[-4:].hex()}" for kind, b in old if kind == PRIMARY_KEY):
+    for kind, body in old:
+        if kind != PRIMARY_KEY:
+            continue
+        name = f"gpg-pubkey-{key_id(body)[-4:].hex()}"
         if subprocess.run(["rpm", "--quiet", "--query", name], check=False).returncode == 0:
             subprocess.run(["rpm", "--erase", "--allmatches", name], check=True)
 

@@ -1,4 +1,8 @@
-"""Replaces the maintenance window's silence with the one on standard input; {} only ends it."""
+"""Silences Alertmanager's alerts for the nodes of a maintenance window.
+
+Standard input holds the window as JSON: start, end and nodes. The silence of an earlier window is
+ended first, so an input of {} only ends that.
+"""
 
 from __future__ import annotations
 
@@ -20,8 +24,9 @@ def call(method: str, path: str, body: object = None) -> Any:
     data = None if body is None else json.dumps(body).encode()
     url = f"http://127.0.0.1:9093/api/v2/{path}"
     request = urllib.request.Request(url, data, headers, method=method)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, None, 30) as r:
-        return json.loads(r.read() or "null")
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with without_proxy.open(request, timeout=30) as reply:
+        return json.loads(reply.read() or "null")
 
 
 def replace(window: dict[str, Any]) -> None:
@@ -30,8 +35,8 @@ def replace(window: dict[str, Any]) -> None:
             call("DELETE", f"silence/{silence['id']}")
     if window:
         times = {
-            f"{edge}sAt": datetime.fromtimestamp(window[edge], timezone.utc).isoformat()
-            for edge in ("start", "end")
+            "startsAt": datetime.fromtimestamp(window["start"], timezone.utc).isoformat(),
+            "endsAt": datetime.fromtimestamp(window["end"], timezone.utc).isoformat(),
         }
         matcher = {"name": "node", "value": "|".join(window["nodes"]), "isRegex": True}
         about = {"createdBy": AUTHOR, "comment": "A booked window"}

@@ -13,6 +13,7 @@ from typing import Any
 
 
 def rows(*argv: str) -> list[list[str]]:
+    """Runs a Slurm command, and splits each line of its output at every |."""
     done = subprocess.run(argv, capture_output=True, check=False)
     if done.returncode:
         sys.exit(done.stderr.decode(errors="replace").strip() or f"{argv[0]} failed")
@@ -20,7 +21,10 @@ def rows(*argv: str) -> list[list[str]]:
 
 
 def gpus_in(text: str) -> dict[str, int]:
-    """From gpu:a100:8 or gres/gpu:a100=8. Without a type, Slurm writes gpu:8 or gpu:(null):8."""
+    """Counts GPUs by type, in text such as gpu:a100:8 or gres/gpu:a100=8.
+
+    Without a type, Slurm writes gpu:8 or gpu:(null):8.
+    """
     found = re.findall(r"\bgpu:(?:([\w.+-]+)[:=]|\(null\):)?(\d+)", text)
     return {kind or "untyped": int(count) for kind, count in found}
 
@@ -47,6 +51,7 @@ def nodes() -> list[dict[str, Any]]:
 
 
 def queue() -> list[dict[str, Any]]:
+    """The numbers of jobs and GPUs that each user has running, and has pending."""
     jobs: Counter[tuple[str, str]] = Counter()
     gpus: Counter[tuple[str, str]] = Counter()
     for user, state, tres in rows("squeue", "-ahr", "-O", "UserName:0|,State:0|,tres-alloc:0"):
@@ -54,10 +59,14 @@ def queue() -> list[dict[str, Any]]:
         untyped = re.search(r"gres/gpu=(\d+)", tres)
         jobs[key] += 1
         gpus[key] += int(untyped[1]) if untyped else sum(gpus_in(tres).values())
-    return [{"user": k[0], "state": k[1], "jobs": jobs[k], "gpus": gpus[k]} for k in sorted(jobs)]
+    return [
+        {"user": user, "state": state, "jobs": jobs[user, state], "gpus": gpus[user, state]}
+        for user, state in sorted(jobs)
+    ]
 
 
 def sample(name: str, value: object, **labels: str) -> str:
+    """One line in Prometheus's text format."""
     # Prometheus knows none of JSON's escapes for control characters.
     plain = {key: re.sub(r"[\x00-\x1f]", " ", text) for key, text in labels.items()}
     pairs = (f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in plain.items())

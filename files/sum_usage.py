@@ -20,7 +20,8 @@ from datetime import datetime, timedelta
 
 CLIENT = ("mariadb", "--defaults-extra-file=/etc/slurm/database.cnf", "slurm_acct_db")
 KUBE_TOOL = "/usr/local/sbin/rackwright-kube"
-# User, account, GPUs by type, and the times of submission, start and end (0 while it runs).
+# One run of a job: user, account, GPUs by type, and the times of submission, start and end. The end
+# is 0 while the job runs.
 Run = tuple[str, str, tuple[tuple[str, int], ...], int, int, int]
 
 
@@ -34,11 +35,13 @@ def select(statement: str) -> Iterator[list[str]]:
 
 
 def moment(text: str, now: int) -> int:
+    """Turns the window's start or end into a Unix time that is no later than now."""
     seconds = now + int(text) if text[0] == "-" else datetime.fromisoformat(text).timestamp()
     return min(now, int(seconds))
 
 
 def day_starts(start: int, end: int) -> list[int]:
+    """The local midnight that starts each day of the window, as a Unix time."""
     day = datetime.fromtimestamp(start).replace(hour=0, minute=0, second=0)
     starts = []
     while day.timestamp() < end:
@@ -56,6 +59,8 @@ def user_name(uid: str) -> str:
 
 
 def slurm_runs(cluster: str, start: int, end: int) -> Iterator[Run]:
+    """The runs of Slurm's GPU jobs that overlap the window."""
+    # The GPU type of each TRES id. The TRES of all GPUs, whatever their type, gets "".
     kinds = {
         tres: name[4:]
         for tres, name in select("SELECT id, name FROM tres_table WHERE type = 'gres'")
@@ -70,6 +75,7 @@ def slurm_runs(cluster: str, start: int, end: int) -> Iterator[Run]:
     def gpus_in(allocation: str) -> tuple[tuple[str, int], ...]:
         pairs = (pair.partition("=") for pair in allocation.split(","))
         counts = {kinds[tres]: int(count) for tres, _, count in pairs if tres in kinds}
+        # The GPUs in the total that no type accounts for are of unknown type.
         counts["unknown"] = counts.pop("", 0) - sum(counts.values())
         return tuple((kind, count) for kind, count in counts.items() if count > 0)
 
@@ -92,15 +98,18 @@ def pod_runs(cluster: str, start: int, end: int) -> Iterator[Run]:
 
 
 def total(runs: Iterable[Run], start: int, end: int) -> dict[str, object]:
+    """Sums the runs within the window: by user and account, by GPU type, and by day."""
     days = day_starts(start, end)
     edges, by_day = [*days, end], [0] * len(days)
-    # GPU-seconds, runs that started, and the seconds that those waited.
+    # Each sum holds GPU-seconds, the number of runs that started, and the seconds that they waited.
     sums: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0, 0, 0])
     by_type: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0])
-    for user, account, held, eligible, first, ended in runs:
+    for user, account, held, eligible, began, ended in runs:
         count = sum(number for _, number in held)
-        since, until = max(first, start), min(ended or end, end)
-        seconds, day = max(0, until - since), bisect.bisect(days, since) - 1
+        since, until = max(began, start), min(ended or end, end)
+        seconds = max(0, until - since)
+        # Share the run out among the days that it spans.
+        day = bisect.bisect(days, since) - 1
         while since < until:
             day += 1
             by_day[day - 1] += (min(until, edges[day]) - since) * count
@@ -108,9 +117,9 @@ def total(runs: Iterable[Run], start: int, end: int) -> dict[str, object]:
         targets = [(by_type[kind], number) for kind, number in held]
         for target, number in [(sums[user, account], count), *targets]:
             target[0] += seconds * number
-            if first >= start:
+            if began >= start:
                 target[1] += 1
-                target[2] += max(0, first - eligible)
+                target[2] += max(0, began - eligible)
     return {
         "since": datetime.fromtimestamp(start).astimezone().isoformat(),
         "until": datetime.fromtimestamp(end).astimezone().isoformat(),
@@ -123,6 +132,7 @@ def total(runs: Iterable[Run], start: int, end: int) -> dict[str, object]:
 if __name__ == "__main__":
     now = int(time.time())
     start, end = (moment(text, now) for text in sys.argv[2:4])
-    sources = [{"slurm": slurm_runs, "kubernetes": pod_runs}[s] for s in sys.argv[4:] or ["slurm"]]
+    readers = {"slurm": slurm_runs, "kubernetes": pod_runs}
+    sources = [readers[scheduler] for scheduler in sys.argv[4:] or ["slurm"]]
     runs = (run for source in sources for run in source(sys.argv[1], start, end))
     print(json.dumps(total(runs, start, end) if start < end else None))
