@@ -17,11 +17,13 @@ BUNDLES = Path("/run/containerd/io.containerd.runtime.v2.task/k8s.io")
 
 
 def set_groups(arguments: list[str], bundles: Path = BUNDLES) -> None:
+    """Rewrites the groups in the file from which runc is about to start the process."""
     file = bundles / arguments[-1] / "config.json"
     container = json.loads(file.read_text())
     if not container["annotations"]["io.kubernetes.cri.sandbox-namespace"].startswith("user-"):
         return
     document, process = container, container["process"]
+    # For `runc exec`, the process is described in a file of its own.
     if "--process" in arguments:
         file = Path(arguments[arguments.index("--process") + 1])
         document = process = json.loads(file.read_text())

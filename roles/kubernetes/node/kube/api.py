@@ -56,11 +56,11 @@ def items(path: str) -> list[Object]:
 
 
 def watch(path: str) -> Iterator[Object]:
-    """Events, until the server ends the request."""
+    """Yields the events of a watch request, until the server ends it."""
     for line in _send("GET", path, None, {}):
         yield json.loads(line)
 
 
 def site() -> Any:
-    """What the inventory says. Only the head has it."""
+    """The inventory's facts about nodes, users and shares. Only the head has this file."""
     return json.loads((FOLDER / "site.json").read_text())

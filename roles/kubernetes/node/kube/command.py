@@ -26,7 +26,8 @@ def apply(_: argparse.Namespace) -> None:
                 step()
             return
         except api.ApiError as error:
-            # A control plane that has just started is slow, and may restart.
+            # A control plane that has just started is slow, and may restart, so try again. A status
+            # from 400 to 428 refuses the request itself, and waiting would not help.
             if not tries_left or 400 <= error.status < 429:
                 raise
             time.sleep(10)
@@ -48,25 +49,25 @@ def resume(arguments: argparse.Namespace) -> None:
 
 def drains(arguments: argparse.Namespace) -> None:
     """Prints NODE|drained|REASON for each node that is."""
-    for node in (
-        map(cordons.get, arguments.nodes) if arguments.nodes else api.items("/api/v1/nodes")
-    ):
+    nodes = map(cordons.get, arguments.nodes) if arguments.nodes else api.items("/api/v1/nodes")
+    for node in nodes:
         reason = cordons.reason_of(node)
-        print(
-            node["metadata"]["name"], "open" if reason is None else "drained", reason or "", sep="|"
-        )
+        status = "open" if reason is None else "drained"
+        print(node["metadata"]["name"], status, reason or "", sep="|")
 
 
 def jobs(arguments: argparse.Namespace) -> None:
     """Prints each user's pod that has a node, and that node."""
     for pod in pods.unfinished():
-        if (node := pod["spec"].get("nodeName")) and node in (arguments.nodes or [node]):
+        node = pod["spec"].get("nodeName")
+        if node and (not arguments.nodes or node in arguments.nodes):
             print(f"{pod['metadata']['namespace']}/{pod['metadata']['name']}", node)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="rackwright-kube")
     verbs = parser.add_subparsers(required=True, metavar="VERB")
+    # Each function's docstring is the help text of its verb.
     for verb in (plan, apply, drain, resume, drains, jobs):
         verbs.add_parser(verb.__name__, help=verb.__doc__).set_defaults(run=verb)
     verbs.choices["drain"].add_argument("--gently", action="store_true")

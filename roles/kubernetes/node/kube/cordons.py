@@ -20,13 +20,14 @@ def get(name: str) -> Object:
 
 
 def reason_of(node: Object) -> str | None:
-    """None unless it is cordoned."""
+    """Why a node is cordoned, or None if it is not."""
     if not node["spec"].get("unschedulable"):
         return None
     return str(node["metadata"].get("annotations", {}).get(REASON, "kubectl cordon"))
 
 
 def set_to(name: str, reason: str | None) -> None:
+    """Cordons a node for this reason. A reason of None uncordons it."""
     patch = {
         "metadata": {"annotations": {REASON: reason}},
         "spec": {"unschedulable": reason is not None},
@@ -43,7 +44,7 @@ def offered_gpus(node: Object) -> int:
 
 
 def wait_until_ready(seconds: int = 900) -> None:
-    """After a join or a boot: its kubelet is ready, and its GPUs are on offer."""
+    """Waits, after a join or a boot, until this node is ready and offers its GPUs."""
     deadline = time.monotonic() + seconds
     while True:
         try:

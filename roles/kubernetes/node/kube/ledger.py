@@ -1,4 +1,4 @@
-"""Kubernetes forgets a pod once it is deleted, so the head writes down the GPU time of each."""
+"""The head's record of each pod's GPU time. Kubernetes forgets a pod once it is deleted."""
 
 from __future__ import annotations
 
@@ -31,7 +31,10 @@ def seconds(stamp: str) -> int:
 
 
 def note(database: sqlite3.Connection, site: Any, pod: Object, is_gone: bool, now: int) -> None:
-    """A pod holds its GPUs from when its node accepts it, and so while its image is pulled."""
+    """Records the run of a user's GPU pod, or updates it.
+
+    A pod holds its GPUs from when its node accepts it, and so also while its image is pulled.
+    """
     metadata, status, gpus = pod["metadata"], pod["status"], pods.gpus_of(pod["spec"])
     if not pods.is_a_users(pod) or not gpus or "startTime" not in status:
         return
@@ -42,7 +45,9 @@ def note(database: sqlite3.Connection, site: Any, pod: Object, is_gone: bool, no
         )
         stamps = [state["finishedAt"] for state in states if state.get("finishedAt")]
         ended = seconds(max(stamps)) if stamps else now
-    owner = site["users"].get(metadata["namespace"], [metadata["namespace"][5:], ""])
+    # The owner is a user and an account. One who has left the inventory has no account.
+    namespace = metadata["namespace"]
+    owner = site["users"].get(namespace, [namespace.removeprefix("user-"), ""])
     kind = site["nodes"].get(pod["spec"]["nodeName"], ["unknown"])[0]
     submitted, started = seconds(metadata["creationTimestamp"]), seconds(status["startTime"])
     database.execute(
@@ -53,7 +58,7 @@ def note(database: sqlite3.Connection, site: Any, pod: Object, is_gone: bool, no
 
 
 def catch_up(database: sqlite3.Connection, site: Any, listed: list[Object], now: int) -> None:
-    """A pod that went while nobody watched has ended when it was last seen."""
+    """Records the listed pods. A pod that has vanished meanwhile ends when it was last seen."""
     with database:
         database.execute("BEGIN")
         for pod in listed:
@@ -62,6 +67,7 @@ def catch_up(database: sqlite3.Connection, site: Any, listed: list[Object], now:
 
 
 def record() -> None:
+    """Keeps the ledger up to date for ever: lists all pods, watches for changes, and repeats."""
     database = opened()
     while True:
         try:
@@ -77,7 +83,11 @@ def record() -> None:
 
 
 def runs(start: int, end: int, file: Path = FILE) -> list[tuple[Any, ...]]:
-    """User, account, type, GPUs, and the times of submission, start and end, or 0."""
+    """The runs that overlap a window.
+
+    Each is a user, an account, a GPU type, a number of GPUs, and the times of submission, start and
+    end. The end is 0 while the pod runs.
+    """
     with contextlib.closing(opened(file)) as database:
         return database.execute(
             "SELECT user, account, type, gpus, submitted, started, IFNULL(ended, 0) FROM runs "

@@ -13,7 +13,8 @@ from .api import Object
 
 LABEL, DIGEST = "app.kubernetes.io/managed-by", "rackwright/digest"
 _ADMISSION, _ACCESS = "admissionregistration.k8s.io/v1", "rbac.authorization.k8s.io/v1"
-# In the order of their making: nobody gets access before every limit is there.
+# Each kind's API version and plural. Objects are made in this order, so that nobody gets access
+# before every limit is there.
 KINDS = {
     "Node": ("v1", "nodes"),
     "RuntimeClass": ("node.k8s.io/v1", "runtimeclasses"),
@@ -31,6 +32,7 @@ KINDS = {
 }
 _TAINT = {"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}
 
+# A change: its summary for the plan, and the function that makes it.
 Step = tuple[str, Callable[[], object]]
 
 
@@ -42,7 +44,10 @@ def path_of(kind: str, namespace: str = "", name: str = "") -> str:
 
 
 def holds(wanted: Any, found: Any) -> bool:
-    """The server adds fields of its own, and leaves out those that are empty."""
+    """Whether the server's object has every wanted value.
+
+    The two cannot simply be compared: the server adds fields of its own, and drops empty ones.
+    """
     if found is None:
         return not wanted
     if isinstance(wanted, dict):
@@ -53,7 +58,10 @@ def holds(wanted: Any, found: Any) -> bool:
 
 
 def marked(manifest: Object) -> Object:
-    """The digest shows a field that has left the inventory, which `holds` cannot."""
+    """The manifest with our label, and with a digest of itself.
+
+    The digest changes when a field leaves the inventory, which `holds` alone would not notice.
+    """
     metadata = dict(manifest["metadata"])
     digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()[:16]
     metadata["labels"] = {**metadata.get("labels", {}), LABEL: "rackwright"}
@@ -62,6 +70,7 @@ def marked(manifest: Object) -> Object:
 
 
 def steps() -> Iterator[Step]:
+    """The changes that would make the API's objects match objects.json. Deletions come last."""
     manifests = list(map(marked, json.loads((api.FOLDER / "objects.json").read_text())))
     unwanted = []
     for kind in KINDS:
@@ -85,14 +94,17 @@ def steps() -> Iterator[Step]:
 
 
 def _node_steps() -> Iterator[Step]:
-    """Taints and cordons, to which others write too."""
+    """The changes to taints and cordons. These are patched, since others write to them too."""
     site = api.site()
     for node in api.items(path_of("Node")):
         name, taints = node["metadata"]["name"], node["spec"].get("taints", [])
+        # The head is closed to users' pods unless the inventory lists it as a node for them.
         is_closed = name not in site["nodes"]
         if name == site["head"] and is_closed != (_TAINT in taints):
-            others = [taint for taint in taints if taint != _TAINT]
-            patch = {"spec": {"taints": others + [_TAINT] * is_closed}}
+            new_taints = [taint for taint in taints if taint != _TAINT]
+            if is_closed:
+                new_taints.append(_TAINT)
+            patch = {"spec": {"taints": new_taints}}
             change = functools.partial(
                 api.ask, "PATCH", path_of("Node", "", name), patch, api.MERGE
             )

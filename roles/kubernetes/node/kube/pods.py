@@ -17,6 +17,7 @@ _UNFINISHED = "fieldSelector=status.phase!%3DSucceeded,status.phase!%3DFailed"
 
 
 def is_a_users(item: Object) -> bool:
+    """Whether a pod or a job lies in a user's namespace."""
     return bool(item["metadata"]["namespace"].startswith("user-"))
 
 
@@ -25,14 +26,19 @@ def unfinished() -> list[Object]:
 
 
 def gpus_of(spec: Object) -> int:
-    """As the scheduler counts: init containers run first, unless they are sidecars."""
+    """The number of GPUs that a pod holds, as the scheduler counts them.
+
+    An init container ends before the others start, so its GPUs are not added, unless it is a
+    sidecar.
+    """
 
     def limit(container: Object) -> int:
         return int(container.get("resources", {}).get("limits", {}).get(GPU, 0))
 
-    first = spec.get("initContainers", [])
-    lasting = [*spec["containers"], *(c for c in first if c.get("restartPolicy") == "Always")]
-    return max([sum(map(limit, lasting)), *map(limit, first)])
+    init_containers = spec.get("initContainers", [])
+    sidecars = [item for item in init_containers if item.get("restartPolicy") == "Always"]
+    lasting = [*spec["containers"], *sidecars]
+    return max([sum(map(limit, lasting)), *map(limit, init_containers)])
 
 
 def holders() -> Iterator[str]:
@@ -44,7 +50,7 @@ def holders() -> Iterator[str]:
             notes = container["annotations"]
             user = pwd.getpwuid(container["process"]["user"]["uid"]).pw_name
         except (OSError, ValueError, KeyError):
-            continue  # it is starting or ending
+            continue  # the container is starting or ending
         if not notes["io.kubernetes.cri.sandbox-namespace"].startswith("user-"):
             continue
         paths = " ".join(device["path"] for device in container["linux"].get("devices", ()))

@@ -16,7 +16,7 @@ _SHARE_SECONDS = 14 * 86_400
 
 
 def trouble(node: Object, gpus: int) -> tuple[str, str] | None:
-    """The state of a node that takes no jobs, and the reason."""
+    """The state and the reason of a node that takes no jobs, or None if it takes them."""
     conditions = cordons.conditions(node)
     ready = conditions.pop("Ready", {"status": "Unknown", "message": "it has not joined"})
     reason, offered = cordons.reason_of(node), cordons.offered_gpus(node)
@@ -34,8 +34,9 @@ def trouble(node: Object, gpus: int) -> tuple[str, str] | None:
 
 def summary(site: Any, nodes: list[Object], running: list[Object], jobs: list[Object]) -> Any:
     used: Counter[str] = Counter()
+    # The numbers of jobs and of GPUs, by user and state.
     rows: dict[tuple[str, str], list[int]] = {}
-    # Over its quota, a job has no pod yet.
+    # A job that is over its user's quota has no pod yet, but counts as pending.
     owners = {ref["uid"] for pod in running for ref in pod["metadata"].get("ownerReferences", ())}
     specs = [(pod["metadata"], pod["spec"]) for pod in running] + [
         (job["metadata"], job["spec"]["template"]["spec"])
@@ -45,7 +46,8 @@ def summary(site: Any, nodes: list[Object], running: list[Object], jobs: list[Ob
     for metadata, spec in specs:
         user = site["users"].get(metadata["namespace"], [metadata["namespace"]])[0]
         row = rows.setdefault((user, "running" if "nodeName" in spec else "pending"), [0, 0])
-        row[:] = row[0] + 1, row[1] + pods.gpus_of(spec)
+        row[0] += 1
+        row[1] += pods.gpus_of(spec)
         used[spec.get("nodeName", "")] += pods.gpus_of(spec)
 
     found, listed = {node["metadata"]["name"]: node for node in nodes}, []
@@ -53,10 +55,15 @@ def summary(site: Any, nodes: list[Object], running: list[Object], jobs: list[Ob
         fault = trouble(found.get(name, {"spec": {}}), count)
         state, reason = fault or ("ready", "")
         facts = {"name": name, "state": state, "responds": state != "unknown"}
-        gpus = {"gpus": {kind: count}, "gpus_used": {kind: used[name]}}
-        gpus = gpus if count else {key: {} for key in gpus}
+        gpus = {
+            "gpus": {kind: count} if count else {},
+            "gpus_used": {kind: used[name]} if count else {},
+        }
         listed.append({**facts, "in_service": not fault, "reason": reason, **gpus})
-    queue = [{"user": k[0], "state": k[1], "jobs": n, "gpus": g} for k, (n, g) in rows.items()]
+    queue = [
+        {"user": user, "state": state, "jobs": job_count, "gpus": gpu_count}
+        for (user, state), (job_count, gpu_count) in rows.items()
+    ]
     return {"nodes": listed, "queue": queue}
 
 
@@ -88,6 +95,7 @@ def metrics() -> Iterator[str]:
 
 
 def _sample(name: str, value: float, **labels: str) -> str:
+    """One line in Prometheus's text format."""
     # Prometheus knows none of JSON's escapes for control characters.
     texts = (re.sub(r"[\x00-\x1f]", " ", text) for text in labels.values())
     pairs = (f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in zip(labels, texts))

@@ -31,6 +31,7 @@ from .values import MistakeError
 
 @functools.cache
 def _offer() -> Any:
+    """What the cluster offers to jobs: its kinds of node, the GPU quota and each user's volumes."""
     return json.loads((kubectl.FOLDER / "offer.json").read_text())
 
 
@@ -47,7 +48,8 @@ def check(arguments: argparse.Namespace) -> int:
 
 def submit(arguments: argparse.Namespace) -> int:
     """submit a job file, print the job's name, and follow its log"""
-    job, offer, borrows = _read(arguments.file), _offer(), False
+    job, offer = _read(arguments.file), _offer()
+    borrows = False
     if job.gpus and offer["lends"] and job.borrow:
         held = sum(other.gpus for other in jobs() if not other.is_over and not other.borrows)
         borrows = held + job.gpus > offer["quota"]
@@ -58,7 +60,7 @@ def submit(arguments: argparse.Namespace) -> int:
     if borrows:
         say(f"Beyond your {offer['quota']} GPU(s), it borrows: it may be ended and started again.")
     if job.ports:
-        say(_way_to(name, job.ports))
+        say(_tunnel_instructions(name, job.ports))
     return 0 if arguments.detach else follow(name)
 
 
@@ -74,9 +76,9 @@ def list_jobs(arguments: argparse.Namespace) -> int:
         print(json.dumps([job._asdict() for job in listed], indent=1))
         return 0
     rows = [("JOB", "STATE", "GPUS", "NODE", "")]
-    rows += [
-        (j.name, j.state, f"{j.gpus}{' borrowed' * j.borrows}", j.node, j.detail) for j in listed
-    ]
+    for job in listed:
+        gpus = f"{job.gpus} borrowed" if job.borrows else str(job.gpus)
+        rows.append((job.name, job.state, gpus, job.node, job.detail))
     widths = [max(map(len, column)) for column in zip(*rows)]
     for row in rows:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
@@ -94,14 +96,14 @@ def cancel(arguments: argparse.Namespace) -> int:
 
 def ports(arguments: argparse.Namespace) -> int:
     """say how to reach a job's ports from your own computer"""
-    print(_way_to(arguments.job, _ports_of(among(jobs(), arguments.job))))
+    print(_tunnel_instructions(arguments.job, _ports_of(among(jobs(), arguments.job))))
     return 0
 
 
 def forward(arguments: argparse.Namespace) -> int:
     """connect a job's ports to this machine, until Ctrl-C"""
     job = among(jobs(), arguments.job)
-    pairs = [f"{_relay(job.name, port)}:{port}" for port in _ports_of(job)]
+    pairs = [f"{_login_port(job.name, port)}:{port}" for port in _ports_of(job)]
     if job.state != "running":
         raise MistakeError(f"{job.name} is not running", "see `kjob list`")
     os.execvp("kubectl", kubectl.argv("port-forward", "--address=127.0.0.1", job.pod, *pairs))
@@ -113,13 +115,16 @@ def _ports_of(job: Progress) -> list[int]:
     return job.ports
 
 
-def _relay(name: str, port: int) -> int:
-    """Everybody shares the login node's ports."""
+def _login_port(name: str, port: int) -> int:
+    """The port on the login node that is forwarded to a job's port.
+
+    Everybody shares the login node's ports, so the number depends on the user and the job.
+    """
     return 20_000 + (zlib.crc32(f"{os.getuid()} {name}".encode()) + port) % 12_000
 
 
-def _way_to(name: str, numbers: list[int]) -> str:
-    tunnels = " ".join(f"-L {port}:127.0.0.1:{_relay(name, port)}" for port in numbers)
+def _tunnel_instructions(name: str, numbers: list[int]) -> str:
+    tunnels = " ".join(f"-L {port}:127.0.0.1:{_login_port(name, port)}" for port in numbers)
     return (
         f"Once it runs, on your own computer:\n  ssh -t {tunnels} {_offer()['cluster']} "
         f"kjob forward {name}\nThen open {', '.join(f'http://localhost:{n}' for n in numbers)}"
@@ -130,6 +135,7 @@ def _parser() -> argparse.ArgumentParser:
     raw = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(prog="kjob", description=__doc__, formatter_class=raw)
     verbs = parser.add_subparsers(required=True, metavar="COMMAND")
+    # Each function's docstring is the help text of its command.
     for verb in (submit, check, list_jobs, logs, cancel, ports, forward):
         one = verbs.add_parser(verb.__name__.removesuffix("_jobs"), help=verb.__doc__)
         one.set_defaults(run=verb)

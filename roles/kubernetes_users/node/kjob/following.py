@@ -11,7 +11,7 @@ from .progress import Progress
 from .values import MistakeError, suggest
 
 _POLL_SECONDS = 3
-# A job that still runs this long after its log has ended has only lost the connection.
+# If a job still runs this long after its log has ended, the connection to the log was lost.
 _LAG_SECONDS = 60
 
 
@@ -24,6 +24,7 @@ def jobs() -> list[Progress]:
 
 
 def among(listed: list[Progress], name: str) -> Progress:
+    """The listed job of this name. Raises MistakeError if there is none."""
     by_name = {job.name: job for job in listed}
     if name not in by_name:
         raise MistakeError(f"you have no job {name[:60]!r}", suggest(name, by_name))
@@ -31,6 +32,7 @@ def among(listed: list[Progress], name: str) -> Progress:
 
 
 def follow(name: str) -> int:
+    """Prints a job's log until the job ends or is stuck. Returns kjob's exit status."""
     hint = f"{name} goes on. `kjob logs {name}` follows it, and `kjob cancel {name}` ends it."
     try:
         job = _until_it_stops(name)
@@ -43,26 +45,26 @@ def follow(name: str) -> int:
     say(": ".join(filter(None, [f"{name} is {job.state}", job.detail])))
     if job.state == "stuck":
         say(f"It keeps trying, and keeps its GPUs, until `kjob cancel {name}`.")
-    return int(job.state != "done")
+    return 0 if job.state == "done" else 1
 
 
 def _until_it_stops(name: str) -> Progress:
-    told, shown, ended = "", "", 0.0
+    last_reason, shown_pod, log_ended = "", "", 0.0
     while True:
         job = among(jobs(), name)
-        is_new = job.pod != shown
-        is_cut_off = job.state == "running" and time.time() - ended > _LAG_SECONDS
+        is_new = job.pod != shown_pod
+        is_cut_off = job.state == "running" and time.time() - log_ended > _LAG_SECONDS
         if job.has_log and (is_new or is_cut_off):
             if is_new:
                 say(f"{name} is on {job.node}")
-            since = [] if is_new else [f"--since={round(time.time() - ended)}s"]
+            since = [] if is_new else [f"--since={round(time.time() - log_ended)}s"]
             done = subprocess.run(kubectl.argv("logs", "--follow", job.pod, *since), check=False)
             if not done.returncode or job.is_over:
-                shown, ended = job.pod, time.time()
+                shown_pod, log_ended = job.pod, time.time()
                 continue
         elif job.is_over or job.state == "stuck":
             return job
-        elif job.state == "waiting" and job.detail and job.detail != told:
+        elif job.state == "waiting" and job.detail and job.detail != last_reason:
             say(f"{name} waits: {job.detail}")
-            told = job.detail
+            last_reason = job.detail
         time.sleep(_POLL_SECONDS)

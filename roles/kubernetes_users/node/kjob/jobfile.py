@@ -16,13 +16,16 @@ from . import values
 from .values import MistakeError, suggest
 
 _MAX_BYTES = 100_000
-_TAKEN = ("/scratch", "/dev", "/proc", "/sys")
+_RESERVED_PATHS = ("/scratch", "/dev", "/proc", "/sys")
 _USUAL_FIX = "indent with spaces, and quote a command that holds `: ` or starts with a sign"
-_PASTED = {"```": "delete the ``` lines", "\xa0": "retype the spaces: one is a no-break space"}
+_FIXES_FOR_PASTED_TEXT = {
+    "```": "delete the ``` lines",
+    "\xa0": "retype the spaces: one is a no-break space",
+}
 
 
 class JobFileError(Exception):
-    pass
+    """A job file cannot be used. The message names its mistakes."""
 
 
 @dataclass
@@ -52,10 +55,13 @@ def _text(node: yaml.Node) -> str:
 
 
 def _one(parse: Callable[[str], object]) -> Callable[[yaml.Node], object]:
+    """A reader for a key that takes one value."""
     return lambda node: parse(_text(node))
 
 
 def _many(parse: Callable[[str], object]) -> Callable[[yaml.Node], object]:
+    """A reader for a key that takes a list of values, or a single one."""
+
     def read_all(node: yaml.Node) -> list[object]:
         items = node.value if isinstance(node, yaml.SequenceNode) else [node]
         return [parse(_text(item)) for item in items]
@@ -94,6 +100,8 @@ _READERS: dict[str, Callable[[Any], object]] = {
 
 
 class _Reading:
+    """Collects the mistakes in one file, so that all are reported together."""
+
     def __init__(self, file: Path) -> None:
         self.file = file
         self.lines: dict[str, int] = {}
@@ -102,6 +110,7 @@ class _Reading:
 
     @contextlib.contextmanager
     def at(self, key: str) -> Iterator[None]:
+        """Notes a MistakeError in the block under this key's line, and goes on after the block."""
         try:
             yield
         except MistakeError as error:
@@ -115,11 +124,13 @@ class _Reading:
 
 
 def read(file: Path, offer: dict[str, Any], user: str) -> Job:
+    """Reads and checks a job file. ``offer`` is what the cluster offers, from offer.json."""
     stem = re.sub(r"[^a-z0-9]+", "-", file.stem.lower())[:40].strip("-")
     job, reading = Job(stem or "job"), _Reading(file)
     for key_node, node in _document(file).value:
         key = str(key_node.value) if key_node.id == "scalar" else "?"
-        is_repeated, reading.lines[key] = key in reading.lines, key_node.start_mark.line + 1
+        is_repeated = key in reading.lines
+        reading.lines[key] = key_node.start_mark.line + 1
         with reading.at(key):
             if key not in _READERS:
                 raise MistakeError("there is no such key", suggest(key, _READERS))
@@ -140,6 +151,7 @@ def read(file: Path, offer: dict[str, Any], user: str) -> Job:
 
 
 def _document(file: Path) -> yaml.MappingNode:
+    """Parses the file into YAML's nodes, which keep their line numbers and their text."""
     try:
         with file.open("rb") as stream:
             data = stream.read(_MAX_BYTES + 1)
@@ -154,7 +166,9 @@ def _document(file: Path) -> yaml.MappingNode:
         raise JobFileError(f"{file}: it is not plain text\n  fix: save it as UTF-8") from None
     except (yaml.MarkedYAMLError, RecursionError) as error:
         mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", "too deep")
-        fix = next((fix for sign, fix in _PASTED.items() if sign in text), _USUAL_FIX)
+        fix = next(
+            (fix for sign, fix in _FIXES_FOR_PASTED_TEXT.items() if sign in text), _USUAL_FIX
+        )
         line = mark.line + 1 if mark else 1
         raise JobFileError(f"{file}:{line}: not valid YAML: {cause}\n  fix: {fix}") from None
     if not isinstance(node, yaml.MappingNode):
@@ -163,6 +177,7 @@ def _document(file: Path) -> yaml.MappingNode:
 
 
 def _resolve_mounts(job: Job, volumes: dict[str, str], user: str) -> None:
+    """Expands ~ and $USER, adds the user's home, and refuses a mount that cannot be made."""
     home = f"/home/{user}"
 
     def full(path: str) -> str:
@@ -177,13 +192,15 @@ def _resolve_mounts(job: Job, volumes: dict[str, str], user: str) -> None:
             around = max((p for p in volumes if path.startswith(f"{p}/")), key=len, default=None)
             fix = f"mount {around}, which holds it" if around else suggest(path, volumes)
             raise MistakeError(f"{path} is not one of your volumes", fix)
-        if targets.count(target) > 1 or any(f"{target}/".startswith(f"{p}/") for p in _TAKEN):
+        if targets.count(target) > 1 or any(
+            f"{target}/".startswith(f"{p}/") for p in _RESERVED_PATHS
+        ):
             raise MistakeError(f"{target} is taken", f"mount it elsewhere, like {path}:/data")
 
 
 def _fit(job: Job, offer: dict[str, Any], reading: _Reading) -> None:
     """Refuses what no node or quota could ever give, and fills in CPUs and memory."""
-    nodes = offer["nodes"]  # type, GPUs, CPUs and MiB
+    nodes = offer["nodes"]  # each is a list: GPU type, GPUs, CPUs and MiB
     with reading.at("gpu_type"):
         types = {kind.lower(): kind for kind, *_ in nodes if kind}
         if job.gpu_type and job.gpu_type.lower() not in types:
@@ -202,10 +219,17 @@ def _fit(job: Job, offer: dict[str, Any], reading: _Reading) -> None:
     with reading.at("gpus"):
         quota, may_borrow = offer["quota"], offer["lends"] and job.borrow
         if quota and job.gpus > quota and not may_borrow and "gpus" not in reading.failed:
-            fix = "ask for fewer" + ", or delete `borrow: false`" * offer["lends"]
+            fix = "ask for fewer"
+            if offer["lends"]:
+                fix += ", or delete `borrow: false`"
             raise MistakeError(f"{job.gpus} GPUs are over your quota of {quota}", fix)
 
-    # Its GPUs' share of the smallest node; with no GPU, one CPU's share.
-    shares = [(job.gpus / n[1] if job.gpus else min(1, (job.cpus or 1) / n[2]), n) for n in nodes]
-    job.cpus = job.cpus or int(min(share * node[2] for share, node in shares) * 100 + 1e-6) / 100
-    job.memory = job.memory or int(min(share * node[3] for share, node in shares))
+    # By default, a job gets the same share of a node's CPUs and memory as of its GPUs. Without a
+    # GPU, the share is that of its CPUs, or of one CPU. The least of any fitting node is taken.
+    cpu_shares, memory_shares = [], []
+    for _, gpus, cpus, memory in nodes:
+        share = job.gpus / gpus if job.gpus else min(1, (job.cpus or 1) / cpus)
+        cpu_shares.append(share * cpus)
+        memory_shares.append(share * memory)
+    job.cpus = job.cpus or int(min(cpu_shares) * 100 + 1e-6) / 100  # rounded down to hundredths
+    job.memory = job.memory or int(min(memory_shares))

@@ -29,6 +29,7 @@ def argv(*words: str) -> list[str]:
 
 
 def run(*words: str, stdin: object = None) -> Any:
+    """Runs kubectl with ``stdin`` as JSON. Returns the JSON object that it prints, if any."""
     done = subprocess.run(
         argv(*words), input=json.dumps(stdin), capture_output=True, encoding="utf-8", check=False
     )

@@ -12,7 +12,7 @@ _KEPT_SECONDS = 7 * 86_400
 
 
 def _literal(text: str) -> str:
-    """Kubernetes would expand $(NAME), and halve $$."""
+    """Escapes each $, since Kubernetes would expand $(NAME) and turn $$ into $."""
     return text.replace("$", "$$")
 
 
@@ -41,12 +41,18 @@ def build(job: Job, offer: dict[str, Any], account: pwd.struct_passwd, borrows: 
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     who = {"runAsUser": account.pw_uid, "runAsGroup": account.pw_uid, "runAsNonRoot": True}
+    if borrows:
+        priority_class = BORROWED
+    elif job.gpus:
+        priority_class = ""
+    else:
+        priority_class = "no-gpu"
     pod = {
         "containers": [container],
         "volumes": volumes,
         "securityContext": {**who, "seccompProfile": {"type": "RuntimeDefault"}},
         "nodeSelector": {"rackwright/gpu-type": job.gpu_type} if job.gpu_type else {},
-        "priorityClassName": BORROWED if borrows else "" if job.gpus else "no-gpu",
+        "priorityClassName": priority_class,
         "terminationGracePeriodSeconds": offer["grace"] if borrows else 30,
         "activeDeadlineSeconds": job.time or None,
         "restartPolicy": "Never",

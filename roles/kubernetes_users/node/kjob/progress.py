@@ -1,4 +1,4 @@
-"""Says how far a job has come and why it waits, from its objects."""
+"""Says how far a job has come and why it waits, from its Job, its pod and their events."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Progress(NamedTuple):
 
 
 def of_all(items: list[Any]) -> list[Progress]:
-    """``items`` are jobs, pods and events. The oldest job comes first."""
+    """The progress of each job, the oldest first. ``items`` are jobs, pods and events."""
     items = sorted(items, key=lambda item: item["metadata"]["creationTimestamp"])
     pods, warnings = {}, {}
     for item in items:
@@ -35,10 +35,10 @@ def of_all(items: list[Any]) -> list[Progress]:
         elif item["kind"] == "Event" and item.get("type") == "Warning":
             warnings[item["involvedObject"].get("uid")] = item.get("message", "")
     jobs = (item for item in items if item["kind"] == "Job")
-    return [_of(job, pods.get(job["metadata"]["uid"]), warnings) for job in jobs]
+    return [_of_job(job, pods.get(job["metadata"]["uid"]), warnings) for job in jobs]
 
 
-def _of(job: Any, pod: Any, warnings: dict[str, str]) -> Progress:
+def _of_job(job: Any, pod: Any, warnings: dict[str, str]) -> Progress:
     spec = job["spec"]["template"]["spec"]
     first = spec["containers"][0]
     facts = {
@@ -48,8 +48,12 @@ def _of(job: Any, pod: Any, warnings: dict[str, str]) -> Progress:
     }
     ends = {c["type"] for c in job["status"].get("conditions", ()) if c["status"] == "True"}
     if pod is None:
-        outcome = "done" if "Complete" in ends else "failed" if "Failed" in ends else "waiting"
-        said = warnings.get(job["metadata"]["uid"], "") if outcome == "waiting" else ""
+        if "Complete" in ends:
+            outcome, said = "done", ""
+        elif "Failed" in ends:
+            outcome, said = "failed", ""
+        else:
+            outcome, said = "waiting", warnings.get(job["metadata"]["uid"], "")
         return Progress(job["metadata"]["name"], outcome, _in_plain_words(said), **facts)
     states = [item["state"] for item in pod["status"].get("containerStatuses", ())] or [{}]
     state, detail = _of_pod(pod, states[0], warnings.get(pod["metadata"]["uid"], ""))
@@ -59,6 +63,7 @@ def _of(job: Any, pod: Any, warnings: dict[str, str]) -> Progress:
 
 
 def _of_pod(pod: Any, container: Any, warning: str) -> tuple[str, str]:
+    """The state and the detail of a job that has a pod. ``container`` is its container's state."""
     status = pod["status"]
     conditions = {item["type"]: item for item in status.get("conditions", ())}
     if status["phase"] == "Succeeded":
@@ -85,6 +90,7 @@ def _of_pod(pod: Any, container: Any, warning: str) -> tuple[str, str]:
 
 
 def _in_plain_words(refusal: str) -> str:
+    """Rewords Kubernetes's message about the GPU quota. Any other message stays as it is."""
     _, is_quota, figures = refusal.partition("exceeded quota: gpus, ")
     return (
         f"over your GPU quota ({figures.replace(f'requests.{GPU}=', '')})" if is_quota else refusal

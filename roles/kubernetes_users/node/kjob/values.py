@@ -49,7 +49,7 @@ def cpus(text: str) -> float:
 
 
 def memory(text: str) -> int:
-    """MiB. G, GB and GiB all mean 1024 MiB."""
+    """A size in MiB. G, GB and GiB all mean 1024 MiB."""
     fix = "write it like 32G or 512M"
     match = _matched(r"(?i)(\d{1,7}(?:\.\d\d?)?) ?([mgt])(?:i?b|i)?", text, "a size", fix)
     size = int(float(match[1]) * 1024 ** "mgt".index(match[2].lower()))
@@ -59,6 +59,7 @@ def memory(text: str) -> int:
 
 
 def duration(text: str) -> int:
+    """A length of time in seconds."""
     fix = "write it like 90m, 12h or 3d"
     match = _matched(r"(?i)([1-9]\d{0,3}) ?([smhd])", text, "a length of time", fix)
     return int(match[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400}[match[2].lower()]
@@ -79,9 +80,8 @@ def flag(text: str) -> bool:
 
 def mount(text: str) -> tuple[str, str, bool]:
     """The path on the cluster, the path in the container, and whether it is read-only."""
-    path, fix = (
-        r"(?:/(?!\.\.?(?:/|:|$))(?:[\w.+-]+|\$USER))+",
-        "write /nas, /nas:/data or /nas:/data:ro",
-    )
+    # An absolute path, of which no part is . or ..
+    path = r"(?:/(?!\.\.?(?:/|:|$))(?:[\w.+-]+|\$USER))+"
+    fix = "write /nas, /nas:/data or /nas:/data:ro"
     match = _matched(rf"(~|{path})/?(?::({path})/?)?(?::(ro|rw))?", text, "a mount", fix)
     return match[1], match[2] or match[1], match[3] == "ro"
