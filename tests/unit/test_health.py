@@ -61,9 +61,9 @@ def test_gpu_faults(node, answer, then, fault):
 
 
 def test_a_hung_nvidia_smi_is_a_fault_and_gets_no_company(node, monkeypatch, tmp_path):
-    monkeypatch.setattr(cards, "PATIENCE", 0.2)
+    monkeypatch.setattr(cards, "SMI_TIMEOUT_SECONDS", 0.2)
     assert node(then="exec sleep 60") == "nvidia-smi hangs"
-    monkeypatch.setattr(cards, "PATIENCE", 30)
+    monkeypatch.setattr(cards, "SMI_TIMEOUT_SECONDS", 30)
     with subprocess.Popen(["nvidia-smi"], executable=_unkillable(tmp_path), stdin=-1) as stuck:
         (tmp_path / "stuck-nvidia-smi").write_text(str(stuck.pid))
         assert node() == "nvidia-smi hangs"

@@ -23,12 +23,13 @@ class Bridge(ThreadingHTTPServer):
     def __init__(self, settings: dict[str, Any]) -> None:
         super().__init__(("127.0.0.1", settings["port"]), Handler)
         self.settings = settings
-        # Renewed with each delivery, so the homeserver can tell a retry from a second incident.
-        self.turn = time.time_ns()
+        # This goes into the transaction id, and grows after each message that was delivered. So
+        # the homeserver can tell a retry from a second incident with the same text.
+        self.serial_number = time.time_ns()
 
     def deliver(self, text: str) -> None:
         room = urllib.parse.quote(self.settings["room"], safe="")
-        transaction = hashlib.sha256(f"{self.turn} {text}".encode()).hexdigest()
+        transaction = hashlib.sha256(f"{self.serial_number} {text}".encode()).hexdigest()
         request = urllib.request.Request(
             f"{self.settings['server'].rstrip('/')}/_matrix/client/v3/rooms/{room}"
             f"/send/m.room.message/{transaction}",
@@ -38,7 +39,7 @@ class Bridge(ThreadingHTTPServer):
         )
         request.add_unredirected_header("Authorization", f"Bearer {self.settings['token']}")
         urllib.request.urlopen(request, timeout=20).close()
-        self.turn += 1
+        self.serial_number += 1
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -60,7 +61,7 @@ class Handler(BaseHTTPRequestHandler):
             if isinstance(error, urllib.error.HTTPError) and error.code == 429:
                 wait = error.headers.get("Retry-After", "")
                 time.sleep(min(int(wait), 15) if wait.isdigit() else 2)
-            self.send_error(503)  # on which Alertmanager tries again
+            self.send_error(503)  # this status makes Alertmanager try again
             return
         self.send_response(200)
         self.end_headers()

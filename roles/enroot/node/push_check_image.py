@@ -18,6 +18,7 @@ MEDIA = "application/vnd.docker"
 
 
 def layer() -> bytes:
+    """The image's only layer: a tar file of /bin/sh, its libraries and a few empty folders."""
     libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", "/bin/sh"], text=True))
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", dereference=True) as archive:
@@ -33,6 +34,7 @@ def digest(data: bytes) -> str:
 
 
 def push(registry: str, logins: Path) -> None:
+    # The file is in netrc's format: machine HOST login USER password PASSWORD.
     _, _, _, user, _, password = logins.read_text().split()[:6]
     login = base64.b64encode(f"{user}:{password}".encode()).decode()
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -40,13 +42,13 @@ def push(registry: str, logins: Path) -> None:
 
     def send(method: str, url: str, data: bytes, kind: str = "application/octet-stream") -> str:
         headers = {"Authorization": f"Basic {login}", "Content-Type": kind}
-        with direct.open(
-            urllib.request.Request(url, data, headers, method=method), timeout=60
-        ) as r:
-            return str(r.headers["Location"])
+        request = urllib.request.Request(url, data, headers, method=method)
+        with direct.open(request, timeout=60) as reply:
+            return str(reply.headers["Location"])
 
     def upload(data: bytes, kind: str) -> dict[str, object]:
-        send("PUT", f"{send('POST', f'{base}/blobs/uploads/', b'')}&digest={digest(data)}", data)
+        location = send("POST", f"{base}/blobs/uploads/", b"")
+        send("PUT", f"{location}&digest={digest(data)}", data)
         return {"mediaType": f"{MEDIA}.{kind}", "size": len(data), "digest": digest(data)}
 
     files = layer()

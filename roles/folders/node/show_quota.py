@@ -18,6 +18,7 @@ ANSWER_SECONDS = 10
 
 
 def measure(row: dict[str, Any], mount: str) -> None:
+    """Fills in a row with its folder's state, and the bytes used, allowed and free."""
     folder = row["folder"]
     try:
         if not os.access(folder, os.R_OK):
@@ -38,6 +39,7 @@ def measure(row: dict[str, Any], mount: str) -> None:
 
 
 def readable(size: float | None) -> str:
+    """A number of bytes in MiB, GiB or TiB."""
     if size is None:
         return "-"
     for unit in ("MiB", "GiB", "TiB"):
@@ -71,7 +73,7 @@ def main() -> int:
         for row in rows:
             sizes = " ".join(f"{readable(row[key]):>11}" for key in ("used", "limit", "free"))
             print(f"{row['folder']:32} {sizes if row['state'] == 'ok' else row['state']}")
-    return int(any(row["state"] != "ok" for row in rows))
+    return 0 if all(row["state"] == "ok" for row in rows) else 1
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ REASONS = {
 def rows(command: str, fields: str, *options: str) -> list[list[str]]:
     columns = ",".join(f"{field}:0|" for field in fields.split())
     argv = [command, "--noheader", *options, "--Format", columns]
-    # Users set these for their own taste in output.
+    # A user's own SQUEUE_ and SINFO_ variables would change the output.
     env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SINFO_"))}
     done = subprocess.run(argv, capture_output=True, text=True, env=env, check=False)
     if done.returncode:
@@ -44,6 +44,7 @@ def rows(command: str, fields: str, *options: str) -> list[list[str]]:
 
 
 def counted(pattern: str, text: str) -> Counter[str]:
+    """Sums GPUs by type. The pattern's two groups match the type and the number."""
     counts: Counter[str] = Counter()
     for kind, number in re.findall(pattern, text):
         counts[kind or "untyped"] += int(number)
@@ -51,6 +52,7 @@ def counted(pattern: str, text: str) -> Counter[str]:
 
 
 def survey(me: str) -> dict[str, Any]:
+    """The GPUs of each type, who holds them, and the waiting jobs of the user ``me``."""
     types: dict[str, Counter[str]] = {}
     nodes = {row[0]: row for row in rows("sinfo", "NodeList Gres GresUsed StateComplete", "-aN")}
     for _, offered, used, state in nodes.values():
@@ -66,10 +68,11 @@ def survey(me: str) -> dict[str, Any]:
     for job, user, state, qos, held, start, reason, *_ in rows("squeue", fields, "-a"):
         if state != "PENDING":
             typed = counted(r"gres/gpu:([\w.+-]+)=(\d+)", held)
+            # gres/gpu=N counts all the job's GPUs. Those that no type accounts for are untyped.
             rest = counted(r"gres/gpu()=(\d+)", held) - Counter(untyped=sum(typed.values()))
             for kind, count in (typed + rest).items():
                 tally = holders.setdefault((user, kind), Counter(gpus=0, borrowed=0))
-                tally.update(gpus=count, borrowed=count * (qos == "borrowed"))
+                tally.update(gpus=count, borrowed=count if qos == "borrowed" else 0)
         elif user == me:
             why = REASONS.get(re.split(r"[ ,]", reason)[0], reason)
             waiting.append({"job": job, "reason": reason, "why": why, "expected_start": start})

@@ -1,7 +1,7 @@
 #!/usr/bin/python3 -IS
 """Ends the busy processes in users' logins that have used more CPU time than allowed.
 
-Arguments: the seconds, then more programs to spare.
+The arguments are the limit in CPU seconds, and then the names of more programs to spare.
 """
 
 from __future__ import annotations
@@ -17,15 +17,20 @@ SPARED = {
     *("tmux", "screen", "mosh-server", "ssh", "sshd", "sshd-session", "systemd"),
     *("rsync", "scp", "sftp", "sftp-server", "rclone", "srun", "salloc"),
 }
-# Of one CPU, over the process's life. An editor that is open for weeks stays below it.
+# A process is busy if it has used this share of one CPU over its life. An editor that is open for
+# weeks stays below it.
 BUSY = 0.1
+# A process that goes this many CPU seconds past the limit gets SIGKILL instead of SIGTERM.
 KILL_AFTER_SECONDS = 20
 TICKS = os.sysconf("SC_CLK_TCK")
 
 
 def check(process: Path, limit: float, spared: set[str], uptime: float) -> None:
+    """Ends one process, given as its folder in /proc, if it is busy and over the limit."""
     fields = (process / "stat").read_bytes().rpartition(b")")[2].split()
-    used, age = (int(fields[11]) + int(fields[12])) / TICKS, uptime - int(fields[19]) / TICKS
+    user_ticks, system_ticks, start_ticks = int(fields[11]), int(fields[12]), int(fields[19])
+    used = (user_ticks + system_ticks) / TICKS
+    age = uptime - start_ticks / TICKS
     if used <= limit or used < BUSY * age:
         return
     # Jobs and daemons lie outside user.slice, and admins' slices have a file of their own.
@@ -34,7 +39,7 @@ def check(process: Path, limit: float, spared: set[str], uptime: float) -> None:
     )
     if not login or Path(f"/etc/systemd/system/{login[1].decode()}.d/rackwright.conf").exists():
         return
-    # The file that runs, not the name, which a process can choose.
+    # Go by the executable file, since a process can choose its own name.
     program = (process / "exe").readlink().name.removesuffix(" (deleted)")
     if program in spared or re.fullmatch(r"screen-[\d.]+", program):
         return
@@ -46,6 +51,7 @@ def check(process: Path, limit: float, spared: set[str], uptime: float) -> None:
 
 
 def _tell(process: Path, uid: int, text: str) -> None:
+    """Writes to the process's standard error, if that is a terminal of the same user."""
     with contextlib.suppress(OSError):
         terminal = (process / "fd" / "2").readlink()
         if re.fullmatch(r"/dev/pts/\d+", str(terminal)) and terminal.stat().st_uid == uid:

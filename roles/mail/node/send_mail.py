@@ -39,11 +39,9 @@ def connect(settings: dict[str, Any]) -> smtplib.SMTP:
 
 def message(settings: dict[str, Any], address: str, subject: str, text: str) -> EmailMessage:
     mail = EmailMessage()
-    mail["From"], mail["To"], mail["Subject"] = (
-        settings["sender"],
-        address,
-        " ".join(subject.split()),
-    )
+    mail["From"] = settings["sender"]
+    mail["To"] = address
+    mail["Subject"] = " ".join(subject.split())
     mail["Date"] = formatdate(localtime=True)
     mail["Message-ID"] = make_msgid(domain=settings["sender"].partition("@")[2])
     mail["Auto-Submitted"] = "auto-generated"
@@ -60,7 +58,9 @@ def welcome(settings: dict[str, Any]) -> None:
     refused = []
     with connect(settings) as server, WELCOMED.open("a") as record:
         for name in unwelcomed(settings):
-            text, config = (settings[key].replace("\0", name) for key in ("welcome", "ssh_config"))
+            # In these two texts, a NUL stands for the user's name.
+            text = settings["welcome"].replace("\0", name)
+            config = settings["ssh_config"].replace("\0", name)
             mail = message(settings, settings["addresses"][name], settings["subject"], text)
             mail.add_attachment(config, filename="ssh_config.txt")
             try:

@@ -2,8 +2,12 @@
 """Makes Slurm's QOS, accounts and associations match /etc/rackwright/policy.json.
 
 plan       prints the sacctmgr commands
-apply      runs them. Nothing is deleted, so history stays: who has left only cannot submit
-introduce  also gives waiting jobs an account, without which they would never start once enforced
+apply      runs them
+introduce  runs them, and gives each waiting job an account. Once Slurm enforces associations, a
+           job without one would never start
+
+Nothing is deleted, so that the accounting history stays. A user who has left an account is only
+barred from submitting to it.
 """
 
 from __future__ import annotations
@@ -22,7 +26,7 @@ POLICY = Path("/etc/rackwright/policy.json")
 # The organisation of the accounts whose members this program decides.
 OURS = "rackwright"
 NAMES_PER_COMMAND = 200
-# What sacctmgr prints for a setting that is not there, and what clears it.
+# The value that makes sacctmgr clear each of these settings.
 UNSET = {"MaxWall": "-1", "MaxJobsPerUser": "-1", "MaxTRESPerUser": "gres/gpu=-1", "Preempt": ""}
 
 
@@ -34,11 +38,13 @@ def sacctmgr(*words: str) -> str:
 
 
 def table(what: str, *fields: str) -> list[dict[str, str]]:
+    """The rows of `sacctmgr list`, each as a dict of these fields."""
     rows = sacctmgr("-nP", "list", *what.split(), f"format={','.join(fields)}").splitlines()
     return [dict(zip(fields, row.split("|"))) for row in rows]
 
 
 def qos_commands(wanted: dict[str, dict[str, str]]) -> Iterator[list[str]]:
+    """The sacctmgr commands that add the missing QOS and correct their settings."""
     fields = sorted({field for settings in wanted.values() for field in settings})
     found = {row["Name"]: row for row in table("qos", "Name", *fields)}
     yield from (["add", "qos", name] for name in wanted if name not in found)
@@ -56,6 +62,7 @@ def qos_commands(wanted: dict[str, dict[str, str]]) -> Iterator[list[str]]:
 
 
 def association_commands(policy: dict[str, Any]) -> Iterator[list[str]]:
+    """The sacctmgr commands that correct the accounts, and then their users."""
     cluster, allowed = f"cluster={policy['cluster']}", ",".join(sorted(policy["allowed_qos"]))
     fields = ("Account", "User", "Share", "QOS", "DefaultQOS", "MaxSubmit")
     rows = table(f"associations {cluster}", *fields)
@@ -77,6 +84,8 @@ def association_commands(policy: dict[str, Any]) -> Iterator[list[str]]:
         row["User"]: row["DefaultAccount"]
         for row in table(f"users {cluster}", "User", "DefaultAccount")
     }
+    # Users who need the same change share a command. The number that starts each key puts the
+    # commands in order: add users, let returning ones submit, set defaults, bar those who left.
     work: dict[tuple[str, ...], list[str]] = {}
     for user, accounts in members.items():
         for account in accounts:
@@ -101,7 +110,7 @@ def association_commands(policy: dict[str, Any]) -> Iterator[list[str]]:
 
 
 def memberships(policy: dict[str, Any]) -> dict[str, list[str]]:
-    """Each user's accounts; the first is the default."""
+    """Each user's accounts, of which the first is the default."""
     groups_of: dict[str, list[str]] = {}
     for group in policy["ldap_groups"]:
         try:
@@ -118,22 +127,24 @@ def memberships(policy: dict[str, Any]) -> dict[str, list[str]]:
 
 
 def give_jobs_accounts(members: dict[str, list[str]]) -> None:
+    """Moves each waiting job that has none of its user's accounts to the default one."""
     waiting = ["squeue", "-ah", "-t", "PENDING", "-o", "%A|%u|%a"]
     for row in subprocess.check_output(waiting, text=True).splitlines():
         job, user, account = row.split("|", 2)
         if user in members and account not in members[user]:
             update = ["scontrol", "update", f"JobId={job}", f"Account={members[user][0]}"]
-            # It fails for a job that has just started, which needs none.
+            # The update fails for a job that has just started, and such a job needs no account.
             subprocess.run(update, check=False)
 
 
 def _seconds(time: str) -> str:
-    """sacctmgr prints this one as a time, but takes only seconds."""
+    """Turns a GraceTime into seconds. sacctmgr prints it as a time, but takes only seconds."""
     parts = reversed(time.replace("-", ":").split(":"))
     return str(sum(int(part or 0) * unit for part, unit in zip(parts, (1, 60, 3600, 86_400))))
 
 
 def _gpu_part(limits: str) -> str:
+    """The gres/gpu=N in a list of TRES limits, or ""."""
     return next((limit for limit in limits.split(",") if limit.startswith("gres/gpu=")), "")
 
 

@@ -1,5 +1,8 @@
 #!/usr/bin/python3 -IS
-"""Looks after jobs that borrow GPUs. Arguments: the guarantee, and for Slurm 24.05 on, the grace.
+"""Looks after jobs that borrow GPUs.
+
+The arguments are the number of GPUs that each user is guaranteed and, for Slurm 24.05 and later,
+the seconds of grace that a preempted job gets.
 
 It moves a waiting job into its user's guarantee when that has room. Slurm's own way, a list of
 QOS, is unsafe in 24.11.5: an array crashes the controller, and a restart makes every running
@@ -27,6 +30,7 @@ CANNOT_START = ("Dependency", "JobHeld", "JobArrayTaskLimit")
 
 
 def commands(rows: str, guarantee: int, grace: int | None, now: float) -> Iterator[list[str]]:
+    """The scontrol and scancel commands that are due, given squeue's output in ``rows``."""
     jobs = [dict(zip(FIELDS.split(), row.split("|"))) for row in rows.splitlines()]
     held: Counter[str] = Counter()
     for job in jobs:
@@ -36,7 +40,7 @@ def commands(rows: str, guarantee: int, grace: int | None, now: float) -> Iterat
         if job["QOS"] != "borrowed":
             continue
         if job["State"] == "PENDING":
-            # A whole node may bring more GPUs than the job asks for.
+            # An exclusive job gets whole nodes, and so perhaps more GPUs than it asks for.
             is_ready = job["OverSubscribe"] != "NO" and not job["Reason"].startswith(CANNOT_START)
             if is_ready and 0 < _gpus(job) <= guarantee - held[job["UserID"]]:
                 held[job["UserID"]] += _gpus(job)
@@ -53,7 +57,7 @@ def _gpus(job: dict[str, str]) -> int:
 
 
 def run(command: list[str]) -> str | None:
-    """Its output, or None if it failed. Its errors go to the journal."""
+    """A command's output, or None if it failed. Its errors go to the journal."""
     try:
         return subprocess.check_output(command, text=True, timeout=ANSWER_SECONDS)
     except subprocess.SubprocessError as error:
@@ -64,17 +68,18 @@ def run(command: list[str]) -> str | None:
 def tend(guarantee: int, grace: int | None) -> None:
     columns = ",".join(f"{field}:0|" for field in FIELDS.split())
     rows = run(["squeue", "--all", "--noheader", "--array", "--sort=i", "--Format", columns])
-    # A part of the queue would make a full guarantee look as if it had room.
+    # Do nothing without the whole queue: a part would make a full guarantee seem to have room.
     if rows is None:
         return
     for command in commands(rows, guarantee, grace, time.time()):
         print(*command, flush=True)
-        # It fails for a job that has just started or ended, which must not hold up the others.
+        # A command fails if its job has just started or ended. The others still have to run.
         run(command)
 
 
 def main() -> None:
-    guarantee, grace = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else None
+    guarantee = int(sys.argv[1])
+    grace = int(sys.argv[2]) if len(sys.argv) > 2 else None
     os.environ["SLURM_TIME_FORMAT"] = "%s"
     while True:
         tend(guarantee, grace)

@@ -19,13 +19,16 @@ def ask(query: str) -> object:
         urllib.parse.urlencode({"query": query}).encode(),
         {"Authorization": f"Basic {login}"},
     )
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, None, 30) as r:
-        return json.load(r)["data"]["result"]
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with without_proxy.open(request, timeout=30) as reply:
+        return json.load(reply)["data"]["result"]
 
 
 if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit("usage: ask-prometheus QUERY...")
     try:
-        for query in sys.argv[1:] or sys.exit("usage: ask-prometheus QUERY..."):
+        for query in sys.argv[1:]:
             print(json.dumps(ask(query)))
     except urllib.error.HTTPError as error:
         sys.exit(f"Prometheus refuses: {error.read().decode(errors='replace').strip()}")

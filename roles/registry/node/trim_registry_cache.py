@@ -13,7 +13,7 @@ from pathlib import Path
 
 
 def layers(folder: Path) -> list[tuple[float, int, Path]]:
-    """The last use, the size and the folder of each, the longest unused first."""
+    """The time of last use, the size and the folder of each layer, least recently used first."""
     found = []
     for data in folder.glob("docker/registry/v2/blobs/*/*/*/data"):
         # The cache itself deletes a layer after a week.

@@ -1,6 +1,7 @@
-"""Starts a throwaway slurmctld on the files that standard input holds, as JSON by path.
+"""Tests a new configuration by starting a throwaway slurmctld on it.
 
-It has no network, no state and no accounting, so it can touch neither a node nor a job.
+Standard input holds the files as a JSON object of texts by path. The controller has no network, no
+state and no accounting, so it can touch neither a node nor a job.
 """
 
 from __future__ import annotations
@@ -18,14 +19,16 @@ import tempfile
 import time
 from pathlib import Path
 
-# These reach outside, or name things that only the accounting database knows.
+# The settings that the trial drops from slurm.conf. They reach outside the trial, or name things
+# that only the accounting database knows.
 LEFT_OUT = re.compile(
     r"(?im)^(AccountingStorage|JobComp|Slurmctld(Host|Addr|Primary|Log|Pid|Debug|Syslog)"
     r"|StateSave|SlurmSchedLog|Suspend|Resume|PriorityWeightTRES|BurstBuffer)\w*=.*\n"
     r'| (\w*QOS|\w*Accounts|TRESBillingWeights|NodeAddr|NodeHostname|BcastAddr)=("[^"]*"|\S*)'
 )
 MUNGE = "/run/munge"
-# Brings loopback up, with a second address: with only 127.0.0.1, glibc resolves nothing.
+# Two ioctls, SIOCSIFFLAGS and SIOCSIFADDR, bring loopback up and give it a second address. With
+# only 127.0.0.1, glibc resolves nothing.
 INTERFACE_CALLS = {
     0x8914: struct.pack("16sH22x", b"lo", 0x41),
     0x8916: struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton("127.0.0.2")),
@@ -33,6 +36,7 @@ INTERFACE_CALLS = {
 
 
 def prepare(folder: Path, texts: dict[str, str]) -> None:
+    """Writes the trial's configuration into ``folder``, and mounts its own /etc/hosts."""
     for existing in Path("/etc/slurm").glob("*.conf"):
         if existing.name != "slurmdbd.conf" and existing.is_file():
             shutil.copy(existing, folder)
@@ -49,9 +53,12 @@ def prepare(folder: Path, texts: dict[str, str]) -> None:
 
 
 def supply_munge(folder: Path) -> None:
-    """Slurm does not start without one, and it may be this very deploy that mends the real one."""
+    """Starts a private munged, unless the real one answers.
+
+    slurmctld does not start without munge, and this very deploy may be the one that mends it.
+    """
     with socket.socket(socket.AF_UNIX) as probe:
-        if not probe.connect_ex(f"{MUNGE}/munge.socket.2"):
+        if probe.connect_ex(f"{MUNGE}/munge.socket.2") == 0:
             return
     (folder / "key").write_bytes(os.urandom(64))
     files = [f"--{name}-file={folder}/munge.{name}" for name in ("pid", "seed", "log")]
@@ -63,12 +70,14 @@ def supply_munge(folder: Path) -> None:
 
 
 def complaint(folder: Path) -> str | None:
+    """Runs slurmctld. Returns None if it stays up, or else the errors that it logged."""
     said = folder / "said"
     argv = ["slurmctld", "-D", "-f", str(folder / "slurm.conf")]
     with said.open("w") as log:
         daemon = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     try:
-        # It says so before it loads its scheduler, which can still fail.
+        # slurmctld logs "Running as primary" before it loads its scheduler, which can still fail.
+        # So it has to stay up for one more second.
         deadline, is_up = time.monotonic() + 120, False
         while daemon.poll() is None and time.monotonic() < deadline:
             if not is_up and "Running as primary" in said.read_text(errors="replace"):
@@ -87,6 +96,8 @@ def complaint(folder: Path) -> str | None:
 
 def main() -> None:
     if sys.argv[1:] != ["inside"]:
+        # Run this program again in namespaces of its own. It has no file: its text is the argument
+        # after `python3 -IS -c`.
         source = Path("/proc/self/cmdline").read_text().split("\0")[3]
         private = ["unshare", "--net", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc"]
         sys.exit(subprocess.call([*private, "python3", "-IS", "-c", source, "inside"]))

@@ -14,7 +14,7 @@ _PATTERN = 0x5A
 
 
 def devices() -> dict[str, str]:
-    """For each GPU's device file: "open", or why it is not."""
+    """Tries to open each GPU's device file. Gives "open" or the error for each."""
     found = {}
     for device in sorted(Path("/dev").glob("nvidia[0-9]*")):
         try:
@@ -26,7 +26,7 @@ def devices() -> dict[str, str]:
 
 
 def try_writing(variable: str) -> str:
-    """What went wrong in the folder that this variable names, or nothing."""
+    """Writes a file in the folder that an environment variable names. Returns the error, or ""."""
     if not (folder := os.environ.get(variable)):
         return f"${variable} is not set"
     try:
@@ -40,7 +40,10 @@ def try_writing(variable: str) -> str:
 
 
 def try_cuda() -> str | None:
-    """Fills memory on the GPU and reads it back. What went wrong; None with no driver library."""
+    """Fills memory on the GPU and reads it back.
+
+    Returns what went wrong, "" if all went well, or None if the driver's library is missing.
+    """
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 CONFIG = Path("/etc/rackwright")
 STATE = Path("/run/rackwright")
-PATIENCE = 30
+SMI_TIMEOUT_SECONDS = 30
 
 
 class SmiError(Exception):
@@ -24,6 +24,7 @@ class Job(NamedTuple):
 
 
 def listed(path: Path) -> list[Any]:
+    """The list in a JSON file, or an empty one if the file is missing."""
     return list(json.loads(path.read_text())) if path.exists() else []
 
 
@@ -33,11 +34,12 @@ def offered() -> list[dict[str, str]]:
 
 
 def retired() -> list[str]:
+    """The PCI addresses of the cards that the inventory has retired."""
     return listed(CONFIG / "retired-gpus.json")
 
 
 def job(job_id: str) -> Job | None:
-    """From the line that the prolog wrote."""
+    """A job's owner, start and GPUs, from the line that the prolog wrote. None if there is none."""
     try:
         uid, user, started, numbers = (STATE / "jobs" / job_id).read_text().split()
         cards = offered()
@@ -48,14 +50,15 @@ def job(job_id: str) -> Job | None:
 
 
 def query(question: str) -> list[list[str]]:
-    # A broken card that is retired would make a question to all of them fail.
+    """The rows that nvidia-smi prints for a --query option."""
+    # Leave retired cards out: a broken one would make the whole query fail.
     only = ["-i", ",".join(card["uuid"] for card in offered())] if retired() and offered() else []
     text = smi(question, "--format=csv,noheader,nounits", *only)
     return [line.split(", ") for line in text.splitlines() if ", " in line]
 
 
 def smi(*arguments: str) -> str:
-    # One that hangs in the driver cannot be killed. More of them would only pile up.
+    # An nvidia-smi that hangs in the driver cannot be killed, so start no more while it is there.
     stuck = STATE / "stuck-nvidia-smi"
     if stuck.exists() and _is_nvidia_smi(stuck.read_text()):
         raise SmiError("nvidia-smi hangs")
@@ -63,7 +66,7 @@ def smi(*arguments: str) -> str:
         process = subprocess.Popen(
             ["nvidia-smi", *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
-        text, _ = process.communicate(timeout=PATIENCE)
+        text, _ = process.communicate(timeout=SMI_TIMEOUT_SECONDS)
     except OSError as error:
         raise SmiError(f"nvidia-smi does not start: {error.strerror}") from None
     except subprocess.TimeoutExpired:

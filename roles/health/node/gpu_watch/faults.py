@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 from . import cards
 
-# Those that need a reset. A program's own bug gives others: 13, 31, 43, 45 and 68.
+# The Xid errors after which a GPU needs a reset. A bug in a user's program gives others: 13, 31,
+# 43, 45 and 68.
 FATAL_XIDS = {
     46: "it stopped processing",
     48: "a double-bit ECC error",
@@ -25,7 +26,7 @@ FATAL_XIDS = {
     143: "it failed to initialise",
     154: "the driver asks for recovery",
 }
-# From the start of the line, where no user's text can stand.
+# This is matched at the start of a message, where no user's text can stand.
 _XID = re.compile(r"NVRM: Xid \(PCI:(\w{4}:\w\w:\w\w)[.\d]*\): (\d+),(.*)")
 
 
@@ -44,9 +45,16 @@ def kernel_log() -> Iterator[tuple[int, str]]:
 
 
 def note_xids(ignored: list[int]) -> None:
-    """Each card's first fatal Xid goes under /run, which outlasts the log but not a reboot."""
+    """Records each card's first fatal Xid since its last reset.
+
+    The record lies under /run, which outlasts the kernel's log but not a reboot.
+    """
     for serial, text in kernel_log():
-        if not (match := _XID.match(text)) or (xid := int(match[2])) not in FATAL_XIDS:
+        match = _XID.match(text)
+        if not match:
+            continue
+        xid = int(match[2])
+        if xid not in FATAL_XIDS:
             continue
         if xid in ignored or (xid == 154 and not re.search(r" to .*(Reset|Reboot)", match[3])):
             continue
@@ -57,6 +65,7 @@ def note_xids(ignored: list[int]) -> None:
 
 
 def faults() -> Iterator[str]:
+    """A sentence for each thing that is wrong with the node's GPUs."""
     ignored, retired = cards.listed(cards.CONFIG / "ignored-xids.json"), cards.retired()
     note_xids(ignored)
     for note in sorted(cards.STATE.glob("xid-*")):
@@ -65,6 +74,7 @@ def faults() -> Iterator[str]:
             yield f"GPU {bus} had Xid {xid}, {FATAL_XIDS[xid]}; run gpu-reset or reboot"
 
     question = "--query-gpu=uuid,pci.bus_id,pci.device_id,ecc.errors.uncorrected.volatile.total"
+    # nvidia-smi writes 00000000:3B:00.0 for 0000:3b:00.0, and 0x20B010DE for the device 20b0.
     rows = [(bus[-12:].lower(), id[2:6].lower(), ecc) for _, bus, id, ecc in cards.query(question)]
     found = {bus: (pci_id, ecc) for bus, pci_id, ecc in rows if bus not in retired}
     wanted = cards.listed(cards.CONFIG / "gpus.json")
@@ -83,6 +93,7 @@ def faults() -> Iterator[str]:
 
 
 def check() -> int:
+    """The health step: prints the first fault, if there is one, and then returns 1."""
     cards.STATE.mkdir(exist_ok=True)
     try:
         fault = next(faults(), None)
@@ -90,10 +101,11 @@ def check() -> int:
         fault = str(error)
     if fault:
         print(fault[:160])
-    return int(bool(fault))
+    return 1 if fault else 0
 
 
 def reset() -> int:
+    """The command gpu-reset: resets one card, and forgets the Xids that it has had."""
     buses = [card["bus"] for card in cards.offered()] + cards.retired()
     if len(sys.argv) != 2 or (bus := sys.argv[1].lower()) not in buses:
         sys.exit(f"usage: gpu-reset ADDRESS, with one of: {' '.join(buses)}")

@@ -12,10 +12,12 @@ from . import cards
 
 
 def is_leftover(process: Path, job: cards.Job) -> bool:
+    """Whether the job's owner started this process outside Slurm, after the job had begun."""
     status = dict(line.split(":", 1) for line in _lines(process / "status") if ":" in line)
     ticks = int("".join(_lines(process / "stat")).rpartition(")")[2].split()[19])
     return (
-        int(status["Uid"].split()[0]) == job.uid != 0
+        int(status["Uid"].split()[0]) == job.uid
+        and job.uid != 0
         and ticks / os.sysconf("SC_CLK_TCK") >= job.started
         # What Slurm tracks is Slurm's to end, and may be another job's.
         and not any("slurmstepd.scope/" in line for line in _lines(process / "cgroup"))
@@ -23,12 +25,15 @@ def is_leftover(process: Path, job: cards.Job) -> bool:
 
 
 def _lines(path: Path) -> list[str]:
-    """A process chooses its own name, so only a newline ends a line."""
+    """The lines of a file in /proc, split only at newlines: a process's name may hold anything."""
     return path.read_bytes().decode(errors="replace").split("\n")
 
 
 def clear() -> int:
-    """Never fails: a sick GPU is for the health check to name."""
+    """Kills the leftovers of the job that has ended.
+
+    It returns 0 even if nvidia-smi fails: reporting a sick GPU is the health check's work.
+    """
     job_id = os.environ["SLURM_JOB_ID"]
     job = cards.job(job_id)
     (cards.STATE / "jobs" / job_id).unlink(missing_ok=True)

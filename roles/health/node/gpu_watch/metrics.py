@@ -24,10 +24,11 @@ def report() -> int:
     print("gpu_found", len(rows))
     for number, card in enumerate(cards.offered()):
         print(f'gpu_card{{uuid="{card["uuid"]}",bus="{card["bus"]}",gpu="{number}"}} 1')
-    for uuid, *values in [] if "--no-readings" in sys.argv else rows:
-        for name, value in zip(READINGS.values(), values):
-            if re.fullmatch(r"[0-9.]+", value):
-                print(f'{name}{{uuid="{uuid}"}} {value}')
+    if "--no-readings" not in sys.argv:
+        for uuid, *values in rows:
+            for name, value in zip(READINGS.values(), values):
+                if re.fullmatch(r"[0-9.]+", value):
+                    print(f'{name}{{uuid="{uuid}"}} {value}')
     for record in cards.STATE.glob("jobs/*"):
         if job := cards.job(record.name):
             user = re.sub(r'(["\\])', r"\\\1", job.user)

@@ -2,4 +2,4 @@
 
 
 class RefusedError(Exception):
-    pass
+    """The purge must not run. The message says why."""

@@ -29,7 +29,7 @@ def main() -> int:
     parser.add_argument("--if-due", action="store_true", help="once a day, or when nearly full")
     arguments = parser.parse_args()
     try:
-        if os.geteuid():
+        if os.geteuid() != 0:
             raise RefusedError("only root can purge; use sudo")
         return run(Policy(**json.loads(POLICY.read_text())), arguments.dry_run, arguments.if_due)
     except (RefusedError, OSError, ValueError, TypeError) as error:
@@ -43,7 +43,8 @@ def run(policy: Policy, dry_run: bool, if_due: bool) -> int:
     with contextlib.ExitStack() as stack:
         fcntl.flock(stack.enter_context((STATE / "lock").open("w")), fcntl.LOCK_EX)
         ledger, now = Ledger(STATE / "notices.json", [policy.root, policy.exempt]), time.time()
-        stack.callback(os.close, root := open_root(policy.root))
+        root = open_root(policy.root)
+        stack.callback(os.close, root)
         is_full = percent_used(root)[0] > (policy.purge_above or 100)
         if if_due and not is_full and 0 <= now - ledger.last_run < DAY - 1800:
             return 0
@@ -64,4 +65,4 @@ def run(policy: Policy, dry_run: bool, if_due: bool) -> int:
     )
     verb = "would delete" if dry_run else "deleted"
     print(f"{verb} {deleted} files; {at_risk} are under notice; {errors} errors", file=sys.stderr)
-    return int(errors > 0)
+    return 1 if errors else 0

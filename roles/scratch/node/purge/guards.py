@@ -1,4 +1,4 @@
-"""Refuses a root that is anything but local scratch."""
+"""Refuses to purge a folder that is anything but local scratch."""
 
 from __future__ import annotations
 
@@ -21,12 +21,13 @@ _AT_FDCWD = -100
 
 
 def open_root(root: str) -> int:
+    """Opens the folder that holds the users' scratch folders, if it is safe to purge."""
     path = PurePosixPath(root)
     if not path.is_absolute() or ".." in path.parts or root.startswith("//"):
         raise RefusedError(f"{root} is not a plain absolute path")
     mounts = _mounts()
     kind, origin = _origin(path, mounts)
-    for other, what in _kept_apart():
+    for other, what in _protected_folders():
         # A bind mount gives a folder a second path, so compare where each really lies.
         if _overlap(path, other) or _overlap(origin, _origin(other, mounts)[1]):
             raise RefusedError(f"{root} overlaps {other}, which {what}")
@@ -42,7 +43,8 @@ def open_root(root: str) -> int:
     return descriptor
 
 
-def _kept_apart() -> Iterator[tuple[PurePosixPath, str]]:
+def _protected_folders() -> Iterator[tuple[PurePosixPath, str]]:
+    """The folders that scratch must not overlap, each with the reason for the refusal."""
     for tree in OFF_LIMITS:
         yield PurePosixPath(tree), "is no scratch"
     for account in pwd.getpwall():
@@ -58,7 +60,7 @@ def _overlap(one: PurePosixPath, other: PurePosixPath) -> bool:
 
 
 def _mounts() -> dict[str, tuple[str, PurePosixPath]]:
-    """By mount point: the type, and DEVICE/FOLDER."""
+    """For each mount point: the file system's type, and what is mounted, as DEVICE/FOLDER."""
     mounts = {}
     for line in os.fsdecode(MOUNTS.read_bytes()).split("\n")[:-1]:
         _, _, device, folder, point = map(_unescaped, line.split(" ")[:5])
@@ -69,6 +71,7 @@ def _mounts() -> dict[str, tuple[str, PurePosixPath]]:
 def _origin(
     path: PurePosixPath, mounts: dict[str, tuple[str, PurePosixPath]]
 ) -> tuple[str, PurePosixPath]:
+    """The type of a path's file system, and where the path really lies, as DEVICE/FOLDER."""
     point = next((above for above in (path, *path.parents) if str(above) in mounts), None)
     if point is None:
         return "an unknown file system", path
@@ -77,4 +80,5 @@ def _origin(
 
 
 def _unescaped(field: str) -> str:
+    """Decodes the octal escapes that stand for spaces and the like in a path."""
     return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)

@@ -17,24 +17,31 @@ _WRITE = 'umask 077; rm -f "$0" && cat >"$0"'
 
 
 class Ledger:
-    """For each folder, notices as (when, horizon): "what is unused since the horizon may go"."""
+    """The notices that each folder's owner has been given.
+
+    A notice is a pair of times, (when, horizon). It says that the files which have not been used
+    since the horizon may be deleted.
+    """
 
     def __init__(self, file: Path, scope: object) -> None:
         self.file, self.scope = file, scope
         try:
             stored: dict[str, Any] = json.loads(file.read_text())
         except (FileNotFoundError, ValueError):
-            stored = {}  # which only starts every warning anew
+            stored = {}  # losing the record only starts every warning anew
         if stored.get("format", FORMAT) != FORMAT:
             raise RefusedError(f"a newer rackwright wrote {file}")
-        # Under another root or other exemptions, earlier notices left files out.
+        # Start afresh if the root or the exemptions have changed: earlier notices left files out.
         stored = stored if stored.get("scope") == scope else {}
         self.last_run: float = stored.get("last_run", 0)
         self.notices: dict[str, list[list[float]]] = stored.get("notices", {})
         self.posted: set[str] = set(stored.get("posted", ()))
 
     def announced(self, folder: str, since: float) -> float:
-        """The horizon that every notice has covered, without a break, from ``since`` on."""
+        """The horizon that every notice has covered, without a break, from ``since`` on.
+
+        Notices that had already been replaced by then are forgotten.
+        """
         notices = self.notices.get(folder, [])
         earlier = [index for index, (when, _) in enumerate(notices) if when <= since]
         if not earlier:
@@ -54,7 +61,7 @@ class Ledger:
 
 
 def post(uid: int, folder: str, text: str) -> bool:
-    """Into the owner's home; failing that, into the folder itself."""
+    """Writes a notice into the owner's home, or else into the folder. Returns whether it could."""
     return any(_as_owner(uid, _WRITE, file, text) for file in _places(uid, folder))
 
 
@@ -72,7 +79,7 @@ def _places(uid: int, folder: str) -> list[str]:
 
 
 def _as_owner(uid: int, script: str, file: str, text: str) -> bool:
-    """With the owner's rights, so that no link of theirs can steer root."""
+    """Runs a script on a file as the owner, so that no link of theirs can misdirect root."""
     argv = ["timeout", "-s", "KILL", "20", "sh", "-c", script, file]
     quiet = subprocess.DEVNULL
     options: dict[str, Any] = {"user": uid, "group": uid, "extra_groups": [], "cwd": "/"}

@@ -1,4 +1,8 @@
-"""One purge: decides each folder's cutoff, sweeps it, and warns of the next."""
+"""One purge: deletes the old files in each user's folder, and warns of those that may go next.
+
+Two times decide. Files that have not been used since the cutoff are deleted. Files that have not
+been used since the horizon are at risk, and their owner gets a notice.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ from .walking import open_folder, walk
 
 @dataclass(frozen=True)
 class Policy:
-    """Times are in seconds, and marks in percent."""
+    """The settings in purge.json. Times are in seconds, and the two marks in percent."""
 
     root: str
     jobs: str
@@ -34,7 +38,7 @@ class Policy:
 
 
 def percent_used(root: int) -> tuple[float, float]:
-    """As df counts it; and the bytes in one percent."""
+    """How full the file system is, as df counts it, and the number of bytes in one percent."""
     status = os.statvfs(root)
     used = status.f_blocks - status.f_bfree
     size = max(1, used + status.f_bavail)
@@ -44,13 +48,16 @@ def percent_used(root: int) -> tuple[float, float]:
 def purge(
     policy: Policy, ledger: Ledger, log: IO[str], dry_run: bool, now: float
 ) -> dict[str, Sweeper]:
+    """Sweeps every user's folder. Returns each folder's Sweeper, which holds its totals."""
     root = open_root(policy.root)
     try:
         in_use, is_exempt = InUse(policy.root, policy.jobs), _exemptions(policy)
         wanted, horizon = _cutoffs(policy, root, in_use, now)
         results, seen = {}, set()
         for path, descriptor, uid in _user_folders(policy, root):
-            seen.add(key := f"{uid}:{path}")
+            key = f"{uid}:{path}"
+            seen.add(key)
+            # Only files that have been under notice for long enough may be deleted.
             cutoff = min(wanted, ledger.announced(key, since=now - policy.warn_before))
             has_job = functools.partial(in_use.has_job, uid)
             results[path] = sweeper = Sweeper(cutoff, horizon, in_use.inodes, has_job, log, dry_run)
@@ -77,7 +84,7 @@ def purge(
 
 
 def _cutoffs(policy: Policy, root: int, in_use: InUse, now: float) -> tuple[float, float]:
-    """What should go now, and what may have to go next, each as "unused since"."""
+    """The cutoff that the policy asks for now, and the horizon for its warnings."""
     wanted = horizon = NEVER
     if policy.purge_after:
         wanted = now - policy.purge_after
@@ -88,20 +95,24 @@ def _cutoffs(policy: Policy, root: int, in_use: InUse, now: float) -> tuple[floa
         for path, descriptor, uid in _user_folders(policy, root):
             if not in_use.has_job(uid):
                 for _ in walk(descriptor, path, weigher, _exemptions(policy)):
-                    pass  # the sweep logs these
+                    pass  # the sweep will log the folders that are left out
 
-        def oldest(level: float) -> float:
+        def cutoff_at(level: float) -> float:
+            """The cutoff that would bring a disk ``level`` percent full to the lower mark."""
             cutoff = weigher.cutoff_to_free((level - policy.purge_down_to) * percent)
             return min(cutoff, now - policy.keep_newer_than)
 
         # Warnings start at the lower mark, so that they have run their time at the upper.
-        horizon = max(horizon, oldest(100))
-        wanted = max(wanted, oldest(used) if used > policy.purge_above else NEVER)
+        horizon = max(horizon, cutoff_at(100))
+        wanted = max(wanted, cutoff_at(used) if used > policy.purge_above else NEVER)
     return wanted, horizon
 
 
 def _user_folders(policy: Policy, root: int) -> Iterator[tuple[str, int, int]]:
-    """Root's own folders are left out: jobs and containers may share the disk."""
+    """The path, an open descriptor and the owner's uid of each user's folder.
+
+    Folders that root owns are left out, since jobs and containers may share the disk.
+    """
     is_exempt = _exemptions(policy)
     for name in sorted(os.listdir(root)):
         if is_exempt and is_exempt(policy.root, name):
@@ -118,6 +129,7 @@ def _user_folders(policy: Policy, root: int) -> Iterator[tuple[str, int, int]]:
 
 
 def _exemptions(policy: Policy) -> Callable[[str, str], object] | None:
+    """A test of whether a name in a folder is exempt, or None if nothing is."""
     if not policy.exempt:
         return None
     patterns = "|".join(re.escape(entry).replace(r"\*", "[^/]*") for entry in policy.exempt)

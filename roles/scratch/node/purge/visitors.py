@@ -14,7 +14,7 @@ _quoted = json.encoder.encode_basestring_ascii
 
 
 class Weigher:
-    """Bytes by time of last use, in buckets that widen so that memory stays bounded."""
+    """Sums the files' bytes by time of last use, in buckets that widen to bound the memory."""
 
     def __init__(self, open_inodes: set[int]) -> None:
         self.open_inodes = open_inodes
@@ -36,6 +36,7 @@ class Weigher:
         pass
 
     def cutoff_to_free(self, wanted: float) -> float:
+        """The earliest cutoff that frees ``wanted`` bytes, or else all that can be freed."""
         cutoff = 0.0
         for bucket in sorted(self.sizes):
             if wanted <= 0:
@@ -64,7 +65,7 @@ class Sweeper:
         self.errors = 0
 
     def file(self, folder: int, name: str, path: str, status: os.stat_result) -> None:
-        # ctime cannot be set, so what was unpacked today is new whatever its mtime says.
+        # A user cannot set ctime, so a file unpacked today counts as new whatever its mtime says.
         used = max(status.st_atime, status.st_mtime, status.st_ctime)
         if used >= self.horizon:
             return
@@ -92,7 +93,7 @@ class Sweeper:
         self.log.write(f'{{"{verb}": {file}, "bytes": {size}, "last_used": {int(used)}}}\n')
 
     def folder(self, parent: int, name: str, status: os.stat_result) -> None:
-        # Not the atime, which this walk changes.
+        # The atime is left out, because this walk changes it.
         is_old = max(status.st_mtime, status.st_ctime) < self.cutoff
         if (
             self.dry_run
@@ -101,7 +102,7 @@ class Sweeper:
             or self.has_job(status.st_uid)
         ):
             return
-        with contextlib.suppress(OSError):  # unless it is empty
+        with contextlib.suppress(OSError):  # rmdir fails unless the folder is empty
             os.rmdir(name, dir_fd=parent)
 
     def write(self, kind: str, text: str) -> None:

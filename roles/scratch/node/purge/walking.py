@@ -23,13 +23,15 @@ _syscall = ctypes.CDLL(None, use_errno=True).syscall
 
 class Visitor(Protocol):
     def file(self, folder: int, name: str, path: str, status: os.stat_result) -> None:
-        """For all but folders. ``path`` is the folder's, and serves only for reports."""
+        """Called for all but folders. ``path`` is the folder's, and serves only for reports."""
 
     def folder(self, parent: int, name: str, status: os.stat_result) -> None:
-        """After all that is in it. ``status`` is from before that."""
+        """Called after the folder's contents. ``status`` was read before they were visited."""
 
 
 class _Level(NamedTuple):
+    """A folder on the way down, with the subfolders that are still to be visited."""
+
     name: str
     path: str
     status: os.stat_result
@@ -37,6 +39,7 @@ class _Level(NamedTuple):
 
 
 def open_folder(parent: int, name: str, may_cross_mounts: bool = False) -> int:
+    """Opens a folder with openat2(2), which can refuse links and mount points."""
     how = struct.pack("3Q", _FLAGS, 0, _NO_LINKS | (0 if may_cross_mounts else _NO_MOUNTS))
     size = ctypes.c_size_t(len(how))
     descriptor: int = _syscall(_OPENAT2, ctypes.c_long(parent), os.fsencode(name), how, size)
@@ -48,7 +51,7 @@ def open_folder(parent: int, name: str, may_cross_mounts: bool = False) -> int:
 def walk(
     top: int, path: str, visitor: Visitor, is_exempt: Callable[[str, str], object] | None
 ) -> Iterator[str]:
-    """Yields a sentence for each folder that it has to leave out."""
+    """Calls the visitor for everything below ``top``. Yields a sentence for each folder skipped."""
     here = os.dup(top)
     try:
         levels = [_read(here, "", path, visitor, is_exempt)]
@@ -79,6 +82,7 @@ def walk(
 
 
 def _step(here: int, name: str) -> int:
+    """Opens the folder ``name``, and closes the present one."""
     there = open_folder(here, name)
     os.close(here)
     return there
@@ -91,6 +95,7 @@ def _read(
     visitor: Visitor,
     is_exempt: Callable[[str, str], object] | None,
 ) -> _Level:
+    """Visits the files of one folder, and lists its subfolders."""
     level = _Level(name, path, os.fstat(here), [])
     device, visit = level.status.st_dev, visitor.file
     with os.scandir(here) as entries:
@@ -98,7 +103,7 @@ def _read(
             if is_exempt and is_exempt(path, entry.name):
                 continue
             try:
-                # From the folder's own entry: a stat could hang on a dead mount.
+                # The type comes from the directory entry: a stat could hang on a dead mount.
                 if entry.is_dir(follow_symlinks=False):
                     level.subfolders.append(entry.name)
                     continue
