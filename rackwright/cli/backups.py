@@ -48,11 +48,11 @@ def restore(arguments: Namespace) -> int:
 def rotate(arguments: Namespace) -> int:
     site = site_of(arguments)
     site.cluster.require_slurm("rotate-munge-key")
-    # The backup's copy of the secrets has to follow.
+    # The backup role is deployed too, so that the head's copy of the secrets gets the new key.
     session = site.session(["munge", "backup"])
     session.may_disturb = "munge"
     with site.surveyed(session, site.cluster.nodes, lock=True) as deployer:
-        # A node that kept the old key would be cut off.
+        # Every node has to be in order: one that kept the old key would be cut off.
         steps.require_sound(session)
         if MUNGE_KEY not in session.vault.names:
             raise RackwrightError("rackwright does not hold the munge key yet", "deploy first")

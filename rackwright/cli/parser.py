@@ -31,89 +31,93 @@ def build() -> argparse.ArgumentParser:
     _add(commands, "schema", "offline.schema", "print the inventory's JSON Schema")
 
     check = _add(commands, "check", "offline.check", "report every mistake, offline")
-    _inventory(check)
-    _json(check)
+    _inventory_argument(check)
+    _json_option(check)
     render = _add(commands, "render", "offline.render", "write each host's files, offline")
-    _inventory(render)
+    _inventory_argument(render)
     render.add_argument("--out", metavar="DIR", type=Path, required=True)
-    _limit(render)
-    _json(render)
+    _limit_option(render)
+    _json_option(render)
     explain = _add(
         commands, "explain", "explain.explain", "say why something is on a node, offline"
     )
-    _inventory(explain)
+    _inventory_argument(explain)
     explain.add_argument("host", metavar="HOST")
     explain.add_argument("subject", metavar="PATH", help="a path, a systemd unit or a TCP port")
-    _json(explain)
+    _json_option(explain)
 
-    plan = _remote(commands, "plan", "show diffs and restarts; change nothing")
+    plan = _add_remote(commands, "plan", "show diffs and restarts; change nothing")
     plan.add_argument("--check", action="store_true", help="exit 3 if anything would change")
-    deploy = _remote(commands, "deploy", "make the machines match the inventory")
-    _yes(deploy)
+    deploy = _add_remote(commands, "deploy", "make the machines match the inventory")
+    _yes_option(deploy)
     deploy.add_argument("--reboot", action="store_true", help="drain and reboot nodes that need it")
     deploy.add_argument(
         "--no-lock", action="store_true", help="go on without the deploy lock if the head is down"
     )
     for narrowed in (plan, deploy):
         narrowed.add_argument(
-            "--only", metavar="ROLE", action="extend", type=_words, help="only these roles"
+            "--only",
+            metavar="ROLE",
+            action="extend",
+            type=_comma_separated,
+            help="only these roles",
         )
         narrowed.add_argument(
             "--lock-users", metavar="N", type=_positive, default=0, help="allow a mass removal"
         )
-    verify = _remote(commands, "verify", "check a live cluster")
+    verify = _add_remote(commands, "verify", "check a live cluster")
     verify.add_argument("--junit", metavar="FILE", type=Path, help="also write JUnit XML")
     verify.add_argument("--burn-in", action="store_true", help="also run acceptance jobs")
 
     extend = _add(commands, "extend", "jobs.extend", "give one running job more time")
-    _inventory(extend)
+    _inventory_argument(extend)
     extend.add_argument("job", metavar="JOB", type=_job_id)
     extend.add_argument("time", metavar="TIME", help="how much more, such as 12h or 3d")
-    _json(extend)
-    _connection(extend)
+    _json_option(extend)
+    _connection_options(extend)
 
-    _watch(commands)
-    _servicing(commands)
-    _recovery(commands)
-    _discover(commands)
-    _import(commands)
-    _secrets(commands)
-    _lab(commands)
+    _add_watch_commands(commands)
+    _add_servicing_commands(commands)
+    _add_recovery_commands(commands)
+    _add_discover_command(commands)
+    _add_import_command(commands)
+    _add_secrets_commands(commands)
+    _add_lab_commands(commands)
     return parser
 
 
-def _watch(commands: Any) -> None:
+def _add_watch_commands(commands: Any) -> None:
     status = _add(commands, "status", "watch.status", "show nodes, GPUs, the queue and problems")
-    _json(status)
+    _json_option(status)
     usage = _add(commands, "usage", "watch.usage", "sum GPU-hours by user, group and GPU type")
     when = "how long ago, such as 14d, or a date and time in the head's zone"
     usage.add_argument("--since", metavar="TIME", default="14d", help=f"{when}; 14d by default")
     usage.add_argument("--until", metavar="TIME", help="the same; now by default")
     form = usage.add_mutually_exclusive_group()
-    _json(form)
+    _json_option(form)
     for name, summary in (("csv", "print CSV"), ("html", "print one web page, with charts")):
         form.add_argument(
             f"--{name}", dest="format", action="store_const", const=name, help=summary
         )
     usage.set_defaults(format="table")
     for parser in (status, usage):
-        _inventory(parser, nargs="?", default=".")
-        _connection(parser)
+        _inventory_argument(parser, nargs="?", default=".")
+        _connection_options(parser)
 
 
-def _servicing(commands: Any) -> None:
+def _add_servicing_commands(commands: Any) -> None:
     drain = _add(commands, "drain", "servicing.drain", "let no new job start on these nodes")
     drain.add_argument("--reason", default="by an admin", help="what `sinfo -R` shows")
     drain.add_argument("--wait", action="store_true", help="return when their jobs have finished")
     resume = _add(commands, "resume", "servicing.resume", "put drained nodes back in service")
     for parser in (drain, resume):
-        _inventory(parser)
-        _json(parser)
-        _connection(parser)
+        _inventory_argument(parser)
+        _json_option(parser)
+        _connection_options(parser)
         parser.add_argument("hosts", metavar="HOSTLIST", type=_hostlist)
 
     summary = "drain, upgrade, reboot, verify and resume nodes, a few at a time"
-    upgrade = _live(commands, "upgrade", "servicing.upgrade", summary)
+    upgrade = _add_live(commands, "upgrade", "servicing.upgrade", summary)
     for kind, what in (("kernel", "the kernel"), ("driver", "NVIDIA's driver"), ("slurm", "Slurm")):
         upgrade.add_argument(f"--{kind}", action="store_true", help=f"upgrade {what}")
     upgrade.add_argument("--batch", metavar="N", type=_positive, default=1, help="nodes at a time")
@@ -121,36 +125,40 @@ def _servicing(commands: Any) -> None:
 
     group = commands.add_parser("maintenance", help="a window for security updates")
     actions = group.add_subparsers(metavar="ACTION", required=True)
-    book = _live(actions, "book", "servicing.book", "reserve nodes, tell users, silence alerts")
+    book = _add_live(actions, "book", "servicing.book", "reserve nodes, tell users, silence alerts")
     when = "now; how soon, such as 7d; or a date and time in the head's zone"
     book.add_argument("--start", metavar="TIME", required=True, help=when)
     book.add_argument("--duration", metavar="TIME", default="4h", help="4h by default")
     book.add_argument("--reason", default="security updates", help="what users are told")
-    run = _live(actions, "run", "servicing.run", "wait for the window, update, verify and reopen")
+    run = _add_live(
+        actions, "run", "servicing.run", "wait for the window, update, verify and reopen"
+    )
     run.add_argument("--reboot", action="store_true", help="also reboot every node in the window")
-    _live(actions, "cancel", "servicing.cancel", "give the window up")
+    _add_live(actions, "cancel", "servicing.cancel", "give the window up")
     for parser in (upgrade, book):
-        _limit(parser)
+        _limit_option(parser)
     for parser in (upgrade, run):
-        _yes(parser)
+        _yes_option(parser)
 
 
-def _recovery(commands: Any) -> None:
-    backup = _live(commands, "backup", "backups.backup", "save secrets, the queue and accounting")
+def _add_recovery_commands(commands: Any) -> None:
+    backup = _add_live(
+        commands, "backup", "backups.backup", "save secrets, the queue and accounting"
+    )
     backup.add_argument("--out", metavar="FILE", type=Path, help="to here, and not to backup.to")
-    restore = _live(commands, "restore", "backups.restore", "rebuild the head from a backup")
+    restore = _add_live(commands, "restore", "backups.restore", "rebuild the head from a backup")
     restore.add_argument(
         "--from", dest="file", metavar="FILE", type=Path, help="the newest in backup.to by default"
     )
     restore.add_argument("--replace", action="store_true", help="even what the head still has")
     restore.add_argument("--end-jobs", action="store_true", help="even if later jobs would end")
-    rotate = _live(commands, "rotate-munge-key", "backups.rotate", "give every node a new key")
+    rotate = _add_live(commands, "rotate-munge-key", "backups.rotate", "give every node a new key")
     rotate.add_argument("--under-jobs", action="store_true", help="even while jobs run")
     for parser in (restore, rotate):
-        _yes(parser)
+        _yes_option(parser)
 
 
-def _discover(commands: Any) -> None:
+def _add_discover_command(commands: Any) -> None:
     parser = _add(commands, "discover", "discover.discover", "print the nodes: section for hosts")
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("hosts", metavar="HOSTLIST", nargs="?", type=_hostlist)
@@ -158,11 +166,11 @@ def _discover(commands: Any) -> None:
         "--from", dest="saved", metavar="FILE", type=Path, help="read saved nvidia-smi output"
     )
     parser.add_argument("--inventory", metavar="INV", help="reach the hosts as this one does")
-    _json(parser)
-    _login(parser)
+    _json_option(parser)
+    _login_options(parser)
 
 
-def _import(commands: Any) -> None:
+def _add_import_command(commands: Any) -> None:
     parser = _add(commands, "import", "adopt.convert", "print the inventory of a Slurm cluster")
     parser.add_argument("slurm_conf", metavar="slurm.conf", type=Path)
     parser.add_argument("--gres", metavar="gres.conf", type=Path)
@@ -170,28 +178,28 @@ def _import(commands: Any) -> None:
         "--os", default="debian-13", help="what the nodes run; debian-13 by default"
     )
     parser.add_argument("--passwd", metavar="FILE", type=Path, help="take the slurm uid from here")
-    _json(parser)
+    _json_option(parser)
 
 
-def _secrets(commands: Any) -> None:
+def _add_secrets_commands(commands: Any) -> None:
     group = commands.add_parser("secrets", help="keep secrets, encrypted, beside the inventory")
     actions = group.add_subparsers(metavar="ACTION", required=True)
     store = _add(actions, "set", "secrets.store", "take a secret from a prompt or standard input")
     store.add_argument("name", metavar="NAME")
     store.add_argument("--replace", action="store_true", help="replace one that rackwright made")
     names = _add(actions, "list", "secrets.names", "name the stored secrets and the key file")
-    _json(names)
+    _json_option(names)
     for action in (store, names):
-        _inventory(action, nargs="?", default=".")
+        _inventory_argument(action, nargs="?", default=".")
 
 
-def _lab(commands: Any) -> None:
+def _add_lab_commands(commands: Any) -> None:
     group = commands.add_parser("lab", help="a virtual cluster for any inventory, scaled down")
     actions = group.add_subparsers(metavar="ACTION", required=True)
     prepare = _add(actions, "prepare", "lab.prepare", "install QEMU and the rest; build the image")
     up = _add(actions, "up", "lab.up", "boot the guests; `deploy INV --lab` then deploys to them")
     for action in (prepare, up):
-        _inventory(action, nargs="?", default=str(EXAMPLES / "lab"))
+        _inventory_argument(action, nargs="?", default=str(EXAMPLES / "lab"))
     up.add_argument("--per-group", metavar="N", type=_positive, help="guests for each node group")
     up.add_argument("--bare", metavar="HOSTLIST", type=_hostlist, help="boot these as stock Debian")
     up.add_argument(
@@ -204,7 +212,7 @@ def _lab(commands: Any) -> None:
     revert = _add(actions, "revert", "lab.revert", "return to a snapshot; by default, the latest")
     revert.add_argument("name", metavar="NAME", nargs="?", type=_plain_name)
     _add(actions, "down", "lab.down", "end the guests and remove their files; snapshots stay")
-    _json(_add(actions, "status", "lab.status", "list the guests"))
+    _json_option(_add(actions, "status", "lab.status", "list the guests"))
     ssh = _add(actions, "ssh", "lab.ssh", "open a root shell in a guest, or run a command there")
     ssh.add_argument("--user", help="act as this user, not as root")
     ssh.add_argument("node", metavar="NODE")
@@ -217,7 +225,7 @@ def _lab(commands: Any) -> None:
     ceph = _add(actions, "ceph", "lab.run_ceph", "stop, start or query the lab's Ceph")
     ceph.add_argument("arguments", metavar="stop | start | ARGUMENT", nargs=argparse.REMAINDER)
     vagrant = _add(actions, "vagrant", "lab.vagrant", "describe the guests for the Vagrantfile")
-    _inventory(vagrant)
+    _inventory_argument(vagrant)
     vagrant.add_argument("--out", metavar="DIR", type=Path, required=True)
 
 
@@ -228,38 +236,41 @@ def _plain_name(text: str) -> str:
 
 
 def _add(commands: Any, name: str, function: str, summary: str) -> argparse.ArgumentParser:
+    """Adds a command, which runs ``function``."""
     parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
     parser.set_defaults(function=function, json=False)
     return parser
 
 
-def _remote(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+def _add_remote(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    """Adds a command of remote.py. It needs an inventory, and takes --limit."""
     parser = _add(commands, name, f"remote.{name}", summary)
-    _inventory(parser)
-    _limit(parser)
-    _json(parser)
-    _connection(parser)
+    _inventory_argument(parser)
+    _limit_option(parser)
+    _json_option(parser)
+    _connection_options(parser)
     return parser
 
 
-def _live(commands: Any, name: str, function: str, summary: str) -> argparse.ArgumentParser:
+def _add_live(commands: Any, name: str, function: str, summary: str) -> argparse.ArgumentParser:
+    """Adds a command for a live cluster, whose inventory is the current folder by default."""
     parser = _add(commands, name, function, summary)
-    _inventory(parser, nargs="?", default=".")
-    _json(parser)
-    _connection(parser)
+    _inventory_argument(parser, nargs="?", default=".")
+    _json_option(parser)
+    _connection_options(parser)
     return parser
 
 
-def _yes(parser: argparse.ArgumentParser) -> None:
+def _yes_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask first")
 
 
-def _connection(parser: argparse.ArgumentParser) -> None:
+def _connection_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--lab", action="store_true", help="aim at the running lab instead")
-    _login(parser)
+    _login_options(parser)
 
 
-def _login(parser: argparse.ArgumentParser) -> None:
+def _login_options(parser: argparse.ArgumentParser) -> None:
     login = parser.add_argument_group("logging in")
     login.add_argument("--ssh-user", metavar="USER")
     login.add_argument("--ssh-key", metavar="FILE", type=Path)
@@ -267,16 +278,16 @@ def _login(parser: argparse.ArgumentParser) -> None:
     login.add_argument("--ask-sudo-password", action="store_true", help="prompt for sudo's")
 
 
-def _inventory(parser: argparse.ArgumentParser, **options: Any) -> None:
+def _inventory_argument(parser: argparse.ArgumentParser, **options: Any) -> None:
     summary = "a YAML file, or the folder that holds cluster.yaml"
     parser.add_argument("inventory", metavar="INV", help=summary, **options)
 
 
-def _limit(parser: argparse.ArgumentParser) -> None:
+def _limit_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--limit", metavar="HOSTLIST", type=_hostlist, help="only these nodes")
 
 
-def _json(parser: Any) -> None:
+def _json_option(parser: Any) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
@@ -294,7 +305,7 @@ def _job_id(text: str) -> str:
     return text
 
 
-def _words(text: str) -> list[str]:
+def _comma_separated(text: str) -> list[str]:
     return text.split(",")
 
 
@@ -305,6 +316,8 @@ def _positive(text: str) -> int:
 
 
 class _Version(argparse.Action):
+    """--version. It looks the version up only when asked, which keeps the start quick."""
+
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
         from importlib.metadata import version
 

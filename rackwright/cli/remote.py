@@ -132,6 +132,7 @@ def _left_out_by_the_lab(arguments: Namespace) -> list[str]:
 
 @contextmanager
 def _surveyed(site: Site, arguments: Namespace, lock: bool = False) -> Iterator[Deployer]:
+    """Connects to the nodes that the command line selects, reads them, and plans their changes."""
     nodes = site.cluster.select(arguments.limit)
     session = site.session(getattr(arguments, "only", None))
     session.may_lock = getattr(arguments, "lock_users", 0)
@@ -155,7 +156,7 @@ def confirm(arguments: Namespace, question: str) -> None:
         return
     _require_terminal(arguments.json)
     print(f"{question} [y/N] ", end="", flush=True)
-    wait_read(sys.stdin.fileno())  # the lock is renewed meanwhile
+    wait_read(sys.stdin.fileno())  # unlike a blocking read, this lets the deploy lock be renewed
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise RackwrightError("nothing was changed", "answer y; `rackwright plan` shows the diffs")
 
@@ -165,6 +166,7 @@ def _has_changes(session: Session) -> bool:
 
 
 def _prompt(what: str, secret: str) -> str:
+    """Asks for a password. ``secret`` names the stored secret that would do instead."""
     if not sys.stdin.isatty():
         raise RackwrightError(
             f"there is no terminal to ask for the {what}", f"run `rackwright secrets set {secret}`"

@@ -1,4 +1,4 @@
-"""Plans and summaries. Hosts with the same thing to say share a line."""
+"""Prints plans and summaries. Hosts with the same change or outcome share a line."""
 
 import textwrap
 from collections.abc import Iterable
@@ -55,7 +55,9 @@ def as_json(session: Session, applied: bool) -> dict[str, Any]:
     hosts = {
         name: {
             "status": run.status,
-            "changes": [_change(item) for item in visible(run.applied if applied else run.planned)],
+            "changes": [
+                _change_as_json(item) for item in visible(run.applied if applied else run.planned)
+            ],
             "blockers": [vars(blocker) for blocker in run.blockers],
             "notes": run.effects,
             "reboot": run.reboot_reason,
@@ -71,13 +73,16 @@ def as_json(session: Session, applied: bool) -> dict[str, Any]:
 
 
 def check_line(result: "Result") -> str:
-    """One heading for a check, with its other lines indented: the headings match the totals."""
+    """A check's result as one heading, with any further lines indented below it.
+
+    Each check has one heading, so the number of headings matches the totals.
+    """
     first, *others = result.message.splitlines() or [""]
     heading = f"{result.outcome.upper()} {result.host}: {first} [{result.check}]"
     return "\n    ".join([heading, *others])
 
 
-def _change(change: Change) -> dict[str, str]:
+def _change_as_json(change: Change) -> dict[str, str]:
     phase = change.phase.name.lower()
     return {"phase": phase, "role": change.role, "summary": change.summary, "diff": change.diff}
 

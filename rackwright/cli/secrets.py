@@ -35,7 +35,9 @@ def store(arguments: Namespace) -> int:
     cluster, name = load(arguments.inventory), arguments.name
     vault = Vault(cluster)
     nodes = blueprint.distinct_nodes(cluster)
-    used = {s.name: s for node in nodes for s in blueprint.build(cluster, node).secrets()}
+    used = {
+        secret.name: secret for node in nodes for secret in blueprint.build(cluster, node).secrets()
+    }
     known = {*used, "ssh_password", "sudo_password"}
     if name not in known:
         raise RackwrightError(

@@ -61,9 +61,8 @@ def book(arguments: Namespace) -> int:
     if seconds == UNLIMITED:
         raise RackwrightError("a window needs an end", "give a --duration like 4h")
     why, site = parse_line(arguments.reason), site_of(arguments)
-    nodes = [
-        n for n in site.cluster.select(arguments.limit) if n.name not in site.cluster.out_of_service
-    ]
+    selected = site.cluster.select(arguments.limit)
+    nodes = [node for node in selected if node.name not in site.cluster.out_of_service]
     if not nodes:
         raise RackwrightError("all those nodes are out of service", "name others")
     window = maintenance.book(site, nodes, start, seconds, why)
@@ -86,6 +85,7 @@ def cancel(arguments: Namespace) -> int:
 
 
 def _compute_nodes(site: Site, hosts: str) -> list[str]:
+    """The names in a hostlist. Raises unless all are compute nodes and none is out of service."""
     nodes = site.cluster.select(hosts)
     if others := [node.name for node in nodes if not node.has_role("compute")]:
         raise RackwrightError(f"{hostlist.compress(others)} runs no jobs", "name compute nodes")

@@ -25,7 +25,7 @@ from rackwright.usage import formats
 from rackwright.usage.report import arrange
 from rackwright.verify import backend, readiness
 
-_SHOWN = 8
+_LINES_SHOWN = 8
 
 
 def status(arguments: Namespace) -> int:
@@ -48,8 +48,8 @@ def usage(arguments: Namespace) -> int:
     now = "-0"  # zero seconds ago
     window = (_moment(arguments.since), _moment(arguments.until) if arguments.until else now)
     with on_the_head(arguments) as (cluster, head):
-        summing = (*_python("sum_usage.py"), cluster.name, *window, *cluster.schedulers)
-        sums = _answer(head, "the accounting database", *summing)
+        summing = (*_python_argv("sum_usage.py"), cluster.name, *window, *cluster.schedulers)
+        sums = _json_from(head, "the accounting database", *summing)
     if sums is None:
         raise RackwrightError(
             "the window is empty", "give a --since before --until, and before now"
@@ -77,8 +77,8 @@ def _moment(text: str) -> str:
 
 def _state(cluster: Cluster, head: Host) -> dict[str, Any]:
     """The nodes and the queue of all the cluster's schedulers together."""
-    programs = {"slurm": _python("slurm_state.py"), "kubernetes": (TOOL, "state")}
-    states = [_answer(head, name.title(), *programs[name]) for name in cluster.schedulers]
+    programs = {"slurm": _python_argv("slurm_state.py"), "kubernetes": (TOOL, "state")}
+    states = [_json_from(head, name.title(), *programs[name]) for name in cluster.schedulers]
     queue: dict[tuple[str, str], Counter[str]] = {}
     for row in (row for state in states for row in state["queue"]):
         sums = queue.setdefault((row["user"], row["state"]), Counter())
@@ -91,11 +91,11 @@ def _state(cluster: Cluster, head: Host) -> dict[str, Any]:
     }
 
 
-def _python(program: str) -> tuple[str, ...]:
+def _python_argv(program: str) -> tuple[str, ...]:
     return ("python3", "-I", "-c", shipped(program))
 
 
-def _answer(head: Host, source: str, *argv: str) -> Any:
+def _json_from(head: Host, source: str, *argv: str) -> Any:
     """The JSON that a command prints. ``source`` is named if it fails."""
     done = head.run(shlex.join(argv), seconds=900)
     if not done.succeeded:
@@ -105,6 +105,7 @@ def _answer(head: Host, source: str, *argv: str) -> Any:
 
 
 def _node_problems(cluster: Cluster, nodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The nodes that are not in service, and the compute nodes that no scheduler lists."""
     causes = {
         node["name"]: f"{node['state']}: {node['reason'] or 'no reason given'}"
         for node in nodes
@@ -116,9 +117,10 @@ def _node_problems(cluster: Cluster, nodes: list[dict[str, Any]]) -> list[dict[s
 
 
 def _alerts(cluster: Cluster, head: Host) -> list[dict[str, Any]]:
+    """The alerts that are firing in Prometheus, as problems."""
     if not monitoring_of(cluster):
         return []
-    # The scheduler has just told of drained nodes, and more exactly.
+    # NodeDrained is left out: the scheduler's own list of drained nodes is newer and more exact.
     query = 'ALERTS{alertstate="firing", alertname!~"Heartbeat|NodeDrained"}'
     done = head.run(f"{ASK_PROGRAM} %s", query)
     if not done.succeeded:
@@ -137,12 +139,13 @@ def _screen(
     nodes: list[dict[str, Any]],
     queue: list[dict[str, Any]],
 ) -> str:
+    """The text that `rackwright status` prints."""
     lines = [f"{name}: {plural(len(nodes), 'node')}"]
-    lines += _by_kind([(node["state"], node["name"]) for node in nodes])
+    lines += _grouped_lines([(node["state"], node["name"]) for node in nodes])
     lines += _gpu_table(nodes)
     lines += _queue_table(queue)
     lines += ["", "Problems" if problems else "No problems."]
-    return "\n".join(lines + _by_kind([(item["cause"], item["node"]) for item in problems]))
+    return "\n".join(lines + _grouped_lines([(item["cause"], item["node"]) for item in problems]))
 
 
 def _gpu_table(nodes: list[dict[str, Any]]) -> list[str]:
@@ -174,18 +177,22 @@ def _queue_table(queue: list[dict[str, Any]]) -> list[str]:
         rows.append(
             f"  {user:16}{runs['jobs']:9}{runs['gpus']:9}{waits['jobs']:9}{waits['gpus']:9}"
         )
-    return ["", f"{'Queue':18}{'running':>9}{'GPUs':>9}{'waiting':>9}{'GPUs':>9}", *_first(rows)]
+    return [
+        "",
+        f"{'Queue':18}{'running':>9}{'GPUs':>9}{'waiting':>9}{'GPUs':>9}",
+        *_shortened(rows),
+    ]
 
 
-def _by_kind(pairs: list[tuple[str, str | None]]) -> list[str]:
+def _grouped_lines(pairs: list[tuple[str, str | None]]) -> list[str]:
     """One line for each state or cause, with its nodes."""
     kinds: dict[str, list[str]] = {}
     for kind, node in pairs:
         kinds.setdefault(kind, []).extend([node] if node else [])
-    return _first([f"  {hostlist.compress(nodes):15} {kind}" for kind, nodes in kinds.items()])
+    return _shortened([f"  {hostlist.compress(nodes):15} {kind}" for kind, nodes in kinds.items()])
 
 
-def _first(lines: list[str]) -> list[str]:
+def _shortened(lines: list[str]) -> list[str]:
     """Cuts a long list short, so that the status fits on one screen."""
-    more = len(lines) - _SHOWN
-    return [*lines[:_SHOWN], f"  and {more} more; --json has them all"] if more > 1 else lines
+    more = len(lines) - _LINES_SHOWN
+    return [*lines[:_LINES_SHOWN], f"  and {more} more; --json has them all"] if more > 1 else lines

@@ -26,7 +26,7 @@ class AgentBackend(BaseBackend):
 
 
 class CheckBackend(AgentBackend):
-    """Fails a check whose command times out. The check would take that for a yes or a no."""
+    """A backend that raises on a timeout, which a check would otherwise take for an answer."""
 
     def run(self, command: str, *args: str, **kwargs: Any) -> CommandResult:
         result = super().run(command, *args, **kwargs)
@@ -40,6 +40,7 @@ class CheckBackend(AgentBackend):
 
 
 def host_on(channel: Channel, kind: type[AgentBackend] = AgentBackend) -> Host:
+    """A testinfra host whose commands run over this channel."""
     backend = kind(channel)
     host = Host(backend)
     backend.set_host(host)

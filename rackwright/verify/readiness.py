@@ -18,12 +18,12 @@ Problem = tuple[str | None, str]
 
 # A daemon that systemd had to restart counts as unsteady for this long.
 STEADY_SECONDS = 120
-_DAEMONS = """
+_READ_DAEMONS = """
 cut -d. -f1 /proc/uptime
 exec systemctl show -p Id,ActiveState,NRestarts,ActiveEnterTimestampMonotonic -- "$@"
 """
-# What the controller does with each job's script.
-_WRITE = """
+# This writes and syncs a file, as the controller does with each job's script.
+_TRY_WRITING = """
 file=$(mktemp "$0/.status.XXXXXX") || exit
 trap 'rm -f "$file"' EXIT
 dd if=/dev/zero of="$file" bs=64k count=16 conv=fsync status=none
@@ -47,19 +47,19 @@ def problems(site: Site, controller: Node, shell: Host) -> Iterator[Problem]:
         units += ["mariadb", "slurmdbd"]
     yield from ((controller.name, cause) for cause in _unsteady(shell, units))
     folder = cluster.inventory.slurm.state_folder
-    written = shell.run("runuser -u slurm -- sh -c %s %s", _WRITE, folder, seconds=30)
+    written = shell.run("runuser -u slurm -- sh -c %s %s", _TRY_WRITING, folder, seconds=30)
     if not written.succeeded:
         said = submitting.last_words(written.stderr)
         yield controller.name, f"no job can be saved in {folder}: {said}"
     yield from ((None, cause) for cause in _stranded_jobs(shell))
-    for node in _places_to_submit(cluster) or [controller]:
+    for node in _login_nodes_in_service(cluster) or [controller]:
         if cause := _submission_fails(site, node, shell if node is controller else None):
             yield node.name, cause
 
 
 def _unsteady(shell: Host, units: list[str]) -> Iterator[str]:
     """Says which of the units are down, or have crashed a moment ago."""
-    done = shell.run(shlex.join(["sh", "-c", _DAEMONS, "-", *units]))
+    done = shell.run(shlex.join(["sh", "-c", _READ_DAEMONS, "-", *units]))
     if not done.succeeded:
         yield f"the state of its daemons cannot be read: {submitting.last_words(done.stderr)}"
         return
@@ -74,6 +74,7 @@ def _unsteady(shell: Host, units: list[str]) -> Iterator[str]:
 
 
 def _stranded_jobs(shell: Host) -> Iterator[str]:
+    """Says which waiting jobs can never start, and why."""
     done = shell.run("squeue -ah -t PENDING -o %s", "%i|%u|%r")
     if not done.succeeded:
         yield f"the waiting jobs cannot be read: {submitting.last_words(done.stderr)}"
@@ -84,7 +85,7 @@ def _stranded_jobs(shell: Host) -> Iterator[str]:
             yield f"jobs that can never start, because {why}: {some(jobs)}"
 
 
-def _places_to_submit(cluster: Cluster) -> list[Node]:
+def _login_nodes_in_service(cluster: Cluster) -> list[Node]:
     logins = (node for node in cluster.nodes if node.has_role("login"))
     return [node for node in logins if node.name not in cluster.out_of_service]
 
