@@ -235,6 +235,13 @@ def records_below(root: Path, patterns: dict[str, str]) -> dict[str, str]:
     return found
 
 
+def record_folders(patterns: dict[str, str]) -> list[Path]:
+    """The folders that roles have asked to have backed up, and the folders inside them."""
+    matches = [match for pattern in patterns for match in ROOT.glob(pattern.lstrip("/"))]
+    inside = [path for match in matches if match.is_dir() for path in match.rglob("*")]
+    return sorted({path for path in (*matches, *inside) if path.is_dir()})
+
+
 def add_record(archive: tarfile.TarFile, name: str, work: Path) -> None:
     """Adds one file to the archive, under files/."""
     source = copy = ROOT / name
@@ -268,6 +275,8 @@ def gather(work: Path, request: Request) -> dict[str, Any]:
         for path in sorted(saved.iterdir()):
             archive.add(path, path.name)
         shutil.rmtree(saved)
+        for folder in record_folders(request["records"]):
+            archive.add(folder.resolve(), f"files/{folder.relative_to(ROOT)}", recursive=False)
         for name in records:
             add_record(archive, name, work)
         for key in sorted(ROOT.glob("etc/ssh/ssh_host_*_key*")):
@@ -534,6 +543,24 @@ def brings_records(parts: list[str], request: Request) -> bool:
     return part_on_own_disk in parts
 
 
+def make_public_folder(folder: Path) -> None:
+    """Makes a folder and its parents with the usual mode, where our umask would close them."""
+    if not folder.is_dir():
+        make_public_folder(folder.parent)
+        folder.mkdir()
+        folder.chmod(0o755)
+
+
+def load_record_folders(members: list[tarfile.TarInfo], work: Path) -> None:
+    """Makes the saved folders, with their owners and modes, so that their daemons can use them."""
+    for member in members:
+        if member.isdir() and member.name.startswith("files/"):
+            saved, live = (work / member.name).stat(), ROOT / member.name.removeprefix("files/")
+            make_public_folder(live)
+            os.chown(live, saved.st_uid, saved.st_gid)
+            live.chmod(saved.st_mode & 0o7777)
+
+
 def load_records(work: Path, aside: Path, patterns: dict[str, str]) -> None:
     """Puts the saved records back, and stops the units that use them.
 
@@ -546,7 +573,7 @@ def load_records(work: Path, aside: Path, patterns: dict[str, str]) -> None:
         saved, live = work / "files" / name, ROOT / name
         if unit:
             run("systemctl", "stop", unit, accept=(0, _NO_SUCH_UNIT))
-        live.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
+        make_public_folder(live.parent)
         # SQLite would apply the old database's journal to the new one.
         for ending in ("", "-journal", "-wal", "-shm"):
             if (old := live.with_name(live.name + ending)).exists():
@@ -565,7 +592,8 @@ def load_records(work: Path, aside: Path, patterns: dict[str, str]) -> None:
 def load(work: Path, request: Request) -> str:
     """Restores the requested parts. Returns the folder in which it saved what it replaced."""
     with tarfile.open(STATE / "incoming.payload", "r:gz") as archive:
-        extract(archive, work, archive.getmembers())
+        members = archive.getmembers()
+        extract(archive, work, members)
     (ROOT / "var/backups/rackwright").mkdir(parents=True, exist_ok=True)
     prefix = time.strftime("before-restore-%Y%m%d-%H%M%S-")
     aside = Path(tempfile.mkdtemp(prefix=prefix, dir=ROOT / "var/backups/rackwright"))
@@ -579,6 +607,7 @@ def load(work: Path, request: Request) -> str:
     if "accounting" in request["parts"]:
         load_accounting(work, aside)
     if brings_records(request["parts"], request):
+        load_record_folders(members, work)
         load_records(work, aside, request["records"])
     if "queue" in request["parts"]:
         load_queue(work, aside, Path(request["state"]))

@@ -159,7 +159,10 @@ class GuideRule(Contribution):
 
 @dataclass(frozen=True)
 class BackupPath(Contribution):
-    """A file, folder or glob on the head that no deploy can make again."""
+    """A file, folder or glob on the head that no deploy can make again.
+
+    Owners and modes are kept. A link is saved as the file that it points to.
+    """
 
     path: str
     # The unit that has it open, which a restore stops first.

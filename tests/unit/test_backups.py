@@ -24,7 +24,7 @@ from rackwright.engine.vault import Vault
 from rackwright.lab import offline
 from rackwright.recovery import archive, transfer
 from rackwright.roles.backup import REQUEST, keys, protocol
-from tests.support import new_key, run
+from tests.support import new_key, run, save
 from tests.unit.backed_up import SLURM_USER, Head
 
 # Written by the keep_backups.py of commit abb5f2a, under the key below.
@@ -150,6 +150,26 @@ def test_a_new_head_gets_everything_back(head, tmp_path, out):
     assert "stop rackwright-kube-ledger" in head.path("/systemctl").read_text()
     assert (aside / "ssh-host-keys/ssh_host_ed25519_key").exists()
     assert not head.path("/etc/ssh").exists()
+
+
+def test_a_site_roles_folder_comes_back_with_its_owners(head_with, lab_inventory, tmp_path):
+    role = "from rackwright.api import *\ndef contribute(_): yield BackupPath('/srv/wiki', 'wiki')"
+    save(tmp_path / "wiki", role, "__init__.py")
+    lab_inventory["site_roles"] = ["wiki"]
+    head = in_use(head_with())
+    head.write("/srv/wiki/pages/start.md", "Hello").parent.chmod(0o750)
+    head.path("/srv/wiki/empty").mkdir()
+    run("chown", "-R", SLURM_USER, head.path("/srv/wiki"))
+    backup = opened(head, transfer.make(head, tmp_path / "out.backup"))
+
+    head.install()
+    load(head, backup)
+    assert head.path("/srv/wiki/pages/start.md").read_text() == "Hello"
+    assert head.path("/srv/wiki/pages").stat().st_mode & 0o777 == 0o750
+    assert head.path("/srv").stat().st_mode & 0o777 == 0o755
+    for path in ("", "/empty", "/pages", "/pages/start.md"):
+        assert head.path(f"/srv/wiki{path}").owner() == SLURM_USER
+    assert "stop wiki" in head.path("/systemctl").read_text()
 
 
 def test_age_opens_what_was_encrypted_on_the_admins_machine(head, tmp_path):
