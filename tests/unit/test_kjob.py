@@ -122,3 +122,10 @@ def test_any_file_is_a_job_or_a_named_mistake(tmp_path_factory, pairs):
         assert "fix:" in str(error)
     else:
         assert manifest.build(job, OFFER, ADA, False) and job.cpus > 0 and job.memory > 0
+
+
+def test_too_many_gpus_are_refused_where_a_node_has_none(tmp_path):
+    (tmp_path / "job.yaml").write_text("image: a\ngpus: 9")
+    offer = OFFER | {"nodes": [["", 0, 8, 8192], *OFFER["nodes"]]}
+    with pytest.raises(jobfile.JobFileError, match="at most 6"):
+        jobfile.read(tmp_path / "job.yaml", offer, "ada")

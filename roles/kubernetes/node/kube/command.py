@@ -48,7 +48,7 @@ def resume(arguments: argparse.Namespace) -> None:
 
 
 def drains(arguments: argparse.Namespace) -> None:
-    """Prints NODE|drained|REASON for each node that is."""
+    """Prints NODE|STATE|REASON for each node. STATE is drained or open."""
     nodes = map(cordons.get, arguments.nodes) if arguments.nodes else api.items("/api/v1/nodes")
     for node in nodes:
         reason = cordons.reason_of(node)

@@ -224,6 +224,9 @@ def _fit(job: Job, offer: dict[str, Any], reading: _Reading) -> None:
                 fix += ", or delete `borrow: false`"
             raise MistakeError(f"{job.gpus} GPUs are over your quota of {quota}", fix)
 
+    # A job that has been refused may have no node left that has a GPU.
+    if reading.failed:
+        return
     # By default, a job gets the same share of a node's CPUs and memory as of its GPUs. Without a
     # GPU, the share is that of its CPUs, or of one CPU. The least of any fitting node is taken.
     cpu_shares, memory_shares = [], []
