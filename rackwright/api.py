@@ -53,8 +53,7 @@ from rackwright.model import (
 from rackwright.model.cluster import SECRETS_FILE
 from rackwright.model.systems.nvidia import Companion
 from rackwright.model.units import Duration, Size
-from rackwright.model.values import AbsolutePath, Count, Flag, Line, Many
-from rackwright.model.values import Port as PortNumber
+from rackwright.model.values import AbsolutePath, Count, Flag, Line, Many, PortNumber
 from rackwright.rolekit import (
     apt_sources,
     daemons,

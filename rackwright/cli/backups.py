@@ -13,7 +13,7 @@ from rackwright.files.keep_backups import brings_records
 from rackwright.model.slurm import MUNGE_KEY
 from rackwright.recovery import archive, transfer
 from rackwright.recovery import restore as restoring
-from rackwright.rolekit.storage import some
+from rackwright.rolekit.in_words import first_ten
 from rackwright.roles.backup import protocol
 from rackwright.servicing import steps
 
@@ -58,7 +58,7 @@ def rotate(arguments: Namespace) -> int:
             raise RackwrightError("rackwright does not hold the munge key yet", "deploy first")
         if (jobs := session.running_jobs.slurm_jobs) and not arguments.under_jobs:
             raise RackwrightError(
-                f"a step that starts while the key changes would fail; running: {some(jobs)}",
+                f"a step that starts while the key changes would fail; running: {first_ten(jobs)}",
                 "drain the nodes first, or add --under-jobs",
             )
         confirm(arguments, "Replace the munge key on every node?")

@@ -14,7 +14,7 @@ from rackwright.engine.site import Site
 from rackwright.model.units import UNLIMITED, parse_duration
 from rackwright.model.values import parse_line
 from rackwright.rolekit import drains
-from rackwright.rolekit.storage import some
+from rackwright.rolekit.in_words import first_ten
 from rackwright.servicing import holding, maintenance
 from rackwright.servicing.schedulers import reached
 from rackwright.servicing.upgrade import Upgrade
@@ -29,7 +29,7 @@ def drain(arguments: Namespace) -> int:
     if jobs and arguments.wait:
         holding.wait_for_jobs(site, names)
         jobs = []
-    state = f"draining; still running: {some(jobs)}" if jobs else "drained"
+    state = f"draining; still running: {first_ten(jobs)}" if jobs else "drained"
     return _report(arguments, f"{hostlist.compress(names)} {state}", nodes=names, jobs=jobs)
 
 
@@ -68,7 +68,8 @@ def book(arguments: Namespace) -> int:
     window = maintenance.book(site, nodes, start, seconds, why)
     text = f"booked {window['nodes']} from {window['from']} until {window['until']}"
     if window["late_jobs"]:
-        text += f"\nthese jobs may run into it, and will be waited for: {some(window['late_jobs'])}"
+        late = first_ten(window["late_jobs"])
+        text += f"\nthese jobs may run into it, and will be waited for: {late}"
     return _report(arguments, f"{text}\n`rackwright maintenance run` waits for it", **window)
 
 

@@ -11,7 +11,7 @@ from rackwright.model.values import (
     Flag,
     HostAddress,
     Label,
-    Port,
+    PortNumber,
     Section,
     matching,
     one_of,
@@ -76,7 +76,7 @@ class RegistryCache(Section):
 
     upstream: Url = "https://registry-1.docker.io"
     """The URL of the registry to cache. The default is Docker Hub, https://registry-1.docker.io."""
-    port: Port = 5001
+    port: PortNumber = 5001
     """The TCP port on which the cache listens. The default is 5001."""
     max_size: Quota | None = None
     """How large the cache may grow, such as 500 GiB. Above that, the layers that have been unused
@@ -91,7 +91,7 @@ class Registry(Section):
     """The name of the Debian or Ubuntu node that runs the site's registry. Without it, there is no
     registry.
     """
-    port: Port = 5000
+    port: PortNumber = 5000
     """The TCP port on which the site's registry listens. The default is 5000."""
     path: DataPath = "/srv/registry"
     """The folder in which the registry keeps its images. The default is /srv/registry."""

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from rackwright.common.errors import BadValueError
 from rackwright.model.people import Email
-from rackwright.model.values import Count, HostAddress, Line, Port, Scalar, Section, one_of
+from rackwright.model.values import Count, HostAddress, Line, PortNumber, Scalar, Section, one_of
 
 GUIDE_FOLDER = "/usr/local/share/cluster-guide"
 MAIL_PROGRAM = "/usr/local/lib/rackwright/send-mail"
@@ -27,7 +27,7 @@ class Guide(Section):
     """The guide's text on where to get help, in Markdown."""
     terms: Paragraphs = ""
     """The site's terms of use for the guide, in Markdown."""
-    port: Port | None = None
+    port: PortNumber | None = None
     """A TCP port on which the login nodes serve the guide, such as 8600. They listen only on
     loopback, so users reach it with `ssh -L`. By default it is not served.
     """

@@ -155,7 +155,7 @@ def _parse_hostlist(text: str) -> str:
 
 
 Count = Annotated[int, whole_number(1, 65_535)]
-Port = Annotated[int, whole_number(1024, 65_535)]
+PortNumber = Annotated[int, whole_number(1024, 65_535)]
 Flag = Annotated[bool, Scalar(parse_flag, type="boolean")]
 Line = Annotated[str, Scalar(parse_line, type=["string", "number", "boolean"])]
 AbsolutePath = Annotated[str, Scalar(parse_path)]

@@ -16,9 +16,9 @@ from rackwright.model.kubernetes import Kubernetes
 from rackwright.model.slurm import oldest_peer
 from rackwright.recovery import transfer
 from rackwright.recovery.archive import Archive, Scheduler
+from rackwright.rolekit.in_words import first_ten
 from rackwright.rolekit.resources import Phase
 from rackwright.rolekit.safeguards import RunningJobs
-from rackwright.rolekit.storage import some
 from rackwright.roles.backup import protocol
 from rackwright.servicing import steps
 from rackwright.servicing.records import Record
@@ -158,9 +158,9 @@ def _refuse_newer_jobs(what: str, saved: Scheduler, jobs: list[str], unasked: li
     fix = "wait until they have finished, or add --end-jobs"
     if saved.running is None and jobs:
         cause = f"the {what} did not say which jobs ran at the backup, so these might be ended"
-        raise RackwrightError(f"{cause}: {some(jobs)}", fix)
+        raise RackwrightError(f"{cause}: {first_ten(jobs)}", fix)
     if unknown := sorted({*jobs} - {*(saved.running or ())}):
-        cause = f"the restored {what} would end jobs newer than the backup: {some(unknown)}"
+        cause = f"the restored {what} would end jobs newer than the backup: {first_ten(unknown)}"
         raise RackwrightError(cause, fix)
     if unasked:
         raise RackwrightError(

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rackwright.model.units import DAY, HOUR, MINUTE, UNLIMITED
+from rackwright.rolekit.in_words import first_ten
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.readings import Failure
-from rackwright.rolekit.storage import some
 
 PROBE = "job owners"
 QUERY = "squeue -ah -o '%i|%u|%T|%Q|%P|%l'"
@@ -41,7 +41,7 @@ def listed(jobs: Iterable[Job]) -> str:
     ids: dict[str, list[str]] = {}
     for job in jobs:
         ids.setdefault(job.user, []).append(job.id)
-    return "; ".join(f"{some(own)} of {user}" for user, own in sorted(ids.items()))
+    return "; ".join(f"{first_ten(own)} of {user}" for user, own in sorted(ids.items()))
 
 
 def seconds_in(time: str) -> int | None:

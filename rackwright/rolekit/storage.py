@@ -79,7 +79,3 @@ def slurms_folder(cluster: Cluster, node: Node, path: str) -> Iterator[ProbedTas
         step = ("private", place.path, cluster.inventory.slurm.uid, with_skeleton)
         make = Action(f"make folder {path}", (change_folders(node, place, [step]),))
         yield unless(f"folder {path}", Phase.DATA, ("test", "-d", place.path), make)
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:10]) + (", ..." if names[10:] else "")

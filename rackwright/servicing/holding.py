@@ -8,7 +8,7 @@ from rackwright.common.errors import RackwrightError
 from rackwright.engine.site import Site
 from rackwright.model import Node
 from rackwright.rolekit import drains
-from rackwright.rolekit.storage import some
+from rackwright.rolekit.in_words import first_ten
 from rackwright.servicing.schedulers import reached
 
 POLL_SECONDS = 10
@@ -53,7 +53,9 @@ def wait_for_jobs(site: Site, names: Sequence[str]) -> None:
             with reached(site) as schedulers:
                 while jobs := schedulers.jobs_on(names):
                     if jobs != reported:
-                        site.progress(f"{hostlist.compress(names)}: waiting for job {some(jobs)}")
+                        site.progress(
+                            f"{hostlist.compress(names)}: waiting for job {first_ten(jobs)}"
+                        )
                     reported, failures = jobs, 0
                     time.sleep(POLL_SECONDS)
                 return

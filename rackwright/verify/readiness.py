@@ -10,7 +10,7 @@ from rackwright.common.errors import RackwrightError
 from rackwright.engine.site import Site
 from rackwright.model import Cluster, Node
 from rackwright.rolekit import submitting
-from rackwright.rolekit.storage import some
+from rackwright.rolekit.in_words import first_ten
 from rackwright.verify import backend
 
 # The node, if the problem has one, and the cause.
@@ -82,7 +82,7 @@ def _stranded_jobs(shell: Host) -> Iterator[str]:
     rows = [line.split("|", 2) for line in done.stdout.splitlines()]
     for reason, why in _STRANDED.items():
         if jobs := [f"{row[0]} of {row[1]}" for row in rows if row[2:] == [reason]]:
-            yield f"jobs that can never start, because {why}: {some(jobs)}"
+            yield f"jobs that can never start, because {why}: {first_ten(jobs)}"
 
 
 def _login_nodes_in_service(cluster: Cluster) -> list[Node]:

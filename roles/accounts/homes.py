@@ -6,10 +6,11 @@ from pathlib import PurePosixPath
 from rackwright.model import Cluster, Node
 from rackwright.model.mounts import HOME
 from rackwright.model.people import LOCAL_HOMES
+from rackwright.rolekit.in_words import first_ten
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.readings import Answer, Refused, lines_in
 from rackwright.rolekit.resources import Action, Command, Phase, ProbedTask, Resource, Task
-from rackwright.rolekit.storage import change_folders, place_of, some
+from rackwright.rolekit.storage import change_folders, place_of
 from rackwright.rolekit.templates import node_program
 
 
@@ -24,7 +25,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         if missing := [name for name in users if name not in present]:
             # Each step calls private(folder, uid, with_skeleton) in keep_folders.py.
             steps = [("private", f"{place.path}/{name}", users[name].uid, True) for name in missing]
-            summary = f"make the homes of {some(missing)}"
+            summary = f"make the homes of {first_ten(missing)}"
             if isinstance(listing, Refused):
                 summary += f", if need be ({HOME} could not be read)"
             yield Action(summary, (change_folders(node, place, steps),))

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster
 from rackwright.rolekit import job_queue
+from rackwright.rolekit.in_words import first_ten
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.readings import Failure
 from rackwright.rolekit.resources import Action, Command, Phase, Task
-from rackwright.rolekit.storage import some
 
 # The script lists the queue again, because it may have changed since the plan. scontrol fails for
 # an array with a finished task, so a second listing decides whether the hold has worked.
@@ -51,8 +51,9 @@ def effects(cluster: Cluster, observed: Observed) -> Iterator[str]:
     if isinstance(queue := job_queue.read(observed), Failure):
         if leaving:
             yield (
-                f"the jobs of {some(sorted(leaving))} are unknown and none is held, because the "
-                f"queue cannot be read: {queue.said}; deploy again once `squeue` answers"
+                f"the jobs of {first_ten(sorted(leaving))} are unknown and none is held, "
+                f"because the queue cannot be read: {queue.said}; "
+                "deploy again once `squeue` answers"
             )
         return
     if running := [job for job in queue if job.user in leaving and not job.is_waiting]:

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster
 from rackwright.model.people import KEYS
+from rackwright.rolekit.in_words import first_ten
 from rackwright.rolekit.observed import Lockout, Observed
-from rackwright.rolekit.storage import some
 
 
 def blockers(cluster: Cluster, observed: Observed) -> Iterator[Lockout]:
     managed = observed.manifest.get("managed", {})
+    # An account that another role declares is a service's, and was never among the people.
+    listed_before = {key for key, entry in managed.items() if entry["role"] == "accounts"}
     active = [
         name
         for name, account in observed.accounts.items()
-        if f"user:{name}" in managed and not _has_passed(account.expires)
+        if f"user:{name}" in listed_before and not _has_passed(account.expires)
     ]
     losing = []
     for name in sorted(active):
@@ -27,7 +29,7 @@ def blockers(cluster: Cluster, observed: Observed) -> Iterator[Lockout]:
     if count > 5 or (count > 1 and 3 * count > len(active)):
         yield Lockout(
             f"this would lock out {count} of {len(active)} people, or take all their keys: "
-            + some(losing),
+            + first_ten(losing),
             "check that the roster is whole and the checkout up to date; if it is meant, add "
             f"--lock-users {count}",
             count,

@@ -70,15 +70,12 @@ def _results_of(
 
 def _whole_node_gpu_jobs(cluster: Cluster, nodes: list[Node]) -> list[dict[Hosts, str]]:
     """One round, with a job on each GPU node that takes all of the node's GPUs."""
-    return [
-        {
-            (
-                node.name,
-            ): f"--gres=gpu:{node.offered_gpus} {_partition_option(cluster, [node.name])}"
-            for node in nodes
-            if node.offered_gpus
-        }
-    ]
+    jobs: dict[Hosts, str] = {}
+    for node in nodes:
+        if node.offered_gpus:
+            partition = _partition_option(cluster, [node.name])
+            jobs[(node.name,)] = f"--gres=gpu:{node.offered_gpus} {partition}"
+    return [jobs]
 
 
 def _require_success(job: Job, tool: str) -> None:
@@ -102,9 +99,8 @@ def _require_speed_of_peers(
 @burn_in
 @on(lambda cluster, node: node.offered_gpus)
 def test_dcgm_diagnostics_pass(head: Host, cluster: Cluster, node: Node, nodes: list[Node]) -> None:
-    job = _results_of(cluster, head, "dcgmi diag -r 2", _whole_node_gpu_jobs(cluster, nodes))[
-        (node.name,)
-    ]
+    results = _results_of(cluster, head, "dcgmi diag -r 2", _whole_node_gpu_jobs(cluster, nodes))
+    job = results[(node.name,)]
     _require_success(job, "dcgmi")
 
 

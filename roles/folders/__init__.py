@@ -8,6 +8,7 @@ from rackwright.model import Cluster, Node
 from rackwright.model.folders import SharedFolder, UserFolders
 from rackwright.model.mounts import HOME
 from rackwright.rolekit.contributions import BackupPath, Contribution, ManagedPath
+from rackwright.rolekit.in_words import first_ten
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.readings import Answer, Refused
 from rackwright.rolekit.resources import Action, File, Package, Phase, ProbedTask, Resource
@@ -17,7 +18,6 @@ from rackwright.rolekit.storage import (
     keep_folders,
     mount_point_of,
     place_of,
-    some,
 )
 from rackwright.rolekit.templates import node_program
 from rackwright.roles.folders import guide
@@ -144,7 +144,7 @@ def _user_folder_changes(cluster: Cluster, path: str, place: Place, found: Folde
         # Each step calls private(folder, uid, with_skeleton) in keep_folders.py.
         steps: list[list[object]]
         steps = [["private", f"{place.path}/{name}", users[name].uid, False] for name in missing]
-        yield f"make the folders of {some(missing)} in {path}", steps
+        yield f"make the folders of {first_ten(missing)} in {path}", steps
     names, quota_steps = [], []
     for name in users:
         quota = settings.quotas.get(name, settings.quota)
@@ -152,7 +152,7 @@ def _user_folder_changes(cluster: Cluster, path: str, place: Place, found: Folde
             names.append(name)
             quota_steps += steps
     if names:
-        yield f"set the quotas of {some(names)} in {path}", quota_steps
+        yield f"set the quotas of {first_ten(names)} in {path}", quota_steps
 
 
 def _quota_steps(path: str, wanted: int | None, found: FolderStates) -> list[list[object]]:

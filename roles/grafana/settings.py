@@ -2,13 +2,13 @@
 
 from rackwright.model import Cluster, Section
 from rackwright.model.sources import Mirror
-from rackwright.model.values import Flag, Port
+from rackwright.model.values import Flag, PortNumber
 
 
 class Grafana(Section):
     """Grafana's dashboards on the head."""
 
-    port: Port = 3000
+    port: PortNumber = 3000
     """The TCP port on which Grafana listens. The default is 3000."""
     public: Flag = False
     """Whether Grafana listens on every address of the head, in plain HTTP. The default is false: it

@@ -9,6 +9,7 @@ from rackwright.model.directory import LOCKS_PROBE, Ldap, pam_lines
 from rackwright.model.mounts import HOME
 from rackwright.model.policy import Policy
 from rackwright.rolekit import site_claims
+from rackwright.rolekit.in_words import first_ten
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.resources import (
     Action,
@@ -26,7 +27,7 @@ from rackwright.rolekit.resources import (
     unless,
 )
 from rackwright.rolekit.sshd import LDAP_KEYS, sshd_settings
-from rackwright.rolekit.storage import change_folders, place_of, some
+from rackwright.rolekit.storage import change_folders, place_of
 from rackwright.rolekit.templates import LIBRARY, shipped, template
 from rackwright.roles.ldap import local_ids
 
@@ -85,7 +86,7 @@ def effects_on_users(cluster: Cluster, node: Node, observed: Observed) -> Iterat
         gids = sorted({gid for gid, _ in local_ids.declared(cluster, node).private_gids})
         yield (
             "SSSD will hide the directory's users and groups that have a system's or a local "
-            f"account's id, such as the gid {some([str(gid) for gid in gids])}; if "
+            f"account's id, such as the gid {first_ten([str(gid) for gid in gids])}; if "
             f"{' or '.join(ldap.groups)} has such a gid, none of its members can log in, so "
             "compare the gids first and run `rackwright verify` afterwards"
         )

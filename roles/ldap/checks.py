@@ -5,7 +5,7 @@ from rackwright.model import Cluster
 from rackwright.model.directory import Ldap
 from rackwright.rolekit.asking import ask
 from rackwright.rolekit.check_scopes import on
-from rackwright.rolekit.storage import some
+from rackwright.rolekit.in_words import first_ten
 
 
 @on(lambda cluster, node: cluster.section(Ldap).servers)
@@ -35,7 +35,9 @@ def test_the_groups_members_have_accounts(host: Host, cluster: Cluster) -> None:
     entries = ask(host, "SSSD does not answer", asking, *sample).splitlines()
     known = {entry.partition(":")[0] for entry in entries}
     missing = [name for name in sample if name not in known]
-    cause = f"no entry, or a uid or gid that is a local account's or the system's: {some(missing)}"
+    cause = (
+        f"no entry, or a uid or gid that is a local account's or the system's: {first_ten(missing)}"
+    )
     for group, names in members.items():
         # The inventory's people resolve without the directory, so they prove nothing.
         listed = names - cluster.people.keys()

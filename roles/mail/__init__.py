@@ -7,6 +7,7 @@ from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
 from rackwright.model.access import ssh_config
 from rackwright.model.guide import GUIDE_FOLDER, MAIL_PROGRAM, Guide, Mail
+from rackwright.rolekit.in_words import first_ten
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.readings import Answer, lines_in
 from rackwright.rolekit.resources import (
@@ -19,7 +20,6 @@ from rackwright.rolekit.resources import (
     Resource,
     Secret,
 )
-from rackwright.rolekit.storage import some
 from rackwright.rolekit.templates import node_program, template
 
 APPLIES_TO = ALL_BUT_GATEWAYS
@@ -55,7 +55,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         done = set(lines_in(record))
         if new := [name for name in addresses if name not in done]:
             command = Command((MAIL_PROGRAM, "welcome"), timeout=3600)
-            yield Action(f"mail a welcome to {some(new)}", (command,))
+            yield Action(f"mail a welcome to {first_ten(new)}", (command,))
 
     if node is cluster.head:
         # The welcome is sent last, once the account works.

@@ -72,6 +72,16 @@ def test_the_jobs_of_a_site_roles_own_account_are_left_alone(plan, lab_inventory
     assert head.effects == []
 
 
+@pytest.mark.parametrize(("role", "is_blocked"), [("accounts", True), ("service", False)])
+def test_only_people_count_towards_a_mass_removal(plan, role, is_blocked):
+    account = with_ada()["accounts"]["ada"]
+    names = ("wiki", "wiki-worker")
+    managed = {f"user:{name}": {"role": role, "kind": "user"} for name in names}
+    found = {"accounts": dict.fromkeys(names, account), "manifest": {"managed": managed}}
+    causes = [blocker.cause for blocker in plan("head", **with_ada() | found).blockers]
+    assert any("lock out 2 of 2" in cause for cause in causes) == is_blocked
+
+
 def test_an_expired_users_waiting_job_is_held(plan, lab_inventory):
     lab_inventory["users"]["ada"]["expires"] = "2020-01-01"
     assert "hold the waiting job(s) 2 of ada" in summaries(plan("head", **with_ada()))

@@ -30,11 +30,15 @@ def planned(cluster, name, host, only=None):
 
 
 def actions(run):
-    """Without the changes that list the packages or the units of several roles."""
-    summaries = (change.summary for change in run.planned if not change.unread)
-    return {
-        text for text in summaries if not (text.startswith(("install", "enable")) and "," in text)
-    }
+    """One change installs the packages of several roles, and one enables their units."""
+    found = set()
+    for change in (change for change in run.planned if not change.unread):
+        verb, _, rest = change.summary.partition(" ")
+        if verb in ("install", "enable"):
+            found |= {f"{verb} {name}" for name in rest.split(", ")}
+        else:
+            found.add(change.summary)
+    return found
 
 
 def test_only_site_roles_see_a_failure_as_none():
