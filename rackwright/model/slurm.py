@@ -97,16 +97,23 @@ class SlurmPackages(Section):
     """
 
     preset: _Preset | None = None
-    """schedmd: built as SchedMD describes, so slurm-smd-* for apt. openhpc: OpenHPC 3's."""
+    """A known set of package names: schedmd, for packages built as SchedMD describes, or openhpc,
+    for those of OpenHPC 3. A part that you list beside it replaces the preset's.
+    """
     os: SystemName | None = None
-    """Only for nodes with this system."""
+    """The system whose nodes use this entry. Without it, the entry is for all other nodes."""
     client: Many[_Name] = []
+    """The packages with Slurm's commands, such as sbatch."""
     slurmctld: Many[_Name] = []
+    """The packages of the controller, for the head and its backup."""
     slurmd: Many[_Name] = []
+    """The packages of the daemon that runs jobs on compute nodes."""
     slurmdbd: Many[_Name] = []
+    """The packages of the accounting daemon, for the head."""
     pam: Many[_Name] = []
     """The package that holds pam_slurm_adopt."""
     torque: Many[_Name] = []
+    """The package that holds qsub, which is installed with slurm.torque."""
     nvml: Many[_Name] = []
     """The package that holds the NVML plugin, if that has one of its own."""
 
@@ -118,7 +125,7 @@ class SlurmPackages(Section):
 
     @property
     def parts(self) -> dict[str, list[str]]:
-        """Those that are named, by their keys in systems.yaml."""
+        """The lists that the entry has, by their keys in systems.yaml."""
         parts = {
             "slurm-client": self.client,
             "slurmctld": self.slurmctld,
@@ -153,26 +160,38 @@ _Entries = Annotated[
 
 
 class SlurmSection(Section):
+    """Slurm's release and packages, and the site's own settings and programs."""
+
     version: Release | None = None
-    """The release that the nodes install, and are held to. Defaults to the distribution's."""
+    """The release that the nodes install and are held to, such as 24.11. The default is the one
+    that their operating system ships.
+    """
     packages: _Entries = []
-    """The site's own Slurm packages: a preset, or their names."""
+    """Slurm packages other than the system's: schedmd, openhpc, or their names. A list can have
+    an entry for each operating system.
+    """
     uid: Annotated[int, whole_number(1, 2**31 - 1)] = 64030
-    """The uid and gid of the slurm account, the same on every node."""
+    """The uid and gid of the slurm account, the same on every node. The default is 64030."""
     state_folder: AbsolutePath = "/var/lib/slurm/slurmctld"
-    """Where the controller keeps the queue. With a backup-head, on shared storage."""
+    """The folder in which the controller keeps the queue. With a backup-head, it has to be on
+    shared storage. The default is /var/lib/slurm/slurmctld.
+    """
     torque: Flag = False
-    """Installs qsub, qstat and qdel on the login nodes."""
+    """Whether the login nodes get qsub, qstat and qdel. The default is false."""
     as_written: Flag = False
-    """Slurm is told what the inventory says and no more: no margins, features or defaults."""
+    """Whether Slurm is told only what the inventory says, with no margins, features or defaults
+    of rackwright's. It suits an imported cluster. The default is false.
+    """
     prolog: Many[Program] = []
     """The site's own programs, which run on a job's nodes before it, after rackwright's steps."""
     epilog: Many[Program] = []
-    """The same, after a job."""
+    """The site's own programs, which run on a job's nodes after it, after rackwright's steps."""
     task_prolog: Many[Program] = []
-    """The same, as the user, before each task."""
+    """The site's own programs, which run as the user before each task of a job."""
     settings: dict[Label, Line] = {}
-    """Raw slurm.conf settings."""
+    """More settings for slurm.conf, such as {MaxArraySize: 5001}. Each replaces rackwright's value,
+    or is added to it where that is a list.
+    """
 
     def packages_for(self, system_name: str) -> SlurmPackages | None:
         """The entry that names this system, or else the one that names none."""

@@ -18,8 +18,6 @@ def is_a_sentence(text):
 
 @pytest.mark.parametrize("section", SECTIONS)
 def test_every_key_is_described_in_sentences(section):
-    if section in ("SlurmSection", "SlurmPackages"):
-        pytest.skip("some keys under slurm: have no description")
     keys = SECTIONS[section].get("properties", {})
     descriptions = {name: key.get("description", "") for name, key in keys.items()}
     assert {name: text for name, text in descriptions.items() if not is_a_sentence(text)} == {}
