@@ -46,6 +46,8 @@ STOP_SECONDS = 300
 # The list of users who have had their welcome mail.
 WELCOMED = "var/lib/rackwright/welcomed"
 _NO_SUCH_UNIT = 5
+_SQLITE_START = b"SQLite format 3\0"
+_SQLITE_JOURNALS = ("-journal", "-wal", "-shm")
 
 
 class FailedError(Exception):
@@ -242,10 +244,25 @@ def record_folders(patterns: dict[str, str]) -> list[Path]:
     return sorted({path for path in (*matches, *inside) if path.is_dir()})
 
 
+def is_sqlite(file: Path) -> bool:
+    """Whether the file is a SQLite database, or is named like one and so has to open as one."""
+    if file.suffix in (".sqlite", ".sqlite3"):
+        return True
+    with file.open("rb") as stream:
+        return stream.read(len(_SQLITE_START)) == _SQLITE_START
+
+
+def without_journals(records: list[str]) -> list[str]:
+    """Leaves out SQLite's side files, because our copy of a database already holds their rows."""
+    databases = [name for name in records if is_sqlite(ROOT / name)]
+    journals = {name + ending for name in databases for ending in _SQLITE_JOURNALS}
+    return [name for name in records if name not in journals]
+
+
 def add_record(archive: tarfile.TarFile, name: str, work: Path) -> None:
     """Adds one file to the archive, under files/."""
     source = copy = ROOT / name
-    if source.suffix in (".db", ".sqlite", ".sqlite3"):
+    if is_sqlite(source):
         # A plain copy of a database that is being written may not open.
         copy = work / "database-copy"
         copy.unlink(missing_ok=True)
@@ -270,7 +287,7 @@ def gather(work: Path, request: Request) -> dict[str, Any]:
     if request["kubernetes"] and (ETCD.exists() or KUBEADM_DONE.exists() or not request["state"]):
         facts.update(save_kubernetes(saved))
 
-    records = list(records_below(ROOT, {WELCOMED: "", **request["records"]}))
+    records = without_journals(list(records_below(ROOT, {WELCOMED: "", **request["records"]})))
     with tarfile.open(work / "payload.tar.gz", "w:gz", compresslevel=6) as archive:
         for path in sorted(saved.iterdir()):
             archive.add(path, path.name)
@@ -575,7 +592,7 @@ def load_records(work: Path, aside: Path, patterns: dict[str, str]) -> None:
             run("systemctl", "stop", unit, accept=(0, _NO_SUCH_UNIT))
         make_public_folder(live.parent)
         # SQLite would apply the old database's journal to the new one.
-        for ending in ("", "-journal", "-wal", "-shm"):
+        for ending in ("", *_SQLITE_JOURNALS):
             if (old := live.with_name(live.name + ending)).exists():
                 kept = aside / "files" / old.relative_to(ROOT)
                 kept.parent.mkdir(parents=True, exist_ok=True)

@@ -159,8 +159,13 @@ def test_a_site_roles_folder_comes_back_with_its_owners(head_with, lab_inventory
     head = in_use(head_with())
     head.write("/srv/wiki/pages/start.md", "Hello").parent.chmod(0o750)
     head.path("/srv/wiki/empty").mkdir()
-    run("chown", "-R", SLURM_USER, head.path("/srv/wiki"))
-    backup = opened(head, transfer.make(head, tmp_path / "out.backup"))
+    head.write("/srv/wiki/cache.db", "not SQLite's")
+    index = head.path("/srv/wiki/index")
+    with contextlib.closing(sqlite3.connect(index, isolation_level=None)) as live:
+        live.executescript("PRAGMA journal_mode=WAL; CREATE TABLE pages AS SELECT 'start' AS name")
+        run("chown", "-R", SLURM_USER, head.path("/srv/wiki"))
+        backup = opened(head, transfer.make(head, tmp_path / "out.backup"))
+    assert backup.files == ["/srv/wiki/cache.db", "/srv/wiki/index", "/srv/wiki/pages/start.md"]
 
     head.install()
     load(head, backup)
@@ -169,6 +174,8 @@ def test_a_site_roles_folder_comes_back_with_its_owners(head_with, lab_inventory
     assert head.path("/srv").stat().st_mode & 0o777 == 0o755
     for path in ("", "/empty", "/pages", "/pages/start.md"):
         assert head.path(f"/srv/wiki{path}").owner() == SLURM_USER
+    with contextlib.closing(sqlite3.connect(index)) as restored:
+        assert restored.execute("SELECT name FROM pages").fetchall() == [("start",)]
     assert "stop wiki" in head.path("/systemctl").read_text()
 
 
