@@ -8,6 +8,7 @@ import json
 import re
 
 from rackwright.rolekit.resources import Content, Secret
+from rackwright.rolekit.templates import HEADER
 
 # The password of Prometheus and Alertmanager.
 MONITORING = Secret("monitoring_password")
@@ -46,7 +47,7 @@ def web_config(cluster_name: str, password: Secret) -> Content:
     """Makes any of Prometheus's programs ask for the user admin and this password."""
     salt = hashlib.sha256(f"{cluster_name} {password.name}".encode()).digest()
     hashed = Secret(password.name, derive=lambda value: bcrypt_hash(value, salt, 8))
-    return ("basic_auth_users: {admin: '", hashed, "'}\n")
+    return (HEADER + "basic_auth_users: {admin: '", hashed, "'}\n")
 
 
 def basic_auth(password: Secret) -> dict[str, object]:
@@ -64,6 +65,11 @@ def as_json(config: object) -> Content:
 
     first, *rest = re.split(r'"\\u0000"', json.dumps(config, indent=1, default=mark) + "\n")
     return (first, *(part for pair in zip(secrets, rest, strict=True) for part in pair))
+
+
+def as_yaml(config: object) -> Content:
+    """Like `as_json`, with the header line that a program which reads YAML allows."""
+    return (HEADER, *as_json(config))
 
 
 def _quoted(value: bytes) -> bytes:

@@ -16,7 +16,7 @@ from rackwright.model.monitoring import (
 from rackwright.rolekit import daemons
 from rackwright.rolekit.contributions import AlertRules, BackupPath, Contribution, Daemon, Port
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
-from rackwright.rolekit.passwords import MONITORING, as_json, web_config
+from rackwright.rolekit.passwords import MONITORING, as_json, as_yaml, web_config
 from rackwright.rolekit.resources import File, Package, Resource, Secret
 from rackwright.rolekit.templates import LIBRARY, beside, node_program
 
@@ -46,7 +46,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     alerts, group = monitoring.alerts, "prometheus"
     yield Package("alertmanager")
     config, web = f"{FOLDER}/alertmanager.yml", f"{FOLDER}/alertmanager-web.yml"
-    yield File(config, as_json(_config(cluster, alerts)), 0o640, group=group, reloads=(UNIT,))
+    yield File(config, as_yaml(_config(cluster, alerts)), 0o640, group=group, reloads=(UNIT,))
     texts = beside(__file__, "messages.tmpl")
     yield File(f"{FOLDER}/messages.tmpl", texts, reloads=(UNIT,))
     yield File(web, web_config(cluster.name, MONITORING), 0o640, group=group)

@@ -17,7 +17,7 @@ from rackwright.model.units import DAY, UNLIMITED
 from rackwright.rolekit import daemons, prerequisites
 from rackwright.rolekit.contributions import BackupPath, Contribution, Port, ScrapeTarget
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
-from rackwright.rolekit.passwords import MONITORING, as_json, basic_auth, web_config
+from rackwright.rolekit.passwords import MONITORING, as_yaml, basic_auth, web_config
 from rackwright.rolekit.resources import File, Package, Resource
 from rackwright.rolekit.templates import node_program
 from rackwright.roles.prometheus import rules
@@ -42,7 +42,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Package("prometheus")
     config, web = f"{FOLDER}/prometheus.yml", f"{FOLDER}/prometheus-web.yml"
     # A reload keeps the alerts that are open.
-    yield File(config, as_json(_config(cluster)), 0o640, group=UNIT, reloads=(UNIT,))
+    yield File(config, as_yaml(_config(cluster)), 0o640, group=UNIT, reloads=(UNIT,))
     yield File(f"{FOLDER}/rules.yml", rules.file_text(cluster, monitoring.alerts), reloads=(UNIT,))
     yield File(web, web_config(cluster.name, MONITORING), 0o640, group=UNIT)
     yield File(f"{FOLDER}/password", (MONITORING,), 0o600)
