@@ -56,6 +56,7 @@ class Blueprint:
 
     def add(self, role: str, resources: Iterable[Resource]) -> None:
         for declared in resources:
+            _refuse_if_unusable(declared, role)
             resource = _signed(declared, role) if isinstance(declared, File) else declared
             key = key_of(resource)
             owner, first = self.entries.setdefault(key, (role, resource))
@@ -89,6 +90,17 @@ class Blueprint:
         return {secret for _, file in self.of_type(File) for secret in secrets_in(file.content)}
 
 
+def _refuse_if_unusable(declared: object, role: str) -> None:
+    if not isinstance(declared, Resource):
+        raise RackwrightError(
+            f"the role {role} declared {declared!r}",
+            "yield only resources, and use `yield from` for several",
+        )
+    if isinstance(declared, File | Directory) and not isinstance(declared.mode, int):
+        cause = f"{declared.origin}: the mode of {declared.path} is not a number"
+        raise RackwrightError(cause, "write it like mode=0o644")
+
+
 def _signed(file: File, role: str) -> File:
     """The file, with the role's name in its header line if it has one."""
     content = file.content
@@ -120,8 +132,6 @@ def _settle(group: Provisional, observed: Observed) -> Iterator[Resource]:
 
 
 def key_of(resource: Resource) -> str:
-    if not isinstance(resource, Resource):
-        raise RackwrightError(f"a role declared {resource!r}", "yield only resources")
     if isinstance(resource, File | Block | Directory):
         return _path_key(resource.path)
     if isinstance(resource, Listing):

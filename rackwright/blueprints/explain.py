@@ -12,7 +12,7 @@ from rackwright.blueprints.blueprint import build
 from rackwright.blueprints.render import without_secrets
 from rackwright.common.errors import KeyPath, RackwrightError, closest, quoted
 from rackwright.model import Cluster, Node
-from rackwright.rolekit.contributions import Daemon, ManagedPath, Port
+from rackwright.rolekit.contributions import BackupPath, Daemon, ManagedPath, Port
 from rackwright.rolekit.origin import SourceLine
 from rackwright.rolekit.resources import (
     Block,
@@ -109,6 +109,9 @@ class Explainer:
                 notes = [f"managed only if {managed.only_if}"] if managed.only_if else []
                 yield Explanation("path", str(path), role, managed.origin, notes=notes)
                 break
+        for role, saved in self.cluster.contributions(BackupPath):
+            if self.node is self.cluster.head and path.match(saved.path):
+                yield Explanation("path", str(path), role, saved.origin, notes=["kept in backups"])
         for role, user in self.blueprint.of_type(User):
             if user.home == str(path) and not user.system:
                 yield Explanation("home", user.home, role, user.origin, notes=[f"of {user.name}"])

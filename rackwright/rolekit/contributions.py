@@ -12,7 +12,7 @@ from typing import Any
 from rackwright.common.errors import KeyPath, RackwrightError
 from rackwright.rolekit.node_choice import EVERY_NODE, Nodes
 from rackwright.rolekit.origin import Declared
-from rackwright.rolekit.resources import Secret
+from rackwright.rolekit.resources import Secret, unit_name
 
 
 class Contribution(Declared):
@@ -59,6 +59,8 @@ class Port(NodeContribution):
         super().__post_init__()
         if not (isinstance(self.number, int) and 0 < self.number < 65_536):
             raise ValueError(f"{self.number!r} is not a port number")
+        if not isinstance(self.open_to, OpenTo):
+            raise TypeError(f"open_to takes a value like OpenTo.USERS, not {self.open_to!r}")
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Daemon(NodeContribution):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not re.fullmatch(r"[\w:@-]+", self.name, re.ASCII):
+        if not re.fullmatch(r"[\w.:@-]+", self.name, re.ASCII) or unit_name(self.name) == self.name:
             raise ValueError(f"{self.name!r} is not the name of a service without its ending")
 
 
@@ -140,6 +142,11 @@ class GuideSection(Contribution):
 
     markdown: str | Callable[[], str]
     place: GuidePlace = GuidePlace.USING
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.place, GuidePlace):
+            raise TypeError(f"place takes a value like GuidePlace.USING, not {self.place!r}")
 
     def text(self) -> str:
         try:

@@ -17,6 +17,8 @@ class Nodes:
         self.named = frozenset(choice for choice in choices if isinstance(choice, Node))
         self._node_roles = [choice for choice in choices if isinstance(choice, str)]
         self._tests = [choice for choice in choices if not isinstance(choice, str | Node)]
+        if not all(map(callable, self._tests)):
+            raise TypeError('give each choice as an argument, like Nodes("head", "login")')
         for node_role in self._node_roles:
             if node_role not in NODE_ROLES:
                 raise ValueError(f"no node can be {node_role!r}; {suggest(node_role, NODE_ROLES)}")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib.util
-import json
 import sys
 
 import pytest
@@ -81,7 +80,7 @@ def contribute(cluster):
     cluster = cluster_from(with_role(code, monitoring={}))
     assert [public_ports(cluster, node) for node in cluster.nodes] == [(), (8443,), (), ()]
     config = files(cluster, "head")[f"{MONITORING}/prometheus.yml"]
-    job = json.loads(config.replace("<secret ", '"').replace(">", '"'))["scrape_configs"][-1]
+    job = yaml.safe_load(config)["scrape_configs"][-1]
     targets = [entry["targets"] for entry in job.pop("static_configs")]
     assert targets == [["192.0.2.3:8444"], ["192.0.2.4:8444"]]
     assert job == {"job_name": "wiki", "metrics_path": "/m"}
@@ -106,6 +105,8 @@ def contribute(cluster):
         (DECLARE + "yield File('/etc/slurm', '')", "own declares /etc/slurm as a file"),
         (DECLARE + "yield File('/etc/hostname/a/b', '')", "own puts something inside it"),
         (DECLARE + "yield File('/etc/a', b'bytes')", "the content of /etc/a is not text"),
+        (DECLARE + "yield File('/etc/a', '', '0644')", ":3: the mode of /etc/a is not a number"),
+        (DECLARE + "yield daemons.own('a', 'A', 'a')", "the role own declared <generator"),
         (DECLARE + "yield File('/etc/a', None)", "the content of /etc/a is not text"),
         (DECLARE + "yield File('/etc/a\\nb', '')", "a role declared the path"),
     ],
@@ -120,7 +121,11 @@ def test_check_refuses(with_role, mistakes, code, cause):
     [
         CONTRIBUTE + "yield Port(70000, 'mine')",
         CONTRIBUTE + "yield Port(8000, 'mine', on='login')",
+        CONTRIBUTE + "yield Port(8000, 'mine', 'users')",
+        CONTRIBUTE + "yield GuideSection('Hi', 'trouble')",
         CONTRIBUTE + "yield Daemon('a|b')",
+        CONTRIBUTE + "yield Daemon('a.service')",
+        "APPLIES_TO = Nodes(['head', 'login'])",
         CONTRIBUTE + "yield BackupPath('/srv/../etc')",
         CONTRIBUTE + "yield GuideSection(lambda: 1 / 0)",
         "APPLIES_TO = Nodes(\n    lambda node: True)",
@@ -149,6 +154,15 @@ def test_a_broken_role_is_named_with_no_traceback(with_role, cli, tmp_path, code
             "Daemon from validate",
             "from contribute",
         ),
+        (CONTRIBUTE + "yield [Daemon('munge')]", "a list from contribute", "yield from"),
+        (CONTRIBUTE + "yield Daemon('php8.4-fpm')", "no role declares", "Service('php8.4-fpm'"),
+        (
+            "APPLIES_TO = Nodes('login')\n" + CONTRIBUTE + "yield BackupPath('/srv/a')",
+            "a backup reads only the head",
+            "keep that data on the head",
+        ),
+        (DECLARE + "yield File('/etc/a', '', 644)", "mode=644 means -w----r-T", "mode=0o644"),
+        (DECLARE + "yield File('/etc/a', '', restarts='munge')", "take a tuple", '("NAME",)'),
         (CONTRIBUTE + "yield File('/etc/a', '')", ":3: a File from contribute", "from declare"),
         (
             DECLARE + "yield File('/etc/a', '', restarts=('slurmdd',))",
