@@ -11,11 +11,9 @@ from rackwright.discovery import describe, saved
 from rackwright.discovery.describe import Description
 from rackwright.inventory import load
 from rackwright.inventory.findings import InventoryError, UnreadableError
-from rackwright.inventory.text import read_text
+from rackwright.inventory.text import read_terminal_text
 from rackwright.model import Cluster
 from rackwright.model.nodes import NodeGroup
-from rackwright.rolekit.found_gpus import QUERY
-from rackwright.rolekit.resources import Probe
 
 
 def discover(arguments: Namespace) -> int:
@@ -37,10 +35,10 @@ def discover(arguments: Namespace) -> int:
 
 def _from_file(file: Path) -> Description:
     try:
-        gpus, remarks = saved.read(read_text(file))
+        gpus, remarks = saved.read(read_terminal_text(file))
     except UnreadableError as error:
         raise InventoryError(file, [error.finding]) from None
-    return describe.from_gpus("gpu01", gpus, [*remarks, "set names, and add cpus and memory"])
+    return describe.from_saved(gpus, remarks)
 
 
 def _from_hosts(arguments: Namespace) -> tuple[list[Description], dict[str, str]]:
@@ -58,7 +56,7 @@ def _from_hosts(arguments: Namespace) -> tuple[list[Description], dict[str, str]
     session = Session(cluster, sudo_password=credentials.sudo_password)
     deployer = Deployer(session, cluster.select(arguments.hosts), credentials, progress)
     for run in session.runs.values():
-        run.blueprint.add("discover", [Probe("gpus", QUERY)])
+        run.blueprint.add("discover", describe.PROBES)
     try:
         deployer.survey()
     finally:
@@ -70,7 +68,7 @@ def _from_hosts(arguments: Namespace) -> tuple[list[Description], dict[str, str]
             is_address = re.fullmatch(r"[0-9.]+", name)
             short = (seen.hardware.host_name if is_address else name).partition(".")[0]
             address = name if is_address else run.node.address
-            descriptions.append(describe.from_host(short, address, seen, seen.reading("gpus")))
+            descriptions.append(describe.from_host(short, address, seen))
         else:
             blocked = [f"{blocker.cause}\n  fix: {blocker.fix}" for blocker in run.blockers]
             failures[name] = blocked[0] if blocked else f"unreachable: {run.unreachable}"

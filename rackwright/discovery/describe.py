@@ -1,19 +1,24 @@
 """Turns what was found into inventory entries, and those into YAML."""
 
-import itertools
 import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from rackwright.common import hostlist
-from rackwright.model.catalogue import Card
+from rackwright.discovery import smi_output
+from rackwright.discovery.cards import gpu_entries, written_size
+from rackwright.discovery.smi_output import Entry, MigDevice
 from rackwright.model.cluster import safe_share
 from rackwright.model.systems import SYSTEMS
 from rackwright.model.units import GIB
-from rackwright.rolekit.found_gpus import FoundGpu, gpus_of
+from rackwright.rolekit.found_gpus import QUERY, FoundGpu, gpus_of
 from rackwright.rolekit.observed import Observed
-from rackwright.rolekit.readings import Reading
+from rackwright.rolekit.resources import Probe
+
+_QUERY = Probe("gpus", QUERY)
+_LIST = Probe("MIG devices", ("nvidia-smi", "-L"))
+PROBES = (_QUERY, _LIST)
 
 
 @dataclass
@@ -26,27 +31,36 @@ class Description:
     remarks: list[str] = field(default_factory=list)
 
 
-def from_gpus(name: str, gpus: list[FoundGpu], remarks: list[str]) -> Description:
-    """Describes a host by its GPUs alone. Equal cards in a row share one entry."""
-    remarks = list(remarks)
-    entries = []
-    for entry, same in itertools.groupby(_gpu_entry(gpu, remarks) for gpu in gpus):
-        entries.append({"model": entry["model"], "count": len(list(same))} | entry)
+def from_saved(entries: list[Entry], remarks: list[str]) -> Description:
+    """Describes a host by what saved nvidia-smi output says of its GPUs."""
+    gpus = [
+        (FoundGpu(e.name, e.pci_id, e.memory, architecture=e.architecture), e.mig_devices)
+        for e in entries
+    ]
+    return _from_gpus("gpu01", gpus, [*remarks, "set names, and add cpus and memory"])
+
+
+def _from_gpus(
+    name: str, gpus: list[tuple[FoundGpu, list[MigDevice]]], remarks: list[str]
+) -> Description:
+    entries = gpu_entries(gpus, remarks)
     facts = {"gpus": entries} if entries else {}
     return Description(name, address=None, facts=facts, remarks=list(dict.fromkeys(remarks)))
 
 
-def from_host(name: str, address: str | None, observed: Observed, query: Reading) -> Description:
-    """Describes a host that was read over SSH. ``query`` is nvidia-smi's answer there."""
+def from_host(name: str, address: str | None, observed: Observed) -> Description:
+    """Describes a host that was read over SSH, with PROBES."""
+    query = observed.reading(_QUERY.name)
     hardware, gpus = observed.hardware, gpus_of(observed, query)
     remarks = [f"GPU at {gpu.bus}: CPUs {gpu.cpus}" for gpu in gpus if gpu.cpus]
-    if gpus and query is None:
+    if gpus and not isinstance(query, str):
         remarks.append("no NVIDIA driver answers yet")
     for disk, size, rotates in hardware.disks:
-        remarks.append(f"disk {disk}: {_size(size)}{', rotating' if rotates else ''}")
+        remarks.append(f"disk {disk}: {written_size(size)}{', rotating' if rotates else ''}")
     for port, state, rate in hardware.infiniband:
         remarks.append(f"InfiniBand {port}: {state.rpartition(' ')[2]}, {rate}")
-    description = from_gpus(name, gpus, remarks)
+    mig_devices = _mig_devices(observed, len(gpus), remarks)
+    description = _from_gpus(name, list(zip(gpus, mig_devices, strict=True)), remarks)
     if hardware.nvswitches and gpus:
         description.facts["gpus"][0]["nvswitch"] = True
 
@@ -55,7 +69,10 @@ def from_host(name: str, address: str | None, observed: Observed, query: Reading
     # it promises more than the kernel reports, take the kernel's figure.
     installed = hardware.installed_memory // GIB * GIB
     memory = installed if safe_share(installed) <= observed.memory <= installed else observed.memory
-    facts = {"cpus": dict(zip(keys, hardware.cpu_layout, strict=True)), "memory": _size(memory)}
+    facts = {
+        "cpus": dict(zip(keys, hardware.cpu_layout, strict=True)),
+        "memory": written_size(memory),
+    }
     systems = [name for name, system in SYSTEMS.items() if observed.runs(system)]
     if not systems:
         description.remarks.append(f"{observed.os_id} {observed.os_version} is not supported")
@@ -96,45 +113,15 @@ def as_yaml(groups: list[dict[str, Any]]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _gpu_entry(gpu: FoundGpu, remarks: list[str]) -> dict[str, Any]:
-    """The entry of `gpus:` for one card. Adds to ``remarks`` what the admin has to fill in."""
-    cards = gpu.candidates
-    entry: dict[str, Any] = {"model": gpu.model}
-    if len(cards) == 1:
-        layout = [_catalogue_profile(cards[0], profile) for profile in gpu.mig]
-        if layout:
-            entry["mig"] = layout
-        return entry
-    if cards:
-        remarks.append(f"set the model to one of: {', '.join(card.model for card in cards)}")
-        return entry
-    remarks.append(f"{gpu.model} is not in the catalogue: it needs type, architecture and memory")
-    known = {
-        "type": re.sub("^[^a-z]*|[^a-z0-9]", "", gpu.model)[:32],
-        "architecture": gpu.architecture,
-        "memory": gpu.memory and _size(gpu.memory),
-    }
-    return entry | {key: value for key, value in known.items() if value}
-
-
-def _catalogue_profile(card: Card, found: str) -> str:
-    """The catalogue's name for a MIG profile.
-
-    Drivers round the memory differently: one driver's 3g.39gb is another's 3g.40gb.
-    """
-
-    def gigabytes(profile: str) -> int:
-        size = re.search(r"(\d+)gb", profile)
-        return int(size[1]) if size else 0
-
-    slices = found.split(".")[0]
-    profiles = card.mig.split()[1:]  # the first word names the card's layout
-    same_slices = [name for name in profiles if name.split(".")[0] == slices]
-    return min(same_slices, key=lambda name: abs(gigabytes(name) - gigabytes(found)), default=found)
-
-
-def _size(mebibytes: int) -> str:
-    return f"{mebibytes} MiB" if mebibytes % GIB else f"{mebibytes // GIB} GiB"
+def _mig_devices(observed: Observed, gpu_count: int, remarks: list[str]) -> list[list[MigDevice]]:
+    """Each GPU's MIG devices. nvidia-smi lists the GPUs in the order of the PCI bus."""
+    listing = observed.reading(_LIST.name)
+    entries = smi_output.from_list(listing) if isinstance(listing, str) else []
+    if len(entries) == gpu_count:
+        return [entry.mig_devices for entry in entries]
+    if isinstance(observed.reading(_QUERY.name), str):
+        remarks.append("`nvidia-smi -L` did not list every GPU, so any MIG layout is left out")
+    return [[]] * gpu_count
 
 
 def _one_line(value: Any) -> str:

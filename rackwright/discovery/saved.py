@@ -1,93 +1,70 @@
-"""Reads saved nvidia-smi output: the table, -L, or -q -x, from drivers old and new."""
+"""Finds one machine's GPUs in a file with the output of one or more nvidia-smi commands."""
 
-import itertools
 import re
-from dataclasses import replace
-from xml.etree import ElementTree
 
+from rackwright.discovery import smi_output
+from rackwright.discovery.smi_output import Entry
 from rackwright.inventory.findings import UnreadableError
-from rackwright.rolekit.found_gpus import FoundGpu
 
-_LISTED = re.compile(r"GPU \d+: (.+?) \(UUID: ")
-_SLICE = re.compile(r"\s+MIG (\S+)\s+Device")
-_TABLE_ROW = re.compile(r"\|\s+\d+\s+(.+?)\s+(?:On|Off|N/A|WDDM|TCC)\s*\|\s*(\w+:\w+:\w+\.\w)\s")
-_TABLE_MEMORY = re.compile(r"MiB\s*/\s*(\d+)MiB")
-# The most multiprocessors that a MIG device of so many slices has. Any more make 7 slices.
-_MOST_MULTIPROCESSORS = {1: 27, 2: 39, 3: 54, 4: 79}
+# If a file holds several forms, the earliest here is read, because it says the most.
+_READERS = (
+    smi_output.from_xml,
+    smi_output.from_report,
+    smi_output.from_list,
+    smi_output.from_table,
+    smi_output.from_csv,
+    smi_output.from_topology,
+)
+_MOST_GPUS = 64
+_MOST_LINES, _MOST_CHARACTERS = 60_000, 3_000_000
+_SAVE_AGAIN = "save the output of one `nvidia-smi -q` on one node"
 
 
-def read(text: str) -> tuple[list[FoundGpu], list[str]]:
+def read(text: str) -> tuple[list[Entry], list[str]]:
     """The GPUs, and remarks on what is odd about the file."""
-    if "<nvidia_smi_log" in text:
-        gpus, remarks = _from_xml(text)
-    else:
-        gpus, remarks = _from_lines(text.replace("\xa0", " ").splitlines())
-    if not gpus:
-        raise UnreadableError(
-            1, "no GPU is listed here", "save the output of nvidia-smi, with -L, -q -x or no flag"
-        )
-    return gpus, remarks
+    if text.count("\n") > _MOST_LINES or len(text) > _MOST_CHARACTERS:
+        raise UnreadableError(1, "the file is too long to be one node's GPUs", _SAVE_AGAIN)
+    text = text.replace("\xa0", " ")  # a web page turns spaces into these
+    entries: list[Entry] = []
+    for reader in _READERS:
+        found = reader(text)
+        if any(entry.name for entry in found):
+            entries = found
+            break
+        entries = entries or found
+    if not entries:
+        raise UnreadableError(1, "no GPU is listed here", _SAVE_AGAIN)
+    gpus = _each_once(entries)
+    return gpus, _doubts(text, gpus)
 
 
-def _from_lines(lines: list[str]) -> tuple[list[FoundGpu], list[str]]:
-    """Reads the output of `nvidia-smi -L`, or the table of plain `nvidia-smi`."""
-    listed: list[FoundGpu] = []
-    in_table: dict[str, FoundGpu] = {}  # by bus, since `nvidia-smi -l` repeats the table
+def _each_once(entries: list[Entry]) -> list[Entry]:
+    """Drops the repeats that `nvidia-smi -l`, or several commands in a row, leave in a file."""
+    by_place: dict[object, Entry] = {}
+    for count, entry in enumerate(entries):
+        place = (entry.index,) if entry.index is not None else entry.bus or entry.uuid or count
+        first = by_place.setdefault(place, entry)
+        if (first.name, first.uuid, first.bus) != (entry.name, entry.uuid, entry.bus):
+            cause = f"this GPU has the place of another on line {first.line}: is it another node's?"
+            raise UnreadableError(entry.line, cause, _SAVE_AGAIN)
+        if len(by_place) > _MOST_GPUS:
+            cause = f"the file lists more than {_MOST_GPUS} GPUs"
+            raise UnreadableError(entry.line, cause, _SAVE_AGAIN)
+        first.mig_devices = first.mig_devices or entry.mig_devices
+    return list(by_place.values())
+
+
+def _doubts(text: str, gpus: list[Entry]) -> list[str]:
+    """The reasons why the node may have another number of GPUs than the file lists."""
     remarks = []
-    for line, following in itertools.pairwise([*lines, ""]):
-        if match := _LISTED.search(line):
-            listed.append(FoundGpu(match[1]))
-        elif (match := _SLICE.match(line)) and listed:
-            listed[-1] = replace(listed[-1], mig=(*listed[-1].mig, match[1]))
-        elif match := _TABLE_ROW.search(line):
-            memory = _TABLE_MEMORY.search(following)
-            in_table[match[2]] = FoundGpu(match[1], memory=int(memory[1]) if memory else 0)
-        elif "MIG devices:" in line:
-            remarks = ["the table does not name MIG profiles: `nvidia-smi -L` does"]
-        elif "Unable to determine the device handle" in line:
-            remarks.append("a GPU did not answer, and is not counted")
-    return listed or list(in_table.values()), remarks
-
-
-def _from_xml(text: str) -> tuple[list[FoundGpu], list[str]]:
-    """Reads the output of `nvidia-smi -q -x`."""
-    # Parse from the root element on. That skips the DOCTYPE, so the file can define no entity.
-    start = text.index("<nvidia_smi_log")
-    body, end, _ = text[start:].partition("</nvidia_smi_log>")
-    try:
-        root = ElementTree.fromstring(body + end)
-    except ElementTree.ParseError as error:
-        line = text.count("\n", 0, start) + error.position[0]
-        fix = "save it again with `nvidia-smi -q -x > FILE`"
-        raise UnreadableError(line, "the XML is damaged or cut off", fix) from None
-    gpus = [
-        FoundGpu(
-            gpu.findtext("product_name", "").strip(),
-            gpu.findtext("pci/pci_device_id", "").strip()[:4].lower(),
-            _mebibytes(gpu),
-            architecture=gpu.findtext("product_architecture", "").lower().partition(" ")[0],
-            mig=tuple(map(_profile, gpu.findall("mig_devices/mig_device"))),
-        )
-        for gpu in root.findall("gpu")
-    ]
-    attached = root.findtext("attached_gpus", str(len(gpus))).strip()
-    if attached != str(len(gpus)):
-        return gpus, [f"the file describes {len(gpus)} GPU(s), but says {attached!r} are attached"]
-    return gpus, []
-
-
-def _mebibytes(element: ElementTree.Element) -> int:
-    size = re.match(r"\s*(\d+)", element.findtext("fb_memory_usage/total", ""))
-    return int(size[1]) if size else 0
-
-
-def _profile(device: ElementTree.Element) -> str:
-    """The name of a MIG device's profile, such as 3g.40gb.
-
-    The XML does not give it, so it is worked out from the device's multiprocessors: on every card,
-    one slice has 14 to 19 of them.
-    """
-    count = device.findtext("device_attributes/shared/multiprocessor_count", "").strip()
-    processors = int(count) if count.isdigit() else 0
-    slices = next((n for n, most in _MOST_MULTIPROCESSORS.items() if processors <= most), 7)
-    return f"{slices}g.{round(_mebibytes(device) / 1024)}gb"
+    attached = re.search(r"(?:<attached_gpus>|Attached GPUs *: )([0-9]{1,4})", text)
+    if attached and int(attached[1]) != len(gpus):
+        remarks.append(f"the file describes {len(gpus)} GPU(s), but {attached[1]} are attached")
+    if "Unable to determine the device handle" in text:
+        remarks.append("a GPU did not answer, and is not counted")
+    indexes = sorted(gpu.index for gpu in gpus if gpu.index is not None)
+    if indexes != list(range(len(indexes))):
+        remarks.append(f"the file lists only GPU {', '.join(map(str, indexes))}: check the count")
+    if len(gpus) > 1 and not any(gpu.index is not None or gpu.bus or gpu.uuid for gpu in gpus):
+        remarks.append("each row counts as a GPU, since no column tells a repeat: check the count")
+    return remarks

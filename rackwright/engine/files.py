@@ -161,6 +161,8 @@ def _file(
         versions = apart_from_header(old), apart_from_header(file.content)
         if file.reload_suffices and (units := file.reload_suffices(*versions)) is not None:
             notifies = {unit_name(name): "reload" for name in units}
+        if file.is_harmless and file.is_harmless(*versions):
+            notifies, matters = {}, False
     else:
         diff, matters = "(not shown: the file is private, or not text)", True
     yield Change(

@@ -13,11 +13,21 @@ MAX_BYTES = 20_000_000
 _UTF_8 = ["ascii", "utf_8"]
 _UTF_16_AND_32 = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 _WINDOWS_1252 = "cp1252"
+_TERMINAL_CODE = re.compile("\x1b\\[[0-9;?]{0,30}[A-Za-z]")
 _INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
 def read_text(file: Path) -> str:
     """The text of a file in UTF-8, UTF-16 or UTF-32. Raises UnreadableError for any other."""
+    return _plain_lines(_unicode_text(file))
+
+
+def read_terminal_text(file: Path) -> str:
+    """Like ``read_text``, for a program's saved output, which may set colours or underlining."""
+    return _plain_lines(_TERMINAL_CODE.sub("", _unicode_text(file)))
+
+
+def _unicode_text(file: Path) -> str:
     decoded = _decode(file)
     if decoded.encoding == _WINDOWS_1252:
         raise UnreadableError(
@@ -25,7 +35,7 @@ def read_text(file: Path) -> str:
             "the file is not valid UTF-8: it may be in a legacy encoding",
             "save it as UTF-8",
         )
-    return _plain_lines(str(decoded))
+    return str(decoded)
 
 
 def read_spreadsheet_text(file: Path) -> tuple[str, int | None]:

@@ -202,8 +202,9 @@ def _group(node: Node, guest: Guest) -> dict[str, Any]:
 def _card(card: GpuSet, count: int) -> dict[str, Any]:
     """An entry under a guest's `gpus:`."""
     facts = card.model_dump(include={"model", "type", "shards"})
-    # An unknown model has neither an architecture nor a memory size.
-    if card.architecture:
+    # An unknown model may have neither an architecture nor a memory size. An entry with both
+    # would describe a card of its own, and not the catalogue's.
+    if card.architecture != (card.card.architecture if card.card else ""):
         facts["architecture"] = card.architecture
     if card.memory:
         facts["memory"] = f"{card.memory}M"

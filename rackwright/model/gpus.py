@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, ModelWrapValidatorHandler, model_validator
 
 from rackwright.common.errors import BadValueError, quoted, suggest
 from rackwright.model import catalogue, mig
@@ -35,8 +35,6 @@ def _parse_pci_address(text: str) -> str:
 
 
 def _parse_model(text: str) -> str:
-    if card := catalogue.by_name(text):
-        return card.model
     if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,62}", catalogue.fold(text)):
         raise BadValueError(f"{quoted(text)} is not a GPU model", "write it like h100-pcie-80gb")
     return catalogue.fold(text)
@@ -48,7 +46,7 @@ class GpuSet(Section):
     model: Annotated[str, Scalar(_parse_model, type="string", examples=list(CATALOGUE))]
     """The card's model from the catalogue, such as a100-sxm4-80gb. nvidia-smi's name for it works
     too. A card that is not in the catalogue also needs type, architecture and memory. `unknown`
-    matches any NVIDIA card.
+    matches any NVIDIA card, and needs an architecture for a driver to be chosen.
     """
     count: Annotated[int, whole_number(1, 64)] = 1
     """How many of these cards each node has, retired ones included. The default is 1."""
@@ -85,11 +83,12 @@ class GpuSet(Section):
     """The broken cards that no job gets: their PCI addresses by node, such as {gpu03:
     ["0000:4e:00.0"]}. Leave `count` as it is.
     """
+    _card: Card | None = None
 
     @property
     def card(self) -> Card | None:
-        """The catalogue's entry for this model, if it has one."""
-        return CATALOGUE.get(self.model)
+        """The catalogue's entry for this model. It is None if the inventory describes the card."""
+        return self._card
 
     @property
     def gres_types(self) -> list[str]:
@@ -105,36 +104,70 @@ class GpuSet(Section):
         whole = f"Name=gpu {type_setting}Flags=nvidia_gpu_env"
         return [whole, f"Name=shard Count={self.shards}"] if self.shards else [whole]
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _fill_from_catalogue(cls, data: Any) -> Any:
+    def _fill_from_catalogue(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(data, dict) or not isinstance(data.get("model"), str):
-            return data
-        model = _parse_model(data["model"])
-        if card := CATALOGUE.get(model):
-            return {fact: getattr(card, fact) for fact in _FACTS} | data
-        if model == UNKNOWN or all(fact in data for fact in _FACTS):
-            return data
-        if variants := [card.model for card in CATALOGUE.values() if card.type == model]:
-            raise BadValueError(
-                f"{quoted(data['model'])} names a family of cards, not one model",
-                "use one of: " + ", ".join(variants),
-            )
-        raise BadValueError(
-            f"{quoted(data['model'])} is not in the GPU catalogue",
-            f"{suggest(model, CATALOGUE)} (for another card, add {', '.join(_FACTS)})",
-        )
+            return validate(data)
+        card = _card_for(data["model"], is_described=all(fact in data for fact in _FACTS))
+        if card:
+            data = {fact: getattr(card, fact) for fact in _FACTS} | data | {"model": card.model}
+        gpus = validate(data)
+        gpus._card = card
+        gpus._check_layout()
+        return gpus
 
-    @model_validator(mode="after")
-    def _layout_fits(self) -> Self:
+    def _check_layout(self) -> None:
         if not self.mig:
-            return self
+            return
         if not self.card or not self.card.mig:
-            raise BadValueError(f"no MIG profiles are known for {self.model}", "use shards:")
+            fix = "use shards:"
+            if (listed := catalogue.by_name(self.model)) and listed.mig:
+                fix = "delete architecture: and memory:, so that the catalogue describes the card"
+            raise BadValueError(f"no MIG profiles are known for {self.model}", fix)
         if self.shards:
             raise BadValueError("a card is divided by MIG or into shards", "keep one of the two")
         mig.place(self.card, self.mig)
-        return self
+
+
+def _card_for(written: str, is_described: bool) -> Card | None:
+    """The catalogue's card for a `model:`. Raises BadValueError if one is needed and none fits."""
+    if is_described and not catalogue.was_always_known(written):
+        return None
+    if card := catalogue.by_name(written):
+        return card
+    model = _parse_model(written)
+    if model == UNKNOWN:
+        return None
+    family = model.replace("-", "")
+    if variants := [card.model for card in CATALOGUE.values() if card.type == family]:
+        raise BadValueError(
+            f"{quoted(written)} names a family of cards, not one model",
+            "use one of: " + ", ".join(variants),
+        )
+    raise BadValueError(
+        f"{quoted(written)} is not in the GPU catalogue",
+        f"{suggest(model, CATALOGUE)} (for another card, add {', '.join(_FACTS)})",
+    )
+
+
+def check_mig_node(sets: list[GpuSet]) -> None:
+    """Raises BadValueError if Slurm could not offer the MIG slices of a node with these cards."""
+    profiles = {profile for gpus in sets for profile in gpus.mig}
+    if not profiles:
+        return
+    if len({gpus.model for gpus in sets}) > 1 or any(gpus.shards for gpus in sets):
+        raise BadValueError(
+            "a node with MIG has cards of one model, and no shards",
+            "delete shards:, and move any other model to another node",
+        )
+    if len({profile.partition(".")[0] for profile in profiles}) < len(profiles):
+        raise BadValueError(
+            "Slurm could not tell this node's two sizes of 1g slice apart",
+            "use one of them on each node",
+        )
+    if any(gpus.card and gpus.type != gpus.card.type for gpus in sets):
+        raise BadValueError("with MIG, Slurm detects the GRES types", "delete type:")
 
 
 def _as_sets(value: object) -> object:

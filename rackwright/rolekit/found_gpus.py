@@ -4,7 +4,7 @@ import csv
 from dataclasses import dataclass
 
 from rackwright.model import catalogue
-from rackwright.model.catalogue import CATALOGUE, Card
+from rackwright.model.catalogue import Card
 from rackwright.model.units import parse_size
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.readings import Reading
@@ -24,28 +24,33 @@ class FoundGpu:
     bus: str = ""
     cpus: str = ""
     architecture: str = ""
-    mig: tuple[str, ...] = ()
 
     @property
     def candidates(self) -> list[Card]:
-        if card := catalogue.by_name(self.name):
-            return [card]
-        cards = catalogue.by_pci_id(self.pci_id)
-        if not cards and self.name.endswith("..."):
-            start = catalogue.fold(self.name.removesuffix("..."))
-            cards = [c for c in CATALOGUE.values() if catalogue.fold(c.name).startswith(start)]
-        if self.memory:
-            # A card shows up to a tenth less than its nominal size.
-            cards = [
-                card for card in cards if 0.88 <= self.memory / parse_size(card.memory) <= 1.03
-            ]
+        """The cards of the catalogue that this GPU may be."""
+        named = catalogue.by_reported_name(self.name)
+        cards = named
+        if self.pci_id:
+            # A deploy goes by the PCI id, so a name can only choose among the cards that have it.
+            with_id = catalogue.by_pci_id(self.pci_id)
+            cards = [card for card in with_id if card in named] or with_id
+        # A whole name is enough for a card that was built with another amount of memory.
+        is_certain = len(cards) == 1 and cards[0] in named and not self.name.endswith("...")
+        if self.memory and not is_certain:
+            return [card for card in cards if self.has_memory_of(card)]
         return cards
 
+    def has_memory_of(self, card: Card) -> bool:
+        # A card shows up to an eighth less than its nominal size.
+        return 0.87 <= self.memory / parse_size(card.memory) <= 1.03
+
     @property
-    def model(self) -> str:
-        if len(cards := self.candidates) == 1:
-            return cards[0].model
-        return catalogue.fold(self.name.rstrip(".")) or f"pci-{self.pci_id}"
+    def description(self) -> str:
+        """The GPU's model for a message, or else all that is known of it."""
+        if cards := self.candidates:
+            return " or ".join(card.model for card in cards)
+        name = self.name or "NVIDIA card"
+        return f"{name} (PCI id {self.pci_id})" if self.pci_id else name
 
 
 def gpus_of(observed: Observed, query: Reading) -> list[FoundGpu]:

@@ -84,6 +84,8 @@ class File(Declared):
     reload_suffices: Callable[[str, str], Iterable[str] | None] | None = field(
         default=None, compare=False
     )
+    # Given the old text and the new, it says whether this change needs no restart and no drain.
+    is_harmless: Callable[[str, str], bool] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
 """Checks that a node's GPUs are the inventory's, and sets their MIG layouts and limits at boot."""
 
-import json
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from rackwright.common.errors import Problem
-from rackwright.model import Cluster, Node, mig
+from rackwright.common.errors import BadValueError, Problem
+from rackwright.model import Cluster, Node
 from rackwright.model.drivers import Nvidia, nvlink_switch, would_accept
-from rackwright.model.gpus import UNKNOWN
+from rackwright.model.gpus import check_mig_node
+from rackwright.rolekit import gpu_list
 from rackwright.rolekit.found_gpus import QUERY, gpus_of
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.observed import Blocker, Observed
@@ -24,32 +24,28 @@ PROGRAM = f"{LIBRARY}/prepare-gpus"
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not node.gpus:
         return
-    # Both lists have one entry for each card.
-    cards, limits = [], []
+    # Like the list of cards, this has one entry for each card.
+    limits = []
     for gpus in node.gpus:
-        card = {
-            "model": gpus.model,
-            "ids": gpus.card.pci_ids if gpus.card else [],
-            "mig": mig.place(gpus.card, gpus.mig) if gpus.card and gpus.mig else [],
-            "gres": gpus.gres_lines,
-        }
         limit = {}
         if gpus.power_limit:
             limit["power"] = gpus.power_limit
         if gpus.max_clock:
             limit["clock"] = gpus.max_clock
-        for _ in range(gpus.count):
-            cards.append(card)
-            limits.append(limit)
+        limits += [limit] * gpus.count
     yield Probe("gpus", QUERY)
     yield File(PROGRAM, node_program(__file__, "prepare_gpus.py"), 0o755, restarts=(UNIT,))
     yield File(
-        "/etc/rackwright/gpus.json", _json(cards), restarts=(UNIT, "slurmd"), needs_drain=True
+        gpu_list.PATH,
+        gpu_list.text_for(node),
+        restarts=(UNIT, "slurmd"),
+        needs_drain=True,
+        is_harmless=gpu_list.has_same_cards,
     )
     if node.retired_gpus:
         path, restarts = "/etc/rackwright/retired-gpus.json", (UNIT, "slurmd")
-        yield File(path, _json(node.retired_gpus), restarts=restarts, needs_drain=True)
-    yield File("/etc/rackwright/gpu-limits.json", _json(limits), restarts=(UNIT,))
+        yield File(path, gpu_list.json_list(node.retired_gpus), restarts=restarts, needs_drain=True)
+    yield File("/etc/rackwright/gpu-limits.json", gpu_list.json_list(limits), restarts=(UNIT,))
     yield File(
         f"/etc/systemd/system/{UNIT}.service", template(__file__, "unit.j2", program=PROGRAM)
     )
@@ -65,25 +61,10 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     for node in cluster.group_leaders:
         place = ("nodes", node.group_index, "gpus")
         yield from _check_retired(cluster, node.group_index)
-        is_unknown = any(gpus.model == UNKNOWN for gpus in node.gpus)
-        if is_unknown and cluster.section(Nvidia).driver != "external":
-            yield Problem(
-                place,
-                "no driver can be chosen for a GPU of unknown model",
-                f"take the model from `rackwright discover {node.address or node.name}`, "
-                "or set nvidia.driver: external",
-            )
-        profiles = {profile for gpus in node.gpus for profile in gpus.mig}
-        if not profiles:
-            continue
-        if len({gpus.model for gpus in node.gpus}) > 1 or any(gpus.shards for gpus in node.gpus):
-            cause = "a node with MIG has cards of one model, and no shards"
-            yield Problem(place, cause, "delete shards:, and move any other model to another node")
-        if len({profile.partition(".")[0] for profile in profiles}) < len(profiles):
-            cause = "Slurm could not tell this node's two sizes of 1g slice apart"
-            yield Problem(place, cause, "use one of them on each node")
-        if any(gpus.card and gpus.type != gpus.card.type for gpus in node.gpus):
-            yield Problem(place, "with MIG, Slurm detects the GRES types", "delete type:")
+        try:
+            check_mig_node(list(node.gpus))
+        except BadValueError as error:
+            yield Problem(place, error.cause, error.fix)
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
@@ -99,7 +80,7 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
     if unmatched or len(found) != node.gpu_count:
         wanted = _count_by_model([gpus.model for gpus in node.gpus for _ in range(gpus.count)])
         yield Blocker(
-            f"the node has {_count_by_model([gpu.model for gpu in found])}, not {wanted}",
+            f"the node has {_count_by_model([gpu.description for gpu in found])}, not {wanted}",
             f"see `rackwright discover {node.name} --inventory {shlex.quote(str(cluster.file))}`, "
             "and correct gpus: or the hardware",
         )
@@ -112,7 +93,7 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
     # The nvidia role reports a driver that is loaded but does not answer.
     if is_external and isinstance(query, Refused) and "nvidia" not in observed.kernel_modules:
         fix = "install the driver"
-        is_known = all(gpus.model != UNKNOWN for other in cluster.nodes for gpus in other.gpus)
+        is_known = all(gpus.architecture for other in cluster.nodes for gpus in other.gpus)
         if is_known and would_accept(cluster, driver="auto"):
             fix += ", or delete nvidia.driver to have it installed"
         yield Blocker("nvidia.driver is external, but nvidia-smi does not work here", fix)
@@ -137,8 +118,3 @@ def _check_retired(cluster: Cluster, index: int) -> Iterator[Problem]:
 
 def _count_by_model(models: list[str]) -> str:
     return " and ".join(f"{n} x {model}" for model, n in Counter(models).items()) or "no GPU"
-
-
-def _json(rows: Sequence[object]) -> str:
-    """A JSON list with one item on each line."""
-    return "[\n" + ",\n".join(json.dumps(row) for row in rows) + "\n]\n"

@@ -8,6 +8,7 @@ from rackwright.common.errors import Problem, quoted
 from rackwright.model import Cluster, Node
 from rackwright.model.gpus import RETIRED_GRES
 from rackwright.model.systems import systems_with
+from rackwright.rolekit import gpu_list
 from rackwright.rolekit.contributions import SlurmSetting
 from rackwright.rolekit.node_choice import SLURM_NODES
 from rackwright.rolekit.observed import Blocker, Observed
@@ -93,9 +94,10 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
 
     The controller restarts first, and would drain a slurmd that still offers fewer cards.
     """
-    gpus_file = observed.paths.get("/etc/rackwright/gpus.json")
+    gpus_file = observed.paths.get(gpu_list.PATH)
     # A reading has this file's text only if the deploy is going to change it.
-    gpus_change = gpus_file is not None and gpus_file.text is not None
+    old = gpus_file.text if gpus_file else None
+    gpus_change = old is not None and not gpu_list.has_same_cards(old, gpu_list.text_for(node))
     slurmd = observed.units.get(_SLURMD)
     if node.offered_gpus and gpus_change and slurmd and slurmd.active:
         yield Task("other GPUs", Phase.RETIRE, (), lambda _: [_STOP_SLURMD])

@@ -81,6 +81,8 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     if mirror := cluster.section(Nvidia).mirror:
         yield from repositories.check_key(cluster, ("nvidia", "mirror"), mirror.key)
     for node in cluster.group_leaders:
+        if problem := _unknown_card(cluster, node):
+            yield problem
         try:
             driver_for(cluster, node)
         except BadValueError as error:
@@ -89,6 +91,9 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     if not node.gpus:
+        return
+    if problem := _unknown_card(cluster, node):
+        yield Blocker(problem.cause, problem.fix)
         return
     state, driver = DriverState.of(observed), driver_for(cluster, node)
     managed = observed.manifest.get("managed", {})
@@ -100,3 +105,17 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
         yield from obstacles.to_kept_driver(kept)
     else:
         yield from obstacles.to_our_driver(driver)
+
+
+def _unknown_card(cluster: Cluster, node: Node) -> Problem | None:
+    """`discover` cannot always tell the model. `check` warns of that, and a deploy is blocked."""
+    is_external = cluster.section(Nvidia).driver == "external"
+    if is_external or all(gpus.architecture for gpus in node.gpus):
+        return None
+    return Problem(
+        ("nodes", node.group_index, "gpus"),
+        "no driver can be chosen for a GPU of unknown model",
+        f"before a deploy, take the model from `rackwright discover {node.address or node.name}`, "
+        "or set nvidia.driver: external",
+        warning=True,
+    )

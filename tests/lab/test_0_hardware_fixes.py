@@ -36,13 +36,13 @@ def test_the_printed_command_discovers_the_gpus_that_the_node_has(node):
 
 def test_the_printed_command_names_an_unknown_model_with_no_inventory(node, tmp_path):
     node.describe_pair(node={"gpus": {"model": "unknown"}})
-    (command,) = quoted(rackwright("check", node.work, status=1).stderr)
+    (command,) = quoted(rackwright("check", node.work).stderr)
     assert command == f"rackwright discover {NODE}"
     save(tmp_path / ".ssh", (node.work / "ssh_config").read_text(), "config")
     elsewhere = {"cwd": tmp_path, "env": os.environ | {"HOME": str(tmp_path)}}
     (group,) = yaml.safe_load(rackwright(*shlex.split(command)[1:], **elsewhere).stdout)["nodes"]
     node.describe_pair(node={"gpus": group["gpus"]})
-    rackwright("check", node.work)
+    assert "unknown model" not in rackwright("check", node.work).stderr
 
 
 def test_the_interface_that_the_message_offers_gets_the_address(node):

@@ -1,75 +1,33 @@
-import pytest
-import yaml
+"""`discover` over SSH, from made-up readings."""
 
 from rackwright.agent.hardware import read_hardware
 from rackwright.discovery import describe
 from rackwright.rolekit.observed import Hardware
-from tests.unit.hosts import fresh_host
+from tests.unit.hosts import fresh_host, hardware
 
-
-def table(name, memory, count):
-    rows = "".join(
-        f"|   {n}  {name}  Off  | 00000000:0{n}:00.0 Off |    N/A |\n"
-        f"| 30%   40C    P2    70W / 250W |     10MiB / {memory}MiB |   0%   Default |\n"
-        for n in range(count)
-    )
-    return f"| NVIDIA-SMI 418.67 |\n{rows}| Processes: |\n|    0    77   C   python   9MiB |"
-
-
-LISTED = """GPU 0: NVIDIA H100 PCIe (UUID: GPU-1)
-  MIG 3g.39gb     Device  0: (UUID: MIG-2)
-GPU 1: NVIDIA H100 PCIe (UUID: GPU-3)
+QUERIED = "".join(f"00000000:0{n}:00.0, 0x20B210DE, 81920, NVIDIA A100-SXM4-80GB\n" for n in (0, 1))
+LISTED = """GPU 0: NVIDIA A100-SXM4-80GB (UUID: GPU-1)
+GPU 1: NVIDIA A100-SXM4-80GB (UUID: GPU-2)
+  MIG 3g.39gb     Device  0: (UUID: MIG-3)
 """
-XML = """<?xml version="1.0" ?>
-<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v12.dtd">
-<nvidia_smi_log><attached_gpus>1</attached_gpus><gpu>
-<product_name>NVIDIA Z9</product_name><product_architecture>Hopper</product_architecture>
-<fb_memory_usage><total>81920 MiB</total></fb_memory_usage></gpu></nvidia_smi_log>"""
-H100 = {"model": "h100-pcie-80gb", "count": 1}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-@pytest.mark.parametrize(
-    ("saved", "gpus"),
-    [
-        (table("Tesla K80", 11441, 2) * 2, {"model": "k80", "count": 2}),
-        (table("GeForce GTX 108...", 8119, 3), {"model": "gtx-1080", "count": 3}),
-        (table("GeForce GTX 108...", 11178, 1), {"model": "gtx-1080-ti", "count": 1}),
-        (LISTED, [H100 | {"mig": ["3g.40gb"]}, H100]),
-        (
-            XML,
-            {"model": "z9", "count": 1, "type": "z9", "architecture": "hopper", "memory": "80 GiB"},
-        ),
-    ],
-    ids=["repeated", "cut short", "cut short, Ti", "listed", "unknown card"],
-)
-def test_saved_output_gives_a_valid_group(
-    cli, tmp_path, lab_inventory, cluster_from, saved, gpus, encoding
-):
-    (tmp_path / "saved").write_text(saved, encoding, newline="\r\n")
-    status, printed, _ = cli("discover", "--from", tmp_path / "saved")
-    (group,) = yaml.safe_load(printed)["nodes"]
-    assert (status, group["gpus"]) == (0, gpus)
-    lab_inventory["nodes"][2]["gpus"] = group["gpus"]
-    assert cluster_from(lab_inventory).by_name["gpu01"].gpus
+def test_a_mig_layout_is_kept():
+    host = fresh_host(probes={"gpus": QUERIED, "MIG devices": LISTED})
+    card = {"model": "a100-sxm4-80gb", "count": 1}
+    assert describe.from_host("n1", None, host).facts["gpus"] == [card, card | {"mig": ["3g.40gb"]}]
 
 
-def test_a_name_that_fits_two_cards_is_not_guessed(cli, tmp_path):
-    (tmp_path / "saved").write_text(table("Tesla V100-...", 32510, 1))
-    assert (
-        "set the model to one of: v100-pcie-32gb, v100-sxm2"
-        in cli("discover", "--from", tmp_path / "saved")[1]
-    )
+def test_a_layout_that_could_not_be_read_is_not_taken_for_whole_cards():
+    host = fresh_host(probes={"gpus": QUERIED, "MIG devices": None})
+    assert "any MIG layout is left out" in " ".join(describe.from_host("n1", None, host).remarks)
 
 
-@pytest.mark.parametrize(
-    ("saved", "cause"), [("", "no GPU"), ("command not found", "no GPU"), (XML[:-30], "cut off")]
-)
-def test_other_text_is_refused(cli, tmp_path, saved, cause):
-    (tmp_path / "saved").write_text(saved)
-    status, printed, errors = cli("discover", "--from", tmp_path / "saved")
-    assert (status, printed) == (1, "")
-    assert cause in errors
+def test_a_pci_id_that_two_cards_share_gives_what_they_have_in_common():
+    host = fresh_host(hardware=hardware("1e30"), probes={"gpus": None})
+    found = describe.from_host("n1", None, host)
+    assert found.facts["gpus"] == [{"model": "unknown", "count": 1, "architecture": "turing"}]
+    assert "set the model to one of: quadro-rtx-6000, quadro-rtx-8000" in found.remarks
 
 
 def test_a_node_with_no_driver_is_read_from_sysfs(tmp_path):
@@ -93,8 +51,10 @@ def test_a_node_with_no_driver_is_read_from_sysfs(tmp_path):
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_text(f"{value}\n")
 
-    host = fresh_host(hardware=Hardware(**read_hardware(tmp_path)), memory=8000)
-    found = [describe.from_host(name, None, host, None) for name in ("n1", "n2")]
+    host = fresh_host(
+        hardware=Hardware(**read_hardware(tmp_path)), memory=8000, probes={"gpus": None}
+    )
+    found = [describe.from_host(name, None, host) for name in ("n1", "n2")]
     assert describe.as_yaml(describe.as_groups(found)) == (
         """nodes:
   - names: "n[1-2]"

@@ -83,7 +83,7 @@ def test_deleting_nvidia_driver_is_not_offered_where_it_would_fail(
     (blocker,) = plan("gpu01", probes={"gpus": None}).blockers
     assert blocker.fix == "install the driver"
     del lab_inventory["nvidia"]
-    assert mistakes(lab_inventory)
+    assert plan("k01", only=["nvidia"]).blockers if model == "unknown" else mistakes(lab_inventory)
 
 
 def test_each_way_to_an_nvml_plugin_leads_on(plan, lab_inventory, group):

@@ -52,7 +52,6 @@ def test_an_owners_partition_stays_theirs(cluster_from):
         ({"settings": {"NodeAddr": "one"}}, {}, "2 names but 1"),
         ({"settings": {"RestrictedCoresPerGPU": 1}}, {"os": "debian-12"}, "from 24.05"),
         ({"gres_conf": ["File=/dev/x"]}, {}, "not a whole line"),
-        ({"gpus": UNTYPED}, {"nvidia": {"driver": "auto"}}, "rackwright discover g1"),
         ({"gpus": UNTYPED}, {"policy": {"guaranteed_gpus": 1}}, "bills GPUs by type"),
         ({"gpus": [UNTYPED, {"model": "t4"}]}, {}, "only some GPUs have a type"),
         ({}, {"slurm": {"prolog": "/etc/slurm/prolog*"}}, "move yours"),
