@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rackwright.adoption import document, head, nodes, partitions, records, settings
+from rackwright.adoption import document, head, nodes, partitions, records, renaming, settings
 from rackwright.adoption.gres import GresConf
 from rackwright.adoption.ledger import Ledger
 from rackwright.adoption.syntax import Line, Reader, Setting
@@ -33,7 +33,9 @@ class Imported:
     text: str
     # For each setting, whether it was modelled, passed through or reported.
     fates: dict[Setting, str]
+    # The notes that need a decision come first.
     notes: list[Finding]
+    decision_count: int
     # What `check` says about the text.
     problems: list[Finding]
 
@@ -56,8 +58,12 @@ def convert(
     release = SYSTEMS[system].slurm
     lines, gres_lines = _read(slurm_conf, gres_conf, ledger)
     general = _cluster_wide_settings(lines, ledger)
+    # Renaming replaces some settings, so this first look at the nodes stays out of the ledger.
+    as_written = nodes.by_name(lines, Ledger(slurm_conf))
+    controller = head.find_head(general, list(as_written), ledger)
+    new_names = renaming.short_names(as_written, controller, ledger)
+    lines, gres_lines = renaming.renamed(lines, new_names), renaming.renamed(gres_lines, new_names)
     known_nodes = nodes.by_name(lines, ledger)
-    controller = head.find_head(general, set(known_nodes), ledger)
     sets = partitions.node_sets(lines, known_nodes, ledger)
     rest = [s for s in general if s.name not in (*head.KEYS, "clustername")]
     slurm, fields = settings.section(rest, _blank_cluster(controller, system), passwd, ledger)
@@ -65,13 +71,13 @@ def convert(
     if (exempt := slurm["settings"].get("SuspendExcNodes")) and sets:
         items = (hostlist.compress(sets[i]) if i in sets else i for i in exempt.split(","))
         slurm["settings"]["SuspendExcNodes"] = ",".join(items)
+    groups = nodes.groups(known_nodes, controller, GresConf(gres_lines, ledger), release, ledger)
+    outages = nodes.outages(lines, known_nodes, ledger)
     inventory: dict[str, Any] = {
         "name": _cluster_name(general, ledger),
         "os": system,
-        "nodes": nodes.groups(
-            known_nodes, controller, GresConf(gres_lines, ledger), release, ledger
-        ),
-        "out_of_service": nodes.out_of_service(lines, known_nodes, ledger),
+        "nodes": groups,
+        "out_of_service": nodes.out_of_service(outages, groups, controller, ledger),
         "partitions": partitions.partitions(lines, known_nodes, sets, release, ledger),
         "slurm": slurm,
     }
@@ -91,9 +97,10 @@ def convert(
         "each job is then confined to its cores, memory and GPUs",
         "read the differences in `rackwright plan`",
     )
-    text += document.as_comments("WHAT `rackwright check` SAYS", problems)
-    text += document.as_comments("REPORT", ledger.notes)
-    return Imported(text, ledger.fates, ledger.notes, problems)
+    text += document.as_comments("REPORT: TO DECIDE BEFORE A DEPLOY", ledger.decisions)
+    text += document.as_comments("REPORT: WHAT `rackwright check` SAYS", problems)
+    text += document.as_comments("REPORT: FOR YOUR INFORMATION", ledger.remarks)
+    return Imported(text, ledger.fates, ledger.notes, len(ledger.decisions), problems)
 
 
 def _read(slurm_conf: Path, gres: Path | None, ledger: Ledger) -> tuple[list[Line], list[Line]]:
@@ -140,11 +147,13 @@ def _cluster_name(general: list[Setting], ledger: Ledger) -> str:
 def _blank_cluster(controller: head.Head, system: str) -> Cluster:
     """A cluster with nothing but this head. It shows which settings the roles make anyway."""
     roles = builtin_roles()
-    minimal = {
+    minimal: dict[str, Any] = {
         "name": "blank",
         "os": system,
         "nodes": [{"names": controller.name, "roles": "head"}],
     }
+    if controller.address:
+        minimal["nodes"][0]["address"] = controller.address
     return Cluster(inventory_model(roles).model_validate(minimal | _CAUTIOUS), Path(), roles)
 
 

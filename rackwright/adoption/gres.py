@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from rackwright.adoption.ledger import Ledger
 from rackwright.adoption.syntax import Fields, Line, Setting
@@ -11,6 +11,7 @@ from rackwright.common.errors import quoted
 from rackwright.model import catalogue
 from rackwright.model.catalogue import CATALOGUE, Card
 from rackwright.model.gpus import UNKNOWN
+from rackwright.roles.gres import cores
 from rackwright.roles.slurm.settings import escaped
 
 _KEYS = "Name Type File MultipleFiles Count Cores Links Flags AutoDetect"
@@ -67,14 +68,23 @@ class GresConf:
         ]
 
 
+class Hardware(NamedTuple):
+    """The nodes of one group: their names for a message, their `cpus:` and their Slurm release."""
+
+    names: str
+    cpus: int | dict[str, int]
+    release: str
+
+
 def describe(
-    gres: Setting, rows: list[Fields], names: str, ledger: Ledger
+    gres: Setting, rows: list[Fields], nodes: Hardware, ledger: Ledger
 ) -> tuple[list[dict[str, Any]], str, list[str]]:
-    """Converts the Gres= of the nodes in ``names``.
+    """Converts the Gres= of a group of nodes.
 
     Returns the entries of `gpus:`, the rest of Gres= that is not about GPUs, and the lines of
     `gres_conf:`. There are no such lines if rackwright would write the same by itself.
     """
+    names = nodes.names
     counts, others = _split_gres(gres)
     ledger.model(gres)
     gpu_rows = [row for row in rows if "name" in row and row["name"].value.lower() == "gpu"]
@@ -97,7 +107,7 @@ def describe(
     if rows == gpu_rows and _is_what_we_write(counts, rows):
         ledger.model(*(setting for row in rows for setting in row.values()))
         return gpus, others, []
-    return gpus, others, [_line(row, ledger) for row in rows]
+    return gpus, others, [_line(row, nodes, ledger) for row in rows]
 
 
 def _split_gres(gres: Setting) -> tuple[Counter[str], str]:
@@ -158,8 +168,33 @@ def _is_what_we_write(counts: Counter[str], rows: list[Fields]) -> bool:
     return devices == [f"/dev/nvidia{number}" for number in range(counts.total())]
 
 
-def _line(row: Fields, ledger: Ledger) -> str:
+def _line(row: Fields, nodes: Hardware, ledger: Ledger) -> str:
     """A line of gres.conf without its NodeName, for `gres_conf:`."""
     ledger.model(row.get("nodename"))
-    kept = ((key, setting) for key, setting in row.items() if key != "nodename" and setting.value)
-    return " ".join(f"{_SPELLINGS[key]}={escaped(ledger.pass_through(s))}" for key, s in kept)
+    words = []
+    for key, setting in row.items():
+        if key == "nodename" or not setting.value:
+            continue
+        value = ledger.pass_through(setting)
+        if _SPELLINGS[key] == "Cores" and nodes.release >= cores.FIRST_STRICT_RELEASE:
+            value = _whole_sockets(setting, nodes, ledger)
+        if value:
+            words.append(f"{_SPELLINGS[key]}={escaped(value)}")
+    return " ".join(words)
+
+
+def _whole_sockets(listed: Setting, nodes: Hardware, ledger: Ledger) -> str:
+    """A value for Cores= that names whole sockets, or "" if the sockets cannot be told."""
+    # To Slurm, a node with only a number of CPUs has as many sockets of one core.
+    cpus = nodes.cpus
+    layout = (cpus, 1) if isinstance(cpus, int) else (cpus["sockets"], cpus["cores_per_socket"])
+    if cores.is_whole_sockets(listed.value, *layout):
+        return listed.value
+    why = f"Slurm {nodes.release} takes only whole sockets, counted in cores"
+    fix = "compare it with `nvidia-smi topo -m` and `lscpu`"
+    if (sockets := cores.sockets_of(listed.value, *layout)) is None:
+        ledger.leave_out(listed, why, fix)
+        return ""
+    widened = cores.cores_of(sockets, layout[1])
+    ledger.report(listed, f"{listed} becomes Cores={widened}: {why}", fix)
+    return widened

@@ -25,7 +25,7 @@ def is_address(text: str) -> bool:
         return False
 
 
-def find_head(settings: list[Setting], nodes: set[str], ledger: Ledger) -> Head:
+def find_head(settings: list[Setting], nodes: list[str], ledger: Ledger) -> Head:
     """The first controller, with its address if it has one. Backups are only reported."""
     hosts = [setting for setting in settings if setting.name == "slurmctldhost"]
     old = ledger.by_key(s for s in settings if s.name in KEYS[1:] and s.value)
@@ -56,13 +56,21 @@ def find_head(settings: list[Setting], nodes: set[str], ledger: Ledger) -> Head:
         )
     source = old.get("controladdr", first)
     address = address_in_brackets if source is first else source.value
-    name = written if written in nodes else written.partition(".")[0]
-    if is_address(written) or name.lower() == "localhost":
+    name = written.partition(".")[0]
+    if is_address(written) or name.lower() in ("localhost", "127"):
         address = address or written
-        name = "slurm-head" if "head" in nodes else "head"
+        name = _name_for_head(nodes, is_local=not is_address(written))
         cause = f"{written} is not a name for one machine, so the head is called {name}"
         ledger.report(first, cause, "put its short host name in names:")
     if address and not is_address(address) and address not in (name, written):
         cause = f"the controller's address {address} is left out: nodes will look up {name}"
         ledger.report(source, cause, "give the head an IPv4 address:")
     return Head(name, address if address and is_address(address) else None)
+
+
+def _name_for_head(nodes: list[str], is_local: bool) -> str:
+    """A controller on localhost with one node is that node. Any other gets a name that is free."""
+    short_names = [node.partition(".")[0] for node in nodes]
+    if is_local and len(nodes) == 1 and short_names[0].lower() != "localhost":
+        return short_names[0]
+    return "slurm-head" if "head" in short_names else "head"

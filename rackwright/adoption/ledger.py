@@ -9,6 +9,13 @@ from rackwright.inventory.findings import Finding
 MODELLED, PASSED, REPORTED = "modelled", "passed through", "reported"
 
 
+class NoAction(str):
+    """The fix of a note that only informs. The notes that need a decision come before those."""
+
+
+NONE_NEEDED = NoAction("none needed")
+
+
 class Ledger:
     """The fate of each setting, and the notes for the import's report.
 
@@ -24,6 +31,19 @@ class Ledger:
 
     @property
     def notes(self) -> list[Finding]:
+        """All the notes, with the decisions first."""
+        return self.decisions + self.remarks
+
+    @property
+    def decisions(self) -> list[Finding]:
+        """The notes that the admin has to act on, or at least to weigh."""
+        return [note for note in self._in_order() if not isinstance(note.fix, NoAction)]
+
+    @property
+    def remarks(self) -> list[Finding]:
+        return [note for note in self._in_order() if isinstance(note.fix, NoAction)]
+
+    def _in_order(self) -> list[Finding]:
         """The notes by file and line. Those that are about no one line come last."""
         return sorted(self._notes, key=lambda note: (not note.line, note.file, note.line))
 
@@ -42,7 +62,7 @@ class Ledger:
         self.fates[setting] = REPORTED
         self.note(setting, cause, fix)
 
-    def leave_out(self, setting: Setting, why: str, fix: str = "none needed") -> None:
+    def leave_out(self, setting: Setting, why: str, fix: str = NONE_NEEDED) -> None:
         """Reports that a setting is dropped."""
         self.report(setting, f"{setting} is left out: {why}", fix)
 
@@ -68,9 +88,20 @@ class Ledger:
             fields[setting.name] = setting
         return fields
 
+    def treat_alike(self, setting: Setting, twin: Setting) -> None:
+        """Gives a setting the fate of its twin on an equal line, whose note speaks for both."""
+        if twin in self.fates:
+            self.fates.setdefault(setting, self.fates[twin])
+
     def report_unused(self, lines: Iterable[Line]) -> None:
         """Reports each setting that nothing used, such as a DEFAULT that all lines override."""
+        unused: dict[tuple[str, str], list[Setting]] = {}
         for line in lines:
             for setting in line:
                 if setting not in self.fates:
-                    self.leave_out(setting, "it has no effect on any node or partition")
+                    unused.setdefault((setting.name, setting.value), []).append(setting)
+        for first, *twins in unused.values():
+            elsewhere = f", here or in {len(twins)} more places" if twins else ""
+            self.leave_out(first, f"it has no effect on any node or partition{elsewhere}")
+            for twin in twins:
+                self.treat_alike(twin, first)

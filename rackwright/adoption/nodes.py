@@ -5,7 +5,7 @@ from typing import Any
 
 from rackwright.adoption import gres
 from rackwright.adoption.head import Head, is_address
-from rackwright.adoption.ledger import Ledger
+from rackwright.adoption.ledger import NONE_NEEDED, Ledger
 from rackwright.adoption.records import Record, raw_settings, records, rename, size
 from rackwright.adoption.syntax import Fields, Line, Setting
 from rackwright.common import hostlist
@@ -35,58 +35,105 @@ def by_name(lines: list[Line], ledger: Ledger) -> dict[str, Record]:
 def groups(
     nodes: dict[str, Record], head: Head, conf: gres.GresConf, release: str, ledger: Ledger
 ) -> list[dict[str, Any]]:
-    """The entries of `nodes:`, one for each NodeName= line.
-
-    A line is split into several where one of its nodes is the head, or where gres.conf says
-    different things about them.
-    """
-    alike: dict[tuple[Record, bool, tuple[str, ...]], list[str]] = {}
+    """The entries of `nodes:`. Nodes that both files describe alike share one, but for the head."""
+    lines = list(dict.fromkeys(nodes.values()))
+    paired = {record: _per_node_values(record) for record in lines}
+    shared = {record: _shared_fields(record, paired[record], ledger) for record in lines}
+    likeness = {record: _likeness(shared[record], paired[record]) for record in lines}
+    alike: dict[object, list[str]] = {}
     for name, record in nodes.items():
-        alike.setdefault((record, name == head.name, conf.meaning(name)), []).append(name)
-    paired = {record: _per_node_values(record) for record in set(nodes.values())}
+        alike.setdefault((likeness[record], name == head.name, conf.meaning(name)), []).append(name)
+
     found = []
-    for (record, is_head, _), names in alike.items():
-        group: dict[str, Any] = {"names": hostlist.compress(names)}
-        if is_head:
-            group["roles"] = ["head", "login", "compute"]
-        per_node = {key: [values[n] for n in names] for key, values in paired[record].items()}
-        ledger.model(*(record.fields[key] for key in per_node))
-        address, raw = _addresses(names, per_node, head.address if is_head else None)
-        if address:
-            group["address"] = address
-        if "NodeHostname" in raw:
-            ledger.note(
-                record.fields["nodehostname"],
-                f"{brief(names)} have other host names, and a deploy knows a node by one name",
-                "check in `rackwright plan` that it reaches them and does not rename them",
-            )
-        fields = {key: setting for key, setting in record.fields.items() if key not in per_node}
-        group["cpus"] = _cpus(fields, raw, ledger)
-        group |= _memory(fields, record.subject, ledger)
-        lines: list[str] = []
-        if listed := fields.pop("gres", None):
-            # These nodes may have separate but equal lines in gres.conf. Each gives the same
-            # result, but each has to go through the ledger, so take one node for each.
-            where = brief(names)
-            for name in {conf.own_rows(name): name for name in names}.values():
-                rows = conf.rows_for(name, listed)
-                group["gpus"], raw["Gres"], lines = gres.describe(listed, rows, where, ledger)
-        features = fields["features"].value.split(",") if "features" in fields else []
-        if features and all(map(_LABEL.fullmatch, features)):
-            ledger.model(fields.pop("features"))
-            group["features"] = features
-        _take_state(fields, ledger)
-        raw |= raw_settings(fields, NODE, release, ledger)
-        group |= {"settings": {k: v for k, v in raw.items() if v}, "gres_conf": lines}
-        found.append({key: value for key, value in group.items() if value})
+    for names in alike.values():
+        first, *twins = dict.fromkeys(nodes[name] for name in names)
+        per_node = {key: [paired[nodes[n]][key][n] for n in names] for key in paired[first]}
+        found.append(
+            _group(names, first, dict(shared[first]), per_node, head, conf, release, ledger)
+        )
+        for twin in twins:
+            for key, setting in shared[twin].items():
+                ledger.treat_alike(setting, shared[first][key])
     if head.name not in nodes:
         addressed = {"address": head.address} if head.address else {}
         found.insert(0, {"names": head.name, "roles": ["head", "login"], **addressed})
     return found
 
 
-def out_of_service(lines: list[Line], nodes: dict[str, Record], ledger: Ledger) -> dict[str, str]:
-    """The `out_of_service:` section, from the nodes' State= and the DownNodes= lines."""
+def _shared_fields(record: Record, paired: dict[str, dict[str, str]], ledger: Ledger) -> Fields:
+    """The settings of a line that are the same for all its nodes, and belong in their group."""
+    ledger.model(*(record.fields[key] for key in paired))
+    fields = {key: setting for key, setting in record.fields.items() if key not in paired}
+    if _is_out_of_service(fields):
+        ledger.model(fields.pop("state"), fields.pop("reason", None))
+    elif "state" in fields and fields["state"].value.lower() == "unknown":
+        ledger.model(fields.pop("state"))
+    return fields
+
+
+def _likeness(shared: Fields, paired: dict[str, dict[str, str]]) -> object:
+    """What two lines must have in common for their nodes to share a group."""
+    values = frozenset((key, setting.value) for key, setting in shared.items())
+    kinds = frozenset((key, all(map(is_address, own.values()))) for key, own in paired.items())
+    return values, kinds
+
+
+def _group(
+    names: list[str],
+    record: Record,
+    fields: Fields,
+    per_node: dict[str, list[str]],
+    head: Head,
+    conf: gres.GresConf,
+    release: str,
+    ledger: Ledger,
+) -> dict[str, Any]:
+    """One entry of `nodes:`. ``record`` is the first of its lines, at which its notes point."""
+    group: dict[str, Any] = {"names": hostlist.compress(names)}
+    where, is_head = brief(names), names == [head.name]
+    if is_head:
+        group["roles"] = ["head", "login", "compute"]
+    group["address"], raw = _addresses(names, per_node, head.address if is_head else None)
+    if "NodeHostname" in raw:
+        ledger.note(
+            record.fields["nodehostname"],
+            f"{where} have other host names, and a deploy knows a node by one name",
+            "check in `rackwright plan` that it reaches them and does not rename them",
+        )
+    if "realmemory" not in fields:
+        ledger.note(
+            record.subject,
+            f"Slurm counts 1 MiB on {where} for want of RealMemory, so jobs there are not held to "
+            "any memory, as before",
+            f"to share memory out, take memory: from `rackwright discover {where}`, less about 4%",
+        )
+    group["cpus"] = _cpus(fields, raw, ledger)
+    group |= _memory(fields, ledger)
+    gres_lines: list[str] = []
+    if listed := fields.pop("gres", None):
+        # These nodes may have separate but equal lines in gres.conf.
+        one, *others = {conf.own_rows(name): name for name in reversed(names)}.values()
+        rows = conf.rows_for(one, listed)
+        node = gres.Hardware(where, group["cpus"], release)
+        group["gpus"], raw["Gres"], gres_lines = gres.describe(listed, rows, node, ledger)
+        for other in others:
+            for twin_row, row in zip(conf.rows_for(other, listed), rows, strict=False):
+                for key in twin_row.keys() & row.keys():
+                    ledger.treat_alike(twin_row[key], row[key])
+    features = fields["features"].value.split(",") if "features" in fields else []
+    if features and all(map(_LABEL.fullmatch, features)):
+        ledger.model(fields.pop("features"))
+        group["features"] = features
+    if "state" in fields and fields["state"].value.lower() in ("cloud", "future"):
+        cause = f"nodes with {fields['state']} may not exist, and a deploy tries to reach them"
+        ledger.note(fields["state"], cause, "leave them out of a deploy with --limit")
+    raw |= raw_settings(fields, NODE, release, ledger)
+    group |= {"settings": {k: v for k, v in raw.items() if v}, "gres_conf": gres_lines}
+    return {key: value for key, value in group.items() if value}
+
+
+def outages(lines: list[Line], nodes: dict[str, Record], ledger: Ledger) -> dict[str, str]:
+    """Why each node is out of service, from the nodes' State= and the DownNodes= lines."""
     reasons = {
         name: _reason(record) for name, record in nodes.items() if _is_out_of_service(record.fields)
     }
@@ -94,16 +141,29 @@ def out_of_service(lines: list[Line], nodes: dict[str, Record], ledger: Ledger) 
         names = list(nodes) if record.subject.value.upper() == "ALL" else record.subject.hosts()
         if unknown := [name for name in names if name not in nodes]:
             cause = f"no NodeName line has {brief(unknown)}, so it is left out of DownNodes"
-            ledger.report(record.subject, cause, "none needed")
+            ledger.report(record.subject, cause, NONE_NEEDED)
         if "state" not in record.fields or _is_out_of_service(record.fields):
             ledger.model(record.fields.get("state"), record.fields.get("reason"))
             reasons |= {name: _reason(record) for name in names if name in nodes}
         else:
             fix = "move State to these nodes' settings:"
             ledger.leave_out(record.subject, f"{record.fields['state']} is no outage", fix)
+    return reasons
+
+
+def out_of_service(
+    reasons: dict[str, str], groups: list[dict[str, Any]], head: Head, ledger: Ledger
+) -> dict[str, str]:
+    """The `out_of_service:` section. A deploy skips those nodes, so it cannot have the head."""
     by_reason: dict[str, list[str]] = {}
     for name, reason in reasons.items():
-        by_reason.setdefault(reason, []).append(name)
+        if name != head.name:
+            by_reason.setdefault(reason, []).append(name)
+            continue
+        own = next(group for group in groups if group["names"] == head.name)
+        own["settings"] = own.get("settings", {}) | {"State": "DRAIN", "Reason": reason}
+        cause = f"the head {name} takes no jobs, which its settings: say with State: DRAIN"
+        ledger.note(None, cause, "delete State and Reason there if it is to run jobs")
     return {hostlist.compress(names): reason for reason, names in by_reason.items()}
 
 
@@ -113,18 +173,6 @@ def _is_out_of_service(fields: Fields) -> bool:
 
 def _reason(record: Record) -> str:
     return record.fields["reason"].value if "reason" in record.fields else "set in slurm.conf"
-
-
-def _take_state(fields: Fields, ledger: Ledger) -> None:
-    """Takes out of ``fields`` a State= that the inventory expresses in another way."""
-    state = fields["state"].value.lower() if "state" in fields else ""
-    if _is_out_of_service(fields):
-        ledger.model(fields.pop("state"), fields.pop("reason", None))
-    elif state == "unknown":
-        ledger.model(fields.pop("state"))
-    elif state in ("cloud", "future"):
-        cause = f"nodes with {fields['state']} may not exist, and a deploy tries to reach them"
-        ledger.note(fields["state"], cause, "leave them out of a deploy with --limit")
 
 
 def _per_node_values(record: Record) -> dict[str, dict[str, str]]:
@@ -192,13 +240,10 @@ def _cpus(fields: Fields, raw: dict[str, str], ledger: Ledger) -> int | dict[str
     return {"sockets": sockets, "cores_per_socket": cores, "threads_per_core": threads}
 
 
-def _memory(fields: Fields, subject: Setting, ledger: Ledger) -> dict[str, str]:
+def _memory(fields: Fields, ledger: Ledger) -> dict[str, str]:
     """The keys `memory:` and `reserved_memory:`. Their settings leave ``fields``."""
     real, reserved = fields.pop("realmemory", None), fields.pop("memspeclimit", None)
     ledger.model(real, reserved)
-    if not real:
-        cause = f"{subject} has no RealMemory, so Slurm counts 1 MiB"
-        ledger.note(subject, cause, "take memory: from `rackwright discover`, less about 4%")
     memory = max(1, real.number()) if real else 1
     if reserved and reserved.number() >= memory:
         ledger.leave_out(reserved, "it is not below RealMemory, so Slurm ignores it")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rackwright.adoption.ledger import Ledger
 from rackwright.adoption.syntax import Fields, Line, Setting
+from rackwright.roles.slurm import dead_values
 from rackwright.roles.slurm import fields as raw
 
 KINDS = ("nodename", "partitionname", "nodeset", "downnodes", "frontendname")
@@ -53,11 +54,28 @@ def raw_settings(fields: Fields, known: raw.Fields, release: str, ledger: Ledger
     settings = {}
     for key, setting in fields.items():
         spelling = known[key][0] if key in known else setting.key
-        if found := raw.mistake(spelling, setting.value, known, release):
+        if not (value := without_dead_items(setting, release, ledger)):
+            continue
+        if found := raw.mistake(spelling, value, known, release):
             ledger.leave_out(setting, *found)
         else:
-            settings[spelling] = ledger.pass_through(setting)
+            ledger.pass_through(setting)
+            settings[spelling] = value
     return settings
+
+
+def without_dead_items(setting: Setting, release: str, ledger: Ledger) -> str:
+    """A setting's value, with each item that would stop this release replaced or left out."""
+    successors = dead_values.rejected(setting.key, setting.value, release)
+    for item, successor in successors.items():
+        fate = f"becomes {successor}" if successor else "is left out"
+        ledger.report(
+            setting,
+            f"{item} in {setting.key} {fate}, because it would stop this cluster's Slurm {release}",
+            f"see {setting.key} in `man slurm.conf` if the site relies on it",
+        )
+    items = (successors.get(item, item) for item in setting.value.split(","))
+    return ",".join(filter(None, items))
 
 
 def size(mebibytes: int) -> str:

@@ -1,10 +1,11 @@
 """The cluster-wide settings become the `slurm:` section."""
 
 import re
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from rackwright.adoption.ledger import Ledger
+from rackwright.adoption.ledger import NONE_NEEDED, Ledger, NoAction
+from rackwright.adoption.records import without_dead_items
 from rackwright.adoption.syntax import Fields, Setting, text_of
 from rackwright.common.errors import BadValueError, RackwrightError
 from rackwright.model import Cluster, system_paths
@@ -42,15 +43,30 @@ _NEEDS_FILE = {
     "jobsubmitplugins": "job_submit.lua",
     "topologyplugin": "topology.conf",
 }
+# Plugins that Debian and Ubuntu keep in packages of their own, which a deploy does not install.
+_OWN_PACKAGE = {
+    "acct_gather_energy/ipmi": "slurm-wlm-ipmi-plugins",
+    "acct_gather_energy/xcc": "slurm-wlm-ipmi-plugins",
+    "acct_gather_profile/hdf5": "slurm-wlm-hdf5-plugin",
+    "acct_gather_profile/influxdb": "slurm-wlm-influxdb-plugin",
+    "auth/jwt": "slurm-wlm-jwt-plugin",
+    "jobcomp/elasticsearch": "slurm-wlm-elasticsearch-plugin",
+    "jobcomp/kafka": "slurm-wlm-kafka-plugin",
+}
 # The fix to print where rackwright sets one of these keys, or changes its value.
 _ADVICE = {
-    "accountingstoragehost": "rackwright runs slurmdbd on the head: move the database there first",
-    "accountingstoragetype": "none needed: the head gets slurmdbd and MariaDB",
-    "authtype": "none needed if every node gets the deploy",
-    **{name.lower(): f"none needed: it also runs what slurm.{key} lists" for name, key, _ in HOOKS},
+    "accountingstoragetype": NoAction("none needed: the head gets slurmdbd and MariaDB"),
+    "authtype": NoAction("none needed if every node gets the deploy"),
+    **{
+        name.lower(): NoAction(f"none needed: it also runs what slurm.{key} lists")
+        for name, key, _ in HOOKS
+    },
     "proctracktype": "let running jobs finish before the first deploy",
     "selecttype": "let running jobs finish first; for whole nodes, use OverSubscribe: EXCLUSIVE",
     "slurmdspooldir": "let running jobs finish before the first deploy",
+    "prioritytype": "jobs may start in another order; to prevent that, set priority/basic",
+    "returntoservice": "a node that was down returns by itself; to prevent that, set it to 0",
+    "selecttypeparameters": "if jobs were not held to their memory before, set it to CR_Core",
     "slurmuser": "give the state folder and the logs to the account slurm",
 }
 
@@ -78,7 +94,14 @@ def section(
         raw["PriorityType"] = "priority/basic"
     moved = []
     for key, setting in fields.items():
-        if key in fixed:
+        if key == "accountingstoragehost" and _is_elsewhere(setting, fields, blank):
+            cause = f"{setting} becomes {fixed[key]}, since slurmdbd runs on the head"
+            ledger.report(setting, cause, "if that is another machine, move the database first")
+        elif key == "accountingstorageport" and not _has_slurmdbd(fields):
+            ledger.leave_out(
+                setting, "it was not slurmdbd's port, and the head now gets a slurmdbd"
+            )
+        elif key in fixed:
             _compare_with_fixed(setting, fixed[key], ledger)
         elif item := _MOVED.get((key, setting.value.lower())):
             ledger.pass_through(setting)
@@ -87,6 +110,7 @@ def section(
             raw[ours.KEYS[key][0]] = value
     for key, value in moved:
         raw[key] = ours.joined(raw.get(key, ""), value)
+    _note_logs_elsewhere(fields, ledger)
     return slurm | {"settings": raw}, fields
 
 
@@ -102,11 +126,42 @@ def report_additions(cluster: Cluster, fields: Fields, ledger: Ledger) -> None:
         if theirs and own.add:
             had = theirs.value.lower().split(",")
             if added := [item for item in value.split(",") if item.lower() not in had]:
-                ledger.note(theirs, f"rackwright adds {','.join(added)} to {key}", "none needed")
+                ledger.note(theirs, f"rackwright adds {','.join(added)} to {key}", NONE_NEEDED)
         elif not theirs and (own.add or name not in written):
             can_change = not own.fixed and not own.add
-            fix = "to change it, add it to slurm.settings" if can_change else "none needed"
+            fix = NoAction("to change it, add it to slurm.settings") if can_change else NONE_NEEDED
             ledger.note(None, f"rackwright sets {key}={value}", _ADVICE.get(name, fix))
+
+
+def _note_logs_elsewhere(fields: Fields, ledger: Ledger) -> None:
+    """Notes each log that slurmctld has to open at its start, in a folder that is not ours."""
+    logs = []
+    if scheduler_log := fields.get("slurmschedlogfile"):
+        logs.append((scheduler_log, scheduler_log.value))
+    if (kind := fields.get("jobcomptype")) and kind.value.lower() == "jobcomp/filetxt":
+        place = fields.get("jobcomploc")
+        logs.append((kind, place.value if place and place.value else "/var/log/slurm_jobcomp.log"))
+    for setting, path in logs:
+        if path and PurePosixPath(path).parent != PurePosixPath("/var/log/slurm"):
+            ledger.note(
+                setting,
+                f"slurmctld does not start unless the account slurm can write {path}",
+                "on a new head, make that file for it, or name one in /var/log/slurm",
+            )
+
+
+def _has_slurmdbd(fields: Fields) -> bool:
+    storage = fields.get("accountingstoragetype")
+    return storage is not None and "slurmdbd" in storage.value.lower()
+
+
+def _is_elsewhere(host: Setting, fields: Fields, blank: Cluster) -> bool:
+    """Whether the site has a slurmdbd, on a machine that may not be the head."""
+    if not _has_slurmdbd(fields):
+        return False
+    name = host.value.lower()
+    is_head = name.partition(".")[0] in ("", "localhost", "127", blank.head.name.lower())
+    return not is_head and name != blank.head.address
 
 
 def _compare_with_fixed(setting: Setting, value: str, ledger: Ledger) -> None:
@@ -115,15 +170,19 @@ def _compare_with_fixed(setting: Setting, value: str, ledger: Ledger) -> None:
         ledger.model(setting)
     else:
         cause = f"{setting} becomes {value}, on which the deploy depends"
-        ledger.report(setting, cause, _ADVICE.get(setting.name, "none needed"))
+        ledger.report(setting, cause, _ADVICE.get(setting.name, NONE_NEEDED))
 
 
 def _value_to_keep(key: str, setting: Setting, release: str, ledger: Ledger) -> str | None:
     """The value to keep under slurm.settings, or None if the setting is left out."""
     value = setting.value
+    if value and not (value := without_dead_items(setting, release, ledger)):
+        return None
     if "pass" in key and not key.endswith("script"):
         why = "every user can read slurm.conf, and its value may be a secret"
-        ledger.leave_out(setting, why, "none needed for slurmdbd with munge's usual socket")
+        ledger.leave_out(
+            setting, why, NoAction("none needed for slurmdbd with munge's usual socket")
+        )
     elif not value:
         ledger.leave_out(setting, "it has no value")
     elif key in _REMOVED:
@@ -142,21 +201,25 @@ def _value_to_keep(key: str, setting: Setting, release: str, ledger: Ledger) -> 
     ):
         ledger.leave_out(setting, *found)
     else:
-        return _updated_value(key, setting, ledger)
+        return _updated_value(key, setting, value, ledger)
     return None
 
 
-def _updated_value(key: str, setting: Setting, ledger: Ledger) -> str:
+def _updated_value(key: str, setting: Setting, value: str, ledger: Ledger) -> str:
     """A setting's value, brought up to date for a current Slurm."""
-    value = ledger.pass_through(setting)
+    ledger.pass_through(setting)
     if key == "credtype":
         return value.replace("crypto/", "cred/")
     if key in _NEEDS_FILE and not re.search(r"/(none|default|flat)$", value):
         cause = f"{setting} may read {_NEEDS_FILE[key]}, which the inventory does not hold"
         ledger.note(setting, cause, "leave that file in /etc/slurm, and copy it to new nodes")
     items = value.split(",")
+    for item in items:
+        if package := _OWN_PACKAGE.get(item.lower()):
+            cause = f"Slurm does not start without the plugin {item}, which no deploy installs"
+            ledger.note(setting, cause, f"on new Debian or Ubuntu nodes, install {package} first")
     if dead := [item for item in items if item.lower() == _DEAD_ITEMS.get(key)]:
-        ledger.report(setting, f"{dead[0]} is left out of {setting.key}", "none needed")
+        ledger.report(setting, f"{dead[0]} is left out of {setting.key}", NONE_NEEDED)
     return ",".join(item for item in items if item not in dead)
 
 
@@ -195,7 +258,7 @@ def _hooks(settings: list[Setting], ledger: Ledger) -> dict[str, list[str]]:
                 ledger.report(
                     setting,
                     f"the deploy replaces {setting.value} with a program of its own",
-                    f"on each node, move yours into /etc/slurm/{hook}.d before the first deploy",
+                    f"rename yours on each node, and list its new path under slurm.{key}",
                 )
                 continue
             ledger.model(setting)

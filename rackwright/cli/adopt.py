@@ -28,13 +28,22 @@ def convert(arguments: Namespace) -> int:
             }
         )
         return 0 if imported.ok else 1
-    print(imported.text, end="", flush=True)
     for problem in imported.problems:
         print(problem.describe(file), file=sys.stderr)
+    if not imported.ok:
+        print(
+            "nothing is printed, because `rackwright check` would refuse it: mend a copy of "
+            "Slurm's files, or take the draft from --json",
+            file=sys.stderr,
+        )
+        return 1
+    print(imported.text, end="", flush=True)
     counts = Counter(imported.fates.values())
     fates = ", ".join(f"{counts[fate]} {fate}" for fate in (MODELLED, PASSED, REPORTED))
     print(f"{plural(counts.total(), 'setting')}: {fates}", file=sys.stderr)
-    print(f"read the {plural(len(imported.notes), 'note')} at the inventory's end", file=sys.stderr)
-    if not imported.ok:
-        print("`rackwright check` refuses the inventory until you mend it", file=sys.stderr)
-    return 0 if imported.ok else 1
+    print(
+        f"read the {plural(len(imported.notes), 'note')} at the inventory's end; "
+        f"the first {imported.decision_count} need a decision",
+        file=sys.stderr,
+    )
+    return 0

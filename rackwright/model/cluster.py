@@ -122,6 +122,11 @@ class Node:
         return self.group.memory if self.as_written else safe_share(self.group.memory)
 
     @property
+    def has_known_memory(self) -> bool:
+        """False for an imported node without RealMemory, which Slurm takes to have 1 MiB."""
+        return self.real_memory > 1
+
+    @property
     def reserved_memory(self) -> int:
         """The MiB that are held back for the operating system: Slurm's MemSpecLimit."""
         if self.as_written:

@@ -15,6 +15,14 @@ from rackwright.model.units import slurm_time
 
 _HOST_NAME = re.compile(r"[A-Za-z](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?")
 _RESERVED_NAMES = ("default", "all", "localhost")
+NODE_NAME_RULE = (
+    "use the short host name: letters, digits and -, starting with a letter, "
+    f"and none of {', '.join(_RESERVED_NAMES)}"
+)
+
+
+def is_node_name(name: str) -> bool:
+    return bool(_HOST_NAME.fullmatch(name)) and name.lower() not in _RESERVED_NAMES
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
@@ -99,12 +107,11 @@ def _names_and_addresses(cluster: Cluster) -> Iterator[Problem]:
 def _spelling(index: int, nodes: list[Node]) -> Iterator[Problem]:
     """Checks that one group's names and addresses are well formed, and that they pair up."""
     for node in nodes:
-        if not _HOST_NAME.fullmatch(node.name) or node.name.lower() in _RESERVED_NAMES:
+        if not is_node_name(node.name):
             yield Problem(
                 ("nodes", index, "names"),
                 f"{quoted(node.name)} cannot be a node's name",
-                "use the short host name: letters, digits and -, starting with a letter, "
-                f"and none of {', '.join(_RESERVED_NAMES)}",
+                NODE_NAME_RULE,
             )
             break
     addresses = nodes[0].group.address

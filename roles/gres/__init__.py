@@ -25,10 +25,12 @@ from rackwright.rolekit.resources import (
     Task,
 )
 from rackwright.rolekit.templates import HEADER
+from rackwright.roles.gres import cores
 
 APPLIES_TO = SLURM_NODES
 _BOOT_TIME_GRES_CONF = "/run/rackwright/gres.conf"
 _FIND_NVML_PLUGIN = "ls /usr/lib*/slurm*/gpu_nvml.so /usr/lib/*/slurm*/gpu_nvml.so 2>&-; true"
+_WITHOUT_AUTODETECT = ("AutoDetect=nvml", "delete it from gres_conf:")
 _SLURMD = "slurmd.service"
 _STOP_SLURMD = Action(
     "stop slurmd while its GPUs change",
@@ -63,8 +65,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not node.offered_gpus and not site_lines:
         return
     yield _stop_before_retiring(node)
-    if _has_mig(node):
-        # Only NVML tells Slurm a slice's devices and the UUID that CUDA wants.
+    if _needs_nvml(node):
         yield Package("slurm-nvml")
         yield Probe("NVML plugin", ("sh", "-c", _FIND_NVML_PLUGIN))
     if site_lines:
@@ -111,6 +112,13 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
             if not re.search(r"(?i)(^|\s)(Name|AutoDetect)\s*=", line) or line.endswith("\\"):
                 cause = f"{quoted(line)} is not a whole line of gres.conf"
                 yield Problem((*place, number), cause, "write it like Name=gpu File=/dev/nvidia0")
+            elif listed := _cores_off_socket(cluster, node, line):
+                yield Problem(
+                    (*place, number),
+                    f"Slurm {cluster.head.slurm_release} marks the node invalid, because "
+                    f"Cores={listed} is not whole sockets of {group.cpus.cores_per_socket} cores",
+                    "name every core of each socket, or delete Cores=",
+                )
         if group.gres_conf and any(gpus.retired for gpus in group.gpus):
             cause = "a card can be retired only where rackwright writes gres.conf"
             yield Problem(place, cause, "give that node a group without gres_conf:")
@@ -121,7 +129,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     system = node.system
-    if not _has_mig(node) or system.package_names("slurm-nvml"):
+    if not _needs_nvml(node) or system.package_names("slurm-nvml"):
         return
     if observed.output("NVML plugin", "the list of Slurm's plugins"):
         return
@@ -129,9 +137,10 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
     is_stock = node.slurm_release == system.slurm
     if is_stock or system.package_names("slurmd")[0] in observed.packages:
         supplier = system.name if is_stock else "the installed Slurm"
+        user, instead = ("MIG", "use shards:") if _has_mig(node) else _WITHOUT_AUTODETECT
         yield Blocker(
-            f"MIG needs Slurm's NVML plugin, which {supplier} does not supply",
-            "name a Slurm that was built with NVML under slurm.packages, use shards:, "
+            f"{user} needs Slurm's NVML plugin, which {supplier} does not supply",
+            f"name a Slurm that was built with NVML under slurm.packages, {instead}, "
             f"or use one of: {systems_with('slurm-nvml')}",
         )
 
@@ -155,3 +164,23 @@ def _stop_before_retiring(node: Node) -> ProbedTask:
 
 def _has_mig(node: Node) -> bool:
     return any(gpus.mig for gpus in node.gpus)
+
+
+def _needs_nvml(node: Node) -> bool:
+    """Only NVML tells Slurm a MIG slice's devices. A site's own gres.conf may ask for it too."""
+    if _has_mig(node):
+        return True
+    site_lines = node.group.gres_conf if node.runs_slurm_jobs else []
+    return any(re.search(r"(?i)^[^#]*\bAutoDetect\s*=\s*nvml", line) for line in site_lines)
+
+
+def _cores_off_socket(cluster: Cluster, node: Node, line: str) -> str:
+    """The Cores= of a line of gres.conf, if the controller would refuse it."""
+    listed = re.search(r"(?i)(?:^|\s)(?:Cores|CPUs)\s*=\s*(\S+)", line.partition("#")[0])
+    if not listed or cluster.head.slurm_release < cores.FIRST_STRICT_RELEASE:
+        return ""
+    cpus = node.group.cpus
+    if node.as_written and "sockets" not in cpus.model_fields_set:
+        return ""  # Slurm is told only a number of CPUs, so the sockets are not known here.
+    is_whole = cores.is_whole_sockets(listed[1], cpus.sockets, cpus.cores_per_socket)
+    return "" if is_whole else listed[1]

@@ -8,6 +8,7 @@ from rackwright.common.errors import BadValueError, KeyPath, Problem, closest, q
 from rackwright.model import Cluster
 from rackwright.model.nodes import PAIRED_SETTINGS, NodeGroup
 from rackwright.model.slurm import RELEASES
+from rackwright.roles.slurm import dead_values
 
 # By lower-case key: its spelling, a pattern for its value, and that pattern in words.
 Fields = dict[str, tuple[str, str, str]]
@@ -88,7 +89,7 @@ def mistake(key: str, value: str, known: Fields, release: str) -> tuple[str, str
     _, pattern, what = known[key.lower()]
     if not re.fullmatch(pattern, value, re.IGNORECASE):
         return f"{key} cannot be {quoted(value)}", f"give {what}"
-    return None
+    return dead_values.mistake(key, value, release)
 
 
 def _check(place: KeyPath, raw: dict[str, str], known: Fields, release: str) -> Iterator[Problem]:

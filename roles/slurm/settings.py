@@ -8,7 +8,7 @@ from rackwright.model.data import read_table
 from rackwright.model.policy import Policy
 from rackwright.model.slurm import RELEASES
 from rackwright.rolekit.contributions import SlurmSetting
-from rackwright.roles.slurm import fields
+from rackwright.roles.slurm import dead_values, fields
 
 # By lower-case key: its spelling, and the first and last release that read it.
 KEYS: dict[str, tuple[str, str, str]] = {
@@ -92,7 +92,7 @@ def mistake(
         return f"slurm.conf cannot hold {quoted(value)}", 'give a value without " or \\'
     if key.lower().endswith("pass"):
         return f"{key} would put a secret into a file that every user can read", "delete it"
-    return None
+    return dead_values.mistake(key, value, max(releases, default=""))
 
 
 def _spelling(key: str) -> str:

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
-from rackwright.model.containers import allows_task_prolog
-from rackwright.model.slurm import HOOKS, SLURMD_SPOOL, is_taken_by_hook
+from rackwright.model.slurm import SLURMD_SPOOL
 from rackwright.rolekit import drains
 from rackwright.rolekit.contributions import Contribution, Daemon, SlurmSetting
 from rackwright.rolekit.node_choice import SLURM_COMPUTE_NODES, SLURM_NODES
@@ -20,6 +19,7 @@ from rackwright.rolekit.resources import (
 )
 from rackwright.rolekit.slurm_ports import slurm_ports
 from rackwright.rolekit.templates import HEADER, LIBRARY, node_program, template
+from rackwright.roles.slurmd import hooks
 
 APPLIES_TO = SLURM_NODES
 # This is no unit, only a name for the reload, so a site's role can still declare systemd-logind.
@@ -47,8 +47,7 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
     yield SlurmSetting("JobAcctGatherType", "jobacct_gather/cgroup")
     # The prolog runs on every node of a job when it is allocated, not at the first srun.
     yield SlurmSetting("PrologFlags", "Alloc,Contain", add=True)
-    for key, hook in _hooks(cluster).items():
-        yield SlurmSetting(key, f"/etc/slurm/{hook}", fixed=True)
+    yield from hooks.contribute(cluster)
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -56,15 +55,14 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         return
     yield Package("slurmd")
     yield Directory(SLURMD_SPOOL, create_only=True)
-    cgroups = template(__file__, "cgroup.conf.j2", has_job_id_paths=node.slurm_release >= "26.05")
+    cgroups = template(
+        __file__,
+        "cgroup.conf.j2",
+        has_job_id_paths=node.slurm_release >= "26.05",
+        knows_memory=node.has_known_memory,
+    )
     yield File("/etc/slurm/cgroup.conf", cgroups, restarts=("slurmd",))
-    for hook in _hooks(cluster).values():
-        yield Directory(f"/etc/slurm/{hook}.d")
-        yield File(f"/etc/slurm/{hook}", node_program(__file__, "run-hooks.sh"), 0o755)
-    for _, key, hook in HOOKS:
-        if programs := getattr(cluster.inventory.slurm, key):
-            steps = template(__file__, "site-step.sh.j2", programs=programs)
-            yield File(f"/etc/slurm/{hook}.d/90-site", steps, 0o755)
+    yield from hooks.declare(cluster)
     program = f"{LIBRARY}/release-lost-jobs"
     yield File(program, node_program(__file__, "release-lost-jobs.sh"), 0o755)
     unit = template(__file__, "lost-jobs.service.j2", program=program, node=node.name)
@@ -83,21 +81,21 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
-    for name, key, hook in HOOKS:
-        for program in getattr(cluster.inventory.slurm, key):
-            place = ("slurm", key)
-            if is_taken_by_hook(program):
-                cause = f"the deploy replaces {program} with a program of its own"
-                yield Problem(place, cause, "move yours to another path, and name that")
-            elif program.startswith(f"/etc/slurm/{hook}.d/"):
-                yield Problem(place, f"every program in {hook}.d runs already", "delete it")
-            elif name not in _hooks(cluster):
-                yield Problem(place, f"{name} cannot run beside pyxis", "delete one of the two")
+    yield from hooks.validate(cluster)
+    for node in cluster.group_leaders:
+        if node.runs_slurm_jobs and not node.has_known_memory:
+            yield Problem(
+                ("nodes", node.group_index, "memory"),
+                f"Slurm is told of no memory on {node.name}, so a job there may use all of it",
+                f"take memory: from `rackwright discover {node.name}`, less about 4%",
+                warning=True,
+            )
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
     if not node.runs_slurm_jobs:
         return
+    yield from hooks.blockers(observed)
     if not observed.has_cgroup_v2:
         yield Blocker(
             "jobs cannot be confined: the node does not use cgroup v2 alone",
@@ -122,13 +120,3 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
             f"{node.real_memory}",
             f"set memory: {observed.memory}M, or look for a failed module",
         )
-
-
-def _hooks(cluster: Cluster) -> dict[str, str]:
-    """The name of each hook's program, by its setting, such as Prolog.
-
-    Any role, or the site, adds a step by putting a program into /etc/slurm/HOOK.d.
-    """
-    return {
-        key: hook for key, _, hook in HOOKS if key != "TaskProlog" or allows_task_prolog(cluster)
-    }

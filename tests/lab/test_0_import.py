@@ -4,6 +4,7 @@ import pytest
 
 from rackwright.adoption.convert import convert
 from rackwright.api import load
+from rackwright.roles.slurm import dead_values
 from tests.lab import controllers
 from tests.lab.chroot import DEBIANS
 from tests.support import ROOT, save
@@ -55,3 +56,29 @@ def test_every_change_of_the_configuration_is_reported(compared, site):
     changed = controllers.differences(before, after)
     assert {key: pair for key, pair in changed.items() if key.split("[")[0] not in report} == {}
     assert not [key for key in changed if key.startswith(("Def", "Max", "Enforce", "Select"))]
+
+
+@pytest.mark.parametrize("system", DEBIANS)
+def test_each_dead_value_stops_slurm_and_its_import_starts(tmp_path, system):
+    # These make each value the only thing that is wrong with its file.
+    beside = {
+        "PreemptMode": "PreemptType=preempt/qos",
+        "PreemptType": "PreemptMode=REQUEUE",
+    }
+    start = "ClusterName=a\nSlurmctldHost=head\nSlurmUser=slurm\nSelectType=select/cons_tres\n"
+    start += "StateSaveLocation=/var/lib/slurm/slurmctld\nProctrackType=proctrack/cgroup\n"
+    start += "NodeName=n1 RealMemory=99\nPartitionName=p Nodes=n1\n"
+    first = {"PrologFlags": "Contain,", "SelectTypeParameters": "CR_Core,"}
+    expected = {}
+    for key, items in dead_values.TABLE.items():
+        for item in items:
+            name = f"{key}-{item.replace('/', '-')}"
+            line = f"{key}={first.get(key, '')}{item}\n{beside.get(key, '')}\n"
+            file = save(tmp_path / name, start + line, "slurm.conf")
+            cluster = load(save(tmp_path / "inventory", convert(file, system=system).text))
+            controllers.stage(tmp_path / "cases", name, file.parent, cluster)
+            is_dead = dead_values.rejected(key, item, cluster.head.slurm_release)
+            expected |= {f"{name}-original": not is_dead, f"{name}-rendered": True}
+    controllers.show_all(tmp_path / "cases", system, ["short"])
+    started = {name: (tmp_path / "cases" / name / "node.txt").exists() for name in expected}
+    assert started == expected

@@ -148,7 +148,7 @@ def test_nodes_that_are_down_go_out_of_service(imported):
     ("text", "said"),
     [
         ("SlurmctldHost=spare", "roles: [backup-head]"),
-        ("Prolog=/etc/slurm/prolog", "move yours into /etc/slurm/prolog.d"),
+        ("Prolog=/etc/slurm/prolog", "list its new path under slurm.prolog"),
         ("StateSaveLocation=/tmp", "StateSaveLocation=/tmp becomes"),
         ("MaxJobCuont=5", "did you mean 'MaxJobCount'"),
         ("SelectType=select/linear", "becomes select/cons_tres"),
@@ -198,6 +198,7 @@ def test_an_include_is_found_in_a_copy_of_the_folder(imported, tmp_path):
         ("PartitionName=p Nodes=ghost", "no NodeName line has ghost"),
         ("PartitionName=p Nodes=n1 MaxTime=2d\nNodeName=n1", "days-hours"),
         ("just words", "expected Key=value"),
+        ("NodeName=1st", "'1st' cannot be a node's name"),
     ],
 )
 def test_bad_input_is_refused_with_its_line(cli, tmp_path, text, said):
@@ -206,10 +207,13 @@ def test_bad_input_is_refused_with_its_line(cli, tmp_path, text, said):
     assert "slurm.conf:3: error" in errors and said in errors
 
 
-def test_a_result_that_check_refuses_is_printed_with_the_reason(cli, tmp_path):
-    status, out, errors = cli("import", save(tmp_path, START + "NodeName=n_1\n", "slurm.conf"))
-    line = int(re.search(r"cluster.yaml:(\d+): error: .*cannot be a node's name", errors)[1])
-    assert status == 1 and "names: n_1" in out.splitlines()[line - 1]
+def test_a_result_that_check_refuses_is_only_a_draft(cli, tmp_path):
+    file = save(tmp_path, START + "NodeName=n[1-2] NodeAddr=10.0.0.1,10.0.0.1\n", "slurm.conf")
+    status, out, errors = cli("import", file)
+    assert (status, out) == (1, "")
+    line = int(re.search(r"cluster.yaml:(\d+): error: .*address used more than once", errors)[1])
+    draft = json.loads(cli("import", file, "--json")[1])
+    assert not draft["ok"] and "address:" in draft["inventory"].splitlines()[line - 1]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
