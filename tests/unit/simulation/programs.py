@@ -47,6 +47,7 @@ class Programs:
             "sshd settings": lambda: "Include /etc/ssh/sshd_config.d/*.conf\n",
             "other Slurm packages": lambda: "",
             "database in use": lambda: "",
+            "the site's steps": lambda: "",
             "state folder": lambda: os.path.dirname(QUEUE) if last else "",  # noqa: PTH120
             "last slurm.conf": lambda: last if machine.path(QUEUE).exists() else "",
             "reserved cores": lambda: require(False, ""),
