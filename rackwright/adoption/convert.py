@@ -57,14 +57,14 @@ def convert(
     ledger = Ledger(slurm_conf)
     release = SYSTEMS[system].slurm
     lines, gres_lines = _read(slurm_conf, gres_conf, ledger)
-    general = _cluster_wide_settings(lines, ledger)
     # Renaming replaces some settings, so this first look at the nodes stays out of the ledger.
     as_written = nodes.by_name(lines, Ledger(slurm_conf))
-    controller = head.find_head(general, list(as_written), ledger)
+    controller = head.find_head(_cluster_wide_settings(lines, ledger), list(as_written), ledger)
     new_names = renaming.short_names(as_written, controller, ledger)
     lines, gres_lines = renaming.renamed(lines, new_names), renaming.renamed(gres_lines, new_names)
     known_nodes = nodes.by_name(lines, ledger)
     sets = partitions.node_sets(lines, known_nodes, ledger)
+    general = _cluster_wide_settings(lines, ledger)
     rest = [s for s in general if s.name not in (*head.KEYS, "clustername")]
     slurm, fields = settings.section(rest, _blank_cluster(controller, system), passwd, ledger)
     # The inventory has no NodeSets, so their names are replaced by their nodes.

@@ -132,6 +132,10 @@ def _cards_called(kind: str) -> list[Card]:
     cards = [card for card in CATALOGUE.values() if card.type == family]
     if not cards and (card := catalogue.by_name(kind)):
         return [card]
+    if not any(catalogue.was_always_known(card.model) for card in cards):
+        # Sites write titan or rtx5000 for a Titan X or an RTX 5000 Ada too.
+        longer = re.compile(re.escape(family) + "[a-z]+")
+        cards += [card for card in CATALOGUE.values() if cards and longer.fullmatch(card.type)]
     return cards
 
 

@@ -26,8 +26,8 @@ class Ledger:
     def __init__(self, file: Path) -> None:
         self.file = file
         self.fates: dict[Setting, str] = {}
-        # This dict serves as a set that keeps its order.
-        self._notes: dict[Finding, None] = {}
+        # By cause, so that what several lines have in common is said once.
+        self._notes: dict[str, Finding] = {}
 
     @property
     def notes(self) -> list[Finding]:
@@ -45,7 +45,7 @@ class Ledger:
 
     def _in_order(self) -> list[Finding]:
         """The notes by file and line. Those that are about no one line come last."""
-        return sorted(self._notes, key=lambda note: (not note.line, note.file, note.line))
+        return sorted(self._notes.values(), key=lambda note: (not note.line, note.file, note.line))
 
     def model(self, *settings: Setting | None) -> None:
         """Records that a key of the inventory stands for each setting. None is skipped."""
@@ -74,7 +74,7 @@ class Ledger:
             )
         else:
             note = Finding(0, cause, fix, warning=True, file=str(self.file))
-        self._notes[note] = None
+        self._notes.setdefault(cause, note)
 
     def by_key(self, settings: Iterable[Setting]) -> Fields:
         """The settings by lower-case key. Of a repeated key the last counts, as in Slurm."""
@@ -95,13 +95,7 @@ class Ledger:
 
     def report_unused(self, lines: Iterable[Line]) -> None:
         """Reports each setting that nothing used, such as a DEFAULT that all lines override."""
-        unused: dict[tuple[str, str], list[Setting]] = {}
         for line in lines:
             for setting in line:
                 if setting not in self.fates:
-                    unused.setdefault((setting.name, setting.value), []).append(setting)
-        for first, *twins in unused.values():
-            elsewhere = f", here or in {len(twins)} more places" if twins else ""
-            self.leave_out(first, f"it has no effect on any node or partition{elsewhere}")
-            for twin in twins:
-                self.treat_alike(twin, first)
+                    self.leave_out(setting, "it has no effect on any node or partition")

@@ -54,6 +54,14 @@ def groups(
         for twin in twins:
             for key, setting in shared[twin].items():
                 ledger.treat_alike(setting, shared[first][key])
+    if without_memory := [name for name in nodes if "realmemory" not in nodes[name].fields]:
+        where = brief(without_memory)
+        ledger.note(
+            nodes[without_memory[0]].subject,
+            f"Slurm counts 1 MiB on {where} for want of RealMemory, so jobs there are not held to "
+            "any memory, as before",
+            f"to share memory out, take memory: from `rackwright discover {where}`, less about 4%",
+        )
     if head.name not in nodes:
         addressed = {"address": head.address} if head.address else {}
         found.insert(0, {"names": head.name, "roles": ["head", "login"], **addressed})
@@ -97,15 +105,8 @@ def _group(
     if "NodeHostname" in raw:
         ledger.note(
             record.fields["nodehostname"],
-            f"{where} have other host names, and a deploy knows a node by one name",
+            f"NodeHostname differs from NodeName in {where}, and a deploy knows a node by one name",
             "check in `rackwright plan` that it reaches them and does not rename them",
-        )
-    if "realmemory" not in fields:
-        ledger.note(
-            record.subject,
-            f"Slurm counts 1 MiB on {where} for want of RealMemory, so jobs there are not held to "
-            "any memory, as before",
-            f"to share memory out, take memory: from `rackwright discover {where}`, less about 4%",
         )
     group["cpus"] = _cpus(fields, raw, ledger)
     group |= _memory(fields, ledger)

@@ -1,5 +1,6 @@
 """Gives a short host name to each node that slurm.conf calls by its domain, or localhost."""
 
+import re
 from dataclasses import replace
 
 from rackwright.adoption.head import Head, is_address
@@ -12,17 +13,25 @@ from rackwright.model.rules import NODE_NAME_RULE, brief, is_node_name
 
 # The settings whose values list nodes.
 _NODE_LISTS = ("nodename", "nodes", "downnodes")
+# These mix nodes with other things, such as NodeSets and counts.
+_MIXED_LISTS = ("allocnodes", "suspendexcnodes")
 
 
 def short_names(nodes: dict[str, Record], head: Head, ledger: Ledger) -> dict[str, str]:
     """The new name of each node that needs one. Refuses a node for which there is none."""
     new_names = {}
+    old_names: dict[str, str] = {}
     for name, record in nodes.items():
         short = _short(name, head)
         if not is_node_name(short):
             raise record.subject.refusal(
                 f"{quoted(name)} cannot be a node's name, because a deploy makes it the host name",
                 f"rename the node in a copy of these files, and import that; {NODE_NAME_RULE}",
+            )
+        if (other := old_names.setdefault(short, name)) != name:
+            raise record.subject.refusal(
+                f"{other} and {name} would both be {short}: a node goes by its short host name",
+                "rename one of them in a copy of these files, and import that",
             )
         if short != name:
             new_names[name] = short
@@ -37,7 +46,12 @@ def short_names(nodes: dict[str, Record], head: Head, ledger: Ledger) -> dict[st
 
 
 def renamed(lines: list[Line], new_names: dict[str, str]) -> list[Line]:
+    domains = {name.partition(".")[2] for name in new_names} - {""}
+    domain = re.compile(rf"\.({'|'.join(map(re.escape, domains))})(?![^,:])")
+
     def rename(setting: Setting) -> Setting:
+        if domains and setting.name in _MIXED_LISTS:
+            return replace(setting, value=domain.sub("", setting.value))
         if not new_names or setting.name not in _NODE_LISTS or not setting.value:
             return setting
         names = [new_names.get(name, name) for name in setting.hosts()]

@@ -12,8 +12,9 @@ from rackwright.discovery import slices
 from rackwright.discovery.smi_output import MigDevice
 from rackwright.model import catalogue, mig
 from rackwright.model.catalogue import Card
-from rackwright.model.drivers import ARCHITECTURES
+from rackwright.model.drivers import ARCHITECTURES, Nvidia, what_the_cards_accept
 from rackwright.model.gpus import UNKNOWN, GpuSet, check_mig_node
+from rackwright.model.systems import SYSTEMS
 from rackwright.model.units import GIB
 from rackwright.rolekit.found_gpus import FoundGpu
 
@@ -29,8 +30,15 @@ def gpu_entries(
         {"model": entry["model"], "count": len(list(same))} | entry
         for entry, same in itertools.groupby(one_each)
     ]
+    sets = [GpuSet.model_validate(entry) for entry in entries]
+    if any(gpus.type for gpus in sets):
+        # Slurm refuses a node where only some GPUs have a type.
+        for entry, checked in zip(entries, sets, strict=True):
+            if not checked.type:
+                entry["type"] = UNKNOWN
+    remarks += _limits_on_the_driver(sets)
     try:
-        check_mig_node([GpuSet.model_validate(entry) for entry in entries])
+        check_mig_node(sets)
     except BadValueError as error:
         remarks.append(f"{error.cause}; {_WITHOUT_MIG}")
         for entry in entries:
@@ -40,6 +48,22 @@ def gpu_entries(
 
 def written_size(mebibytes: int) -> str:
     return f"{mebibytes} MiB" if mebibytes % GIB else f"{mebibytes // GIB} GiB"
+
+
+def _limits_on_the_driver(sets: list[GpuSet]) -> list[str]:
+    """Remarks on cards that `check` refuses together, or on most systems."""
+    try:
+        _, last, _ = what_the_cards_accept(sets, Nvidia())
+    except BadValueError as error:
+        return [f"{error.cause}: {error.fix}"]
+    if all(gpus.architecture != "kepler" for gpus in sets):
+        return []
+    with_driver = [
+        name
+        for name, system in SYSTEMS.items()
+        if any(branch <= last for offer in system.drivers for branch in offer.branches)
+    ]
+    return [f"these cards need driver {last} or earlier, as on {' or '.join(with_driver)}"]
 
 
 def _entry(gpu: FoundGpu, devices: list[MigDevice], remarks: list[str]) -> dict[str, Any]:

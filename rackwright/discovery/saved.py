@@ -6,14 +6,12 @@ from rackwright.discovery import smi_output
 from rackwright.discovery.smi_output import Entry
 from rackwright.inventory.findings import UnreadableError
 
-# If a file holds several forms, the earliest here is read, because it says the most.
-_READERS = (
+# These forms have an entry for each GPU. Of two that list as many, the earlier says more.
+_LISTINGS = (
     smi_output.from_xml,
     smi_output.from_report,
     smi_output.from_list,
     smi_output.from_table,
-    smi_output.from_csv,
-    smi_output.from_topology,
 )
 _MOST_GPUS = 64
 _MOST_LINES, _MOST_CHARACTERS = 60_000, 3_000_000
@@ -25,17 +23,22 @@ def read(text: str) -> tuple[list[Entry], list[str]]:
     if text.count("\n") > _MOST_LINES or len(text) > _MOST_CHARACTERS:
         raise UnreadableError(1, "the file is too long to be one node's GPUs", _SAVE_AGAIN)
     text = text.replace("\xa0", " ")  # a web page turns spaces into these
-    entries: list[Entry] = []
-    for reader in _READERS:
-        found = reader(text)
-        if any(entry.name for entry in found):
-            entries = found
-            break
-        entries = entries or found
-    if not entries:
+    forms = [_each_once(reader(text)) for reader in _LISTINGS]
+    if not any(map(_has_names, forms)):
+        forms += [_each_once(smi_output.from_csv(text)), _each_once(smi_output.from_topology(text))]
+    gpus = max(forms, key=lambda form: (_has_names(form), len(form)))
+    if not gpus:
         raise UnreadableError(1, "no GPU is listed here", _SAVE_AGAIN)
-    gpus = _each_once(entries)
+    # `nvidia-smi -L` has no memory, and a table beside it does.
+    for form in forms:
+        if len(form) == len(gpus):
+            for gpu, same in zip(gpus, form, strict=True):
+                gpu.memory = gpu.memory or same.memory
     return gpus, _doubts(text, gpus)
+
+
+def _has_names(entries: list[Entry]) -> bool:
+    return any(entry.name for entry in entries)
 
 
 def _each_once(entries: list[Entry]) -> list[Entry]:
@@ -55,8 +58,10 @@ def _each_once(entries: list[Entry]) -> list[Entry]:
 
 
 def _doubts(text: str, gpus: list[Entry]) -> list[str]:
-    """The reasons why the node may have another number of GPUs than the file lists."""
+    """The reasons why the node may have other GPUs or slices than the file lists."""
     remarks = []
+    if any(gpu.has_mig_on and not gpu.mig_devices for gpu in gpus):
+        remarks.append("MIG is on, but no slice is listed: without mig:, a deploy turns MIG off")
     attached = re.search(r"(?:<attached_gpus>|Attached GPUs *: )([0-9]{1,4})", text)
     if attached and int(attached[1]) != len(gpus):
         remarks.append(f"the file describes {len(gpus)} GPU(s), but {attached[1]} are attached")

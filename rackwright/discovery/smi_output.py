@@ -3,7 +3,6 @@
 Every reader takes the whole text, and returns nothing if its form is not there.
 """
 
-import csv
 import itertools
 import re
 from dataclasses import dataclass, field
@@ -17,6 +16,9 @@ _BUS = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-9]"
 _LISTED_GPU = re.compile(r"GPU (\d{1,4}): (.{1,100}?) \((?:UUID|S/N): ([^)]{0,100})")
 _LISTED_MIG_DEVICE = re.compile(r"\bMIG (\S{1,40}) +Device\b")
 _TABLE_MODES = ("On", "Off", "N/A", "ERR!", "WDDM", "MCDM", "TCC")
+_CSV_COLUMN = re.compile(r"([a-z][a-z0-9_.]+)(?: \[.{1,20}\])?")
+# `nvidia-smi -l` repeats its rows without end, and the first ones say it all.
+_MOST_CSV_LINES = 2000
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Entry:
     pci_id: str = ""
     memory: int = 0  # MiB
     architecture: str = ""
+    has_mig_on: bool = False
     mig_devices: list[MigDevice] = field(default_factory=list)
 
 
@@ -62,6 +65,8 @@ def from_table(text: str) -> list[Entry]:
     rows = [[*line.split("|")[1:], "", "", ""] for line in [*text.split("\n"), ""]]
     for number, (cells, cells_below) in enumerate(itertools.pairwise(rows), 1):
         words = cells[0].split()
+        if entries and not words and cells[2].strip() == "Enabled":
+            entries[-1].has_mig_on = True
         if len(words) < 2 or not re.fullmatch("[0-9]{1,4}", words[0]):
             continue
         index = int(words[0])
@@ -132,13 +137,14 @@ def _from_element(line: int, gpu: Element) -> Entry:
         pci_id=_pci_id(text("pci/pci_device_id", "pci/device_id")),
         memory=_number(text("fb_memory_usage/total")),
         architecture=text("product_architecture").lower().partition(" ")[0],
+        has_mig_on=text("mig_mode/current_mig", "mig_mode/current") == "Enabled",
         mig_devices=[
             MigDevice(
                 gpu_instance=device.findtext("gpu_instance_id", "").strip(),
                 memory=_number(device.findtext("fb_memory_usage/total", "")),
                 multiprocessors=_number(device.findtext(".//multiprocessor_count", "")),
             )
-            for device in gpu.iter("mig_device")
+            for device in gpu.findall("mig_devices/mig_device") + gpu.findall("mig_device")
             if len(device)  # an empty one says "None"
         ],
     )
@@ -148,17 +154,18 @@ def from_csv(text: str) -> list[Entry]:
     """`nvidia-smi --query-gpu=... --format=csv`, with its header or without."""
     entries = []
     header: list[str] = []
-    for number, line in enumerate(text.split("\n"), 1):
-        # nvidia-smi quotes nothing, so a quotation mark in other text must not open a field.
-        row = next(csv.reader([line[:10_000]], quoting=csv.QUOTE_NONE), [])
-        cells = [cell.strip() for cell in row]
-        if "name" in cells or "gpu_name" in cells:
-            header = [cell.removeprefix("gpu_").partition(" [")[0] for cell in cells]
+    for number, line in enumerate(text.split("\n")[:_MOST_CSV_LINES], 1):
+        cells = [cell.strip() for cell in line.split(",", 200)]  # nvidia-smi quotes nothing
+        columns = [match[1] for cell in cells if (match := _CSV_COLUMN.fullmatch(cell))]
+        if len(columns) == len(cells):
+            header = [column.removeprefix("gpu_") for column in columns]
             continue
         named = dict(zip(header, cells, strict=False)) if len(header) == len(cells) else {}
         # With no header, or with just one column, any other line could pass for a row.
-        names = [cell for cell in cells if _is_card_name(cell)]
-        if not names and len(named) < 2:
+        names = (
+            [] if "name" in named and len(named) > 1 else list(filter(_is_card_name, cells[:20]))
+        )
+        if not names and ("name" not in named or len(named) < 2):
             continue
         entries.append(
             Entry(
@@ -169,6 +176,7 @@ def from_csv(text: str) -> list[Entry]:
                 bus=next((cell for cell in cells if re.fullmatch(_BUS, cell)), ""),
                 pci_id=_pci_id(named.get("pci.device_id", "")),
                 memory=_number(named.get("memory.total", "")),
+                has_mig_on=named.get("mig.mode.current") == "Enabled",
             )
         )
     return entries
@@ -185,7 +193,7 @@ def from_topology(text: str) -> list[Entry]:
 
 
 def _is_card_name(text: str) -> bool:
-    has_brand = re.fullmatch(r"(NVIDIA|Tesla|GeForce|Quadro) [A-Z][\w ()-]{1,60}", text)
+    has_brand = re.fullmatch(r"(NVIDIA|Tesla|GeForce|Quadro|GRID) [A-Z][\w ()-]{1,60}", text)
     return bool(has_brand or (0 < len(text) < 60 and catalogue.by_name(text)))
 
 

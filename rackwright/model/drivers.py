@@ -1,11 +1,13 @@
 """The `nvidia:` section, and the choice of a driver for a node's cards."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
 from rackwright.common.errors import BadValueError
 from rackwright.model.cluster import Cluster, Node
 from rackwright.model.data import read_table
+from rackwright.model.gpus import GpuSet
 from rackwright.model.software import Software
 from rackwright.model.sources import Mirror
 from rackwright.model.systems.nvidia import DriverOffer
@@ -110,7 +112,7 @@ class Objection(NamedTuple):
 
 def objection_to(cluster: Cluster, node: Node, branch: int, module: str) -> Objection | None:
     """Why a driver that the node already has cannot stay, or None if it can."""
-    first, last, modules = _what_the_cards_accept(node, Nvidia())
+    first, last, modules = what_the_cards_accept(node.gpus, Nvidia())
     if branch < first:
         return Objection(f"the cards need branch {first} or later")
     if branch > last:
@@ -136,7 +138,7 @@ def objection_to(cluster: Cluster, node: Node, branch: int, module: str) -> Obje
 def _choose(cluster: Cluster, node: Node, nvidia: Nvidia) -> Driver | None:
     if not node.gpus:
         return None
-    first, last, modules = _what_the_cards_accept(node, nvidia)
+    first, last, modules = what_the_cards_accept(node.gpus, nvidia)
     for version in cluster.section(Software).cuda:
         needed = CUDA_NEEDS[int(version.split(".")[0])]
         if needed > (nvidia.branch or last):
@@ -177,10 +179,10 @@ def _choose(cluster: Cluster, node: Node, nvidia: Nvidia) -> Driver | None:
     )
 
 
-def _what_the_cards_accept(node: Node, nvidia: Nvidia) -> tuple[int, int, list[str]]:
+def what_the_cards_accept(cards: Sequence[GpuSet], nvidia: Nvidia) -> tuple[int, int, list[str]]:
     """The first and last driver branch and the kernel modules that suit all of a node's cards."""
     first, last, modules = 0, 9999, ["open", "closed"]
-    for gpus in node.gpus:
+    for gpus in cards:
         limits = ARCHITECTURES.get(gpus.architecture.lower(), Architecture())
         oldest = max(limits.first, gpus.card.min_driver if gpus.card else 0)
         own = ["open"] if gpus.card and gpus.card.open_only else limits.modules
@@ -198,7 +200,7 @@ def _what_the_cards_accept(node: Node, nvidia: Nvidia) -> tuple[int, int, list[s
         first, last = max(first, oldest), min(last, limits.last)
         modules = [module for module in modules if module in own]
     if first > last or not modules:
-        models = " and ".join(dict.fromkeys(gpus.model for gpus in node.gpus))
+        models = " and ".join(dict.fromkeys(gpus.model for gpus in cards))
         what = "driver branch" if first > last else "kernel module"
         raise BadValueError(f"{models} have no {what} in common", "put them in separate nodes")
     return first, last, [nvidia.module] if nvidia.module else modules

@@ -1,5 +1,6 @@
 # The names and PCI ids are from the lists of supported products that come with NVIDIA's drivers
-# (470, 550, and the open modules up to 595). Laptop, embedded and mining cards are left out.
+# (470, 550, and the open modules up to 595), and for the M10 and the V100-DGXS-16GB from pci.ids.
+# Mining cards are left out, and so are laptop and embedded ones that have names of their own.
 #
 # By model:
 #   name, also    what nvidia-smi calls the card, and other names that it goes by
@@ -38,6 +39,7 @@ gtx-titan-z: {name: GeForce GTX TITAN Z, ids: 1001, type: titanz, architecture: 
 # Maxwell
 m4: {name: Tesla M4, ids: 1431, type: m4, architecture: maxwell, memory: 4G}
 m6: {name: Tesla M6, ids: 13f3, type: m6, architecture: maxwell, memory: 8G}
+m10: {name: Tesla M10, ids: 13bd, type: m10, architecture: maxwell, memory: 8G}
 m40: {name: Tesla M40, ids: 17fd, type: m40, architecture: maxwell, memory: 12G}
 m40-24gb: {name: Tesla M40 24GB, ids: 17fd, type: m40, architecture: maxwell, memory: 24G}
 m60: {name: Tesla M60, ids: 13f2, type: m60, architecture: maxwell, memory: 8G}
@@ -100,6 +102,7 @@ v100-sxm3-32gb:
   {name: Tesla V100-SXM3-32GB, also: [Tesla V100-SXM3-32GB-H], ids: 1db8, type: v100, architecture: volta, memory: 32G,
    switch: 2}
 v100-fhhl-16gb: {name: Tesla V100-FHHL-16GB, ids: 1db3, type: v100, architecture: volta, memory: 16G}
+v100-dgxs-16gb: {name: Tesla V100-DGXS-16GB, ids: 1db2, type: v100, architecture: volta, memory: 16G}
 v100-dgxs-32gb: {name: Tesla V100-DGXS-32GB, ids: 1db7, type: v100, architecture: volta, memory: 32G}
 v100s-pcie-32gb: {name: Tesla V100S-PCIE-32GB, ids: 1df6, type: v100s, architecture: volta, memory: 32G}
 quadro-gv100: {name: Quadro GV100, ids: 1dba, type: gv100, architecture: volta, memory: 32G}

@@ -109,6 +109,8 @@ def test_a_rehearsal_keeps_its_own_nodes_out_of_service(tmp_path, lab_inventory)
         ("gpu:t4:2", "", {"model": "t4", "count": 2}),
         ("gpu:RTX8000", "", {"model": "quadro-rtx-8000", "count": 1, "type": "RTX8000"}),
         ("gpu:h200:4", "", {"model": "unknown", "count": 4, "type": "h200"}),
+        ("gpu:titan:4", "", {"model": "unknown", "count": 4, "type": "titan"}),
+        ("gpu:a4500:4", "", {"model": "rtx-a4500", "count": 4}),
         ("gpu:2080:4", "", {"model": "unknown", "count": 4, "type": "2080"}),
         ("gpu:4", "", {"model": "unknown", "count": 4}),
         ("gpu", "Name=gpu Type=l40s File=/dev/nvidia0", {"model": "l40s", "count": 1, "type": ""}),
@@ -198,6 +200,7 @@ def test_an_include_is_found_in_a_copy_of_the_folder(imported, tmp_path):
         ("PartitionName=p Nodes=ghost", "no NodeName line has ghost"),
         ("PartitionName=p Nodes=n1 MaxTime=2d\nNodeName=n1", "days-hours"),
         ("just words", "expected Key=value"),
+        ("NodeName=n1.a.org,n1.b.org", "would both be n1"),
         ("NodeName=1st", "'1st' cannot be a node's name"),
     ],
 )

@@ -181,11 +181,13 @@ def test_a_drained_head_is_deployed_and_takes_no_jobs(site):
 
 def test_nodes_lose_their_domain_everywhere(imported):
     text = "NodeName=n[1-2].x.org Gres=gpu:1\nPartitionName=p Nodes=n2.x.org\nDownNodes=n1.x.org"
+    text += "\nSuspendExcNodes=n[1-2].x.org:1,n1.x.org"
     found = imported(START + text, "NodeName=n[1-2].x.org Name=gpu File=/dev/nvidia3")
     assert found.inventory["nodes"][1]["names"] == "n[1-2]"
     assert found.inventory["nodes"][1]["gres_conf"] == ["Name=gpu File=/dev/nvidia3"]
     assert found.inventory["partitions"]["p"]["nodes"] == "n2"
     assert list(found.inventory["out_of_service"]) == ["n1"]
+    assert found.inventory["slurm"]["settings"]["SuspendExcNodes"] == "n[1-2]:1,n1"
     assert "becomes n[1-2]" in found.decisions
 
 
@@ -242,8 +244,22 @@ class TestTheSitesOwnDispatcher:
         assert causes() == []
 
     def test_a_step_that_slurm_runs_already_is_no_obstacle(self, slurm, causes):
-        save(slurm, f"epilog = {slurm}/epilog.d/*  # all of them\n", "slurm.conf")
+        save(slurm, "Include hooks.conf\n", "slurm.conf")
+        save(slurm, f"epilog = {slurm}/epilog.d/*  # all of them\n", "hooks.conf")
         assert len(causes()) == 1
+
+    def test_one_file_of_the_folder_or_a_folder_beside_it_is_no_loop(self, slurm, causes):
+        save(slurm, f". {slurm}/prolog.d/common.env\nrun-parts {slurm}/prolog.d.old\n", "prolog.sh")
+        assert not [cause for cause in causes() if "in turn" in cause]
+
+    @pytest.mark.parametrize("has_dispatcher", [True, False])
+    def test_a_node_without_slurm_conf_is_new_unless_it_has_one(self, slurm, has_dispatcher):
+        (slurm / "slurm.conf").unlink()
+        if has_dispatcher:
+            save(slurm, "#!/bin/sh\n", "epilog")
+        script = ROOT / "roles/slurmd/node/find-site-steps.sh"
+        found = subprocess.check_output(["sh", script, slurm, "Epilog", "epilog", ""], text=True)
+        assert found.startswith("unasked epilog") == has_dispatcher
 
     def test_after_the_first_deploy_a_step_is_there_to_be_run(self, slurm, causes):
         save(slurm, "#!/bin/sh\n# Managed by rackwright, role slurmd.\n", "epilog")

@@ -102,7 +102,13 @@ def saved(name):
 
 
 CERTAIN = {
-    "a repeated table": (table("Tesla K80", 11441, 2) * 2, one("k80", count=2)),
+    "a repeated table": (table("Tesla M60", 7618, 2) * 2, one("m60", count=2)),
+    "a table and -L": (
+        table("NVIDIA GeForce RTX 3080", 10240) + listed("NVIDIA GeForce RTX 3080"),
+        one("rtx-3080"),
+    ),
+    "-L of one card": (table("NVIDIA L4", 23034, 2) + listed("NVIDIA L4"), one("l4", count=2)),
+    "two queries": (saved("query.csv") + "pid, name_of, used [MiB]\n123, a, 500 MiB\n", L40S),
     "a cut name": (table("GeForce GTX 108...", 11178), one("gtx-1080-ti")),
     "a cut name is longer": (saved("cut-name.txt"), one("rtx-4080-super")),
     "one name, two sizes": (table("NVIDIA GeForce RTX 3080", 12288), one("rtx-3080-12gb")),
@@ -131,6 +137,18 @@ CERTAIN = {
     ),
 }
 IN_DOUBT = {
+    "an old card": (listed("Tesla K80"), one("k80"), "driver 470 or earlier"),
+    "MIG in a query": ("name, mig.mode.current\nNVIDIA A30, Enabled\n", one("a30"), "MIG is on"),
+    "MIG in a cut table": (
+        table("NVIDIA A30", 24576).replace("Default |\n", "Default |\n|  |  |  Enabled |\n"),
+        one("a30"),
+        "MIG is on",
+    ),
+    "a new card beside a known one": (
+        listed("Tesla T4") + listed("NVIDIA Z9", index=1),
+        one("t4") + one("unknown", type="unknown"),
+        "Z9 is not in the catalogue",
+    ),
     "only the brand": (
         saved("brand-only.txt"),
         one("unknown", memory="23028 MiB"),
@@ -208,10 +226,15 @@ def test_what_cannot_be_told_is_said(discover, case):
     assert remark in remarks
 
 
+def test_cards_that_no_one_driver_serves_get_a_remark(cli, tmp_path):
+    (tmp_path / "saved").write_text(listed("Quadro K620") + listed("NVIDIA B200", index=1))
+    assert "no kernel module in common" in cli("discover", "--from", tmp_path / "saved")[1]
+
+
 def test_every_card_is_recognised_by_its_name_and_id(discover):
     for card in CATALOGUE.values():
         text = xml(f"NVIDIA {card.names[-1]}", parse_size(card.memory), card.pci_ids[-1])
-        assert discover(text) == (one(card.model), "")
+        assert discover(text)[0] == one(card.model)
 
 
 @pytest.mark.parametrize(
