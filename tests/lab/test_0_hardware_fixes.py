@@ -36,7 +36,8 @@ def test_the_printed_command_discovers_the_gpus_that_the_node_has(node):
 
 def test_the_printed_command_names_an_unknown_model_with_no_inventory(node, tmp_path):
     node.describe_pair(node={"gpus": {"model": "unknown"}})
-    (command,) = quoted(rackwright("check", node.work).stderr)
+    (fix,) = re.findall("(?m)^.*unknown model\n(.*)", rackwright("check", node.work).stderr)
+    (command,) = quoted(fix)
     assert command == f"rackwright discover {NODE}"
     save(tmp_path / ".ssh", (node.work / "ssh_config").read_text(), "config")
     elsewhere = {"cwd": tmp_path, "env": os.environ | {"HOME": str(tmp_path)}}

@@ -76,8 +76,10 @@ def test_each_dead_value_stops_slurm_and_its_import_starts(tmp_path, system):
             line = f"{key}={first.get(key, '')}{item}\n{beside.get(key, '')}\n"
             file = save(tmp_path / name, start + line, "slurm.conf")
             cluster = load(save(tmp_path / "inventory", convert(file, system=system).text))
-            controllers.stage(tmp_path / "cases", name, file.parent, cluster)
             is_dead = dead_values.rejected(key, item, cluster.head.slurm_release)
+            if item == "topology/hypercube" and not is_dead:
+                continue  # It starts only on the switches of an SGI machine.
+            controllers.stage(tmp_path / "cases", name, file.parent, cluster)
             expected |= {f"{name}-original": not is_dead, f"{name}-rendered": True}
     controllers.show_all(tmp_path / "cases", system, ["short"])
     started = {name: (tmp_path / "cases" / name / "node.txt").exists() for name in expected}
