@@ -30,6 +30,7 @@ _BATCH_OF_PHASE: dict[Phase, type[Batch]] = {
     Phase.TRIAL: RollbackBatch,
     Phase.ACCESS: LockoutSafeBatch,
     Phase.CONTROLLER: RollbackBatch,
+    Phase.STANDBY: RollbackBatch,
     Phase.REBOOT: RebootBatch,
     Phase.SLURMD: RollbackBatch,
 }

@@ -117,7 +117,8 @@ class Session:
 
     @property
     def phases(self) -> list[Phase]:
-        unused = () if self.cluster.pod_nodes else (Phase.CONTROL_PLANE, Phase.KUBELET)
+        unused = [] if self.cluster.pod_nodes else [Phase.CONTROL_PLANE, Phase.KUBELET]
+        unused += [] if self.cluster.controllers[1:] else [Phase.STANDBY]
         return [phase for phase in Phase if phase <= self.last_phase and phase not in unused]
 
     @property

@@ -28,6 +28,8 @@ class Phase(enum.IntEnum):
     DATA = enum.auto()
     ACCOUNTING = enum.auto()
     CONTROLLER = enum.auto()
+    # A backup controller reads the cluster's id only as it starts, from a file of the head's.
+    STANDBY = enum.auto()
     REBOOT = enum.auto()
     GPUS = enum.auto()
     SLURMD = enum.auto()

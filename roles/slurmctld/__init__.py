@@ -56,18 +56,11 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         return
     yield Package("slurmctld")
     yield File(MAIL, node_program(__file__, "job-mail.sh"), 0o755)
-    folder, tidy = cluster.inventory.slurm.state_folder, f"{LIBRARY}/drop-empty-scripts"
-    yield File(tidy, node_program(__file__, "drop-empty-scripts.sh"), 0o755)
-    mount = mount_point_of(cluster, folder)
-    mount = mount if mount in cluster.mounts_on(node) else None
-    yield File(
-        "/etc/systemd/system/slurmctld.service.d/rackwright.conf",
-        template(__file__, "unit.conf.j2", mount=mount, tidy=tidy, folder=folder),
-    )
+    yield from _unit_files(cluster, node)
     is_head = node is cluster.head
     yield Service(
         "slurmctld",
-        Phase.CONTROLLER,
+        Phase.CONTROLLER if is_head else Phase.STANDBY,
         ready=("sh", "-c", f"{_PING} && {_LIST_JOBS}" if is_head else _PING, node.name),
         reload=("scontrol", "reconfigure") if is_head else ("systemctl", "restart", "slurmctld"),
         # It reads a job's script only when it starts the job, a few seconds after its own start.
@@ -96,3 +89,26 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
 def effects_on_users(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
     if node is cluster.head:
         yield from guards.effects(cluster, observed)
+
+
+def _unit_files(cluster: Cluster, node: Node) -> Iterator[File]:
+    """Our additions to slurmctld's unit, and the programs that they run."""
+    folder, is_backup = cluster.inventory.slurm.state_folder, node is not cluster.head
+    mount = mount_point_of(cluster, folder)
+    tidy = f"{LIBRARY}/drop-empty-scripts"
+    yield File(tidy, node_program(__file__, "drop-empty-scripts.sh"), 0o755)
+    hand_back = f"{LIBRARY}/hand-back" if len(cluster.controllers) > 1 else None
+    if hand_back:
+        yield File(hand_back, node_program(__file__, "hand-back.sh"), 0o755)
+    unit = template(
+        __file__,
+        "unit.conf.j2",
+        folder=folder,
+        mount=mount if mount in cluster.mounts_on(node) else None,
+        tidy=tidy,
+        hand_back=hand_back,
+        is_backup=is_backup,
+    )
+    # A backup that started under an earlier unit may never have read the cluster's id.
+    restarts = ("slurmctld",) if is_backup else ()
+    yield File("/etc/systemd/system/slurmctld.service.d/rackwright.conf", unit, restarts=restarts)

@@ -21,24 +21,40 @@ def lab(tmp_path):
     yield from deployed_lab(tmp_path / "site", site)
 
 
-def test_a_backup_controller_arrives_under_a_job_and_takes_over(lab):
+def wait_for(lab, what, condition, seconds=240):
+    """Like `eventually`, but a failure shows what the backup controller has logged."""
+    try:
+        return eventually(what, condition, seconds)
+    except AssertionError as error:
+        log = lab.root("login", "journalctl -u slurmctld | grep -v PersistInit | tail -60").stdout
+        raise AssertionError(f"{error}\n{log}") from None
+
+
+def lose_the_head_for_one_job(lab):
+    rackwright("lab", "power", "off", "head")
+    lab.hang_up("head")
+    submit = "sbatch --parsable -w gpu02 --wrap hostname"
+    job = wait_for(lab, "the takeover", lambda: lab.user("grace", submit, status=None).stdout)
+    wait_for(lab, "a job under the backup", lambda: lab.job_state(job.strip()) == "COMPLETED")
+    assert lab.command("status", status=None)["queue"][0]["user"] == "ada"
+    rackwright("lab", "power", "on", "head")
+    ping = "scontrol ping | grep -c 'is UP'"
+    wait_for(lab, "both controllers", lambda: lab.root("login", ping, None).stdout == "2\n", 600)
+    accounted = f"sacct -nX -j {job.strip()} -o State"
+    wait_for(lab, "its record", lambda: "COMPLETED" in lab.root("login", accounted, None).stdout)
+
+
+def test_a_backup_controller_arrives_under_a_job_and_takes_over_twice(lab):
     job = lab.start_job("ada", "-w gpu01 --gres=gpu:1 --no-requeue", "sleep 3000")
     lab.inventory["nodes"][1]["roles"].append("backup-head")
     lab.inventory["slurm"]["state_folder"] = "/vault/queue"
     lab.deploy()
     assert lab.command("plan", "--check")["changes"] == 0
 
-    rackwright("lab", "power", "off", "head")
-    lab.hang_up("head")
-    submit = "sbatch --parsable -w gpu02 --wrap hostname"
-    during = eventually("the takeover", lambda: lab.user("grace", submit, status=None).stdout)
-    eventually("a job under the backup", lambda: lab.job_state(during.strip()) == "COMPLETED")
-    assert lab.command("status", status=None)["queue"][0]["user"] == "ada"
-    rackwright("lab", "power", "on", "head")
-    ping = "scontrol ping | grep -c 'is UP'"
-    eventually("the head", lambda: lab.root("login", ping, None).stdout == "2\n", 600)
-    accounted = f"sacct -nX -j {during.strip()} -o State"
-    eventually("its record", lambda: "COMPLETED" in lab.root("login", accounted, None).stdout)
+    lose_the_head_for_one_job(lab)
+    lose_the_head_for_one_job(lab)
+    # Slurm logs this when it has let the head go on before the state was saved.
+    assert "Old state possible" not in lab.root("login", "journalctl -u slurmctld").stdout
     assert lab.job_state(job) == "RUNNING"
 
     lab.inventory["nodes"][1]["roles"].remove("backup-head")
