@@ -32,6 +32,16 @@ def has_kvm() -> bool:
     return bool(is_offered) and os.access("/dev/kvm", os.R_OK | os.W_OK)
 
 
+def clock_options(cpuinfo: str) -> list[str]:
+    """Tells an emulated guest's kernel the rate of its time-stamp counter, which is the host's.
+
+    A kernel that measures the rate on a busy host can be out by a factor of four, and so then is
+    its clock. On x86, Linux's BogoMIPS are twice that rate in MHz. Other hosts spell it otherwise.
+    """
+    found = re.search(r"(?m)^bogomips\s*: ([\d.]+)$", cpuinfo)
+    return [f"tsc_early_khz={float(found[1]) * 500:.0f}"] if found else []
+
+
 def gpu_files(guest: Guest) -> dict[str, str]:
     """The files that simulate a guest's GPUs, by their paths in the guest."""
     table = ""
@@ -100,7 +110,8 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
         processor = ["-accel", f"tcg,tb-size={cache},thread=single"]
         # A guest that is offered SVM spends a long part of its boot on loading KVM's modules.
         processor += ["-cpu", "qemu64,-svm"]
-        options = f"{_KERNEL_OPTIONS} {_EMULATION_OPTIONS}"
+        clock = clock_options(Path("/proc/cpuinfo").read_text(encoding="utf-8"))
+        options = " ".join([_KERNEL_OPTIONS, _EMULATION_OPTIONS, *clock])
         if guest.has_kubelet:
             options += _OPTIONS_FOR_GO
     mac = f"52:54:00:00:00:{int(guest.address.rpartition('.')[2]):02x}"

@@ -91,3 +91,9 @@ def test_only_emulated_guests_run_as_batch_work(lab):
     guests = run("pgrep", "--parent", processes.supervisor(lab.folder), "qemu").stdout.split()
     policy = os.SCHED_OTHER if machine.has_kvm() else os.SCHED_BATCH
     assert [os.sched_getscheduler(int(pid)) for pid in guests] == [policy] * len(NODES)
+
+
+@pytest.mark.parametrize("node", NODES)
+def test_a_guests_clock_runs_at_the_hosts_rate(lab, node):
+    parts_per_million = float(lab.root(node, "chronyc -c tracking").stdout.split(",")[7])
+    assert abs(parts_per_million) < 10_000

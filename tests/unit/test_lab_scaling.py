@@ -4,6 +4,7 @@ import pytest
 
 from rackwright.inventory.load import check
 from rackwright.lab.lifecycle import write_inventory
+from rackwright.lab.machine import clock_options
 from rackwright.lab.scale import scale_down
 from tests.support import EXAMPLES, ROOT, save
 
@@ -40,3 +41,8 @@ def test_raw_settings_are_rehearsed_unless_they_need_the_real_site(tmp_path, lab
     assert small.by_name["gpu01"].group.settings == {"Weight": "7", "CpuSpecList": "1"}
     assert small.partitions["gpu"].settings == {"OverSubscribe": "YES"}
     assert "left out of Slurm's setup: partitions' QOS, nodes' TmpDisk" in rehearsal.stand_ins
+
+
+def test_an_emulated_guest_is_told_the_rate_of_an_x86_hosts_counter():
+    assert clock_options("cpu MHz\t\t: 800.000\nbogomips\t: 5192.24\n") == ["tsc_early_khz=2596120"]
+    assert clock_options("processor\t: 0\nBogoMIPS\t: 48.00\n") == []
