@@ -97,16 +97,16 @@ def _unit_files(cluster: Cluster, node: Node) -> Iterator[File]:
     mount = mount_point_of(cluster, folder)
     tidy = f"{LIBRARY}/drop-empty-scripts"
     yield File(tidy, node_program(__file__, "drop-empty-scripts.sh"), 0o755)
-    hand_back = f"{LIBRARY}/hand-back" if len(cluster.controllers) > 1 else None
-    if hand_back:
-        yield File(hand_back, node_program(__file__, "hand-back.sh"), 0o755)
+    failover = f"{LIBRARY}/failover" if len(cluster.controllers) > 1 else None
+    if failover:
+        yield File(failover, node_program(__file__, "failover.sh"), 0o755)
     unit = template(
         __file__,
         "unit.conf.j2",
         folder=folder,
         mount=mount if mount in cluster.mounts_on(node) else None,
         tidy=tidy,
-        hand_back=hand_back,
+        failover=failover,
         is_backup=is_backup,
     )
     # A backup that started under an earlier unit may never have read the cluster's id.

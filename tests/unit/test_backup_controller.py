@@ -7,9 +7,9 @@ import pytest
 
 from rackwright.blueprints import blueprint
 from rackwright.rolekit.resources import File, Service
-from tests.support import ROOT, run
+from tests.support import ROOT, run, save
 
-HAND_BACK = ROOT / "roles/slurmctld/node/hand-back.sh"
+FAILOVER = ROOT / "roles/slurmctld/node/failover.sh"
 UNIT = "/etc/systemd/system/slurmctld.service.d/rackwright.conf"
 
 
@@ -27,7 +27,9 @@ def declared(lab_inventory, cluster_from):
 
 
 @pytest.fixture
-def state(tmp_path, program):
+def state(tmp_path, program, monkeypatch):
+    conf = save(tmp_path, f"ClusterName=lab\nStateSaveLocation={tmp_path}/state\n", "slurm.conf")
+    monkeypatch.setenv("SLURM_CONF", str(conf))
     program("id", "echo 64030")
     (tmp_path / "state").mkdir()
     return tmp_path / "state"
@@ -40,15 +42,17 @@ def ask(state, program):
             (state / "heartbeat").write_bytes(struct.pack(">QQ", 1_800_000_001, heartbeat_of))
         ping = f"Slurmctld(primary) at head is DOWN\nSlurmctld(backup) at login is {backup}"
         program("scontrol", f"[ $1 = ping ] && echo '{ping}' || {{ {on_shutdown}; exit 1; }}")
-        return run("sh", HAND_BACK, "ask", state, status=status).stdout
+        return run("sh", FAILOVER, "before-head", status=status).stdout
 
     return as_the_head
 
 
-def test_the_backup_starts_only_once_the_head_has_written_the_clusters_id(declared):
+def test_the_backup_starts_only_once_the_head_has_written_the_clusters_id(declared, state):
     head, backup = (declared(node, Service, "slurmctld") for node in ("head", "login"))
     assert head.phase < backup.phase
-    assert "ExecStartPre=grep -q . /nas/queue/clustername" in declared("login", File, UNIT).content
+    assert "has to run first" in run("sh", FAILOVER, "before-backup", status=1).stdout
+    save(state, "lab|290", "clustername")
+    run("sh", FAILOVER, "before-backup")
 
 
 def test_a_new_unit_restarts_the_backup_but_not_the_head(declared):
@@ -59,17 +63,18 @@ def test_a_new_unit_restarts_the_backup_but_not_the_head(declared):
 @pytest.mark.parametrize(
     ("node", "line"),
     [
-        ("head", r"ExecStartPre=-(\S+) ask /nas/queue"),
-        ("login", r"ExecStopPost=(/\S+) answer /nas"),
+        ("head", r"ExecStartPre=-(\S+) before-head"),
+        ("login", r"ExecStartPre=(/\S+) before-backup"),
+        ("login", r"ExecStopPost=(/\S+) after-backup"),
     ],
 )
-def test_each_controller_has_its_side_of_the_hand_back(declared, node, line):
+def test_each_controllers_unit_runs_its_steps(declared, node, line):
     (path,) = re.findall(line, declared(node, File, UNIT).content)
     assert "scontrol shutdown" in declared(node, File, path).content
 
 
 def test_the_head_waits_until_the_backup_has_saved_its_state(ask, state):
-    ends_slowly = f"(sleep 2; touch dbd.messages; sh {HAND_BACK} answer .) >/dev/null 2>&1 & :"
+    ends_slowly = f"(sleep 2; touch dbd.messages; sh {FAILOVER} after-backup) >/dev/null 2>&1 & :"
     ask(1, on_shutdown=ends_slowly)
     assert sorted(path.name for path in state.iterdir()) == ["dbd.messages", "heartbeat"]
 
@@ -86,7 +91,7 @@ def test_a_backup_that_does_not_shut_down_is_reported(ask, program):
 
 
 def test_only_a_shutdown_that_the_head_asked_for_starts_the_backup_again(state):
-    run("sh", HAND_BACK, "answer", state)
+    run("sh", FAILOVER, "after-backup")
     (state / "hand-back").touch()
-    run("sh", HAND_BACK, "answer", state, status=1)
+    run("sh", FAILOVER, "after-backup", status=1)
     assert list(state.iterdir()) == []
