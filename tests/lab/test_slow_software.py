@@ -123,7 +123,7 @@ def test_burn_in_runs_what_is_installed_and_names_the_laggard(lab):
     assert [outcome for outcome, _ in outcomes(report, "dcgm")] == ["passed", "failed"]
     assert outcomes(report, "all reduce") == [("skipped", "all_reduce_perf is not installed")] * 2
     pairs = outcomes(report, "ping pong")
-    assert [outcome for outcome, _ in pairs] == ["skipped"] * 2
+    assert [outcome for outcome, _ in pairs] == ["skipped"] * 2, pairs
     assert all(re.match(r"it ran at [\d.]+ Mbit/s", message) for _, message in pairs), pairs
 
 
