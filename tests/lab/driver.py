@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from rackwright.lab import processes
 from tests.support import ROOT, eventually, rackwright, rackwright_json, run, save
 
 OPENABLE = "for d in /dev/nvidia?; do head -c0 $d 2>/dev/null && echo $d; done; true"
@@ -85,6 +86,10 @@ class LabDriver:
         self.root(node, "sync; systemd-run --on-active=1 systemctl reboot --force --force")
         self.hang_up(node)
         eventually("the reboot", lambda: self.boot_id(node) not in ("", first_boot), 400)
+
+    def qemu_ids(self):
+        found = run("pgrep", "--parent", processes.supervisor(self.folder), "qemu")
+        return [int(pid) for pid in found.stdout.split()]
 
     def as_it_came(self, node):
         """What a first deploy would meet on a guest."""

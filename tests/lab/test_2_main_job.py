@@ -9,7 +9,7 @@ import pytest
 from rackwright.api import load
 from rackwright.blueprints import blueprint
 from rackwright.engine import packages
-from rackwright.lab import machine, processes
+from rackwright.lab import machine
 from tests.lab.driver import molecule, statuses
 from tests.support import ROOT, rackwright, run
 
@@ -88,9 +88,8 @@ def test_guests_reach_nothing_but_the_lab(lab):
 
 
 def test_only_emulated_guests_run_as_batch_work(lab):
-    guests = run("pgrep", "--parent", processes.supervisor(lab.folder), "qemu").stdout.split()
     policy = os.SCHED_OTHER if machine.has_kvm() else os.SCHED_BATCH
-    assert [os.sched_getscheduler(int(pid)) for pid in guests] == [policy] * len(NODES)
+    assert [os.sched_getscheduler(pid) for pid in lab.qemu_ids()] == [policy] * len(NODES)
 
 
 @pytest.mark.parametrize("node", NODES)

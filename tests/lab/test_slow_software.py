@@ -115,6 +115,10 @@ int main(void) {
 
 
 def test_burn_in_runs_what_is_installed_and_names_the_laggard(lab):
+    # MPI spins while it waits, so two guests fill two cores. As batch work, the thread of QEMU that
+    # carries packets then waits 100 ms for each turn, and NetPIPE gives up on so slow a link.
+    for pid in lab.qemu_ids():
+        os.sched_setscheduler(pid, os.SCHED_OTHER, os.sched_param(0))
     for node, speed in (("gpu01", 200), ("gpu02", 90)):
         stand_in = "/usr/local/bin/dcgmi"
         script = f"echo Memory Fail; exit {int(speed < 100)}"
