@@ -40,6 +40,15 @@ def moment(text: str, now: int) -> int:
     return min(now, int(seconds))
 
 
+def period_start(per: str, now: int) -> int:
+    """The local midnight that starts the week, month, quarter or year, as a Unix time."""
+    today = datetime.fromtimestamp(now).replace(hour=0, minute=0, second=0, fold=0)
+    if per == "week":
+        return int((today - timedelta(days=today.weekday())).timestamp())
+    months = {"month": 1, "quarter": 3, "year": 12}[per]
+    return int(today.replace(month=today.month - (today.month - 1) % months, day=1).timestamp())
+
+
 def day_starts(start: int, end: int) -> list[int]:
     """The local midnight that starts each day of the window, as a Unix time."""
     day = datetime.fromtimestamp(start).replace(hour=0, minute=0, second=0)

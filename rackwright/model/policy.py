@@ -6,7 +6,16 @@ from typing import Annotated
 from rackwright.common.errors import BadValueError, quoted
 from rackwright.model.people import AccountName
 from rackwright.model.units import HOUR, MINUTE, Duration
-from rackwright.model.values import Count, Flag, Hostlist, Label, Scalar, Section
+from rackwright.model.values import (
+    Count,
+    Flag,
+    Hostlist,
+    Label,
+    Many,
+    Scalar,
+    Section,
+    one_of,
+)
 
 # The Slurm account of users whose groups have no share.
 OTHERS = "others"
@@ -16,6 +25,38 @@ def _parse_weight(text: str) -> float:
     if not re.fullmatch(r"[0-9]{1,3}(\.[0-9]{1,2})?", text) or not float(text):
         raise BadValueError(f"{quoted(text)} is not a weight", "write a number from 0.01 to 999")
     return float(text)
+
+
+def _parse_hours(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,8}(\.[0-9]{1,2})?", text) or not float(text):
+        raise BadValueError(f"{quoted(text)} is not a number of hours", "write it like 2000 or 0.5")
+    return float(text)
+
+
+GpuHours = Annotated[float, Scalar(_parse_hours, type="number")]
+
+
+class GroupLimits(Section):
+    """What holds for the jobs that are charged to one group."""
+
+    guaranteed_gpus: Count | None = None
+    """How many GPUs each member can hold without being preempted. The default is the policy's."""
+    max_gpus: Count | None = None
+    """How many GPUs each member can hold in all, borrowed ones too. By default there is no cap."""
+    max_time: Duration | None = None
+    """The longest time limit that a job may ask for, such as 2h. The default is its partition's."""
+    partitions: Many[Label] = []
+    """The only partitions that the group may use. Jobs that name none go to the first."""
+    gpu_hours: GpuHours | None = None
+    """The whole group's budget for each period. Once it is spent, new jobs can only borrow."""
+    gpu_hours_each: GpuHours | None = None
+    """Each member's budget for each period. Once it is spent, new jobs can only borrow."""
+    per: Annotated[str, one_of("period", ("week", "month", "quarter", "year"))] = "month"
+    """The budgets' period, by the head's calendar. Weeks start on Monday. The default is month."""
+
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.gpu_hours or self.gpu_hours_each)
 
 
 class InteractiveLane(Section):
@@ -48,6 +89,12 @@ class Policy(Section):
     """The nodes that each group paid for, such as {chen-lab: "gpu[01-02]"}. The group gets a
     partition of its own there, GROUP-owned.
     """
+    owners_preempt: Flag = False
+    """Whether owners get their nodes back within the grace period, whoever runs there. The default
+    is false.
+    """
+    groups: dict[AccountName, GroupLimits] = {}
+    """Each group's own guarantee, cap, time limit, partitions and budget."""
     interactive: InteractiveLane | None = None
     """A lane in which each user can run one short job ahead of the queue, with `srun
     --qos=interactive`. Write {} to turn it on.
@@ -70,7 +117,7 @@ class Policy(Section):
     @property
     def accounts(self) -> dict[str, int]:
         """The share of each Slurm account, by its name."""
-        return dict.fromkeys([*self.shares, *self.owners, OTHERS], 1) | self.shares
+        return dict.fromkeys([*self.shares, *self.owners, *self.groups, OTHERS], 1) | self.shares
 
     def account_of(self, groups: list[str]) -> str:
         """The Slurm account that a member of these groups is charged to by default."""
