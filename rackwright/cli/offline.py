@@ -38,7 +38,7 @@ def schema(arguments: Namespace) -> int:
 
 def check(arguments: Namespace) -> int:
     loaded = load.check(arguments.inventory)
-    cluster, warnings = loaded.cluster, list(loaded.warnings)
+    cluster, warnings = loaded.cluster, [*loaded.warnings, *loaded.notes]
     # Only `check` says this, so that other commands stay quiet on a site that has always run so.
     if problem := left_open(cluster):
         line, key = document.locate(loaded.document, problem.path)

@@ -63,6 +63,8 @@ def deploy(arguments: Namespace) -> int:
                 progress(
                     f"new secrets are in {session.vault.file}; back up {session.vault.key_file}"
                 )
+        elif session.readings:
+            session.keep_uids()
     if arguments.json:
         print_json(reports.as_json(session, applied=True))
     else:

@@ -9,11 +9,13 @@ from rackwright.common.errors import RackwrightError, suggest
 from rackwright.engine import access, first_deploy, manifest, package_trial, planning, rollback
 from rackwright.engine.changes import Change, Comparison
 from rackwright.engine.vault import Vault
+from rackwright.inventory import uid_file
 from rackwright.model import Cluster, Node
+from rackwright.model.uids import UIDS_FILE
 from rackwright.rolekit import drains
 from rackwright.rolekit.observed import Blocker, Lockout, Observed
 from rackwright.rolekit.readings import UnreadError
-from rackwright.rolekit.resources import Phase
+from rackwright.rolekit.resources import Phase, User
 from rackwright.rolekit.safeguards import DrainProbe, RunningJobs
 
 
@@ -179,9 +181,11 @@ class Session:
         head.blockers += first_deploy.lost_state(self.cluster, head.observed, jobs, self.restorable)
 
     def begin_applying(self) -> bool:
-        """Whether changes may be made, as no host is blocked. If so, makes the missing secrets."""
+        """Whether changes may be made, as no host is blocked. If so, stores secrets and uids."""
         if self._may_apply is None:
             self.conclude_survey()
+            if not self.is_blocked:
+                self.keep_uids()
             self._may_apply = not self.is_blocked
             used = {secret for run in self.runs.values() for secret in run.blueprint.secrets()}
             missing = {secret.name for secret in used if secret.generated} - {*self.vault.names}
@@ -192,6 +196,15 @@ class Session:
                         self._plan(run, run.observed)
             self._note_what_is_unproved()
         return self._may_apply
+
+    def keep_uids(self) -> None:
+        """Stores the uids that are new, unless --only leaves out the accounts and their guards."""
+        users = (pair for run in self.runs.values() for pair in run.blueprint.of_type(User))
+        roles = (role for role, user in users if not user.system)
+        if any(self.only is None or role in self.only for role in roles) and uid_file.keep(
+            self.cluster
+        ):
+            self.progress(f"new uids are in {self.cluster.local_path(UIDS_FILE)}; commit it")
 
     def _block_changes_that_need_a_trial(self) -> None:
         for run in self.runs.values():

@@ -12,7 +12,7 @@ from rackwright.blueprints import conflicts, port_clashes, slips
 from rackwright.blueprints.role import Role, builtin_roles, load_site_role
 from rackwright.common import hostlist
 from rackwright.common.errors import Problem, RackwrightError
-from rackwright.inventory import document, roster, validation
+from rackwright.inventory import document, listings, uid_file, validation
 from rackwright.inventory.findings import Finding, InventoryError, UnreadableError
 from rackwright.inventory.text import read_text
 from rackwright.model import Cluster, Section, rules
@@ -27,6 +27,8 @@ class Loaded:
     cluster: Cluster
     warnings: list[Finding]
     document: document.Map
+    # Warnings that only `check` prints.
+    notes: list[Finding]
 
 
 def load(path: str | Path) -> Cluster:
@@ -52,21 +54,16 @@ def check(path: str | Path) -> Loaded:
             f"name an inventory file or a folder with {FILE_NAME}; `rackwright init DIR` makes one",
         ) from None
 
-    inventory, listed = _with_roster(validated.inventory, file, tree)
-    findings += listed.findings
-    cluster = Cluster(inventory, file, roles)
-    problems = [p for p in _problems(cluster) if validated.all_nodes_kept or not p.needs_all_nodes]
+    people = listings.gather(validated.inventory, file, tree)
+    findings += people.findings
+    cluster, problems = uid_file.with_uids(Cluster(people.inventory, file, roles))
+    problems += [p for p in _problems(cluster) if validated.all_nodes_kept or not p.needs_all_nodes]
     if all(finding.warning for finding in findings) and all(p.warning for p in problems):
         problems += list(conflicts.problems(cluster)) or slips.warnings(cluster)
-    for problem in problems:
-        (line, key), other_file = document.locate(tree, problem.path), ""
-        if problem.path[:1] == ("users",) and problem.path[1:] and problem.path[1] in listed.lines:
-            key = str(problem.path[1])
-            line, other_file = listed.lines[key], str(listed.file)
-        findings.append(Finding(line, problem.cause, problem.fix, key, problem.warning, other_file))
+    findings += [_traced(problem, tree, people) for problem in problems]
     if errors := [finding for finding in findings if not finding.warning]:
         raise InventoryError(file, sorted(set(errors)))
-    return Loaded(cluster, sorted(set(findings)), tree)
+    return Loaded(cluster, sorted(set(findings)), tree, people.notes)
 
 
 def inventory_model(roles: tuple[Role, ...]) -> type[Inventory]:
@@ -89,21 +86,15 @@ def _joined(parts: tuple[type[Section], ...]) -> type[Section]:
     return create_model(first.__name__, __base__=parts[::-1], __doc__=first.__doc__)
 
 
-def _with_roster(
-    inventory: Inventory, file: Path, tree: document.Map
-) -> tuple[Inventory, roster.Roster]:
-    if not inventory.roster:
-        return inventory, roster.Roster(file)
-    path = file.parent / Path(inventory.roster).expanduser()
-    try:
-        listed = roster.read(path)
-    except OSError as error:
-        cause, fix = f"cannot read {path}: {error.strerror}", "name a CSV file beside this one"
-        finding = Finding(document.locate(tree, ("roster",))[0], cause, fix, "roster")
-        return inventory, roster.Roster(path, findings=[finding])
-    for name in listed.users.keys() & inventory.users.keys():
-        listed.report(listed.lines[name], f"{name} is also under users:", "list each account once")
-    return inventory.model_copy(update={"users": inventory.users | listed.users}), listed
+def _traced(problem: Problem, tree: document.Map, people: listings.People) -> Finding:
+    """The problem at its line, which for a person may be in a roster."""
+    (line, key), other_file = document.locate(tree, problem.path), ""
+    match problem.path:
+        case ("users", str(name), *more):
+            listing = people.listing_with(name, more[0] if more else None)
+            if listing and listing.file:
+                line, key, other_file = listing.line, name, listing.file
+    return Finding(line, problem.cause, problem.fix, key, problem.warning, other_file)
 
 
 def _problems(cluster: Cluster) -> Iterator[Problem]:

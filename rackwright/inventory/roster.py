@@ -8,10 +8,11 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from rackwright.common.errors import closest, quoted
+from rackwright.common.errors import closest, quoted, suggest
 from rackwright.inventory.findings import Finding, UnreadableError
 from rackwright.inventory.text import read_spreadsheet_text
 from rackwright.model.people import AccountName, Person
+from rackwright.model.rosters import IGNORE
 
 # The titles that a column may have, and the key that each stands for.
 _COLUMNS = {
@@ -24,9 +25,13 @@ _COLUMNS = {
     **dict.fromkeys(("expires", "expiry", "expiry_date"), "expires"),
     "shell": "shell",
 }
+# Registrars' titles for the login name. One counts only if the file has none of those above.
+_OTHER_LOGINS = ("netid", "net_id", "login_id", "login_name", "sis_login_id", "user_id", "userid")
+# How far down the header may be.
+_MAX_TITLE_LINES = 200
 # Patterns for other titles, and the column that was probably meant.
 _HINTS = {
-    r"expir|(^|_)(ends?|until|leaving)(_|$)": "expires",
+    r"expir|enddate|last_day|graduat|valid_t|(^|_)(ends?|until|leaving)(_|$)": "expires",
     r"group": "groups",
     r"ssh|(^|_)keys?$": "ssh_keys",
 }
@@ -42,13 +47,18 @@ class Roster:
     users: dict[str, Person] = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    # Warnings that only `check` prints.
+    notes: list[Finding] = field(default_factory=list)
 
     def report(self, line: int, cause: str, fix: str, key: str = "", warning: bool = False) -> None:
         self.findings.append(Finding(line, cause, fix, key, warning, str(self.file)))
 
 
-def read(file: Path) -> Roster:
-    """Reads a roster. Mistakes in it become findings; only OSError is raised."""
+def read(file: Path, meanings: dict[str, str]) -> Roster:
+    """Reads a roster. Mistakes in it become findings; only OSError is raised.
+
+    ``meanings`` is the inventory's `columns:` for this file.
+    """
     roster = Roster(file)
     try:
         text, line_in_windows_1252 = read_spreadsheet_text(file)
@@ -56,18 +66,17 @@ def read(file: Path) -> Roster:
             cause = "the file is not UTF-8, so it is read as Windows-1252"
             fix = "if names look wrong, save as CSV UTF-8"
             roster.report(line_in_windows_1252, cause, fix, warning=True)
-        _read_rows(roster, text)
+        _read_rows(roster, text, meanings)
     except UnreadableError as error:
         roster.findings.append(replace(error.finding, file=str(file)))
     return roster
 
 
-def _read_rows(roster: Roster, text: str) -> None:
-    # A title, or Excel's sep=, may stand above the header. Blank lines keep the numbering.
-    if header := re.search(r"(?im)^(.*[,;\t])?[ \"]*uid[ _]?(number)?[ \"]*([,;\t]|$)", text):
-        text = "\n" * text.count("\n", 0, header.start()) + text[header.start() :]
-    first_line = text.lstrip().partition("\n")[0]
-    delimiter = max(",;\t", key=first_line.count)
+def _read_rows(roster: Roster, text: str, meanings: dict[str, str]) -> None:
+    lines = text.split("\n")
+    above, delimiter = _find_header(lines, meanings)
+    # Blank lines keep the numbering.
+    text = "\n" * above + "\n".join(lines[above:])
     rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     columns: list[str | None] = []
     account_names = TypeAdapter(AccountName)
@@ -78,31 +87,94 @@ def _read_rows(roster: Roster, text: str) -> None:
             if any(cells) and columns:
                 _add_user(roster, line, columns, cells, account_names)
             elif any(cells):
-                columns = _read_header(roster, line, cells)
+                columns = _read_header(roster, line, cells, meanings)
             line = rows.line_num + 1
     except csv.Error as error:
         cause = f"the row cannot be read ({error}): the file may be cut off"
         raise UnreadableError(line, cause, "close its quotes, or export it again") from None
     if not columns:
-        raise UnreadableError(1, "the roster is empty", "start it with the line user,uid")
+        raise UnreadableError(1, "the roster is empty", "start it with a header, like user,name")
 
 
-def _read_header(roster: Roster, line: int, cells: list[str]) -> list[str | None]:
-    """The key of Person that each column fills, or None for a column that is ignored."""
-    names = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
-    columns = [_COLUMNS.get(name) for name in names]
-    for cell, name, column in zip(cells, names, columns, strict=True):
-        if column and columns.count(column) > 1:
-            raise UnreadableError(line, f"two columns give {column}", f"rename {quoted(cell)}")
-        meant = None if column else closest(name, _COLUMNS) or _column_hinted_at(name)
-        if meant and _COLUMNS[meant] not in columns:
-            cause = f"the column {quoted(cell)} is ignored"
-            roster.report(line, cause, f"did you mean '{meant}'?", warning=True)
-    for needed in ("user", "uid"):
-        if needed not in columns:
-            fix = "a row above the users has to name the columns, with user and uid among them"
-            raise UnreadableError(line, f"there is no column {needed}", fix)
+def _find_header(lines: list[str], meanings: dict[str, str]) -> tuple[int, str]:
+    """How many lines stand above the header, and what separates its cells.
+
+    A title, or Excel's sep=, may come first. The header is the row with the most known titles.
+    """
+
+    def likeness(choice: tuple[int, str]) -> tuple[bool, int, int, int]:
+        above, delimiter = choice
+        rows = csv.reader([lines[above][:10_000]], delimiter=delimiter, skipinitialspace=True)
+        cells = next(rows, [])
+        known = set(_columns_of(cells, meanings)) - {None}
+        return "user" in known, len(known), -above, len(cells)
+
+    candidates = range(min(len(lines), _MAX_TITLE_LINES))
+    return max(((above, gap) for above in candidates for gap in ",;\t"), key=likeness)
+
+
+def _plain_title(cell: str) -> str:
+    return re.sub(r"[\s-]+", "_", cell.strip().lower())
+
+
+def _columns_of(cells: list[str], meanings: dict[str, str]) -> list[str | None]:
+    """What each title of a header stands for, or None if it is unknown."""
+    titles = [_plain_title(cell) for cell in cells]
+    stated = {_plain_title(title): meaning for title, meaning in meanings.items()}
+    # What the inventory says wins over a column whose title claims the same.
+    usual = {title: key for title, key in _COLUMNS.items() if key not in stated.values()}
+    columns = [stated.get(title) or usual.get(title) for title in titles]
+    logins = [title for title in _OTHER_LOGINS if title in titles and title not in stated]
+    if logins and "user" not in columns:
+        columns[titles.index(logins[0])] = "user"
     return columns
+
+
+def _read_header(
+    roster: Roster, line: int, cells: list[str], meanings: dict[str, str]
+) -> list[str | None]:
+    """The key of Person that each column fills, or None for a column that is ignored."""
+    columns = _columns_of(cells, meanings)
+    titles = {_plain_title(cell) for cell in cells}
+    for title, meaning in meanings.items():
+        if meaning != IGNORE and _plain_title(title) not in titles:
+            fix = f"correct columns: in the inventory; {suggest(title, filter(None, cells))}"
+            raise UnreadableError(line, f"there is no column {quoted(title)}", fix)
+    if "user" not in columns:
+        fix = (
+            "a row above the users has to name the columns; call the one with the login names "
+            "user, or list the roster as {file: FILE, columns: {TITLE: user}}"
+        )
+        raise UnreadableError(line, "there is no column user", fix)
+    joined = {IGNORE, *({"full_name"} & set(meanings.values()))}
+    for cell, column in zip(cells, columns, strict=True):
+        if column and column not in joined and columns.count(column) > 1:
+            raise UnreadableError(line, f"two columns give {column}", f"rename {quoted(cell)}")
+    _report_ignored(roster, line, cells, columns)
+    return [None if column == IGNORE else column for column in columns]
+
+
+def _report_ignored(roster: Roster, line: int, cells: list[str], columns: list[str | None]) -> None:
+    """Names every ignored column. One that may have been meant to count gets its own warning."""
+    others = []
+    for cell, column in zip(cells, columns, strict=True):
+        if column or not cell:
+            continue
+        title = _plain_title(cell)
+        meant = closest(title, _COLUMNS) or _column_hinted_at(title)
+        if meant and _COLUMNS[meant] not in columns:
+            fix = (
+                f"did you mean '{meant}'? Give it that header, or add to this roster's entry "
+                f"columns: {{{quoted(cell)}: {_COLUMNS[meant]}}}, or {IGNORE} in place of "
+                + _COLUMNS[meant]
+            )
+            roster.report(line, f"the column {quoted(cell)} is ignored", fix, warning=True)
+        else:
+            others.append(quoted(cell))
+    if others:
+        cause = f"these columns are ignored: {', '.join(others)}"
+        fix = f"none is needed; columns: {{{others[0]}: {IGNORE}}} in the roster's entry says so"
+        roster.notes.append(Finding(line, cause, fix, warning=True, file=str(roster.file)))
 
 
 def _column_hinted_at(name: str) -> str | None:
@@ -125,7 +197,10 @@ def _add_user(
         cause = f"the row has {len(cells)} cells, and the header {len(columns)}"
         roster.report(line, cause, "the file may be cut off, or a comma needs quotes")
         return
-    given = {key: cell for key, cell in zip(columns, cells, strict=False) if key and cell}
+    given: dict[str, str] = {}
+    for key, cell in zip(columns, cells, strict=False):
+        if key and cell:
+            given[key] = f"{given[key]} {cell}" if key in given else cell
     lists = {
         key: re.split(separator, given[key])
         for key, separator in _SEPARATORS.items()
@@ -142,7 +217,8 @@ def _add_user(
             cause, fix = (raised.cause, raised.fix) if raised else ("it is empty", "fill it in")
             roster.report(line, cause, fix, key)
         return
-    if name in roster.users:
+    # A registrar lists a student once for each section, in rows that differ only in what we ignore.
+    if name not in roster.users:
+        roster.users[name], roster.lines[name] = person, line
+    elif roster.users[name] != person:
         roster.report(line, f"{name} is also on line {roster.lines[name]}", "delete one row")
-        return
-    roster.users[name], roster.lines[name] = person, line

@@ -25,6 +25,7 @@ from rackwright.lab.scale import Guest, Rehearsal, scale_down
 from rackwright.lab.supervisor import EXITED
 from rackwright.model import Cluster, per_cluster
 from rackwright.model.systems import System
+from rackwright.model.uids import UIDS_FILE
 
 BOOT_SECONDS_PER_GUEST = 240
 Progress = Callable[[str], None]
@@ -175,6 +176,8 @@ def write_inventory(rehearsal: Rehearsal, folder: Path) -> Cluster:
     """Writes the scaled-down inventory into a folder, and loads it from there."""
     text = yaml.safe_dump(rehearsal.inventory, sort_keys=False, allow_unicode=True, width=1000)
     write_atomically(folder / FILE_NAME, f"# Derived for the lab; edits are overwritten.\n{text}")
+    if rehearsal.uids.taken and not (folder / UIDS_FILE).exists():
+        write_atomically(folder / UIDS_FILE, rehearsal.uids.text)
     return load(folder)
 
 

@@ -89,9 +89,10 @@ def keep_to_itself(cluster: Cluster, inventory: dict[str, Any]) -> Iterator[str]
 
 def anchor_paths(cluster: Cluster, inventory: dict[str, Any]) -> None:
     """Makes the inventory's local paths absolute, since the lab's copy is in another folder."""
-    if roster := cluster.inventory.roster:
-        inventory["roster"] = str(cluster.local_path(roster).resolve())
     entries = [entry for key in _SUPPLIED for entry in inventory.get("containers", {}).get(key, ())]
+    if cluster.inventory.roster:
+        inventory["roster"] = [roster.model_dump() for roster in cluster.inventory.roster]
+        entries += inventory["roster"]
     entries += (inventory.get("packages", {}).get("repositories") or {}).values()
     for entry in entries:
         for key in ("file", "key"):

@@ -15,6 +15,7 @@ from rackwright.model.gpus import GpuSet
 from rackwright.model.kubernetes import is_member
 from rackwright.model.policy import Policy
 from rackwright.model.systems import SYSTEMS
+from rackwright.model.uids import UidRecord
 
 MAX_GUESTS = 16
 CPUS = 2
@@ -49,6 +50,8 @@ class Rehearsal:
     guests: list[Guest]
     # Where the lab differs from the site in more than size.
     stand_ins: list[str]
+    # The site's uids, with which the lab's own uids.json starts.
+    uids: UidRecord
 
 
 def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = False) -> Rehearsal:
@@ -110,7 +113,7 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
     inventory["nvidia"] = {"driver": "external"}
     inventory["secrets"] = {"key_file": "secrets.key"}
     inventory["ssh"] = {"config": "ssh_config"}
-    return Rehearsal(inventory, guests, stand_ins)
+    return Rehearsal(inventory, guests, stand_ins, cluster.uids)
 
 
 def left_out(loaded: Loaded, per_group: int | None) -> list[str]:

@@ -20,6 +20,7 @@ from rackwright.model.nodes import NodeGroup, Partition, host_name_for, raw_valu
 from rackwright.model.people import Person, default_gid
 from rackwright.model.policy import Policy
 from rackwright.model.systems import SYSTEMS, System
+from rackwright.model.uids import UidRecord
 from rackwright.model.units import GIB
 from rackwright.model.values import Section
 
@@ -166,6 +167,10 @@ class Cluster:
         # The compute nodes of Slurm, and those of Kubernetes.
         self.compute_nodes = tuple(node for node in self.nodes if node.runs_slurm_jobs)
         self.pod_nodes = tuple(node for node in self.nodes if node.runs_pods)
+        # What uids.json holds, and what a deploy makes of it. Both are empty if it is not in use.
+        self.stored_uids = self.uids = UidRecord()
+        # The people whose uid is neither in the inventory nor in that file yet.
+        self.newcomers: list[str] = []
         # The results that `per_cluster` caches.
         self.memo: dict[object, Any] = {}
 
@@ -298,7 +303,8 @@ class Cluster:
         """The gid of each shared group, whether under `groups:` or only named by a member."""
         named = {group for person in self.people.values() for group in person.groups}
         gids = {group: default_gid(group) for group in sorted(named)}
-        return gids | {name: group.gid for name, group in self.inventory.groups.items()}
+        listed = self.inventory.groups.items()
+        return gids | {name: group.gid or default_gid(name) for name, group in listed}
 
     def section(self, kind: type[S]) -> S:
         """The inventory's section of this class, or one with the defaults if it has none."""

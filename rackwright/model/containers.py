@@ -3,9 +3,8 @@
 from typing import Annotated
 
 from rackwright.model.cluster import Cluster, Node
-from rackwright.model.folders import Quota
 from rackwright.model.sources import PackageSource, Url
-from rackwright.model.units import DAY, Duration
+from rackwright.model.units import DAY, Duration, Quota
 from rackwright.model.values import (
     DataPath,
     Flag,

@@ -1,20 +1,8 @@
 """The `user_folders:` and `shared_folders:` sections."""
 
-from typing import Annotated
-
 from rackwright.model.people import AccountName
-from rackwright.model.units import parse_size
-from rackwright.model.values import Flag, Many, Scalar, Section
-
-# A quota in MiB. 0 means no limit, as it does to XFS and to CephFS.
-Quota = Annotated[
-    int,
-    Scalar(
-        lambda text: 0 if text.lower() == "unlimited" else parse_size(text),
-        examples=["500 GiB", "unlimited"],
-        type="string",
-    ),
-]
+from rackwright.model.units import Quota
+from rackwright.model.values import Flag, Many, Section
 
 
 class UserFolders(Section):

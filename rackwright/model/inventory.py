@@ -9,6 +9,7 @@ from rackwright.model.folders import SharedFolder, UserFolders
 from rackwright.model.mounts import Mount
 from rackwright.model.nodes import NodeGroup, Partition
 from rackwright.model.people import AccountName, Person, PosixGroup
+from rackwright.model.rosters import RosterFiles
 from rackwright.model.slurm import SlurmSection
 from rackwright.model.ssh import SecretsSection, SshSection
 from rackwright.model.systems import SystemName
@@ -70,17 +71,17 @@ class Inventory(Section):
     """The folders for datasets and projects that groups share, by path."""
     users: dict[AccountName, Person] = {}
     """The users' accounts, by login name, such as `ada: {uid: 2001}`."""
-    roster: Line | None = None
-    """A CSV file with more users, one in each row. It needs the columns user and uid. A relative
-    path starts at the inventory's folder.
+    roster: RosterFiles = []
+    """The CSV files with more users, one in each row, such as [staff.csv, {file: cs5xx.csv, groups:
+    [cs5xx]}]. A relative path starts at the inventory's folder.
     """
     admins: dict[AccountName, Person] = {}
     """The admins' accounts, by login name. They get sudo, and their homes lie on each node's own
     disk, so they can log in while the storage is down.
     """
     groups: dict[AccountName, PosixGroup] = {}
-    """The groups that need a fixed gid, by name, such as `vision: {gid: 3001}`. Any other group
-    that a user names gets a gid derived from its name.
+    """The groups that have a fixed gid, an expiry date or a quota, by name, such as `cs5xx:
+    {expires: 2027-03-31}`. A user may also name a group that is not listed here.
     """
     slurm: SlurmSection = SlurmSection()
     """Slurm's release and packages, the site's prolog and epilog, and raw slurm.conf settings."""

@@ -8,6 +8,7 @@ from datetime import date
 from typing import Annotated
 
 from rackwright.common.errors import BadValueError, quoted
+from rackwright.model.units import Quota
 from rackwright.model.values import (
     AbsolutePath,
     Many,
@@ -23,6 +24,9 @@ LOCAL_HOMES = "/var/home"
 # The inventory's SSH keys lie outside the homes. So sshd finds them while storage is down, and
 # users keep their own authorized_keys.
 KEYS = "/etc/ssh/rackwright_keys"
+
+# It stands for a uid that was left out, until the loader has chosen one.
+NO_UID = -1
 
 AccountName = Annotated[
     str,
@@ -100,13 +104,16 @@ def _parse_full_name(text: str) -> str:
 
 
 PublicKey = Annotated[str, Scalar(_parse_public_key)]
+LastDay = Annotated[date, Scalar(_parse_date)]
 
 
 class Person(Section):
     """The account of a user or an admin."""
 
-    uid: AccountId
-    """The account's numeric user id, 1000 or more. It is also the gid of the person's own group."""
+    uid: AccountId = NO_UID
+    """The account's numeric user id, 1000 or more. It is also the gid of the person's own group. If
+    it is left out, one is chosen and kept in uids.json.
+    """
     full_name: Annotated[str, Scalar(_parse_full_name)] = ""
     """The person's name as /etc/passwd has it, such as Ada Lovelace."""
     groups: Many[AccountName] = []
@@ -119,20 +126,34 @@ class Person(Section):
     """The account's login shell. The default is /bin/bash."""
     email: Email | None = None
     """The person's email address, which gets the welcome and job mail."""
-    expires: Annotated[date, Scalar(_parse_date)] | None = None
-    """The last day on which the account works, such as 2027-03-31. By default it never expires."""
+    expires: LastDay | None = None
+    """The last day on which the account works, such as 2027-03-31. By default it lasts as long as
+    the longest-lived of the person's groups.
+    """
 
     @property
     def expiry_day(self) -> int | None:
-        """The expiry as /etc/shadow has it: the first day without access, counted from 1970."""
-        return (self.expires - date(1970, 1, 1)).days + 1 if self.expires else None
+        return expiry_day(self.expires)
 
 
 class PosixGroup(Section):
-    """A group with a fixed gid."""
+    """A group of users, such as a lab or a class."""
 
-    gid: AccountId
-    """The group's numeric id, 1000 or more."""
+    gid: AccountId | None = None
+    """The group's numeric id, 1000 or more. By default it is derived from the name."""
+    expires: LastDay | None = None
+    """The last day on which the members' accounts work, such as 2027-03-31. A member who is also in
+    a group that lasts longer keeps the account.
+    """
+    quota: Quota | None = None
+    """How much each member may store in their home, such as 20 GiB. A member of several groups gets
+    the largest quota.
+    """
+
+
+def expiry_day(last_day: date | None) -> int | None:
+    """An expiry as /etc/shadow has it: the first day without access, counted from 1970."""
+    return (last_day - date(1970, 1, 1)).days + 1 if last_day else None
 
 
 def default_gid(group: str) -> int:

@@ -98,3 +98,12 @@ def _with_unit(unit: str, low: int, high: int) -> Scalar:
 
 Watts = Annotated[int, _with_unit("W", 10, 3000)]
 Megahertz = Annotated[int, _with_unit("MHz", 100, 5000)]
+# A quota in MiB. 0 means no limit, as it does to XFS and to CephFS.
+Quota = Annotated[
+    int,
+    Scalar(
+        lambda text: 0 if text.lower() == "unlimited" else parse_size(text),
+        examples=["500 GiB", "unlimited"],
+        type="string",
+    ),
+]

@@ -6,6 +6,7 @@ from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.directory import Ldap
 from rackwright.model.mounts import HOME
 from rackwright.model.people import KEYS, LOCAL_HOMES
+from rackwright.model.uids import Accounts
 from rackwright.rolekit.contributions import Contribution, Port
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import (
@@ -21,10 +22,12 @@ from rackwright.rolekit.resources import (
 )
 from rackwright.rolekit.sshd import KEY_FILES, sshd_settings
 from rackwright.rolekit.templates import HEADER
-from rackwright.roles.accounts import homes, jobs, removals
+from rackwright.roles.accounts import homes, jobs, kept_uids, removals
 from rackwright.roles.accounts.rules import validate
 
 __all__ = ["adapt", "blockers", "declare", "effects_on_users", "validate"]
+
+SECTIONS = {"accounts": Accounts}
 
 _READ_SSHD_SETTINGS = "grep -Ehis '^\\s*(Include|AuthorizedKeysFile)\\s' /etc/ssh/sshd_config "
 _READ_SSHD_SETTINGS += "/etc/ssh/sshd_config.d/*.conf; true"
@@ -37,6 +40,7 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield from _accounts_and_groups(cluster)
     yield from homes.declare(cluster, node)
+    yield from kept_uids.declare(cluster, node)
     sshd = node.system.services["sshd"]
     yield Probe("sshd settings", ("sh", "-c", _READ_SSHD_SETTINGS))
     yield Service(sshd, Phase.ACCESS, site_owned=True)
@@ -50,11 +54,14 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
 
 
 def effects_on_users(cluster: Cluster, node: Node, observed: Observed) -> Iterator[str]:
+    if node is cluster.head:
+        yield from removals.effects(cluster, observed)
     if node is cluster.head and cluster.has_slurm:
         yield from jobs.effects(cluster, observed)
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    yield from kept_uids.blockers(cluster, node, observed)
     yield from removals.blockers(cluster, observed)
     settings = observed.output("sshd settings", "sshd's configuration")
     lines = [line.split() for line in settings.splitlines()]

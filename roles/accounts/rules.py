@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from rackwright.common.errors import KeyPath, Problem
 from rackwright.model import Cluster
 from rackwright.model.directory import Ldap
+from rackwright.model.people import NO_UID
+from rackwright.roles.accounts import group_rules
 
 _SYSTEM_NAMES = {
     *("root", "daemon", "bin", "sys", "sync", "games", "man", "lp", "mail", "news", "backup"),
@@ -17,19 +19,28 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     inventory = cluster.inventory
     id_owners = {inventory.slurm.uid: "the slurm account", 65534: "nobody", 65535: "the system"}
     first_mention: dict[str, KeyPath] = {name: ("groups", name, "gid") for name in inventory.groups}
+    in_ldap = set(cluster.section(Ldap).short_names.values())
+    from_ldap = "one of these groups is LDAP's, and takes its members from there"
+
+    for index, entry in enumerate(inventory.roster):
+        for group in entry.groups:
+            first_mention.setdefault(group, ("roster", index, "groups"))
+        if in_ldap & set(entry.groups):
+            yield Problem(("roster", index, "groups"), from_ldap, "leave it out")
+    # A mistake in the groups of a whole roster is reported there, and not for each of its people.
+    in_ldap -= {group for entry in inventory.roster for group in entry.groups}
 
     for section, people in (("admins", inventory.admins), ("users", inventory.users)):
         for name, person in people.items():
             place = (section, name)
             if name in _SYSTEM_NAMES:
                 yield Problem(place, f"{name} is a system account or group", "use another name")
-            if person.uid in id_owners:
+            if person.uid in id_owners and person.uid != NO_UID:
                 cause = f"uid {person.uid} already belongs to {id_owners[person.uid]}"
                 yield Problem((*place, "uid"), cause, "give each account a uid of its own")
             id_owners.setdefault(person.uid, name)
-            if set(person.groups) & set(cluster.section(Ldap).short_names.values()):
-                cause = "one of these groups is LDAP's, and takes its members from there"
-                yield Problem((*place, "groups"), cause, "leave it out")
+            if in_ldap & set(person.groups):
+                yield Problem((*place, "groups"), from_ldap, "leave it out")
             for group in person.groups:
                 first_mention.setdefault(group, (*place, "groups"))
 
@@ -50,3 +61,4 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
             cause = f"gid {gid} of group {name} already belongs to {id_owners[gid]}"
             yield Problem(first_mention[name], cause, f"choose a gid for {name} under groups:")
         id_owners.setdefault(gid, f"group {name}")
+    yield from group_rules.validate(cluster)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rackwright.model import Cluster
+from rackwright.model.mounts import HOME
 from rackwright.rolekit.contributions import Contribution, GuideRule
 from rackwright.rolekit.in_words import size
 
@@ -17,6 +18,9 @@ def _rules(cluster: Cluster) -> Iterator[str]:
         if settings.quota:
             exception = ", unless you were granted another limit" if settings.quotas else ""
             yield f"`{path}/$USER` holds up to {size(settings.quota)}{exception}."
+    for name, group in cluster.inventory.groups.items():
+        if group.quota:
+            yield f"If you are only in {name}, `{HOME}/$USER` holds up to {size(group.quota)}."
     for path, folder in cluster.inventory.shared_folders.items():
         if folder.quota:
             yield f"`{path}` holds up to {size(folder.quota)}."

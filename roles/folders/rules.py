@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from rackwright.common.errors import Problem, suggest
+from rackwright.common.errors import KeyPath, Problem, suggest
 from rackwright.model import Cluster
 from rackwright.model.mounts import HOME
 from rackwright.rolekit.storage import mount_point_of, place_of
@@ -14,9 +14,15 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     private = {
         f"{root}/{name}" for root in {HOME, *inventory.user_folders} for name in cluster.people
     }
+    with_quota = [name for name, group in inventory.groups.items() if group.quota]
+    if place_of(cluster, HOME).is_on_nas:
+        for name in with_quota:
+            yield _no_quota_on_a_nas(("groups", name, "quota"))
     for path, settings in inventory.user_folders.items():
+        # The loader has put the groups' quotas among those of /home.
+        has_own_quotas = settings.quotas and not (path == HOME and with_quota)
         yield from _check_location(
-            cluster, "user_folders", path, bool(settings.quota or settings.quotas)
+            cluster, "user_folders", path, bool(settings.quota or has_own_quotas)
         )
         for name in settings.quotas.keys() - inventory.users.keys():
             place = ("user_folders", path, "quotas", name)
@@ -45,9 +51,13 @@ def _check_location(
         fix = f"put it under one of {', '.join(cluster.mounts) or 'the mounts:'}"
         yield Problem((section, path), f"{path} is not on shared storage", fix)
     if has_quota and place_of(cluster, path).is_on_nas:
-        cause = "NFS cannot set a quota on an outside server"
-        yield Problem((section, path), cause, "set it on the NAS, and delete it here")
+        yield _no_quota_on_a_nas((section, path))
     for parent in map(str, PurePosixPath(path).parents):
         if parent in inventory.shared_folders:
             cause = f"{path} lies in {parent}, whose members could rename it"
             yield Problem((section, path), cause, "put the two side by side")
+
+
+def _no_quota_on_a_nas(place: KeyPath) -> Problem:
+    cause = "NFS cannot set a quota on an outside server"
+    return Problem(place, cause, "set it on the NAS, and delete it here")

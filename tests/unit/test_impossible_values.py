@@ -151,7 +151,7 @@ def test_honest_values_reach_the_node_as_written(cluster_from):
 def test_a_column_that_may_end_access_is_not_ignored_in_silence(tmp_path):
     save(tmp_path, "user,uid,Research group,End date,Gender\nbo,2002,vision,2026-01-31,\n", "a.csv")
     warnings = check(save(tmp_path, site(roster="a.csv"))).warnings
-    assert {found.fix for found in warnings} == {
+    assert {found.fix.partition(" Give")[0] for found in warnings} == {
         "did you mean 'expires'?",
         "did you mean 'groups'?",
     }

@@ -45,6 +45,8 @@ class Programs:
             return self._ask_controller(name)
         answers = {
             "sshd settings": lambda: "Include /etc/ssh/sshd_config.d/*.conf\n",
+            "owners of the homes": lambda: "",
+            "task homes": lambda: "\n".join(machine.accounts),
             "other Slurm packages": lambda: "",
             "database in use": lambda: "",
             "the site's steps": lambda: "",
