@@ -10,7 +10,7 @@ import threading
 import pytest
 
 from rackwright.roles.folders.node import show_quota
-from tests.support import save
+from tests.support import run, save
 
 GIB = 2**30
 
@@ -23,9 +23,9 @@ def home(tmp_path):
 
 @pytest.fixture
 def myquota(home, tmp_path, monkeypatch, capsys):
-    def show(*flags, shared=()):
+    def show(*flags, shared=(), is_outside=False):
         mount = str(tmp_path)
-        folders = {"user_folders": {mount: mount}}
+        folders = {"user_folders": {mount: mount}, "outside_mounts": [mount] if is_outside else []}
         folders["shared_folders"] = {str(path): mount for path in shared}
         monkeypatch.setattr(show_quota, "FOLDERS", save(tmp_path, json.dumps(folders), "a.json"))
         monkeypatch.setattr(sys, "argv", ["myquota", *flags])
@@ -35,10 +35,24 @@ def myquota(home, tmp_path, monkeypatch, capsys):
     return show
 
 
-def test_a_folder_with_no_quota_claims_no_use_and_no_limit(myquota, home):
+def test_a_folder_with_no_quota_is_added_up_as_du_does(myquota, home, tmp_path):
+    save(home / "a/b", "x" * 3_000_000, "data")
+    os.link(home / "a/b/data", home / "again")
+    (home / "elsewhere").symlink_to(save(tmp_path / "other", "x" * 5_000_000, "big").parent)
+    used = int(run("du", "-sxB1", home).stdout.split()[0])
     status, (row,) = myquota("--json")
     assert row.pop("free") > 0
-    assert (status, row) == (0, {"folder": str(home), "state": "ok", "used": None, "limit": None})
+    expected = {"state": "ok", "used": used, "limit": None, "used_is_lower_bound": False}
+    assert (status, row) == (0, {"folder": str(home), **expected})
+    assert myquota()[1][0][1:4] == ["2.9", "MiB", "none"]
+    assert myquota(is_outside=True)[1][0][3] == "unknown"
+
+
+def test_a_count_that_is_cut_short_says_so(myquota, home, monkeypatch):
+    save(home, "x", "data")
+    monkeypatch.setattr(show_quota, "COUNT_SECONDS", -1)
+    status, (row, advice) = myquota()
+    assert (status, row[1][0], advice[0]) == (0, ">", ">")
 
 
 def test_xfs_gives_a_quota_as_the_size_of_the_folders_file_system(myquota, home, monkeypatch):
