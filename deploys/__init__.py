@@ -10,10 +10,11 @@ KUBERNETES = ("containerd", "kubernetes", "kubernetes_users")
 SOFTWARE = ("containers", "enroot", "registry", "software", "burn_in")
 MONITORING = ("exporters", "prometheus", "alerts", "grafana", "logs")
 SIZING = ("sizing",)
+MACHINES = ("machines",)
 RECOVERY = ("backup",)
 RESEARCHERS = ("guide", "mail", "file_browser")
 
 SITE = (
     *(*FOUNDATION, *ACCESS, *STORAGE, *GPUS, *SLURM, *KUBERNETES),
-    *(*SOFTWARE, *MONITORING, *SIZING, *RECOVERY, *RESEARCHERS),
+    *(*SOFTWARE, *MONITORING, *SIZING, *MACHINES, *RECOVERY, *RESEARCHERS),
 )

@@ -34,6 +34,7 @@ from rackwright.model import (
     guide,
     health,
     kubernetes,
+    machines,
     mig,
     monitoring,
     mounts,
@@ -49,6 +50,7 @@ from rackwright.model import (
     sources,
     system_paths,
     systems,
+    uids,
     units,
     values,
 )
@@ -134,6 +136,7 @@ from rackwright.rolekit.resources import (
     User,
     health_step,
     mount_unit,
+    unit_name,
     unless,
 )
 from rackwright.rolekit.slurm_ports import slurm_ports
@@ -256,6 +259,7 @@ __all__ = [
     "launcher",
     "lines_in",
     "load",
+    "machines",
     "members",
     "mig",
     "monitoring",
@@ -293,6 +297,8 @@ __all__ = [
     "system_paths",
     "systems",
     "template",
+    "uids",
+    "unit_name",
     "units",
     "unless",
     "values",

@@ -28,7 +28,7 @@ from rackwright.agent.system import (
 )
 
 SHADOW = Path("/etc/shadow")
-NETWORK_TYPES = ("nfs", "ceph", "fuse", "autofs", "cifs", "smb", "lustre", "beegfs", "gpfs")
+NETWORK_TYPES = ("nfs", "ceph", "fuse", "autofs", "cifs", "smb", "lustre", "beegfs", "gpfs", "weka")
 CONTAINERS = "/run/containerd/io.containerd.runtime.v2.task/k8s.io"
 UNIT_PROPERTIES = "ActiveState,UnitFileState,NRestarts,ActiveEnterTimestampMonotonic"
 BOOT_QUERY = ["systemctl", "is-system-running"]

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import TypeVar
 
-from rackwright.common.errors import RackwrightError, printable
+from rackwright.common.errors import KeyPath, RackwrightError, printable
 from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.machines import Files
 from rackwright.model.nodes import NodeGroup
 from rackwright.rolekit.contributions import NodeContribution
 from rackwright.rolekit.observed import Observed
@@ -31,6 +32,17 @@ from rackwright.rolekit.resources import (
 from rackwright.rolekit.templates import with_role_in_header
 
 R = TypeVar("R")
+
+
+class TakenPathError(RackwrightError):
+    """A file that the inventory lists at ``place`` is in the way of a role's."""
+
+    def __init__(self, place: KeyPath, cause: str) -> None:
+        fix = (
+            "choose another path, such as a drop-in; `rackwright explain` shows what sets this one"
+        )
+        super().__init__(cause, fix)
+        self.place = place
 
 
 @dataclass
@@ -60,8 +72,16 @@ class Blueprint:
             resource = _signed(declared, role) if isinstance(declared, File) else declared
             key = key_of(resource)
             owner, first = self.entries.setdefault(key, (role, resource))
+            if _gives_way(first):
+                owner, first = self.entries[key] = role, resource
+            elif _gives_way(resource):
+                continue
             may_be_shared = isinstance(resource, Package | Listing | Probe)
             if first != resource or (owner != role and not may_be_shared):
+                for listed, other in ((resource, owner), (first, role)):
+                    if isinstance(listed, File) and listed.set_by:
+                        cause = f"the role {other} manages {listed.path} on {self.node.name}"
+                        raise TakenPathError(listed.set_by, cause)
                 raise RackwrightError(
                     f"roles {owner} and {role} both declare {key.replace(':', ' ', 1)} "
                     f"on {self.node.name}",
@@ -90,6 +110,10 @@ class Blueprint:
         return {secret for _, file in self.of_type(File) for secret in secrets_in(file.content)}
 
 
+def _gives_way(resource: Resource) -> bool:
+    return isinstance(resource, Service) and resource.gives_way
+
+
 def _refuse_if_unusable(declared: object, role: str) -> None:
     if not isinstance(declared, Resource):
         raise RackwrightError(
@@ -103,6 +127,8 @@ def _refuse_if_unusable(declared: object, role: str) -> None:
 
 def _signed(file: File, role: str) -> File:
     """The file, with the role's name in its header line if it has one."""
+    if file.set_by:
+        return file
     content = file.content
     if isinstance(content, str):
         content = with_role_in_header(content, role)
@@ -138,6 +164,8 @@ def key_of(resource: Resource) -> str:
         return f"listing:{resource.path}"
     if isinstance(resource, ProbedTask):
         return f"task:{resource.name}"
+    if isinstance(resource, Package) and resource.is_literal:
+        return f"listed package:{resource.name}"
     name = resource.unit if isinstance(resource, Service) else resource.name
     return f"{type(resource).__name__.lower()}:{name}"
 
@@ -172,10 +200,15 @@ def kinds_of_nodes(cluster: Cluster) -> dict[Node, object]:
     groups = [_kind_of_group(group) for group in cluster.inventory.nodes]
     # A node that is named somewhere, as a file server is, has duties that its group lacks.
     named = {node for _, item in cluster.contributions(NodeContribution) for node in item.on.named}
-    return {
-        node: node if node in named else (groups[node.group_index], bool(node.retired_gpus))
-        for node in cluster.nodes
-    }
+    # A hostlist under `files:` or `mounts:` may name only some nodes of a group.
+    choices = {entry.nodes for entry in cluster.section(Files).root.values()}
+    choices |= {mount.nodes for mount in cluster.mounts.values()}
+
+    def kind(node: Node) -> object:
+        naming = frozenset(choice for choice in choices if node in cluster.chosen(choice))
+        return groups[node.group_index], bool(node.retired_gpus), naming
+
+    return {node: node if node in named else kind(node) for node in cluster.nodes}
 
 
 def _kind_of_group(group: NodeGroup) -> str:

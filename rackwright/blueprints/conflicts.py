@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from rackwright.blueprints.blueprint import Blueprint, build, kinds_of_nodes
+from rackwright.blueprints.blueprint import Blueprint, TakenPathError, build, kinds_of_nodes
 from rackwright.common.errors import Problem, RackwrightError
 from rackwright.model import Cluster, Node
 from rackwright.rolekit.resources import Block, File, Probe
@@ -13,6 +13,8 @@ def problems(cluster: Cluster) -> Iterator[Problem]:
     try:
         for blueprint in distinct_blueprints(cluster):
             _refuse_a_file_as_a_folder(blueprint)
+    except TakenPathError as error:
+        yield Problem(error.place, error.cause, error.fix)
     except RackwrightError as error:
         yield Problem(("site_roles",), error.cause, error.fix)
 
@@ -42,11 +44,16 @@ def _claims_of_site_roles(cluster: Cluster, node: Node) -> frozenset[tuple[str, 
 
 def _refuse_a_file_as_a_folder(blueprint: Blueprint) -> None:
     paths = blueprint.paths
-    folders = {path.rpartition("/")[0]: role for path, (role, _) in paths.items()}
-    for folder, inner_role in folders.items():
+    folders = {path.rpartition("/")[0]: path for path in paths}
+    for folder, inner_path in folders.items():
+        inner_role, inner = paths[inner_path]
         for above in map(str, (PurePosixPath(folder), *PurePosixPath(folder).parents)):
             role, resource = paths.get(above, ("", None))
             if isinstance(resource, File | Block):
+                for listed in (resource, inner):
+                    if isinstance(listed, File) and listed.set_by:
+                        cause = f"{above} cannot be both a file and the folder of {inner_path}"
+                        raise TakenPathError(listed.set_by, cause)
                 raise RackwrightError(
                     f"the role {role} declares {above} as a file on {blueprint.node.name}, "
                     f"and the role {inner_role} puts something inside it",

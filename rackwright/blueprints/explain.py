@@ -132,7 +132,7 @@ class Explainer:
         notes += [f"a change reloads {name}" for name in resource.reloads]
         if resource.needs_drain:
             notes.append("a change waits until the node has no jobs")
-        return Explanation("file", path, role, resource.origin, sources, notes)
+        return Explanation("file", path, role, resource.origin, sources, notes, resource.set_by)
 
     def _sources_of(self, content: str, origin: SourceLine) -> list[Path]:
         """The files whose text is in the content or, failing that, whose text holds the content."""

@@ -4,18 +4,25 @@ import functools
 import hashlib
 import stat
 from collections.abc import Iterator
+from typing import Any
 
 from rackwright.agent.header import apart_from_header, digest_apart_from_header
 from rackwright.agent.reading import ALWAYS_SEND_TEXT, NEVER_SEND_TEXT
 from rackwright.blueprints.blocks import with_block, without_block
 from rackwright.blueprints.blueprint import Blueprint
 from rackwright.engine import text
-from rackwright.engine.changes import Change, Comparison, Step, encoded, resolve
+from rackwright.engine.changes import Change, Comparison, Step, encoded, resolve, run
 from rackwright.rolekit.observed import Blocker, PathState
-from rackwright.rolekit.resources import Block, Directory, File, Phase, unit_name
+from rackwright.rolekit.resources import Block, Directory, File, Phase, Service, unit_name
 
 # Among the pending restarts, this name stands for `systemctl daemon-reload`.
 DAEMON_RELOAD = "systemd"
+# The file that has just gone may have been the unit itself, or one of its drop-ins.
+_RESTART_IF_RUNNING = """
+systemctl daemon-reload || exit
+state=$(systemctl show -p LoadState --value -- "$0") || exit
+[ "$state" != loaded ] || systemctl try-restart -- "$0"
+"""
 
 
 def wanted_hashes(blueprint: Blueprint) -> dict[str, str | None]:
@@ -55,17 +62,28 @@ def changes(comparison: Comparison) -> Iterator[Change]:
             yield from _edit(entry["role"], path, state, without_block(state.text))
     for path, entry in comparison.dropped("file"):
         if path in found and found[path].kind == "file":
+            units = _units_left_behind(comparison, entry)
+            steps: list[Step] = [("restore_or_remove", {"path": path})]
+            steps += [run("sh", "-c", _RESTART_IF_RUNNING, unit, journal=unit) for unit in units]
             yield Change(
                 # A dead mirror or proxy has to go before anything is installed.
                 Phase.SOURCES if entry.get("early") else Phase.FILES,
                 entry["role"],
-                f"remove {path}",
+                f"remove {path}" + "".join(f", and restart {unit} if it runs" for unit in units),
                 f"{path} is no longer in the inventory",
-                [("restore_or_remove", {"path": path})],
+                steps,
                 notifies=entry["notifies"],
                 needs_drain=entry["needs_drain"],
                 path=path,
             )
+
+
+def _units_left_behind(comparison: Comparison, entry: dict[str, Any]) -> list[str]:
+    """The units that a file of the inventory's restarted, and that nothing declares without it."""
+    if not entry.get("listed"):
+        return []
+    declared = {service.unit for _, service in comparison.blueprint.of_type(Service)}
+    return sorted(entry["notifies"].keys() - declared - {DAEMON_RELOAD})
 
 
 def originals(comparison: Comparison, phase: Phase) -> list[Step]:

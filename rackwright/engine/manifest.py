@@ -126,7 +126,8 @@ def _entry(resource: Resource) -> dict[str, Any] | None:
         case File():
             entry = {"notifies": files.notifications(resource), "needs_drain": resource.needs_drain}
             early = {"early": True} if resource.phase is Phase.SOURCES else {}
-            return {"kind": "file", **entry, **early}
+            listed = {"listed": True} if resource.set_by else {}
+            return {"kind": "file", **entry, **early, **listed}
         case Block():
             return {"kind": "block"}
         case Service(site_owned=False):

@@ -13,10 +13,9 @@ from dataclasses import dataclass
 from rackwright.blueprints.blueprint import Blueprint
 from rackwright.common.errors import printable
 from rackwright.engine.changes import Change
-from rackwright.model.systems import System
 from rackwright.rolekit import installing, repositories
 from rackwright.rolekit.observed import Blocker, Observed
-from rackwright.rolekit.resources import File, Phase
+from rackwright.rolekit.resources import File, Package, Phase
 
 # The trial works on its own copy of these, which it edits as the deploy would.
 _COPIED = ("/etc/apt/", "/etc/yum.repos.d/", "/etc/rackwright/dnf.sh")
@@ -54,8 +53,22 @@ def findings(status: int, output: str, errors: str) -> str:
     return f"{output}\nfailed {reason}"
 
 
-def blockers(system: System, found: str, planned: list[Change]) -> Iterator[Blocker]:
-    trial = _Trial(printable(found), planned)
+def doubts(blueprint: Blueprint, found: str, planned: list[Change]) -> Iterator[str]:
+    """Tells of the admin's own packages that only a repository which is yet to come could have."""
+    trial = _Trial(printable(found), planned, _listed(blueprint))
+    if trial.may_gain_repositories and (unknown := trial.unknown_listed):
+        yield (
+            f"no repository offers {', '.join(unknown)} yet; the deploy stops at the packages "
+            "unless one that it adds does"
+        )
+
+
+def _listed(blueprint: Blueprint) -> frozenset[str]:
+    return frozenset(item.name for _, item in blueprint.of_type(Package) if item.is_literal)
+
+
+def blockers(blueprint: Blueprint, found: str, planned: list[Change]) -> Iterator[Blocker]:
+    system, trial = blueprint.node.system, _Trial(printable(found), planned, _listed(blueprint))
     if failure := trial.found("failed"):
         refresh = "apt-get update" if system.uses_apt else "dnf makecache"
         yield Blocker(
@@ -83,10 +96,16 @@ class _Trial:
 
     output: str
     planned: list[Change]
+    # The names that the admin typed into the inventory.
+    listed: frozenset[str]
 
     def found(self, kind: str) -> list[str]:
         lines = (line.partition(" ") for line in self.output.splitlines())
         return [detail.strip() for first_word, _, detail in lines if first_word == kind]
+
+    @property
+    def unknown_listed(self) -> list[str]:
+        return [name for name in self.found("unknown") if name in self.listed]
 
     @property
     def gains_a_mirror(self) -> bool:
@@ -106,15 +125,14 @@ class _Trial:
         )
 
     @property
+    def may_gain_repositories(self) -> bool:
+        return self.repairs_sources or self.gains_a_repository or bool(self.found("yet-to-add"))
+
+    @property
     def may_gain_packages(self) -> bool:
         """The installer may have a repository or a package file that the trial lacked."""
         others = (change for change in self.planned if change.phase is Phase.PACKAGES)
-        return (
-            self.repairs_sources
-            or self.gains_a_repository
-            or any(not change.packages for change in others)
-            or bool(self.found("yet-to-add"))
-        )
+        return self.may_gain_repositories or any(not change.packages for change in others)
 
 
 def _early_paths(planned: list[Change]) -> list[str]:
@@ -189,7 +207,14 @@ def _dnf_blockers(trial: _Trial) -> Iterator[Blocker]:
 
 
 def _unknown_packages(trial: _Trial) -> Iterator[Blocker]:
-    if (unknown := trial.found("unknown")) and not trial.may_gain_packages:
+    if trial.unknown_listed and not trial.may_gain_repositories:
+        yield Blocker(
+            f"no repository of this node offers {', '.join(trial.unknown_listed)}",
+            "correct the name in packages.install or the node group's packages:, or add a "
+            "repository that has it to packages.repositories",
+        )
+    unknown = [name for name in trial.found("unknown") if name not in trial.listed]
+    if unknown and not trial.may_gain_packages:
         yield Blocker(
             f"no repository of this node offers {', '.join(unknown)}",
             "add one that does to packages.repositories, or lift the pin or exclude that hides it",

@@ -4,14 +4,19 @@ from collections.abc import Iterator
 
 from rackwright.blueprints.blueprint import Blueprint
 from rackwright.engine.changes import Change, Comparison
+from rackwright.model.systems import System
 from rackwright.rolekit.installing import install
 from rackwright.rolekit.resources import Package, Phase
 
 
 def names(blueprint: Blueprint) -> list[str]:
     system = blueprint.node.system
-    declared = [package.name for _, package in blueprint.of_type(Package)]
-    return sorted({name for package in declared for name in system.package_names(package)})
+    declared = [package for _, package in blueprint.of_type(Package)]
+    return sorted({name for package in declared for name in names_of(package, system)})
+
+
+def names_of(package: Package, system: System) -> list[str]:
+    return [package.name] if package.is_literal else system.package_names(package.name)
 
 
 def changes(comparison: Comparison) -> Iterator[Change]:
@@ -19,7 +24,7 @@ def changes(comparison: Comparison) -> Iterator[Change]:
     missing = {
         name: role
         for role, package in comparison.wanted(Package)
-        for name in system.package_names(package.name)
+        for name in names_of(package, system)
         if name not in comparison.observed.packages
     }
     if not missing:

@@ -144,12 +144,13 @@ class Session:
         comparison = self._plan(run, observed)
         if self._may_apply is None:
             run.effects = list(planning.effects(comparison, self.cluster))
+            run.effects += package_trial.doubts(run.blueprint, run.package_findings, run.planned)
         found = list(planning.unread_roles(comparison))
         if look_for_blockers:
             # A restore stops short of the daemons, one of which may hang and be the reason for it.
             due = [c for c in run.planned if not (c.unread and c.phase > self.last_phase)]
             found += planning.blockers(comparison, self.cluster, due)
-            found += package_trial.blockers(run.node.system, run.package_findings, run.planned)
+            found += package_trial.blockers(run.blueprint, run.package_findings, run.planned)
         run.blockers = [
             blocker
             for blocker in dict.fromkeys(found)

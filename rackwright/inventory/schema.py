@@ -37,7 +37,7 @@ def schema_text() -> str:
             key["description"] = section.get("description", "")
     # The docstrings are wrapped for the source, and a pop-up has a width of its own.
     for section in (schema, *schema["$defs"].values()):
-        for key in section["properties"].values():
+        for key in section.get("properties", {}).values():
             if "description" in key:
                 key["description"] = " ".join(key["description"].split())
     return json.dumps({"$schema": _EditorSchema.schema_dialect, **schema}, indent=2) + "\n"

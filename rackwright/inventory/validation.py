@@ -5,7 +5,7 @@ import typing
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from rackwright.common.errors import BadValueError, KeyPath, closest, quoted, suggest
@@ -18,6 +18,7 @@ _SHAPES = {
     "list_type": ("expected a list", "write [a, b], or start each item's line with '- '"),
     "dict_type": ("expected a mapping", "write indented `name: value` lines, with no '- '"),
     "model_type": ("expected a mapping", "write {key: value}, or indented `key: value` lines"),
+    "string_type": ("expected text", "write it in quotes, or as an indented block after |"),
     "too_short": ("the list is empty", "add an item"),
 }
 _MAX_ROUNDS = 8
@@ -108,11 +109,13 @@ def _keys_at(model: type[BaseModel], path: KeyPath) -> list[str]:
     """The keys that the model allows at a place in the document."""
     kind: Any = model
     for key in path:
+        if isinstance(kind, type) and issubclass(kind, RootModel):
+            kind = kind.model_fields["root"].annotation
         is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
         kind = kind.model_fields[key].annotation if is_model else typing.get_args(kind)[-1]
         while typing.get_origin(kind) in (typing.Annotated, typing.Union, types.UnionType):
             kind = typing.get_args(kind)[0]
-    return list(getattr(kind, "model_fields", ()))
+    return [known.alias or name for name, known in getattr(kind, "model_fields", {}).items()]
 
 
 def _explain(document: Map, error: ErrorDetails) -> Finding:

@@ -15,7 +15,7 @@ from rackwright.lab.scale import scale_down
 # How many snapshots are kept. Each takes gigabytes, so only those that were used last stay.
 KEPT = 8
 # The keys of a scaled-down inventory that can name a file or folder on the lab's host.
-_LOCAL_PATHS = ("site_roles", "file", "key")
+_LOCAL_PATHS = ("site_roles", "file", "from", "key")
 
 
 def place_of(loaded: Loaded, per_group: int | None, bare: list[str], recipe: str = "") -> Path:

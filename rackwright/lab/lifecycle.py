@@ -20,12 +20,24 @@ from rackwright.common.errors import RackwrightError
 from rackwright.engine import packages
 from rackwright.engine.vault import Vault
 from rackwright.inventory.load import FILE_NAME, Loaded, load
-from rackwright.lab import ceph, image, kubernetes, machine, places, processes, repository, tools
+from rackwright.lab import (
+    ceph,
+    image,
+    kubernetes,
+    machine,
+    machines,
+    places,
+    processes,
+    repository,
+    tools,
+)
 from rackwright.lab.scale import Guest, Rehearsal, scale_down
 from rackwright.lab.supervisor import EXITED
 from rackwright.model import Cluster, per_cluster
-from rackwright.model.systems import System
+from rackwright.model.sources import Packages
+from rackwright.model.systems import SYSTEMS, System
 from rackwright.model.uids import UIDS_FILE
+from rackwright.rolekit.resources import Package
 
 BOOT_SECONDS_PER_GUEST = 240
 Progress = Callable[[str], None]
@@ -163,11 +175,14 @@ def rehearse(loaded: Loaded, progress: Progress) -> Cluster:
         group["address"] = guest.address
         group["storage_address"] = group["storage_address"] and guest.storage_address
     kubernetes.supply(rehearsal.inventory, progress)
+    # The guests of a lab that an older release booted have a repository that cannot grow.
+    can_grow = (lab.folder / "stock-packages").exists()
+    if can_grow:
+        _offer_listed_packages(lab, loaded.cluster, rehearsal, progress)
     cluster = write_inventory(rehearsal, lab.folder)
     ceph.provide(cluster, progress)
     _supply_secrets(cluster)
-    # The guests of a lab that an older release booted have a repository that cannot grow.
-    if (lab.folder / "stock-packages").exists():
+    if can_grow:
         lab.offer(cluster.head.system, _packages(cluster), progress)
     return cluster
 
@@ -228,7 +243,31 @@ def _blueprints(cluster: Cluster) -> list[blueprint.Blueprint]:
 
 
 def _packages(cluster: Cluster) -> set[str]:
-    return {name for declared in _blueprints(cluster) for name in packages.names(declared)}
+    """The roles' packages. The site's own are in no image, so that the deploy installs them."""
+    return {
+        name
+        for declared in _blueprints(cluster)
+        for _, package in declared.of_type(Package)
+        if not package.is_literal
+        for name in packages.names_of(package, declared.node.system)
+    }
+
+
+def _offer_listed_packages(
+    lab: Lab, site: Cluster, rehearsal: Rehearsal, progress: Progress
+) -> None:
+    """Fetches the site's own packages for the lab's repository.
+
+    One that Debian lacks is left for the deploy to refuse, unless the site has other sources.
+    """
+    system, names = SYSTEMS[lab.guests[0].system], machines.listed_packages(rehearsal.inventory)
+    folder = lab.folder / "repositories" / system.name
+    unknown = repository.unknown(folder, system, lab.folder / "stock-packages", names)
+    lab.offer(system, names - unknown, progress)
+    is_like_the_lab = all(node.system.name == system.name for node in site.group_leaders)
+    if unknown and (site.section(Packages).repositories or not is_like_the_lab):
+        progress(f"left out, since {system.name} does not have it: {', '.join(sorted(unknown))}")
+        machines.leave_out_packages(rehearsal.inventory, unknown)
 
 
 def _supply_secrets(cluster: Cluster) -> None:

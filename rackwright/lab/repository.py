@@ -11,6 +11,8 @@ from rackwright.model.systems import System
 _DEFAULT_MIRROR = "http://deb.debian.org/debian"
 # The file in a repository that lists the packages which were asked for.
 _REQUESTED = "requested"
+# The file that lists those which the mirror turned out not to have.
+_UNKNOWN = "unknown"
 
 
 def mirror() -> list[str]:
@@ -31,6 +33,20 @@ def requested(folder: Path) -> set[str]:
     """The packages that a repository was asked for, without their dependencies."""
     record = folder / _REQUESTED
     return set(record.read_text(encoding="utf-8").split()) if record.exists() else set()
+
+
+def unknown(folder: Path, system: System, installed: Path, names: Collection[str]) -> set[str]:
+    """Those of the names that the mirror has no package of. Each is looked up only once."""
+    record = folder / _UNKNOWN
+    lacking = set(record.read_text(encoding="utf-8").split()) if record.exists() else set()
+    if new := set(names) - requested(folder) - lacking:
+        with tempfile.TemporaryDirectory() as work:
+            config = str(apt_config(Path(work), system, installed, folder))
+            tools.run("apt-get", "update", "--error-on=any", APT_CONFIG=config)
+            offers = tools.run("apt-cache", "madison", "--", *new, APT_CONFIG=config)
+        lacking |= new - {line.partition("|")[0].strip() for line in offers.splitlines()}
+        record.write_text("\n".join(sorted(lacking)), encoding="utf-8")
+    return lacking & set(names)
 
 
 def add(folder: Path, system: System, installed: Path, names: Collection[str]) -> None:

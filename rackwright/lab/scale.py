@@ -7,7 +7,7 @@ from rackwright.common import hostlist
 from rackwright.common.errors import RackwrightError
 from rackwright.inventory.document import plain
 from rackwright.inventory.load import Loaded
-from rackwright.lab import kubernetes, offline, raw_settings, storage
+from rackwright.lab import kubernetes, machines, offline, raw_settings, storage
 from rackwright.lab.places import HOST_ADDRESS, STORAGE_SUBNET, SUBNET
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import Registry
@@ -92,6 +92,7 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
             absent[hostlist.compress(names)] = reason
     if inventory.pop("out_of_service", None) and absent:
         inventory["out_of_service"] = absent
+    stand_ins += machines.scale(cluster, inventory, nodes)
     stand_ins += storage.scale_mounts(cluster, inventory, has_ceph=not any_system)
     if any_system:
         for group, node in zip(inventory["nodes"], nodes, strict=True):
@@ -141,6 +142,9 @@ def _chosen_nodes(cluster: Cluster, per_group: int | None) -> list[Node]:
     for partition in cluster.partitions.values():
         if chosen.isdisjoint(members := cluster.members(partition)):
             chosen.add(members[0])
+    for mount in cluster.mounts.values():
+        if chosen.isdisjoint(clients := cluster.chosen(mount.nodes)):
+            chosen.add(next(node for node in cluster.nodes if node in clients))
     if len(chosen) > MAX_GUESTS:
         raise RackwrightError(
             f"this inventory needs {len(chosen)} guests, and a lab has at most {MAX_GUESTS}",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
+from rackwright.lab.machines import guests_among
 from rackwright.lab.places import CEPH_MONITORS
 from rackwright.model import Cluster, Node
 from rackwright.model.backup import Backup
@@ -24,6 +25,9 @@ def scale_mounts(cluster: Cluster, inventory: dict[str, Any], has_ceph: bool) ->
             name = _stand_in_server(cluster, inventory, path)
             mounts[path] = {"type": "nfs", "server": name, "export": f"/srv/stand-in{path}"}
             yield f"NFS from {name} stands in for the outside storage at {path}"
+        if mount.nodes:
+            guests = [cluster.by_name[group["names"]] for group in inventory["nodes"]]
+            mounts[path]["nodes"] = guests_among(cluster, mount.nodes, guests)
 
 
 def _stand_in_server(cluster: Cluster, inventory: dict[str, Any], path: str) -> str:

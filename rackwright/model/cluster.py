@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from pydantic import BaseModel
+
 from rackwright.common import hostlist
 from rackwright.common.errors import RackwrightError
 from rackwright.model import shares
@@ -22,7 +24,6 @@ from rackwright.model.policy import Policy
 from rackwright.model.systems import SYSTEMS, System
 from rackwright.model.uids import UidRecord
 from rackwright.model.units import GIB
-from rackwright.model.values import Section
 
 if TYPE_CHECKING:
     from rackwright.blueprints.role import Role
@@ -33,7 +34,7 @@ SECRETS_FILE = "secrets.json"
 
 T = TypeVar("T")
 N = TypeVar("N", bound="NodeContribution")
-S = TypeVar("S", bound=Section)
+S = TypeVar("S", bound=BaseModel)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -290,8 +291,29 @@ class Cluster:
             path: mount
             for path, mount in self.mounts.items()
             if self.server_of(mount) is not node or (mount.export or path) != path
-            if not node.is_only_gateway
+            if not node.is_only_gateway and node in self.chosen(mount.nodes)
         }
+
+    def has_path(self, node: Node, path: str) -> bool:
+        """False if the path lies on a mount whose `nodes:` leave this node out."""
+        holders = [point for point in self.mounts if f"{path}/".startswith(f"{point}/")]
+        if not holders:
+            return True
+        mount = self.mounts[point := max(holders, key=len)]
+        is_its_own = self.server_of(mount) is node and (mount.export or point) == point
+        return is_its_own or node in self.chosen(mount.nodes)
+
+    def chosen(self, nodes: str | None) -> frozenset[Node]:
+        """The nodes that a `nodes:` value names, by their names or roles. None stands for all."""
+        key = ("chosen nodes", nodes)
+        if key not in self.memo:
+            words = set(hostlist.expand(nodes)) if nodes else set()
+            self.memo[key] = frozenset(
+                node
+                for node in self.nodes
+                if nodes is None or not words.isdisjoint((node.name, *node.group.roles))
+            )
+        return cast(frozenset[Node], self.memo[key])
 
     @functools.cached_property
     def people(self) -> dict[str, Person]:

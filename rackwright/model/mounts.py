@@ -9,6 +9,7 @@ from rackwright.model.values import (
     AbsolutePath,
     Flag,
     HostAddress,
+    Hostlist,
     Label,
     Many,
     RemotePath,
@@ -28,10 +29,11 @@ Monitor = Annotated[
 ]
 
 # The keys that each type of mount needs, and the others that it may have.
-_REQUIRED = {"nfs": {"server"}, "cephfs": {"monitors", "client"}, "local": set()}
+_REQUIRED = {"nfs": {"server"}, "cephfs": {"monitors", "client"}, "external": set(), "local": set()}
 _OPTIONAL = {
-    "nfs": {"export", "nconnect", "rdma", "options"},
-    "cephfs": {"filesystem", "subpath", "fuse", "options"},
+    "nfs": {"export", "nconnect", "rdma", "options", "nodes"},
+    "cephfs": {"filesystem", "subpath", "fuse", "options", "nodes"},
+    "external": {"nodes"},
     "local": set(),
 }
 
@@ -40,8 +42,12 @@ class Mount(Section):
     """One shared file system."""
 
     type: Annotated[str, one_of("mount type", _REQUIRED)]
-    """The kind of file system: `nfs` or `cephfs`. `local` leaves the path alone, for a /home that
-    is shared by other means.
+    """The kind of file system: `nfs`, `cephfs`, or `external` for one that the site mounts and
+    rackwright watches, such as Lustre. `local` leaves the path alone.
+    """
+    nodes: Hostlist | None = None
+    """The nodes that have this mount: a hostlist, or a node role such as compute. The default is
+    every node.
     """
     server: HostAddress = ""
     """The NFS server: a node of this cluster, which then exports the folder, or the address or full

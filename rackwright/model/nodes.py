@@ -5,7 +5,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from rackwright.model.gpus import GpuSets
+from rackwright.model.machines import SysctlName, SysctlValue
 from rackwright.model.slurm import Release
+from rackwright.model.sources import PackageName
 from rackwright.model.systems import SystemName
 from rackwright.model.units import UNLIMITED, Duration, Size
 from rackwright.model.values import (
@@ -171,6 +173,12 @@ class NodeGroup(Section):
     """Raw settings for these nodes' NodeName line in slurm.conf, such as {Weight: 50}."""
     gres_conf: Many[Line] = []
     """The lines of these nodes' gres.conf. By default rackwright writes them from `gpus`."""
+    packages: Many[PackageName] = []
+    """The packages that these nodes get besides `packages.install`, such as [nvtop]."""
+    sysctl: dict[SysctlName, SysctlValue] = {}
+    """The kernel's settings that these nodes get besides the top-level `sysctl`, over which they
+    win.
+    """
 
     @property
     def runs_pods(self) -> bool:

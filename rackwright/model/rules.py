@@ -10,7 +10,7 @@ from rackwright.common.errors import KeyPath, Problem, closest, quoted, suggest
 from rackwright.model import common_folders, overlaps
 from rackwright.model.cluster import Cluster, Node
 from rackwright.model.drivers import ARCHITECTURES
-from rackwright.model.nodes import NodeGroup, Partition
+from rackwright.model.nodes import NODE_ROLES, NodeGroup, Partition
 from rackwright.model.units import slurm_time
 
 _NODE_NAME = re.compile(r"[A-Za-z](?:[A-Za-z0-9_-]{0,61}[A-Za-z0-9])?")
@@ -49,6 +49,20 @@ def brief(names: list[str]) -> str:
     """A hostlist of these names for a message, cut short if it is long."""
     text = hostlist.compress(names)
     return text if len(text) <= 100 else f"{text[:80]}... ({len(names)} in all)"
+
+
+def chosen_nodes(cluster: Cluster, place: KeyPath, nodes: str | None) -> Iterator[Problem]:
+    """Checks a `nodes:` value that is a hostlist or a node role."""
+    words = hostlist.expand(nodes) if nodes else []
+    if unknown := [
+        word for word in words if word not in cluster.by_name and word not in NODE_ROLES
+    ]:
+        fix = suggest(unknown[0], [*NODE_ROLES, *list(cluster.by_name)[:1000]])
+        cause = f"there is no node or node role {brief(unknown)}"
+        yield Problem(place, cause, fix, needs_all_nodes=True)
+    elif not cluster.chosen(nodes):
+        cause = f"no node has the role {nodes}"
+        yield Problem(place, cause, "name other nodes, or delete the entry", needs_all_nodes=True)
 
 
 def second_addresses(

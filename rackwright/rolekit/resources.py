@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rackwright.common.errors import KeyPath
 from rackwright.rolekit.former_names import formerly
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.origin import Declared
@@ -88,6 +89,9 @@ class File(Declared):
     )
     # Given the old text and the new, it says whether this change needs no restart and no drain.
     is_harmless: Callable[[str, str], bool] | None = field(default=None, compare=False)
+    # The inventory's key, if the file is an entry there. Its text then gets no role's name, and a
+    # clash over its path is reported at that line.
+    set_by: KeyPath = ()
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,8 @@ class Package(Declared):
     """A package to install, by its name in systems.yaml or else by the distribution's."""
 
     name: str
+    # An admin typed the name, so it is the distribution's even if systems.yaml has it too.
+    is_literal: bool = False
 
 
 @dataclass(frozen=True)
@@ -173,6 +179,8 @@ class Service(Declared):
     settle_seconds: int = 0
     # Shown if it does not come up.
     hint: str = ""
+    # It counts only if no other role declares the unit.
+    gives_way: bool = False
 
     @property
     def unit(self) -> str:

@@ -46,7 +46,11 @@ def place_of(cluster: Cluster, path: str) -> Place:
     mount = cluster.mounts[point]
     if server := cluster.server_of(mount):
         return Place((mount.export or point) + path[len(point) :], server, None, is_on_nas=False)
-    return Place(path, cluster.head, point, is_on_nas=mount.type == "nfs")
+    clients = (
+        node for node in (cluster.head, *cluster.nodes) if node in cluster.chosen(mount.nodes)
+    )
+    keepers = (n for n in clients if not n.is_only_gateway and n.name not in cluster.out_of_service)
+    return Place(path, next(keepers, cluster.head), point, is_on_nas=mount.type != "cephfs")
 
 
 def address_for(mount: Mount, node: Node, peer: Node) -> str:

@@ -40,9 +40,10 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
     SSH key in it.
     """
     actions = []
+    ours = [path for path, mount in cluster.mounts_on(node).items() if mount.type != "external"]
     for name in sorted({observed.login, *cluster.inventory.admins} & observed.accounts.keys()):
         old, new = observed.accounts[name].home, f"{LOCAL_HOMES}/{name}"
-        is_hidden = any(PurePosixPath(old).is_relative_to(path) for path in cluster.mounts_on(node))
+        is_hidden = any(PurePosixPath(old).is_relative_to(path) for path in ours)
         if old != new and (is_hidden or name in cluster.inventory.admins):
             command = Command(
                 ("sh", "-c", node_program(__file__, "move-home.sh"), "-", name, old, new)

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.containers import Registry, certificate_path, registry_address
 from rackwright.model.kubernetes import Kubernetes, is_member
-from rackwright.rolekit.contributions import Contribution, Daemon, PassingMounts, RoutedNetwork
+from rackwright.rolekit.contributions import (
+    Contribution,
+    Daemon,
+    ManagedPath,
+    PassingMounts,
+    RoutedNetwork,
+)
 from rackwright.rolekit.installing import proxy_variables
 from rackwright.rolekit.node_choice import Nodes
 from rackwright.rolekit.resources import File, Package, Resource, Service
@@ -23,6 +29,7 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
         yield Daemon(UNIT, runs_jobs=True)
         yield Daemon(network.UNIT)
         yield RoutedNetwork(cluster.section(Kubernetes).pod_network)
+        yield ManagedPath("/proc/sys/net/ipv4/ip_forward")
         # A pod's mounts repeat the node's own.
         yield PassingMounts("/var/lib/kubelet/pods")
 

@@ -10,7 +10,8 @@ from rackwright.model.kubernetes import is_member
 from rackwright.model.mounts import HOME
 from rackwright.model.sources import Repository
 from rackwright.rolekit import installing, prerequisites, repositories
-from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
+from rackwright.rolekit.contributions import ManagedPath
+from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, Nodes
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Answer
 from rackwright.rolekit.resources import (
@@ -34,6 +35,12 @@ _TOOLKIT_FOLDERS = {"deb": "deb/$(ARCH)", "rpm": "rpm/$basearch"}
 _SYSCTL = "/etc/sysctl.d/60-rackwright-containers.conf"
 # Only Debian's kernels have the second setting. Its leading dash lets it be missing elsewhere.
 _USER_NAMESPACES = "user.max_user_namespaces = 65536\n-kernel.unprivileged_userns_clone = 1\n"
+
+
+def contribute(cluster: Cluster) -> Iterator[ManagedPath]:
+    if cluster.section(Containers).is_used:
+        for setting in ("user/max_user_namespaces", "kernel/unprivileged_userns_clone"):
+            yield ManagedPath(f"/proc/sys/{setting}", on=Nodes(lambda _, node: serves_users(node)))
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

@@ -46,10 +46,16 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         "user_folders": {HOME, *inventory.user_folders},
         "shared_folders": inventory.shared_folders,
     }
-    listed = {
-        key: {path: mount_point_of(cluster, path) or "/" for path in sorted(paths)}
+    listed: dict[str, object] = {
+        key: {
+            path: mount_point_of(cluster, path) or "/"
+            for path in sorted(paths)
+            if cluster.has_path(node, path)
+        }
         for key, paths in sections.items()
     }
+    if outside := [point for point in cluster.mounts if place_of(cluster, point).is_on_nas]:
+        listed["outside_mounts"] = outside
     yield File("/etc/rackwright/folders.json", json.dumps(listed, indent=1) + "\n")
     yield File("/usr/local/bin/myquota", node_program(__file__, "show_quota.py"), 0o755)
     # /home is read even if user_folders does not list it, so that its old quotas are removed.

@@ -59,5 +59,5 @@ def _check_location(
 
 
 def _no_quota_on_a_nas(place: KeyPath) -> Problem:
-    cause = "NFS cannot set a quota on an outside server"
-    return Problem(place, cause, "set it on the NAS, and delete it here")
+    cause = "rackwright cannot set a quota on an outside server"
+    return Problem(place, cause, "set it on that server, and delete it here")

@@ -30,7 +30,7 @@ def volumes(cluster: Cluster, user: str) -> dict[str, str]:
     is_shared = len(cluster.nodes) == 1 or mount_point_of(cluster, HOME)
     paths = [f"{folder}/{user}" for folder in own if folder != HOME or is_shared]
     paths += [*cluster.mounts, *inventory.shared_folders]
-    return {path: _claim_name(path) for path in paths}
+    return {path: _claim_name(path) for path in paths if _is_on_all_pod_nodes(cluster, path)}
 
 
 def for_kjob(cluster: Cluster) -> dict[str, Any]:
@@ -49,6 +49,14 @@ def for_kjob(cluster: Cluster) -> dict[str, Any]:
         "grace": grace(cluster),
         "volumes": {name: volumes(cluster, name) for name in cluster.people},
     }
+
+
+def _is_on_all_pod_nodes(cluster: Cluster, path: str) -> bool:
+    """A pod may start on any of them, so it is offered no mount that one of them lacks."""
+    point = mount_point_of(cluster, path)
+    if point is None or cluster.mounts[point].nodes is None:
+        return True
+    return all(cluster.has_path(node, point) for node in cluster.pod_nodes)
 
 
 def _claim_name(path: str) -> str:

@@ -5,6 +5,8 @@ from pathlib import PurePosixPath
 
 from rackwright.model import Cluster, Node
 from rackwright.model.people import LOCAL_HOMES
+from rackwright.model.rules import brief
+from rackwright.rolekit.contributions import GuideRule
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import (
@@ -20,6 +22,7 @@ from rackwright.rolekit.resources import (
     mount_unit,
 )
 from rackwright.rolekit.templates import LIBRARY, node_program, template
+from rackwright.roles.mounts import external
 from rackwright.roles.mounts.rules import validate
 from rackwright.roles.mounts.sources import fuse_config, key_file, source_of
 
@@ -32,25 +35,34 @@ SEAL = f"{LIBRARY}/seal-mount-point"
 ANSWER_SECONDS = 15
 
 
+def contribute(cluster: Cluster) -> Iterator[GuideRule]:
+    for path, mount in cluster.mounts.items():
+        if mount.nodes:
+            names = [node.name for node in cluster.nodes if cluster.has_path(node, path)]
+            yield GuideRule("Storage", f"`{path}` is only on `{brief(names)}`.")
+
+
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
-    units = {path: mount_unit(path) for path in cluster.mounts_on(node)}
+    mounts = cluster.mounts_on(node)
+    units = {path: mount_unit(path) for path in _ours(cluster, node)}
     if node.storage_address:
         yield Probe("addresses", ("ip", "-o", "-4", "address"))
-    if not units:
-        return
-    yield Package("e2fsprogs")
-    yield File(SEAL, node_program(__file__, "seal-mount-point.sh"), 0o755)
-    seal = template(__file__, "seal.service.j2", program=SEAL)
-    yield File(f"{UNITS}/rackwright-seal@.service", seal)
-    for path in units:
-        yield from _mount(cluster, node, path)
-    retry = template(__file__, "retry.service.j2", paths=units)
-    yield File(f"{UNITS}/{RETRY}.service", retry)
-    yield File(f"{UNITS}/{RETRY}.timer", template(__file__, "retry.timer.j2"))
-    yield Service(f"{RETRY}.timer", Phase.MOUNTS)
-    if node.has_role("compute"):
-        stat = node.system.gnu_stat
-        step = template(__file__, "health.sh.j2", units=units, seconds=ANSWER_SECONDS, stat=stat)
+    if units:
+        yield Package("e2fsprogs")
+        yield File(SEAL, node_program(__file__, "seal-mount-point.sh"), 0o755)
+        seal = template(__file__, "seal.service.j2", program=SEAL)
+        yield File(f"{UNITS}/rackwright-seal@.service", seal)
+        for path in units:
+            yield from _mount(cluster, node, path)
+        retry = template(__file__, "retry.service.j2", paths=units)
+        yield File(f"{UNITS}/{RETRY}.service", retry)
+        yield File(f"{UNITS}/{RETRY}.timer", template(__file__, "retry.timer.j2"))
+        yield Service(f"{RETRY}.timer", Phase.MOUNTS)
+    sites = [path for path in mounts if path not in units]
+    yield from map(external.wait_for, sites)
+    if mounts and node.has_role("compute"):
+        values = {"seconds": ANSWER_SECONDS, "stat": node.system.gnu_stat}
+        step = template(__file__, "health.sh.j2", units=units, external=sites, **values)
         yield health_step("10-mounts", step)
 
 
@@ -66,7 +78,7 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
     for name, account in observed.accounts.items():
         if account.home.startswith(LOCAL_HOMES):
             moved.add(name)
-    for path in cluster.mounts_on(node):
+    for path in _ours(cluster, node):
         if mounted := observed.mounts.get(path):
             is_ours = f"service:{mount_unit(path)}" in observed.manifest.get("managed", ())
             if not is_ours and mounted.source != source_of(cluster, node, path).as_listed:
@@ -80,6 +92,11 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
                 f"move that into a new folder {path}.old; deploy; then copy it back with `cp -a "
                 f"{path}.old/NAME {path}/`, as its owner, since root is squashed",
             )
+
+
+def _ours(cluster: Cluster, node: Node) -> list[str]:
+    """The node's mount points, but for those that the site mounts by itself."""
+    return [path for path, mount in cluster.mounts_on(node).items() if mount.type != "external"]
 
 
 def _mount(cluster: Cluster, node: Node, path: str) -> Iterator[Resource]:

@@ -10,13 +10,14 @@ from rackwright.roles.mounts.sources import source_of
 def test_shared_storage_is_mounted_and_answers(host: Host, cluster: Cluster, node: Node) -> None:
     rows = [line.split() for line in ask(host, "no mount table", "cat /proc/mounts").splitlines()]
     table = {row[1]: row for row in rows}
-    for path in cluster.mounts_on(node):
-        wanted = source_of(cluster, node, path)
-        what, kind = wanted.as_listed, wanted.type
+    for path, mount in cluster.mounts_on(node).items():
         assert path in table, f"{path} is not mounted"
-        source, _, found = table[path][:3]
-        assert kind == "none" or found.startswith(kind), f"{path} is {found}, not {kind}"
-        assert kind != "nfs" or source == what, f"{path} comes from {source}, not {what}"
+        if mount.type != "external":
+            wanted = source_of(cluster, node, path)
+            what, kind = wanted.as_listed, wanted.type
+            source, _, found = table[path][:3]
+            assert kind == "none" or found.startswith(kind), f"{path} is {found}, not {kind}"
+            assert kind != "nfs" or source == what, f"{path} comes from {source}, not {what}"
         # The table lists a dead or evicted mount too.
         asking = f"timeout -s KILL 20 {node.system.gnu_stat} --cached=never %s >/dev/null 2>&1"
-        assert host.run(asking, path).succeeded, f"{path} does not answer"
+        assert host.run(asking, f"{path}/.").succeeded, f"{path} does not answer"

@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from rackwright.common.errors import BadValueError, Problem, suggest
-from rackwright.model import Cluster, system_paths
-from rackwright.model.mounts import Mount
+from rackwright.model import Cluster, Node, system_paths
+from rackwright.model.backup import Backup
+from rackwright.model.containers import Registry, serves_users
+from rackwright.model.mounts import HOME, Mount
 from rackwright.model.people import LOCAL_HOMES
-from rackwright.model.rules import second_addresses
+from rackwright.model.rules import brief, chosen_nodes, second_addresses
+from rackwright.model.software import Software
 from rackwright.model.values import parse_path
 from rackwright.rolekit import prerequisites
+from rackwright.rolekit.storage import mount_point_of
 
 _NODE_LOCAL_FOLDERS = ("/var/lib/slurm", "/var/log/slurm")
 
@@ -22,12 +26,46 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         if path in _NODE_LOCAL_FOLDERS:
             cause = f"each node keeps files of its own in {path}"
             yield Problem(("mounts", path), cause, "mount elsewhere")
-        if mount.type == "nfs":
+        if mistakes := list(chosen_nodes(cluster, ("mounts", path, "nodes"), mount.nodes)):
+            yield from mistakes
+        elif mount.type == "nfs":
             yield from _check_nfs(cluster, path, mount)
         elif mount.type == "cephfs":
-            nodes = [node for node in cluster.group_leaders if not node.is_only_gateway]
+            nodes = [node for node in _clients(cluster, mount) if not node.is_only_gateway]
             client = "ceph-fuse" if mount.fuse else "ceph-client"
             yield from prerequisites.check_repository(cluster, ("mounts", path), nodes, client)
+    yield from _check_needs(cluster)
+
+
+def _clients(cluster: Cluster, mount: Mount) -> list[Node]:
+    """One node to stand for each group that has the mount."""
+    chosen = cluster.chosen(mount.nodes)
+    return list({n.group_index: n for n in reversed(cluster.nodes) if n in chosen}.values())[::-1]
+
+
+def _check_needs(cluster: Cluster) -> Iterator[Problem]:
+    """Finds each mount whose `nodes:` leave out a node that needs a folder on it."""
+    if not any(mount.nodes for mount in cluster.mounts.values()):
+        return
+    registry, backup = cluster.section(Registry), cluster.section(Backup)
+    inside = [node for node in cluster.nodes if not node.is_only_gateway]
+    needs = {
+        "the homes": (HOME, inside),
+        "Slurm's queue": (cluster.inventory.slurm.state_folder, cluster.controllers),
+        "the backups": (backup.to, [cluster.head]),
+        "the registry": (registry.path, [node for node in inside if node.name == registry.node]),
+        "the modules": (cluster.section(Software).modules, list(filter(serves_users, inside))),
+    }
+    reported = set()
+    for what, (folder, nodes) in needs.items():
+        if not folder or not (point := mount_point_of(cluster, folder)) or point in reported:
+            continue
+        place = ("mounts", point, "nodes")
+        lacking = [node.name for node in nodes if not cluster.has_path(node, folder)]
+        if lacking and not any(chosen_nodes(cluster, place, cluster.mounts[point].nodes)):
+            reported.add(point)
+            cause = f"{point} holds {what}, which {brief(lacking)} would lack"
+            yield Problem(place, cause, "add them to nodes:, or delete it", needs_all_nodes=True)
 
 
 def _check_nfs(cluster: Cluster, path: str, mount: Mount) -> Iterator[Problem]:
@@ -50,7 +88,7 @@ def _check_nfs(cluster: Cluster, path: str, mount: Mount) -> Iterator[Problem]:
         )
     if not mount.rdma:
         return
-    ends = [node for node in cluster.group_leaders if node.group.infiniband is not None]
+    ends = [node for node in _clients(cluster, mount) if node.group.infiniband is not None]
     if server:
         ends.append(server)
     lacking = [node for node in ends if not (node.ipoib_address or node.storage_address)]

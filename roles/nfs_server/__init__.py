@@ -19,7 +19,8 @@ def exports_of(cluster: Cluster, server: Node) -> dict[str, list[str]]:
     for path, mount in cluster.mounts.items():
         if cluster.server_of(mount) is server:
             others = (n for n in cluster.nodes if n is not server and not n.is_only_gateway)
-            clients = (address_for(mount, node, server) for node in others)
+            chosen = cluster.chosen(mount.nodes)
+            clients = (address_for(mount, node, server) for node in others if node in chosen)
             exports.setdefault(mount.export or path, {}).update(dict.fromkeys(clients))
     return {folder: [*clients] for folder, clients in sorted(exports.items())}
 

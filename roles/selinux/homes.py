@@ -22,4 +22,4 @@ def mounted_home_type(cluster: Cluster, node: Node) -> str | None:
     mount = cluster.mounts[point]
     if mount.type == "cephfs":
         return "fuse" if mount.fuse else "ceph"
-    return mount.type
+    return None if mount.type == "external" else mount.type

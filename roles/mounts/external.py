@@ -1,0 +1,21 @@
+"""A file system that the site mounts by its own means, such as Lustre, BeeGFS or GPFS."""
+
+from rackwright.rolekit.resources import Action, Command, Phase, ProbedTask, unless
+
+# The client may be starting just now, after this deploy has installed or configured it.
+_WAIT = """
+for _ in $(seq 30); do
+    grep -qF " $0 " /proc/mounts && exit
+    sleep 1
+done
+echo "$0 is not mounted" >&2
+exit 1
+"""
+
+
+def wait_for(path: str) -> ProbedTask:
+    """Stops the node's deploy before anything relies on a mount that is not there."""
+    hint = f"{path} has type: external, so mount it yourself, or leave this node out of its nodes:"
+    wait = Action(f"wait for the site to mount {path}", (Command(("sh", "-c", _WAIT, path)),), hint)
+    # This comes after our own mounts, since the site's may lie on one of them.
+    return unless(f"mount {path}", Phase.DATA, ("grep", "-qF", f" {path} ", "/proc/mounts"), wait)

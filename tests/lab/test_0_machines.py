@@ -1,0 +1,88 @@
+"""The site's packages, settings and files, deployed over SSH to a chroot with real apt.
+
+The two kernel settings belong to the chroot's own namespaces. Its systemctl is a stand-in.
+"""
+
+import shutil
+
+import pytest
+
+from rackwright.lab import image, repository
+from rackwright.model.systems import SYSTEMS
+from tests.lab.chroot import chroot
+from tests.lab.driver import summaries
+from tests.support import save
+
+pytestmark = pytest.mark.lab
+
+SYSCTL = {"kernel.domainname": "a $(b) 'c'", "kernel.shmmni": 5000}
+# It makes the stand-in note its calls, and say that any unit is loaded.
+NOTE_CALLS = (
+    "sed -i -e '1a echo \"$*\" >>/run/calls' "
+    "-e '1a case $* in *--value*) echo loaded; exit; esac' /usr/bin/systemctl"
+)
+
+
+@pytest.fixture
+def node(tmp_path):
+    with chroot(tmp_path, "debian-13", bare=True) as node:
+        yield node
+
+
+def deploy(node, status=0):
+    return node.rackwright("deploy", "--yes", only="machines", status=status)
+
+
+def test_mistakes_block_the_deploy_before_anything_changes(node):
+    sections = {"packages": {"install": ["tree", "hotpp"]}, "sysctl": {"kernel.shmmnii": 1}}
+    node.describe([], files={"/etc/motd": {"text": "Hello"}}, **sections)
+    assert [blocker["cause"] for blocker in node.blockers("machines")] == [
+        "this node's kernel has no setting kernel.shmmnii",
+        "no repository of this node offers hotpp",
+    ]
+    node.run("! command -v tree && ! grep Hello /etc/motd")
+
+
+def test_they_come_drift_and_go(node):
+    node.run(NOTE_CALLS)
+    motd = node.run("cat /etc/motd").stdout
+    save(node.work, "#!/bin/sh\necho mine\n", "mine.sh")
+    files = {
+        "/etc/motd": {"text": "Hello", "restarts": "rsyslog"},
+        "/usr/local/bin/mine": {"from": "mine.sh", "mode": "0755"},
+    }
+    node.describe([], packages={"install": ["tree"]}, sysctl=SYSCTL, files=files)
+    deploy(node)
+    said = node.run("command -v tree; mine; cat /etc/motd /proc/sys/kernel/domainname").stdout
+    assert said.splitlines() == ["/usr/bin/tree", "mine", "Hello", SYSCTL["kernel.domainname"]]
+    node.run("grep -x 'restart -- rsyslog.service' /run/calls")
+    assert deploy(node)["changes"] == 0
+
+    node.run("sysctl kernel.shmmni=4000")
+    drift = node.rackwright("plan", "--check", only="machines", status=3)
+    assert summaries(drift, "gpu01") == ["set kernel.shmmni to 5000 (it is 4000)"]
+    # This is what the next boot does with the file.
+    node.run("/usr/lib/systemd/systemd-sysctl /etc/sysctl.d/zz-rackwright.conf")
+    assert deploy(node)["changes"] == 0
+
+    for value, cause in (("many", "the kernel refuses 'many'"), ("0x10", "now reads '16'")):
+        node.describe([], sysctl={"kernel.shmmni": value}, files=files)
+        assert cause in deploy(node, status=1)["hosts"]["gpu01"]["error"]
+        node.run("grep 5000 /etc/sysctl.d/zz-rackwright.conf")
+
+    node.describe([])
+    deploy(node)
+    assert node.run("cat /etc/motd").stdout == motd
+    node.run("command -v tree && ! command -v mine && test ! -e /etc/sysctl.d/zz-rackwright.conf")
+    node.run("grep -x 'try-restart -- rsyslog.service' /run/calls")
+    assert deploy(node)["changes"] == 0
+
+
+def test_the_labs_repository_gains_a_listed_package_and_names_an_unknown_one(tmp_path):
+    system = SYSTEMS["debian-13"]
+    disks, folder = image.ensure(system, set(), print), tmp_path / "repository"
+    repository.copy(disks.repository, folder)
+    stock = shutil.copy(disks.stock_packages, tmp_path)
+    assert repository.unknown(folder, system, stock, {"htop", "hotpp", "hto."}) == {"hotpp", "hto."}
+    repository.add(folder, system, stock, {"htop"})
+    assert "Package: htop\n" in (folder / "Packages").read_text()
