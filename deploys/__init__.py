@@ -5,7 +5,10 @@ FOUNDATION = ("repositories", "base", "selinux", "accounts", "ldap", "infiniband
 ACCESS = ("gateway", "logins", "firewall")
 STORAGE = ("nfs_server", "mounts", "folders", "scratch")
 GPUS = ("nvidia", "gpus")
-SLURM = ("munge", "slurm", "slurmdbd", "slurmctld", "gres", "health", "slurmd", "policy")
+SLURM = (
+    *("munge", "slurm", "slurmdbd", "slurmctld", "gres", "health", "slurmd"),
+    *("policy", "reservations"),
+)
 KUBERNETES = ("containerd", "kubernetes", "kubernetes_users")
 SOFTWARE = ("containers", "enroot", "registry", "software", "burn_in")
 MONITORING = ("exporters", "prometheus", "alerts", "grafana", "logs")

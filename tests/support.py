@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import socket
 import subprocess
 import time
@@ -48,7 +49,10 @@ def role_program(role, name):
 
 
 def example(name="lab"):
-    return yaml.safe_load((ROOT / "inventories" / name / "cluster.yaml").read_text())
+    """It can be saved anywhere, since its rosters get their full paths."""
+    folder = ROOT / "inventories" / name
+    text = (folder / "cluster.yaml").read_text()
+    return yaml.safe_load(re.sub(r"[\w-]+\.csv", lambda file: str(folder / file[0]), text))
 
 
 def slurm_example(name):

@@ -14,8 +14,10 @@ from rackwright.rolekit.templates import shipped
 
 
 def init(arguments: Namespace) -> int:
-    example = (EXAMPLES / arguments.example / load.FILE_NAME).read_text(encoding="utf-8")
+    folder = EXAMPLES / arguments.example
+    example = (folder / load.FILE_NAME).read_text(encoding="utf-8")
     files = {
+        **{path.name: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.csv"))},
         load.FILE_NAME: f"# yaml-language-server: $schema=cluster.schema.json\n{example}",
         "cluster.schema.json": schema_text(),
         ".github/workflows/rehearse.yml": shipped("rehearse.yml"),

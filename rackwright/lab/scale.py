@@ -7,13 +7,12 @@ from rackwright.common import hostlist
 from rackwright.common.errors import RackwrightError
 from rackwright.inventory.document import plain
 from rackwright.inventory.load import Loaded
-from rackwright.lab import kubernetes, machines, offline, raw_settings, storage
+from rackwright.lab import kubernetes, machines, offline, raw_settings, sharing, storage
 from rackwright.lab.places import HOST_ADDRESS, STORAGE_SUBNET, SUBNET
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import Registry
 from rackwright.model.gpus import GpuSet
 from rackwright.model.kubernetes import is_member
-from rackwright.model.policy import Policy
 from rackwright.model.systems import SYSTEMS
 from rackwright.model.uids import UidRecord
 
@@ -81,9 +80,7 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
         written["nodes"] = hostlist.compress(members)
         written.pop("cpus_per_gpu", None)
         written.pop("memory_per_gpu", None)
-    for group, owned in cluster.section(Policy).owners.items():
-        kept = [name for name in hostlist.expand(owned) if cluster.by_name[name] in nodes]
-        inventory["policy"]["owners"][group] = hostlist.compress(kept)
+    stand_ins += sharing.scale(cluster, inventory, {node.name for node in nodes})
     stand_ins += raw_settings.scale(cluster, inventory)
     absent = {}
     for listed, reason in cluster.inventory.out_of_service.items():

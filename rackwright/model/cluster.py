@@ -158,7 +158,7 @@ class Cluster:
     """A checked inventory, with its nodes spelled out and its roles loaded."""
 
     def __init__(self, inventory: Inventory, file: Path, roles: tuple[Role, ...]) -> None:
-        self.inventory = inventory
+        self.inventory = _with_closed_partitions(inventory)
         self.file = file
         self.roles = roles
         self.name = inventory.name
@@ -251,6 +251,23 @@ class Cluster:
         listed = self.open_partitions
         first = None if self.inventory.slurm.as_written else next(iter(listed), None)
         return next((name for name in listed if listed[name].default), first)
+
+    def partitions_for(self, account: str) -> list[str]:
+        """The open partitions that a group may use. Jobs that name none go to the first."""
+        listed = self.open_partitions
+        usual = sorted(listed, key=lambda name: name != self.default_partition)
+        return [
+            name
+            for name in self.section(Policy).limits_of(account).partitions or usual
+            if name in listed and account in (listed[name].groups or [account])
+        ]
+
+    @functools.cached_property
+    def preemptable_nodes(self) -> dict[str, str]:
+        """The nodes from which owners may preempt others, each with the group that owns it."""
+        policy = self.section(Policy)
+        owners = policy.owners.items() if policy.owners_preempt else ()
+        return {name: group for group, nodes in owners for name in hostlist.expand(nodes)}
 
     def partition_around(self, nodes: str) -> str | None:
         """An open partition that holds all of these nodes. The default one is tried first."""
@@ -405,6 +422,14 @@ def per_cluster(compute: Callable[[Cluster], T]) -> Callable[[Cluster], T]:
         return result
 
     return cached
+
+
+def _with_closed_partitions(inventory: Inventory) -> Inventory:
+    """Slurm closes a partition by account, so the groups that one names become the policy's."""
+    groups = [group for partition in inventory.partitions.values() for group in partition.groups]
+    if not groups or not isinstance(policy := getattr(inventory, "policy", None), Policy):
+        return inventory
+    return inventory.model_copy(update={"policy": policy.with_accounts(groups)})
 
 
 def _has_slurm(inventory: Inventory) -> bool:

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from rackwright.model.gpus import GpuSets
 from rackwright.model.machines import SysctlName, SysctlValue
+from rackwright.model.people import AccountName
 from rackwright.model.slurm import Release
 from rackwright.model.sources import PackageName
 from rackwright.model.systems import SystemName
@@ -200,6 +201,8 @@ class Partition(Section):
     """Whether jobs that name no partition go to this one. If no partition says so, they go to the
     first.
     """
+    groups: Many[AccountName] = []
+    """The only groups that may submit here, such as [cs5xx]. By default everybody may."""
     default_time: Duration | None = None
     """The time limit of a job that does not ask for one, such as 4h. The default is `max_time`."""
     max_time: Duration = UNLIMITED

@@ -12,9 +12,11 @@ from rackwright.model.values import (
     Hostlist,
     Label,
     Many,
+    PortNumber,
     Scalar,
     Section,
     one_of,
+    whole_number,
 )
 
 # The Slurm account of users whose groups have no share.
@@ -39,8 +41,10 @@ GpuHours = Annotated[float, Scalar(_parse_hours, type="number")]
 class GroupLimits(Section):
     """What holds for the jobs that are charged to one group."""
 
-    guaranteed_gpus: Count | None = None
-    """How many GPUs each member can hold without being preempted. The default is the policy's."""
+    guaranteed_gpus: Annotated[int, whole_number(0, 65_535)] | None = None
+    """How many GPUs each member can hold without being preempted. With 0, they only borrow. The
+    default is the policy's.
+    """
     max_gpus: Count | None = None
     """How many GPUs each member can hold in all, borrowed ones too. By default there is no cap."""
     max_time: Duration | None = None
@@ -57,6 +61,9 @@ class GroupLimits(Section):
     @property
     def has_budget(self) -> bool:
         return bool(self.gpu_hours or self.gpu_hours_each)
+
+
+_NO_LIMITS = GroupLimits()
 
 
 class InteractiveLane(Section):
@@ -95,6 +102,8 @@ class Policy(Section):
     """
     groups: dict[AccountName, GroupLimits] = {}
     """Each group's own guarantee, cap, time limit, partitions and budget."""
+    budget_port: PortNumber = 6830
+    """The port on the head at which `gpus` asks what is left of a budget. The default is 6830."""
     interactive: InteractiveLane | None = None
     """A lane in which each user can run one short job ahead of the queue, with `srun
     --qos=interactive`. Write {} to turn it on.
@@ -112,7 +121,35 @@ class Policy(Section):
     @property
     def lends(self) -> bool:
         """Whether users may borrow GPUs beyond a guarantee."""
-        return bool(self.guaranteed_gpus and self.borrowing)
+        own = (one.guaranteed_gpus is not None or one.has_budget for one in self.groups.values())
+        return self.borrowing and (bool(self.guaranteed_gpus) or any(own))
+
+    @property
+    def preempts(self) -> bool:
+        """Whether any job can be preempted."""
+        return self.lends or self.owners_preempt
+
+    @property
+    def budgets(self) -> dict[str, GroupLimits]:
+        return {group: limits for group, limits in self.groups.items() if limits.has_budget}
+
+    def limits_of(self, account: str) -> GroupLimits:
+        return self.groups.get(account) or _NO_LIMITS
+
+    def guarantee_of(self, account: str) -> int | None:
+        """The GPUs that each member can hold without borrowing. None means any number."""
+        own = self.limits_of(account).guaranteed_gpus
+        return self.guaranteed_gpus if own is None else own
+
+    def qos_of(self, account: str) -> str:
+        """The QOS that counts a member's guarantee."""
+        has_own = self.limits_of(account).guaranteed_gpus is not None
+        return f"guaranteed-{account}" if has_own else "guaranteed"
+
+    def with_accounts(self, groups: list[str]) -> "Policy":
+        """The same policy, in which each of these groups is an account."""
+        added = {group: _NO_LIMITS for group in groups if group not in self.accounts}
+        return self.model_copy(update={"groups": self.groups | added}) if added else self
 
     @property
     def accounts(self) -> dict[str, int]:
@@ -121,7 +158,8 @@ class Policy(Section):
 
     def account_of(self, groups: list[str]) -> str:
         """The Slurm account that a member of these groups is charged to by default."""
-        return next((group for group in groups if group in self.accounts), OTHERS)
+        accounts = self.accounts
+        return next((group for group in groups if group in accounts), OTHERS)
 
     @property
     def owned_partitions(self) -> dict[str, str]:

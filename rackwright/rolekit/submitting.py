@@ -10,6 +10,7 @@ from testinfra.host import Host
 from rackwright.model import Cluster, Node
 from rackwright.model.directory import Ldap
 from rackwright.model.nodes import raw_value
+from rackwright.model.policy import Policy
 
 # One user may be at a limit of their own, which says nothing about the cluster.
 _USERS_TRIED = 3
@@ -28,8 +29,12 @@ def as_user(user: str, *argv: str) -> str:
 
 
 def open_partition(cluster: Cluster, node: Node | None = None) -> str | None:
-    """A partition that anybody may use, and that has this node. The default comes first."""
-    for name in sorted(cluster.open_partitions, key=lambda name: name != cluster.default_partition):
+    """A partition that no raw setting closes, and that has this node.
+
+    Those for everybody come first, and among them the default.
+    """
+    listed, default = cluster.open_partitions, cluster.default_partition
+    for name in sorted(listed, key=lambda name: (bool(listed[name].groups), name != default)):
         partition = cluster.partitions[name]
         values = (raw_value(partition.settings, key) for key in _CLOSING.split())
         is_open = all((value and value.upper()) in _OPEN for value in values)
@@ -38,8 +43,9 @@ def open_partition(cluster: Cluster, node: Node | None = None) -> str | None:
     return None
 
 
-def users(host: Host, cluster: Cluster) -> list[str]:
-    return list(islice(_current_users(host, cluster), _USERS_TRIED))
+def users(host: Host, cluster: Cluster, partition: str | None = None) -> list[str]:
+    """A few users whose jobs may go to this partition, if one is named."""
+    return list(islice(_current_users(host, cluster, partition), _USERS_TRIED))
 
 
 def refusal(host: Host, user: str, partition: str | None) -> str | None:
@@ -54,11 +60,19 @@ def last_words(errors: str) -> str:
     return "; ".join(errors.strip().splitlines()[-2:]) or "it failed with no message"
 
 
-def _current_users(host: Host, cluster: Cluster) -> Iterator[str]:
+def _current_users(host: Host, cluster: Cluster, partition: str | None) -> Iterator[str]:
+    policy, ldap = cluster.section(Policy), cluster.section(Ldap)
+
+    def may_submit(groups: list[str]) -> bool:
+        return not partition or partition in cluster.partitions_for(policy.account_of(groups))
+
     for name, person in cluster.inventory.users.items():
         # A day's margin covers the time zones of the head and of the admin.
-        if person.expires is None or person.expires > date.today():
+        is_current = person.expires is None or person.expires > date.today()
+        if is_current and may_submit(person.groups):
             yield name
-    for group in cluster.section(Ldap).groups:
+    for group in ldap.groups:
+        if not may_submit([ldap.short_names.get(group, group)]):
+            continue
         members = host.run("getent group %s", group).stdout.strip().rpartition(":")[2]
         yield from filter(None, members.split(","))

@@ -99,7 +99,7 @@ def _submission_fails(site: Site, node: Node, shell: Host | None) -> str | None:
             with site.shell(node) as channel:
                 return _submission_fails(site, node, backend.host_on(channel))
         partition = submitting.open_partition(site.cluster)
-        users = submitting.users(shell, site.cluster) if partition else []
+        users = submitting.users(shell, site.cluster, partition) if partition else []
         # With no user to try, root still proves munge, slurm.conf and the controller.
         for user in users or ["root"]:
             if not (said := submitting.refusal(shell, user, partition)):

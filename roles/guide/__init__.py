@@ -18,7 +18,7 @@ from rackwright.rolekit.resources import (
     Resource,
     Service,
 )
-from rackwright.rolekit.templates import node_program, template
+from rackwright.rolekit.templates import LIBRARY, launcher, node_program, template
 from rackwright.roles.guide.pages import pages
 
 APPLIES_TO = ALL_BUT_GATEWAYS
@@ -36,7 +36,10 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if node.has_slurm:
-        yield File("/usr/local/bin/gpus", node_program(__file__, "show_gpus.py"), 0o755)
+        for name in ("__init__", "budgets", "command", "reasons", "slurm"):
+            module = f"gpu_status/{name}.py"
+            yield File(f"{LIBRARY}/{module}", node_program(__file__, module))
+        yield File("/usr/local/bin/gpus", launcher("gpu_status.command", "main"), 0o755)
     if not is_for_people(cluster, node):
         return
     # The banner and the guide tell people to run these.

@@ -34,6 +34,7 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
             "identity": identity_of(cluster, name),
             "uid": str(person.uid),
             "volumes": offer.volumes(cluster, name),
+            **offer.gpu_limits(cluster, name),
         }
         yield KubernetesObjects(manifests(__file__, "user.yaml.j2", policy=policy, **values))
 

@@ -30,6 +30,11 @@ def _rules(cluster: Cluster) -> Iterator[str]:
             if policy.lends
             else "A job beyond that quota waits for your others."
         )
+    for group, limits in policy.groups.items():
+        if (quota := limits.guaranteed_gpus) is not None:
+            yield f"In `{group}`, the quota on Kubernetes is {count(quota, 'GPU')}."
+        if cap := limits.max_gpus:
+            yield f"In `{group}`, each person's pods may hold {count(cap, 'GPU')} in all."
 
 
 def _chapter(cluster: Cluster) -> str:

@@ -33,6 +33,13 @@ def volumes(cluster: Cluster, user: str) -> dict[str, str]:
     return {path: _claim_name(path) for path in paths if _is_on_all_pod_nodes(cluster, path)}
 
 
+def gpu_limits(cluster: Cluster, user: str) -> dict[str, int | None]:
+    """A user's guarantee and cap, which are those of the group that the pods are charged to."""
+    policy = cluster.section(Policy)
+    account = policy.account_of(cluster.people[user].groups)
+    return {"quota": policy.guarantee_of(account), "cap": policy.limits_of(account).max_gpus}
+
+
 def for_kjob(cluster: Cluster) -> dict[str, Any]:
     """The content of offer.json, which `kjob` reads."""
     policy = cluster.section(Policy)
@@ -45,6 +52,8 @@ def for_kjob(cluster: Cluster) -> dict[str, Any]:
         "nodes": sorted(set(kinds.values())),
         "kind_of_node": kinds,
         "quota": policy.guaranteed_gpus,
+        "cap": None,
+        "own_limits": {name: gpu_limits(cluster, name) for name in cluster.people if policy.groups},
         "lends": policy.lends,
         "grace": grace(cluster),
         "volumes": {name: volumes(cluster, name) for name in cluster.people},

@@ -7,20 +7,41 @@ from rackwright.model import Cluster, Node
 from rackwright.model.policy import Policy
 from rackwright.rolekit.contributions import Contribution, Daemon, PartitionSetting, SlurmSetting
 from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
+from rackwright.rolekit.observed import Blocker, NeedsRole, Observed
 from rackwright.rolekit.readings import Answer, Refused
-from rackwright.rolekit.resources import Action, Command, File, Phase, ProbedTask, Resource, Service
-from rackwright.rolekit.templates import LIBRARY, node_program, template
-from rackwright.roles.policy import accounting, cpu_jobs, guide, queue_size, submission
+from rackwright.rolekit.resources import (
+    Action,
+    Command,
+    File,
+    Phase,
+    ProbedTask,
+    Resource,
+    Service,
+    unless,
+)
+from rackwright.rolekit.templates import node_program, template
+from rackwright.roles.policy import (
+    accounting,
+    budgets,
+    cpu_jobs,
+    guide,
+    queue_size,
+    submission,
+    tending,
+)
 from rackwright.roles.policy.rules import validate
 
-__all__ = ["SECTIONS", "contribute", "declare", "validate"]
+__all__ = ["ALSO_GUARDS", "SECTIONS", "blockers", "contribute", "declare", "validate"]
 
 APPLIES_TO = SLURM_NODES
+ALSO_GUARDS = ("slurm", "slurmctld")
 SECTIONS = {"policy": Policy}
 PROGRAM = "/usr/local/sbin/slurm-policy"
-BORROWERS_PROGRAM = f"{LIBRARY}/tend-borrowers"
-UNIT = "rackwright-borrowers"
+_EXPIRY_UNIT = "rackwright-group-expiry"
 _APPLY = Command((PROGRAM, "apply"), timeout=3600)
+_PREPARE = Command((PROGRAM, "prepare"))
+_OWNERS_QOS = "the owners' QOS"
+_HAS_OWNERS_QOS = f"sacctmgr -nP list qos format=Name | grep -x {accounting.OWN_NODES}"
 # This script succeeds only while a controller runs that does not enforce accounts yet. If the
 # controller does not answer, the script reads the slurm.conf with which it was started.
 _ACCOUNTS_NOT_ENFORCED = """
@@ -50,23 +71,31 @@ def contribute(cluster: Cluster) -> Iterator[Contribution]:
     yield SlurmSetting("PriorityWeightFairshare", "100000")
     yield SlurmSetting("PriorityWeightAge", "10000")
     yield SlurmSetting("PriorityDecayHalfLife", "7-0")
-    if policy.lends:
-        yield Daemon(UNIT, on=Nodes(cluster.head))
+    yield from budgets.contribute(cluster)
+    if policy.preempts:
+        yield Daemon(tending.UNIT, on=Nodes(cluster.head))
         yield from _preemption(cluster)
     types = sorted({kind for node in cluster.group_leaders for kind in node.gpu_counts})
     # Slurm bills in whole numbers. Beside a GPU's 100, a CPU hardly counts.
     weights = [f"GRES/gpu:{kind}={100 * policy.gpu_weights.get(kind, 1):.0f}" for kind in types]
-    for name in cluster.partitions:
+    for name, partition in cluster.partitions.items():
         yield PartitionSetting(name, "TRESBillingWeights", f'"{",".join(["CPU=1", *weights])}"')
+        if partition.groups and name not in policy.owned_partitions:
+            yield PartitionSetting(name, "AllowAccounts", ",".join(partition.groups))
     for name, group in policy.owned_partitions.items():
         yield PartitionSetting(name, "AllowAccounts", group)
         yield PartitionSetting(name, "PriorityTier", "10")
+        if policy.owners_preempt:
+            yield PartitionSetting(name, "QOS", accounting.OWN_NODES)
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if node in cluster.controllers and submission.is_needed(cluster):
-        yield File("/etc/slurm/job_submit.lua", submission.script(cluster), restarts=("slurmctld",))
-    if node is not cluster.head or not cluster.section(Policy).is_used:
+        yield File("/etc/slurm/job_submit.lua", submission.script(cluster), reloads=("slurmctld",))
+    if not (policy := cluster.section(Policy)).is_used:
+        return
+    yield File("/etc/rackwright/limits.json", json.dumps(_limits(policy, cluster.head), indent=1))
+    if node is not cluster.head:
         return
     yield File("/etc/rackwright/policy.json", json.dumps(accounting.wanted(cluster), indent=1))
     yield File(PROGRAM, node_program(__file__, "slurm_policy.py"), 0o755)
@@ -78,15 +107,35 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     )
     # This runs after the controller has started, because the controller registers the GPU TRES.
     yield ProbedTask("accounts", Phase.GPUS, (PROGRAM, "plan"), _reconcile)
-    if (policy := cluster.section(Policy)).lends:
-        grace = f" {policy.grace}" if accounting.requeues_on_exit(cluster) else ""
-        command = f"{BORROWERS_PROGRAM} {policy.guaranteed_gpus}{grace}"
-        unit = template(__file__, "tend.service.j2", command=command)
-        yield File(
-            BORROWERS_PROGRAM, node_program(__file__, "tend_borrowers.py"), 0o755, restarts=(UNIT,)
-        )
-        yield File(f"/etc/systemd/system/{UNIT}.service", unit, restarts=(UNIT,))
-        yield Service(UNIT, Phase.GPUS)
+    if policy.owners_preempt:
+        action = Action("add the QOS that the owners' partitions name", (_PREPARE,))
+        yield unless(_OWNERS_QOS, Phase.CONTROLLER, ("sh", "-c", _HAS_OWNERS_QOS), action)
+    if accounting.expiring_groups(cluster):
+        for kind in ("service", "timer"):
+            text = template(__file__, f"expiry.{kind}.j2", program=PROGRAM)
+            yield File(f"/etc/systemd/system/{_EXPIRY_UNIT}.{kind}", text)
+        yield Service(f"{_EXPIRY_UNIT}.timer", Phase.SLURMD)
+    if policy.preempts:
+        yield from tending.declare(cluster)
+    if policy.budgets:
+        yield from budgets.declare(cluster)
+
+
+def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    needs_it = node is cluster.head and cluster.section(Policy).owners_preempt
+    if needs_it and not isinstance(observed.reading(f"task {_OWNERS_QOS}"), str):
+        cause = f"Slurm lacks the QOS {accounting.OWN_NODES}, without which it would not start"
+        yield NeedsRole(cause, "deploy the role policy too", "policy")
+
+
+def _limits(policy: Policy, head: Node) -> dict[str, object]:
+    """What `gpus` has to know, to say why a job waits."""
+    return {
+        "guarantees": {policy.qos_of(name): policy.guarantee_of(name) for name in policy.accounts},
+        "caps": {group: one.max_gpus for group, one in policy.groups.items() if one.max_gpus},
+        "owners_preempt": policy.owners_preempt,
+        "budgets_at": [head.name, policy.budget_port] if policy.budgets else None,
+    }
 
 
 def _preemption(cluster: Cluster) -> Iterator[SlurmSetting]:

@@ -8,7 +8,7 @@ from rackwright.model import Cluster
 from rackwright.model.directory import Ldap
 from rackwright.model.policy import OTHERS, Policy
 from rackwright.model.units import DAY, UNLIMITED
-from rackwright.roles.policy import cpu_jobs
+from rackwright.roles.policy import cpu_jobs, group_rules
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
@@ -38,15 +38,20 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         yield Problem(("policy", "interactive", "max_time"), "the lane has to be short", "use 2h")
     yield from _check_guarantee(cluster, policy)
     yield from _check_owners(cluster, policy)
+    yield from group_rules.validate(cluster, policy, groups | {OTHERS})
 
 
 def _check_guarantee(cluster: Cluster, policy: Policy) -> Iterator[Problem]:
     if not (per_user := policy.guaranteed_gpus):
-        if policy.model_fields_set & {"borrowing", "grace"}:
+        has_own = any(one.guaranteed_gpus for one in policy.groups.values())
+        if policy.model_fields_set & {"borrowing", "grace"} and not (policy.preempts or has_own):
             cause = "without a guarantee, nothing is borrowed and nothing preempted"
             yield Problem(("policy",), cause, "add guaranteed_gpus:", warning=True)
         return
-    place, users = ("policy", "guaranteed_gpus"), len(cluster.inventory.users)
+    # A group with a guarantee of its own has had its numbers chosen.
+    accounts = (policy.account_of(person.groups) for person in cluster.inventory.users.values())
+    users = sum(policy.qos_of(account) == "guaranteed" for account in accounts)
+    place = ("policy", "guaranteed_gpus")
     gpus = sum(node.offered_gpus for node in cluster.compute_nodes)
     gpus += sum(node.gpu_count for node in cluster.pod_nodes)
     if not gpus:
@@ -62,6 +67,9 @@ def _check_guarantee(cluster: Cluster, policy: Policy) -> Iterator[Problem]:
 
 
 def _check_owners(cluster: Cluster, policy: Policy) -> Iterator[Problem]:
+    if policy.owners_preempt and not policy.owners:
+        fix = "add owners:, or delete this line"
+        yield Problem(("policy", "owners_preempt"), "no group owns a node", fix)
     for partition, group in policy.owned_partitions.items():
         place, nodes = ("policy", "owners", group), policy.owners[group]
         if partition in cluster.open_partitions:

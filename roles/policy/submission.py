@@ -2,16 +2,27 @@
 
 import math
 
+from rackwright.common import hostlist
 from rackwright.model import Cluster, Node, per_cluster, shares
 from rackwright.model.nodes import raw_value
 from rackwright.model.policy import Policy
 from rackwright.model.units import MINUTE, UNLIMITED
 from rackwright.rolekit.site_settings import site_value
 from rackwright.rolekit.templates import HEADER, node_program
-from rackwright.roles.policy import cpu_jobs, queue_size
+from rackwright.roles.policy import budgets, cpu_jobs, queue_size
 
 # Each uses only the ones before it.
-_PARTS = ("request", "limits", "queue", "shares", "cpu_jobs", "qos", "job_submit")
+_PARTS = (
+    "request",
+    "limits",
+    "queue",
+    "shares",
+    "cpu_jobs",
+    "groups",
+    "owners",
+    "qos",
+    "job_submit",
+)
 
 
 @per_cluster
@@ -42,11 +53,20 @@ def script(cluster: Cluster) -> str:
         "parents": {name: added.parent for name, added in spares.items()},
         "has_policy": policy.is_used,
         "guarantee": policy.guaranteed_gpus,
+        "groups": {account: _group_facts(cluster, account) for account in policy.accounts},
+        "has_group_limits": bool(policy.groups),
+        "budgets_file": budgets.NOTICES,
+        "owners_preempt": policy.owners_preempt,
         "lends": policy.lends,
         "grace": policy.grace,
         "lane": {"minutes": _minutes(lane.max_time), "gpus": lane.gpus} if lane else None,
         "owners": {
-            group: {"partition": name, "within": cluster.partition_around(policy.owners[group])}
+            group: {
+                "partition": name,
+                "within": cluster.partition_around(policy.owners[group]),
+                "nodes": policy.owners[group],
+                "members": dict.fromkeys(hostlist.expand(policy.owners[group]), True),
+            }
             for name, group in policy.owned_partitions.items()
         },
     }
@@ -54,6 +74,24 @@ def script(cluster: Cluster) -> str:
     header = "--" + HEADER.removeprefix("#")
     code = "\n".join(node_program(__file__, f"{part}.lua") for part in _PARTS)
     return f"{header}local site = {_lua(facts)}\n\n{code}"
+
+
+def _group_facts(cluster: Cluster, account: str) -> dict[str, object]:
+    policy = cluster.section(Policy)
+    limits, usable = policy.limits_of(account), cluster.partitions_for(account)
+    is_limited = limits.max_time and limits.max_time != UNLIMITED
+    # A cluster without a default partition keeps asking for one, unless the group has its own.
+    has_home = usable and (limits.partitions or cluster.default_partition)
+    return {
+        "name": account,
+        "qos": policy.qos_of(account),
+        "guarantee": policy.guarantee_of(account),
+        "cap": limits.max_gpus,
+        "minutes": _minutes(limits.max_time) if limits.max_time and is_limited else None,
+        "partitions": usable if limits.partitions else None,
+        "home": usable[0] if has_home else None,
+        "has_budget": limits.has_budget,
+    }
 
 
 def _partition_facts(cluster: Cluster, name: str) -> dict[str, object]:
@@ -69,7 +107,16 @@ def _partition_facts(cluster: Cluster, name: str) -> dict[str, object]:
         for kind, count in {**node.gpu_counts, "any": node.offered_gpus}.items():
             most[kind] = max(most.get(kind, 0), count)
             total[kind] = total.get(kind, 0) + count
+    added = cluster.cpu_partitions.get(name)
+    owner = cluster.section(Policy).owned_partitions.get(name)
+    usual = partition.default_time or partition.max_time
+    owners = {cluster.preemptable_nodes.get(node.name) for node in members}
     return {
+        "groups": [owner] if owner else partition.groups or None,
+        "parent": added.parent if added else None,
+        "lenders": [] if owner else sorted(filter(None, owners)),
+        "default_minutes": None if usual == UNLIMITED else _minutes(usual),
+        "least_gpus": min((node.offered_gpus for node in kinds), default=0),
         "minutes": None if partition.max_time == UNLIMITED else _minutes(partition.max_time),
         "nodes": len(members),
         "cpus": max((node.cpu_count for node in kinds), default=0),

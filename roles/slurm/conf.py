@@ -14,6 +14,9 @@ from rackwright.rolekit.contributions import PartitionSetting
 from rackwright.rolekit.templates import HEADER
 from rackwright.roles.slurm import settings
 
+# Slurm fills lighter nodes first, so other people's jobs come to an owned node last.
+_OWNED_NODE_WEIGHT = 1_000_000
+
 
 @per_cluster
 def slurm_conf(cluster: Cluster) -> str:
@@ -53,10 +56,11 @@ def _raw_for(nodes: list[Node]) -> dict[str, str]:
     return raw
 
 
-def _line_key(cluster: Cluster, node: Node) -> tuple[int, str, int]:
+def _line_key(cluster: Cluster, node: Node) -> tuple[int, str, int, bool]:
     """Nodes with the same key are alike to Slurm, and share a NodeName line."""
     alone = node.name if node.retired_gpus else ""
-    return node.group_index, alone, shares.restricted_cores(cluster, node)
+    is_owned = node.name in cluster.preemptable_nodes
+    return node.group_index, alone, shares.restricted_cores(cluster, node), is_owned
 
 
 def _node_lines(cluster: Cluster) -> Iterator[dict[str, object]]:
@@ -85,6 +89,8 @@ def _node_lines(cluster: Cluster) -> Iterator[dict[str, object]]:
             "RestrictedCoresPerGPU": shares.restricted_cores(cluster, node),
             "Weight": weight if node.gpus else None,
         }
+        if node.name in cluster.preemptable_nodes:
+            fields["Weight"] = _OWNED_NODE_WEIGHT
         yield _with_raw(fields, _raw_for(nodes))
 
 

@@ -37,14 +37,14 @@ class Report:
 
 def run(host: Host, cluster: Cluster, candidates: list[Node]) -> Report:
     """Runs the job on one of these nodes. It skips the check if none has room right now."""
-    partitions = {node: submitting.open_partition(cluster, node) for node in candidates}
+    partitions = {node: submitting.open_partition(cluster, node) or "" for node in candidates}
     if not (usable := [node for node, partition in partitions.items() if partition]):
         pytest.skip("no partition of these nodes is open to everybody")
-    if not (users := submitting.users(host, cluster)):
-        pytest.skip("the inventory has no user to run a job as")
     # Asking only for what is free means that no job is ever preempted for this one.
     if not (node := next(_with_room(host, usable), None)):
         pytest.skip(f"no {'GPU' if candidates[0].offered_gpus else 'CPU'} of this group is free")
+    if not (users := submitting.users(host, cluster, partitions[node])):
+        pytest.skip("the inventory has no user to run a job as")
 
     options = [f"--partition={partitions[node]}", f"--nodelist={node.name}", "--immediate=60"]
     options += ["--job-name=rackwright-verify", "--time=3", "--ntasks=1", "--cpus-per-task=1"]

@@ -13,10 +13,14 @@ retry() {
     "$@"
 }
 
-# Each line of `submissions` is a user and options of sbatch.
-try_policy() {
+prepare_policy() {
     mkdir -p /etc/rackwright
     cp "$head/etc/rackwright/policy.json" /etc/rackwright/
+    "$head/usr/local/sbin/slurm-policy" prepare >>policy.txt
+}
+
+# Each line of `submissions` is a user and options of sbatch.
+try_policy() {
     "$head/usr/local/sbin/slurm-policy" apply >>policy.txt
     "$head/usr/local/sbin/slurm-policy" plan >policy-left.txt
     [ "$start" = second ] || return 0
@@ -66,6 +70,7 @@ for example in "$examples"/*/; do
         slurmdbd -D >slurmdbd.log 2>&1 &
         accounting=$!
         retry sacctmgr -n list cluster
+        [ ! -e "$head/etc/rackwright/policy.json" ] || prepare_policy
         slurmctld -D >slurmctld.log 2>&1 &
         controller=$!
         retry sh -c 'scontrol ping | grep UP'

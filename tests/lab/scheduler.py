@@ -87,6 +87,8 @@ class Scheduler:
         conf = re.sub(r"(?m)^NodeName=.*", r"\g<0> State=CLOUD", conf) + _SWITCHED_OFF
         save(head / "etc/slurm", conf, "slurm.conf")
         save(head / "etc/slurm", "".join(self._gres_lines(rendered)), "gres.conf")
+        for name, person in cluster.inventory.users.items():
+            self.run(f"id {name} || useradd --uid {person.uid} {name}")
         verb = "restart" if keeps_queue else "start"
         self.run(f"sh /tmp/inside.sh {verb} {cluster.head.name} {cluster.head.address}")
         if restricted := re.findall(r"(?m)^NodeName=(\S+) .*RestrictedCoresPerGPU", conf):
@@ -140,7 +142,7 @@ class Scheduler:
         return re.findall(r"Nodes=(\S+) CPU_IDs=(\S+) Mem=(\d+) GRES=(\S*)", shown)
 
     def clear(self):
-        self.run("scancel --user=ada; scancel --user=grace; scancel --user=root")
+        self.run("squeue -ah -o %F | xargs -r scancel")
         eventually("an empty queue", lambda: not self.run("squeue -ah").stdout, 30)
 
 

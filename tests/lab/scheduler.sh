@@ -50,6 +50,7 @@ start_daemons() {
     chown slurm: /etc/slurm/slurmdbd.conf
     slurmdbd -D >/dev/null 2>&1 &
     retry sacctmgr -n list cluster
+    [ ! -e /mnt/head/etc/rackwright/policy.json ] || /usr/local/sbin/slurm-policy prepare
     slurmctld -D >/dev/null 2>&1 &
     retry sh -c 'scontrol ping | grep UP'
     [ ! -e /mnt/head/etc/rackwright/policy.json ] || retry /usr/local/sbin/slurm-policy apply

@@ -16,7 +16,8 @@ def test_a_job_outlives_a_reload_and_a_setting_that_would_end_it_is_refused(lab)
     job = lab.start_job("ada", "--gres=gpu:1 --no-requeue")
     lab.inventory["partitions"]["gpu"]["max_time"] = "96h"
     report = lab.deploy()
-    assert summaries(report, "head") == ["update /etc/slurm/slurm.conf", "reload slurmctld"]
+    updates = [f"update /etc/slurm/{name}" for name in ("slurm.conf", "job_submit.lua")]
+    assert summaries(report, "head") == [*updates, "reload slurmctld"]
     assert summaries(report, "gpu01") == ["update /etc/slurm/slurm.conf"]
     assert lab.root("login", "sinfo -h -o %l").stdout == "4-00:00:00\n"
 

@@ -4,9 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rackwright.roles.policy.node import tend_borrowers
+from rackwright.roles.policy.node.tending import borrowers, command, owners, slurm
 
 NOW, GRACE, GUARANTEE = 1_800_000_000, 300, 4
+GUARANTEES = {"": ["guaranteed", GUARANTEE], "class": ["guaranteed-class", 1]}
+SETTINGS = {"guarantees": GUARANTEES, "grace": GRACE, "owners": [], "notices": None}
 
 
 def job(number, state, qos, gpus, **differences):
@@ -14,6 +16,9 @@ def job(number, state, qos, gpus, **differences):
     fields = {
         "JobArrayID": number,
         "UserID": 2001,
+        "Account": "others",
+        "Partition": "main",
+        "admin_comment": "",
         "State": state,
         "QOS": qos,
         "tres-alloc": "cpu=2,mem=1G,node=1" + f",gres/gpu={gpus}" * bool(gpus),
@@ -22,15 +27,20 @@ def job(number, state, qos, gpus, **differences):
         "PreemptTime": "N/A",
         "Reason": "Resources" if state == "PENDING" else "None",
     } | differences
-    return "".join(f"{fields[name]}|" for name in tend_borrowers.FIELDS.split())
+    return "".join(f"{fields[name]}|" for name in slurm.FIELDS.split())
 
 
-def commands(*rows, grace=GRACE):
-    return list(tend_borrowers.commands("\n".join(rows), GUARANTEE, grace, NOW, "NO"))
+def parsed(*rows):
+    return [slurm.parse(row, "NO") for row in rows]
 
 
-def move(number):
-    return ["scontrol", "update", f"JobId={number}", "QOS=guaranteed"]
+def commands(*rows, spent=()):
+    jobs = parsed(*rows)
+    return [*borrowers.moves(jobs, GUARANTEES, set(spent)), *command.endings(jobs, GRACE, NOW)]
+
+
+def move(number, qos="guaranteed"):
+    return ["scontrol", "update", f"JobId={number}", f"QOS={qos}"]
 
 
 def test_an_arrays_first_tasks_fill_what_is_left_of_the_guarantee():
@@ -72,10 +82,38 @@ def test_a_job_that_cannot_use_the_guarantee_leaves_it_to_the_next(waiting):
     assert commands(waiting, job(2, "PENDING", "borrowed", 4)) == [move(2)]
 
 
+def test_a_groups_own_guarantee_is_counted_apart():
+    lessons = [job(number, "PENDING", "borrowed", 1, Account="class") for number in (1, 2)]
+    assert commands(job(9, "RUNNING", "guaranteed", 4), *lessons) == [move(1, "guaranteed-class")]
+
+
+@pytest.mark.parametrize("who", ["*", "2001"])
+def test_with_a_spent_budget_waiting_jobs_borrow_and_running_ones_stay(who):
+    queue = [job(1, "RUNNING", "guaranteed", 1), job(2, "PENDING", "guaranteed", 1)]
+    queue += [job(3, "PENDING", "borrowed", 1), job(4, "PENDING", "guaranteed", 1, Account="x")]
+    assert commands(*queue, spent=[("others", who)]) == [move(2, "borrowed")]
+
+
+def test_a_budget_is_spent_only_until_its_period_ends(tmp_path):
+    notices = tmp_path / "notices"
+    notices.write_text(f"a|*|{NOW + 1}|spent|.\nb|*|{NOW}|spent|.\nc|7|{NOW + 1}|low|.\n")
+    assert command.spent_budgets(notices, NOW) == {("a", "*")}
+
+
+def test_owners_take_back_no_more_than_their_nodes_hold():
+    lab = {"group": "lab", "partition": "lab-owned", "within": "main"}
+    own = {"Account": "lab", "Partition": "lab-owned,main"}
+    waiting = [job(1, "PENDING", "borrowed", 1, Reason="Dependency", **own)]
+    waiting += [job(number, "PENDING", "borrowed", 3, **own) for number in (2, 3, 4)]
+    mate, outsider = job(8, "RUNNING", "borrowed", 2, **own), job(9, "RUNNING", "guaranteed", 6)
+    moves = owners.moves(parsed(*waiting), parsed(mate, outsider), 8, lab)
+    assert [words[2] for words in moves] == ["JobId=2", "JobId=3"]
+    assert not list(owners.moves(parsed(*waiting), parsed(mate), 8, lab))
+
+
 def test_a_preempted_script_is_ended_when_its_grace_is_over():
     preempted = job("5_2", "RUNNING", "borrowed", 1, PreemptTime=NOW - GRACE)
     assert commands(preempted) == [["scancel", "--batch", "--signal=KILL", "5_2"]]
-    assert commands(preempted, grace=None) == []
 
 
 @pytest.mark.parametrize(
@@ -84,7 +122,6 @@ def test_a_preempted_script_is_ended_when_its_grace_is_over():
         job(5, "RUNNING", "borrowed", 1),
         job(5, "RUNNING", "borrowed", 1, PreemptTime=NOW - GRACE + 1),
         job(5, "RUNNING", "borrowed", 1, PreemptTime=NOW - GRACE, BatchFlag=0),
-        job(5, "RUNNING", "guaranteed", 1, PreemptTime=NOW - GRACE),
         job(5, "COMPLETING", "borrowed", 1, PreemptTime=NOW - GRACE),
     ],
 )
@@ -133,7 +170,7 @@ def round_with(program, tmp_path):
         program("squeue", f"{version}; cat {tmp_path}/rows; {ending}")
         program("scontrol", f'echo scontrol "$@" >>{tmp_path}/told; exit 1')
         program("scancel", f'echo scancel "$@" >>{tmp_path}/told')
-        tend_borrowers.tend(GUARANTEE, GRACE)
+        command.tend(SETTINGS)
         return [line.split() for line in (tmp_path / "told").read_text().splitlines()]
 
     return tend
@@ -148,5 +185,5 @@ def test_a_move_that_fails_does_not_hold_up_the_rest(round_with):
 
 @pytest.mark.parametrize("ending", ["exit 1", "kill -KILL $$", "exec sleep 600"])
 def test_nothing_is_done_on_a_reading_that_failed(round_with, monkeypatch, ending):
-    monkeypatch.setattr(tend_borrowers, "ANSWER_SECONDS", 1)
+    monkeypatch.setattr(slurm, "ANSWER_SECONDS", 1)
     assert round_with(*DUE, ending=ending) == []

@@ -2,6 +2,7 @@ import runpy
 
 import pytest
 
+from rackwright.roles.guide.node.gpu_status.command import survey
 from rackwright.roles.slurm.conf import slurm_conf
 from tests.support import ROOT
 
@@ -63,17 +64,14 @@ def test_mistakes_are_explained(mistakes, group, sections, said):
     assert said in f"{found.cause} {found.fix}"
 
 
-def test_status_and_gpus_count_untyped_cards():
+def test_status_and_gpus_count_untyped_cards(program):
     gpus_in = runpy.run_path(ROOT / "files/slurm_state.py")["gpus_in"]
     assert gpus_in("gpu:8(S:0-1),mps:100") == {"untyped": 8}
     assert gpus_in("gpu:(null):2(IDX:0-1)") == {"untyped": 2}
     assert gpus_in("gpu:2080:3(IDX:0-2),gpu:A100:1") == {"2080": 3, "A100": 1}
-    survey = runpy.run_path(ROOT / "roles/guide/node/show_gpus.py")["survey"]
-    answers = {
-        "sinfo": [["g1", "gpu:8", "gpu:(null):3(IDX:0-2)", "mixed"]],
-        "squeue": [["1", "ada", "RUNNING", "normal", "cpu=1,gres/gpu=3", "", ""]],
-    }
-    survey.__globals__["rows"] = lambda command, *_: answers[command]
+    program("sinfo", "echo 'g1|gpu:8|gpu:(null):3(IDX:0-2)|mixed|main|'")
+    program("squeue", "echo '1|ada||normal|main|RUNNING|cpu=1,gres/gpu=3|1:00|7|0|N/A|||None|'")
+    program("scontrol", "echo No reservations in the system")
     found = survey("ada")
     assert found["types"] == [{"type": "untyped", "total": 8, "free": 5, "out_of_service": 0}]
     assert found["holders"] == [{"user": "ada", "type": "untyped", "gpus": 3, "borrowed": 0}]

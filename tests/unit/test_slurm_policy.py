@@ -12,6 +12,10 @@ POLICY = {
     "cluster": "lab",
     "qos": {"borrowed": {"GraceTime": "300", "MaxTRESPerUser": "gres/gpu=4", "MaxWall": ""}},
     "allowed_qos": ["normal", "borrowed"],
+    "own_qos": {},
+    "caps": {},
+    "group_expiry": {},
+    "user_expiry": {},
     "default_qos": "borrowed",
     "accounts": {"vision": 2, "others": 1},
     "others": "others",
@@ -98,6 +102,16 @@ def test_who_returns_can_submit_again(carry_out):
     *others, last = SETTLED["associations"]
     assert carry_out(SETTLED | {"associations": [*others, f"{last}0"]}) == [
         "modify user where name=bo cluster=lab account=others set MaxSubmit=-1"
+    ]
+
+
+def test_an_admins_own_limit_stays_and_ours_goes_with_its_key(carry_out):
+    *others, ada, bo = SETTLED["associations"]
+    limited = SETTLED | {"associations": [*others, f"{ada}|gres/gpu=2", f"{bo}|gres/gpu=2"]}
+    limited["accounts"] = ["vision|rackwright|capped by rackwright", "others|rackwright|others"]
+    assert carry_out(limited) == [
+        "modify user where name=ada cluster=lab account=vision set GrpTRES=gres/gpu=-1",
+        "modify account where name=vision set Description=vision",
     ]
 
 

@@ -5,6 +5,7 @@ welcome             greets each of the inventory's users who has not been greete
 welcome-members     greets the directory's new members. With --all, also those who were passed over
                     or are held back; --none passes over all; --check fails if any are held back
 announce SUBJECT    sends standard input to every user
+tell SUBJECT USER   sends standard input to one user, if that user has an address
 -s SUBJECT ADDRESS  as Slurm calls its MailProg; a user's name stands for that user's address
 """
 
@@ -183,6 +184,15 @@ def announce(settings: dict[str, Any], subject: str) -> None:
         sys.exit("; ".join(troubles))
 
 
+def tell(settings: dict[str, Any], subject: str, name: str) -> None:
+    address = settings["addresses"].get(name)
+    if not address and "directory" in settings:
+        address = ask_directory(settings, "find_addresses", [name]).get(name)
+    if address:
+        with connect(settings) as server:
+            server.send_message(message(settings, address, subject, sys.stdin.read()))
+
+
 def job_mail(settings: dict[str, Any], subject: str, recipients: str) -> None:
     names, known = recipients.split(","), settings["addresses"]
     if "directory" in settings and (others := [name for name in names if name not in known]):
@@ -207,6 +217,8 @@ def main() -> None:
             welcome_members(settings, " ".join(sys.argv[2:]))
         elif sys.argv[1:2] == ["announce"]:
             announce(settings, sys.argv[2])
+        elif sys.argv[1:2] == ["tell"]:
+            tell(settings, *sys.argv[2:4])
         else:
             job_mail(settings, *sys.argv[2:4])
     except DirectoryError as error:

@@ -2,8 +2,8 @@
 
 -- Each step may change the job, and returns the sentence with which it is refused, if it is.
 -- The policy comes last, because it notes what it has granted.
-local STEPS = {why_nowhere, why_too_many_cpus, why_not_queued, avoid_gpus_per_task, place_cpu_job,
-  apply_policy}
+local STEPS = {apply_group_limits, why_nowhere, why_too_many_cpus, why_not_queued,
+  avoid_gpus_per_task, place_cpu_job, apply_policy}
 
 local function refuse(sentence, code)
   slurm.log_user("%s", sentence)
@@ -11,7 +11,10 @@ local function refuse(sentence, code)
 end
 
 function slurm_job_submit(job, _, uid)
-  if uid ~= 0 then name_parents(job) end
+  if uid ~= 0 then
+    name_parents(job)
+    send_home(job)
+  end
   local request = request_of(job)
   give_shares(job, request)
   if uid == 0 then return slurm.SUCCESS end
@@ -25,10 +28,7 @@ end
 
 function slurm_job_modify(change, record, _, uid)
   if uid == 0 then return slurm.SUCCESS end
-  local open = {guaranteed = true, cpu = true, borrowed = site.lends}
-  if site.has_policy and change.qos and not open[change.qos] then
-    return refuse("A job cannot move to that QOS. Cancel it, and submit it again.")
-  end
-  local sentence = place_changed_job(change, record)
+  local sentence = why_not_for_group(change, record) or change_qos(change, record)
+    or place_changed_job(change, record)
   return sentence and refuse(sentence) or slurm.SUCCESS
 end

@@ -14,18 +14,27 @@ end
 
 -- Slurm renews slurm.jobs at most once a second, so new jobs are added to the count until then.
 -- It does not renew it for a job that it refuses, so the count also lapses by itself.
-local counted_jobs, counted_at, queued = nil, 0, {}
+local counted_jobs, counted_at, queued, by_user = nil, 0, {}, {}
 
 local function queued_by_user()
   if counted_jobs ~= slurm.jobs or os.time() > counted_at + 1 then
-    counted_jobs, counted_at, queued = slurm.jobs, os.time(), {}
+    counted_jobs, counted_at, queued, by_user = slurm.jobs, os.time(), {}, {}
     for _, job in pairs(slurm.jobs) do
       if job.job_state % 256 < 3 then
-        queued[job.user_id] = (queued[job.user_id] or 0) + math.max(1, job.array_task_cnt or 1)
+        local uid = job.user_id
+        queued[uid] = (queued[uid] or 0) + math.max(1, job.array_task_cnt or 1)
+        by_user[uid] = by_user[uid] or {}
+        table.insert(by_user[uid], job)
       end
     end
   end
   return queued
+end
+
+-- A user's jobs that wait, run or are suspended.
+local function jobs_of(uid)
+  queued_by_user()
+  return by_user[uid] or {}
 end
 
 local function why_not_queued(job)

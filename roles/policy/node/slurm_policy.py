@@ -5,6 +5,7 @@ plan       prints the sacctmgr commands
 apply      runs them
 introduce  runs them, and gives each waiting job an account. Once Slurm enforces associations, a
            job without one would never start
+prepare    only adds the missing QOS. A controller does not start if a partition names one of them
 
 Nothing is deleted, so that the accounting history stays. A user who has left an account is only
 barred from submitting to it.
@@ -14,9 +15,11 @@ from __future__ import annotations
 
 import fcntl
 import json
+import math
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -24,6 +27,8 @@ from typing import Any
 POLICY = Path("/etc/rackwright/policy.json")
 # The organisation of the accounts whose members this program decides.
 OURS = "rackwright"
+# The description of the accounts whose members' GrpTRES it decides too.
+CAPPED = "capped by rackwright"
 NAMES_PER_COMMAND = 200
 # The value that makes sacctmgr clear each of these settings.
 UNSET = {"MaxWall": "-1", "MaxJobsPerUser": "-1", "MaxTRESPerUser": "gres/gpu=-1", "Preempt": ""}
@@ -50,6 +55,7 @@ def qos_commands(wanted: dict[str, dict[str, str]]) -> Iterator[list[str]]:
     for name, settings in wanted.items():
         present = found.get(name, {})
         present["MaxTRESPerUser"] = _gpu_part(present.get("MaxTRESPerUser", ""))
+        present["Preempt"] = ",".join(sorted(present.get("Preempt", "").split(",")))
         present["GraceTime"] = _seconds(present.get("GraceTime", ""))
         differing = {
             field: value or UNSET[field]
@@ -62,12 +68,14 @@ def qos_commands(wanted: dict[str, dict[str, str]]) -> Iterator[list[str]]:
 
 def association_commands(policy: dict[str, Any]) -> Iterator[list[str]]:
     """The sacctmgr commands that correct the accounts, and then their users."""
-    cluster, allowed = f"cluster={policy['cluster']}", ",".join(sorted(policy["allowed_qos"]))
-    fields = ("Account", "User", "Share", "QOS", "DefaultQOS", "MaxSubmit")
+    cluster = f"cluster={policy['cluster']}"
+    fields = ("Account", "User", "Share", "QOS", "DefaultQOS", "MaxSubmit", "GrpTRES")
     rows = table(f"associations {cluster}", *fields)
     found = {(row["Account"], row["User"]): row for row in rows}
-    owners = {row["Account"]: row["Org"] for row in table("accounts", "Account", "Org")}
+    described = table("accounts", "Account", "Org", "Descr")
+    owners = {row["Account"]: row["Org"] for row in described}
     for account, share in policy["accounts"].items():
+        allowed = _allowed_qos(policy, account, found.get((account, ""), {}).get("QOS", ""))
         wanted = {"Share": str(share), "QOS": allowed, "DefaultQOS": policy["default_qos"]}
         settings = {"Fairshare" if key == "Share" else key: value for key, value in wanted.items()}
         words = [f"{key}={value}" for key, value in settings.items()]
@@ -100,12 +108,46 @@ def association_commands(policy: dict[str, Any]) -> Iterator[list[str]]:
         if has_left and owners.get(account) == OURS and row["MaxSubmit"] != "0":
             work.setdefault(("3", f"account={account}", "set", "MaxSubmit=0"), []).append(user)
     for (_, *words), users in sorted(work.items()):
-        for start in range(0, len(users), NAMES_PER_COMMAND):
-            names = f"name={','.join(users[start : start + NAMES_PER_COMMAND])}"
-            if words[0] == "add":
-                yield ["add", "user", names, cluster, *words[1:]]
-            else:
-                yield ["modify", "user", "where", names, cluster, *words]
+        yield from _for_users(users, cluster, words)
+    were_capped = {row["Account"] for row in described if row.get("Descr") == CAPPED}
+    for account in sorted(were_capped | policy["caps"].keys()):
+        limits = {
+            user: found.get((account, user), {}).get("GrpTRES", "")
+            for user, accounts in members.items()
+            if account in accounts
+        }
+        yield from _cap_commands(policy, account, account in were_capped, limits)
+
+
+def _cap_commands(
+    policy: dict[str, Any], account: str, was_capped: bool, limits: dict[str, str]
+) -> Iterator[list[str]]:
+    """The commands that give each member the group's cap, given the GrpTRES that they have."""
+    describe = ["modify", "account", "where", f"name={account}", "set"]
+    cap = f"gres/gpu={policy['caps'][account]}" if account in policy["caps"] else ""
+    if not was_capped:
+        yield [*describe, f"Description={CAPPED}"]
+    users = [user for user, present in limits.items() if _gpu_part(present) != cap]
+    words = [f"account={account}", "set", f"GrpTRES={cap or 'gres/gpu=-1'}"]
+    yield from _for_users(users, f"cluster={policy['cluster']}", words)
+    if not cap:
+        yield [*describe, f"Description={account}"]
+
+
+def _for_users(users: list[str], cluster: str, words: list[str]) -> Iterator[list[str]]:
+    for start in range(0, len(users), NAMES_PER_COMMAND):
+        names = f"name={','.join(users[start : start + NAMES_PER_COMMAND])}"
+        if words[0] == "add":
+            yield ["add", "user", names, cluster, *words[1:]]
+        else:
+            yield ["modify", "user", "where", names, cluster, *words]
+
+
+def _allowed_qos(policy: dict[str, Any], account: str, present: str) -> str:
+    """An account's QOS. It keeps those of a former policy, in which jobs may still wait."""
+    former = {f"guaranteed-{account}", "owner"} & set(present.split(","))
+    own = policy["own_qos"].get(account)
+    return ",".join(sorted({*policy["allowed_qos"], *former, *filter(None, [own])}))
 
 
 def memberships(policy: dict[str, Any]) -> dict[str, list[str]]:
@@ -114,11 +156,15 @@ def memberships(policy: dict[str, Any]) -> dict[str, list[str]]:
         member["name"]: [policy["group_accounts"].get(group, group) for group in member["groups"]]
         for member in directory_members(policy["list_members"])
     }
+    # Days are counted in UTC, as /etc/shadow counts them.
+    today = time.time() // 86_400
+    current = policy["accounts"].keys() - {
+        g for g, day in policy["group_expiry"].items() if day <= today
+    }
     return {
-        user.lower(): [group for group in groups if group in policy["accounts"]]
-        or [policy["others"]]
+        user.lower(): [group for group in groups if group in current] or [policy["others"]]
         for user, groups in (groups_of | policy["users"]).items()
-        if not set(user) & set(",=\"' ")
+        if not set(user) & set(",=\"' ") and policy["user_expiry"].get(user, math.inf) > today
     }
 
 
@@ -144,9 +190,9 @@ def give_jobs_accounts(members: dict[str, list[str]]) -> None:
             subprocess.run(update, check=False)
 
 
-def _seconds(time: str) -> str:
+def _seconds(grace: str) -> str:
     """Turns a GraceTime into seconds. sacctmgr prints it as a time, but takes only seconds."""
-    parts = reversed(time.replace("-", ":").split(":"))
+    parts = reversed(grace.replace("-", ":").split(":"))
     return str(sum(int(part or 0) * unit for part, unit in zip(parts, (1, 60, 3600, 86_400))))
 
 
@@ -156,12 +202,17 @@ def _gpu_part(limits: str) -> str:
 
 
 def main() -> None:
-    if sys.argv[1:] not in (["plan"], ["apply"], ["introduce"]):
-        sys.exit("usage: slurm-policy plan|apply|introduce")
+    if sys.argv[1:] not in (["plan"], ["apply"], ["introduce"], ["prepare"]):
+        sys.exit("usage: slurm-policy plan|apply|introduce|prepare")
     # A deploy and the timer for LDAP's users may come at once.
     fcntl.flock(os.open(POLICY.parent, os.O_RDONLY), fcntl.LOCK_EX)
     policy = json.loads(POLICY.read_text())
-    for command in [*qos_commands(policy["qos"]), *association_commands(policy)]:
+    commands = list(qos_commands(policy["qos"]))
+    if sys.argv[1] == "prepare":
+        commands = [command for command in commands if command[0] == "add"]
+    else:
+        commands += association_commands(policy)
+    for command in commands:
         print(" ".join(command))
         if sys.argv[1] != "plan":
             sacctmgr("--immediate", *command)

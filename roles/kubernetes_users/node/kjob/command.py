@@ -33,7 +33,8 @@ from .values import MistakeError
 @functools.cache
 def _offer() -> Any:
     """What the cluster offers to jobs: its kinds of node, the GPU quota and each user's volumes."""
-    return json.loads((kubectl.FOLDER / "offer.json").read_text())
+    offer = json.loads((kubectl.FOLDER / "offer.json").read_text())
+    return offer | offer["own_limits"].get(kubectl.account().pw_name, {})
 
 
 def _read(file: Path) -> jobfile.Job:
@@ -52,7 +53,7 @@ def submit(arguments: argparse.Namespace) -> int:
     """submit a job file, print the job's name, and follow its log"""
     job, offer = _read(arguments.file), _offer()
     borrows = False
-    if job.gpus and offer["lends"] and job.borrow:
+    if job.gpus and offer["lends"] and job.borrow and offer["quota"] is not None:
         held = sum(other.gpus for other in jobs() if not other.is_over and not other.borrows)
         borrows = held + job.gpus > offer["quota"]
     made = manifest.build(job, offer, kubectl.account(), borrows)

@@ -237,7 +237,12 @@ def _fit(job: Job, offer: dict[str, Any], reading: _Reading) -> list[Any]:
             nodes = [node for node in nodes if node[column] >= wanted]
     with reading.at("gpus"):
         quota, may_borrow = offer["quota"], offer["lends"] and job.borrow
-        if quota and job.gpus > quota and not may_borrow and "gpus" not in reading.failed:
+        is_over = quota is not None and job.gpus > quota
+        if (cap := offer["cap"]) and job.gpus > cap:
+            raise MistakeError(
+                f"{job.gpus} GPUs are over your group's cap of {cap}", "ask for fewer"
+            )
+        if is_over and not may_borrow and "gpus" not in reading.failed:
             fix = "ask for fewer"
             if offer["lends"]:
                 fix += ", or delete `borrow: false`"

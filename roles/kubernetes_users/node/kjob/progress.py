@@ -118,7 +118,7 @@ def _of_pod(pod: Any, container: Any, warning: str) -> tuple[str, str]:
 
 def _in_plain_words(refusal: str) -> str:
     """Rewords Kubernetes's message about the GPU quota. Any other message stays as it is."""
-    _, is_quota, figures = refusal.partition("exceeded quota: gpus, ")
+    _, is_quota, figures = refusal.replace("gpu-cap,", "gpus,").partition("exceeded quota: gpus, ")
     return (
         f"over your GPU quota ({figures.replace(f'requests.{GPU}=', '')})" if is_quota else refusal
     )

@@ -1,0 +1,181 @@
+#!/usr/bin/python3 -IS
+"""Keeps the books of the GPU-hour budgets in /etc/rackwright/budgets.json.
+
+count   counts as `rackwright usage` does, and lists the budgets that are nearly spent for Slurm
+mail    tells people once at 80% and once at 100% of each budget
+check   fails if the last count is old, or was for other budgets
+answer  reads a munge credential, and prints its user's budgets as JSON
+
+A count that fails leaves the last one in force.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import pwd
+import re
+import runpy
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+SETTINGS = Path("/etc/rackwright/budgets.json")
+FOLDER = Path("/var/lib/rackwright-budgets")
+SUM_USAGE = Path(__file__).with_name("sum_usage.py")
+WARN_AT = 0.8
+OLD_AFTER_SECONDS = 3600
+# This many days after a period's start lie within the next period.
+_DAYS_INTO_NEXT = {"week": 8, "month": 32, "quarter": 93, "year": 367}
+
+
+def write(name: str, text: str) -> None:
+    unfinished = FOLDER / f"{name}.new"
+    with unfinished.open("w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    unfinished.chmod(0o644)
+    unfinished.replace(FOLDER / name)
+
+
+def members_of(cluster: str) -> dict[str, list[str]]:
+    """The users who may submit to each account."""
+    query = ["list", "associations", f"cluster={cluster}", "format=Account,User,MaxSubmit"]
+    members: dict[str, list[str]] = {}
+    for row in subprocess.check_output(["sacctmgr", "-nP", *query], text=True).splitlines():
+        account, user, most_jobs = row.split("|")
+        if user and most_jobs != "0":
+            members.setdefault(account, []).append(user)
+    return members
+
+
+def standings(settings: dict[str, Any], now: int) -> Iterator[dict[str, Any]]:
+    """Each group's budget, and each member's, with what is used of it."""
+    usage, members = runpy.run_path(str(SUM_USAGE)), members_of(settings["cluster"])
+    readers = {"slurm": usage["slurm_runs"], "kubernetes": usage["pod_runs"]}
+    sums: dict[int, list[list[Any]]] = {}
+    for group, budget in settings["budgets"].items():
+        per = budget["per"]
+        start = usage["period_start"](per, now)
+        if start not in sums:
+            sources = (readers[name] for name in settings["schedulers"])
+            runs = (run for read in sources for run in read(settings["cluster"], start, now))
+            sums[start] = usage["total"](runs, start, max(now, start + 1))["users"]
+        seconds = {row[0].lower(): row[2] for row in sums[start] if row[1] == group}
+        ends = usage["period_start"](per, start + _DAYS_INTO_NEXT[per] * 86_400)
+        users = members.get(group, [])
+        common = {"group": group, "per": per, "ends": ends}
+        if hours := budget["gpu_hours"]:
+            used = sum(seconds.values()) / 3600
+            yield common | {"is_shared": True, "users": users, "hours": hours, "used": used}
+        for user in users if (hours := budget["gpu_hours_each"]) else ():
+            used = seconds.get(user, 0) / 3600
+            yield common | {"is_shared": False, "users": [user], "hours": hours, "used": used}
+
+
+def state_of(one: dict[str, Any]) -> str | None:
+    if one["used"] >= one["hours"]:
+        return "spent"
+    return "low" if one["used"] >= WARN_AT * one["hours"] else None
+
+
+def sentence(one: dict[str, Any]) -> str:
+    whose = (
+        f"The budget of {one['group']}" if one["is_shared"] else f"Your budget in {one['group']}"
+    )
+    budget = f"{whose}, {one['hours']:.10g} GPU-hours a {one['per']},"
+    renewal = time.strftime("%F", time.localtime(one["ends"]))
+    if state_of(one) == "spent":
+        return f"{budget} is spent. Running jobs go on, and new ones only borrow until {renewal}."
+    return f"{budget} is {int(100 * one['used'] / one['hours'])}% used. It renews on {renewal}."
+
+
+def notices(found: list[dict[str, Any]]) -> Iterator[str]:
+    """A line for each budget that is nearly spent, for job_submit.lua and the tending service."""
+    for one in filter(state_of, found):
+        # A user whom the directory no longer knows submits no job.
+        with contextlib.suppress(KeyError):
+            who = "*" if one["is_shared"] else pwd.getpwnam(one["users"][0]).pw_uid
+            yield f"{one['group']}|{who}|{one['ends']}|{state_of(one)}|{sentence(one)}\n"
+
+
+def count(settings: dict[str, Any]) -> None:
+    now = int(time.time())
+    found = list(standings(settings, now))
+    write("notices", "".join(notices(found)))
+    write("count.json", json.dumps({"at": now, "settings": settings, "budgets": found}))
+
+
+def last_count() -> dict[str, Any]:
+    if not (FOLDER / "count.json").exists():
+        sys.exit("the budgets have yet to be counted")
+    return dict(json.loads((FOLDER / "count.json").read_text()))
+
+
+def mail(settings: dict[str, Any]) -> None:
+    record = FOLDER / "mailed.json"
+    before = set(json.loads(record.read_text())) if record.exists() else set()
+    # The key holds all that makes a notice news, so a raised budget warns again.
+    due = {
+        f"{one['group']} {one['is_shared']} {user} {one['ends']} {one['hours']} {state}": (
+            user,
+            one,
+        )
+        for one in last_count()["budgets"]
+        if (state := state_of(one)) and settings["mail"]
+        for user in one["users"]
+    }
+    mailed = before & due.keys()
+    for key in sorted(due.keys() - mailed):
+        user, one = due[key]
+        how = "spent" if state_of(one) == "spent" else "nearly spent"
+        subject = f"{settings['cluster']}: a GPU budget in {one['group']} is {how}"
+        text = f"{sentence(one)}\n\nOn the cluster, `gpus` shows what is left.\n"
+        told = subprocess.run(
+            [settings["mail"], "tell", subject, user], input=text.encode(), check=False
+        )
+        if told.returncode == 0:
+            mailed.add(key)
+            write(record.name, json.dumps(sorted(mailed)))
+    if due.keys() - mailed:
+        sys.exit(f"{len(due.keys() - mailed)} notices were not sent, and will be tried again")
+
+
+def check(settings: dict[str, Any]) -> None:
+    counted = last_count()
+    if counted["settings"] != settings:
+        sys.exit("the budgets have changed since they were counted")
+    if time.time() > counted["at"] + OLD_AFTER_SECONDS:
+        sys.exit(f"the budgets were last counted on {time.ctime(counted['at'])}")
+
+
+def answer(_settings: dict[str, Any]) -> None:
+    credential = sys.stdin.buffer.readline(4096)
+    decoded = subprocess.run(
+        ["unmunge", "--keys=UID"], input=credential, capture_output=True, check=False
+    )
+    if decoded.returncode or not (user := re.match(r"UID: +(.+) \(\d+\)", decoded.stdout.decode())):
+        sys.exit("the credential was refused")
+    counted = last_count()
+    own = [one | {"users": None} for one in counted["budgets"] if user[1].lower() in one["users"]]
+    print(json.dumps({"at": counted["at"], "budgets": own}))
+
+
+def main() -> None:
+    steps = {step.__name__: step for step in (count, mail, check, answer)}
+    if len(sys.argv) != 2 or sys.argv[1] not in steps:
+        sys.exit(f"usage: budgets {'|'.join(steps)}")
+    if sys.argv[1] in ("count", "mail"):
+        # A deploy and the timer may come at once.
+        fcntl.flock(os.open(FOLDER, os.O_RDONLY), fcntl.LOCK_EX)
+    steps[sys.argv[1]](json.loads(SETTINGS.read_text()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,194 @@
+#!/usr/bin/python3 -IS
+"""Makes Slurm's reservations match /etc/rackwright/reservations.json.
+
+plan   says what differs
+apply  makes it match
+clear  deletes all of ours. It fails while a job runs in one, since Slurm would soon end that job
+
+Ours are called rackwright-NAME-NUMBER, and no other is touched. Each time of a weekly one is a
+reservation of its own, and the next two exist, so that no long job slips in between them.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+SETTINGS = Path("/etc/rackwright/reservations.json")
+# Members' jobs need no flag, running jobs run on, and those that named it are not held after it.
+FLAGS = "MAGNETIC,IGNORE_JOBS,NO_HOLD_JOBS_AFTER"
+# One that ends this soon is as good as past.
+MARGIN_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Booking:
+    """One reservation in Slurm. Two are equal if one can stand for the other."""
+
+    label: str
+    nodes: frozenset[str]
+    gpus: int | None
+    # This is 0 once it has begun, because Slurm takes no start in the past.
+    start: int
+    end: int
+    users: frozenset[str] = field(compare=False)
+    partition: str | None = field(default=None, compare=False)
+
+
+def run(*argv: str) -> str:
+    environment = os.environ | {"SLURM_TIME_FORMAT": "%s"}
+    done = subprocess.run(argv, capture_output=True, text=True, env=environment, check=False)
+    if done.returncode:
+        sys.exit(f"{' '.join(argv)[:150]}: {(done.stdout + done.stderr).strip()}")
+    return done.stdout
+
+
+def names_in(nodes: str) -> frozenset[str]:
+    return frozenset(run("scontrol", "show", "hostnames", nodes).split())
+
+
+def present(now: int) -> dict[str, Booking]:
+    """Our reservations, by their names in Slurm. One that has ended stays while it has jobs."""
+    found = {}
+    for line in run("scontrol", "-o", "show", "reservation").splitlines():
+        said = dict(re.findall(r"(\w+)=(\S*)", line))
+        if ours := re.fullmatch(r"rackwright-(.+)-\d+", said.get("ReservationName", "")):
+            gpus, start = re.search(r"gres/gpu=(\d+)", said["TRES"]), int(said["StartTime"])
+            found[ours[0]] = Booking(
+                label=ours[1],
+                nodes=names_in(said["Nodes"]),
+                gpus=int(gpus[1]) if gpus else None,
+                start=start if start > now else 0,
+                end=int(said["EndTime"]),
+                users=frozenset(said["Users"].split(",")),
+            )
+    return found
+
+
+def wanted(settings: dict[str, Any], now: int) -> Iterator[Booking]:
+    members = json.loads(run(*settings["list_members"])) if settings["list_members"] else None
+    for one in settings["reservations"]:
+        # A reservation needs a user, and root may use any.
+        users = frozenset(["root", *users_of(one, members, settings["group_names"])])
+        for start, end in islice(times_of(one, now), 2):
+            begins = start if start > now else 0
+            nodes = names_in(one["nodes"])
+            yield Booking(one["name"], nodes, one["gpus"], begins, end, users, one["partition"])
+
+
+def users_of(
+    one: dict[str, Any], members: list[dict[str, Any]] | None, group_names: dict[str, str]
+) -> Iterator[str]:
+    """Its users who exist, since Slurm refuses a reservation for one who does not."""
+    for member in members or ():
+        is_in_group = {group_names.get(g, g) for g in member["groups"]} & {*one["groups"]}
+        is_plain = re.fullmatch(r"\w[\w.@\\-]*", member["name"])
+        if is_plain and (is_in_group or member["name"] in one["directory_users"]):
+            yield member["name"]
+    yield from one["users"]
+
+
+def times_of(one: dict[str, Any], now: int) -> Iterator[tuple[int, int]]:
+    """The start and end of each time that is not over. Weeks go by the clock on the wall."""
+    start, end, final = (datetime.fromisoformat(one[key]) for key in ("from", "until", "final_end"))
+    while end <= final:
+        if end.timestamp() > now + MARGIN_SECONDS:
+            yield int(start.timestamp()), int(end.timestamp())
+        start, end = start + timedelta(weeks=1), end + timedelta(weeks=1)
+
+
+def spelt(moment: float) -> str:
+    return time.strftime("%FT%T", time.localtime(moment))
+
+
+def create(name: str, booking: Booking) -> None:
+    fields = {
+        "ReservationName": name,
+        "Nodes": ",".join(sorted(booking.nodes)),
+        "StartTime": spelt(booking.start) if booking.start > time.time() + 1 else "now",
+        "EndTime": spelt(booking.end),
+        "Users": ",".join(sorted(booking.users)),
+        "Flags": FLAGS,
+        "TRES": booking.gpus and f"gres/gpu={booking.gpus}",
+        "PartitionName": booking.partition,
+    }
+    run("scontrol", "create", "reservation", *(f"{k}={v}" for k, v in fields.items() if v))
+
+
+def jobs_in(name: str, states: str) -> list[str]:
+    return run("squeue", "-ah", "-o", "%i", "-t", states, "-R", name).split()
+
+
+def withdraw(name: str) -> None:
+    """Deletes a reservation. Slurm keeps one that has running jobs, so such a one is ended."""
+    for job in jobs_in(name, "PENDING"):
+        run("scontrol", "update", f"JobId={job}", "ReservationName=")
+    if jobs_in(name, "CONFIGURING,RUNNING,SUSPENDED,COMPLETING"):
+        run("scontrol", "update", f"ReservationName={name}", f"EndTime={spelt(time.time() + 5)}")
+        time.sleep(7)
+    else:
+        run("scontrol", "delete", f"ReservationName={name}")
+
+
+def reconcile(settings: dict[str, Any], acts: bool) -> None:
+    now = int(time.time())
+    missing, found = list(wanted(settings, now)), present(now)
+    for name, booking in found.items():
+        if booking in missing:
+            users = missing.pop(missing.index(booking)).users
+            if users != booking.users:
+                print(f"change who may use the reservation {booking.label}", flush=True)
+                if acts:
+                    listed = f"Users={','.join(sorted(users))}"
+                    run("scontrol", "update", f"ReservationName={name}", listed)
+        elif booking.end > now + MARGIN_SECONDS:
+            print(
+                f"withdraw the reservation {booking.label} until {spelt(booking.end)}", flush=True
+            )
+            if acts:
+                withdraw(name)
+    taken = set(found)
+    for booking in missing:
+        print(f"reserve nodes for {booking.label} until {spelt(booking.end)}", flush=True)
+        names = (f"rackwright-{booking.label}-{number}" for number in count(1))
+        taken.add(name := next(name for name in names if name not in taken))
+        if acts:
+            create(name, booking)
+
+
+def clear() -> None:
+    found = present(int(time.time()))
+    for name in found:
+        if jobs := jobs_in(name, "CONFIGURING,RUNNING,SUSPENDED"):
+            sys.exit(
+                f"the jobs {', '.join(jobs[:10])} run in {name}, and would be ended without it: "
+                "keep an entry under reservations:, even a past one, until they have finished"
+            )
+    for name in found:
+        withdraw(name)
+
+
+def main() -> None:
+    if sys.argv[1:] not in (["plan"], ["apply"], ["clear"]):
+        sys.exit("usage: slurm-reservations plan|apply|clear")
+    # A deploy and the timer may come at once.
+    fcntl.flock(os.open(__file__, os.O_RDONLY), fcntl.LOCK_EX)
+    if sys.argv[1] == "clear":
+        clear()
+    else:
+        reconcile(json.loads(SETTINGS.read_text()), acts=sys.argv[1] == "apply")
+
+
+if __name__ == "__main__":
+    main()
