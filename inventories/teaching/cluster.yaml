@@ -28,7 +28,7 @@ roster:                         # uids are chosen once, and kept in uids.json
   - {file: cs5xx.csv, groups: [cs5xx], columns: {Section: ignore}}   # as the registrar saved it
 
 groups:
-  cs5xx: {expires: 2027-06-30, quota: 20 GiB}
+  cs5xx: {expires: "2027-06-30", quota: 20 GiB}
 
 policy:
   guaranteed_gpus: 4            # each; idle GPUs can be borrowed beyond that
@@ -55,8 +55,14 @@ reservations:
     from: 2027-02-02 14:00
     until: 2027-02-02 16:00
     every: week
-    last: 2027-05-04
-  deadline: {groups: [vision], gpus: 8, from: 2027-05-17, until: 2027-05-21}
+    last: "2027-05-04"
+  deadline: {groups: [vision], gpus: 8, from: "2027-05-17", until: "2027-05-21"}
+
+packages:
+  install: [htop, tmux]
+sysctl: {vm.swappiness: 10}
+files:
+  /etc/profile.d/course.sh: {text: "export COURSE=cs5xx\n", nodes: login}
 
 access:
   job_logins_only: true         # SSH to a compute node needs a job there

@@ -25,7 +25,11 @@ def validate(cluster: Cluster, policy: Policy, known: set[str]) -> Iterator[Prob
                 yield Problem(place, f"the raw setting {key} would overrule this", "keep one")
     for group, limits in policy.groups.items():
         if group in known:
-            for key, cause, fix in _contradictions(cluster, policy, group, limits):
+            found = list(_contradictions(policy, group, limits))
+            # A misspelt group would seem to close its partition to the one that was meant.
+            if cluster.has_slurm and closing <= known:
+                found += _partition_contradictions(cluster, group, limits)
+            for key, cause, fix in found:
                 yield Problem(("policy", "groups", group, key), cause, fix)
             yield from _not_on_kubernetes(cluster, group, limits)
         elif group not in closing:
@@ -39,7 +43,7 @@ def validate(cluster: Cluster, policy: Policy, known: set[str]) -> Iterator[Prob
 
 
 def _contradictions(
-    cluster: Cluster, policy: Policy, group: str, limits: GroupLimits
+    policy: Policy, group: str, limits: GroupLimits
 ) -> Iterator[tuple[str, str, str]]:
     """The key, the cause and the fix of each."""
     own, cap = limits.guaranteed_gpus, limits.max_gpus
@@ -61,8 +65,6 @@ def _contradictions(
         yield "gpu_hours_each", cause, "lower it, or raise gpu_hours"
     if "per" in limits.model_fields_set and not limits.has_budget:
         yield "per", "there is no budget", "add gpu_hours: or gpu_hours_each:, or delete this line"
-    if cluster.has_slurm:
-        yield from _partition_contradictions(cluster, group, limits)
 
 
 def _partition_contradictions(

@@ -87,7 +87,8 @@ def _check_placement(cluster: Cluster, name: str, one: Reservation) -> Iterator[
         if not nodes.isdisjoint(cluster.members(listed))
     }
     for account in accounts_of(cluster, one):
-        if around.keys().isdisjoint(cluster.partitions_for(account)):
+        # A group with no partition at all has a mistake that the policy reports.
+        if (usable := cluster.partitions_for(account)) and around.keys().isdisjoint(usable):
             cause = f"jobs of {account} may use no partition that has these nodes"
             yield Problem(place, cause, "name other nodes, or open a partition to the group")
     for partition, listed in around.items():

@@ -60,7 +60,7 @@ def test_the_example_is_short_and_needs_no_python():
         ("policy/borrowing", False, "borrowing is off"),
         ("policy/owners", {}, "no group owns a node"),
         ("partitions/main/groups", ["vision"], "which chen-lab may not use"),
-        ("partitions/class/groups", ["cs5xx", "visoin"], "did you mean 'vision'"),
+        ("partitions/class/groups", ["cs5x"], "did you mean 'cs5xx'"),
         ("reservations/exam/groups", "cs5x", "there is no group cs5x"),
         ("reservations/exam/users", "adda", "did you mean 'ada'"),
         ("reservations/exam/nodes", "rtx09", "no compute node rtx09"),
