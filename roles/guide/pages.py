@@ -6,12 +6,15 @@ import re
 
 from rackwright.model import Cluster, per_cluster
 from rackwright.model.access import Access, first_with_role, ssh_config
+from rackwright.model.backup import Backup
 from rackwright.model.gpus import gres_name
 from rackwright.model.guide import Guide
 from rackwright.model.kubernetes import gpu_type, room_for_pods
+from rackwright.model.mounts import HOME
 from rackwright.model.scratch import Scratch
 from rackwright.rolekit.contributions import GuidePlace, GuideRule, GuideSection
 from rackwright.rolekit.in_words import size
+from rackwright.rolekit.storage import mount_point_of
 from rackwright.rolekit.templates import template
 
 # The rules on these topics come first, in this order. A role may bring another topic.
@@ -80,6 +83,7 @@ def _about_the_cluster(cluster: Cluster, rules: dict[str, list[str]]) -> str:
         cluster=cluster,
         groups=[node for node in cluster.group_leaders if node.runs_slurm_jobs],
         pod_groups=[node for node in cluster.group_leaders if node.runs_pods],
+        shared_mounts=_mounts_for_users(cluster),
         about_storage=_sections(cluster, GuidePlace.STORAGE),
         rules=rules,
         guide=cluster.section(Guide),
@@ -89,6 +93,18 @@ def _about_the_cluster(cluster: Cluster, rules: dict[str, list[str]]) -> str:
         gres_name=gres_name,
         size=size,
     )
+
+
+def _mounts_for_users(cluster: Cluster) -> list[str]:
+    """The mounts that get a row of their own in the table of storage.
+
+    A mount that holds the backups or Slurm's queue is the admins'. Users' folders and shared
+    folders on it still have their rows.
+    """
+    backup, inventory = cluster.section(Backup), cluster.inventory
+    private = [inventory.slurm.state_folder, *([backup.to] if backup.to else [])]
+    left_out = {HOME, *inventory.user_folders, *(mount_point_of(cluster, p) for p in private)}
+    return [path for path in cluster.mounts if path not in left_out]
 
 
 def _as_html(name: str, markdown: str) -> str:

@@ -5,13 +5,12 @@ from typing import Any
 
 from rackwright.model import Cluster
 from rackwright.model.access import Access
-from rackwright.model.containers import Containers
 from rackwright.model.guide import GUIDE_FOLDER, Mail
-from rackwright.model.nodes import raw_value
 from rackwright.model.policy import Policy
 from rackwright.model.software import Software
-from rackwright.model.units import HOUR, MINUTE, slurm_time
+from rackwright.model.units import MINUTE, slurm_time
 from rackwright.rolekit.contributions import Contribution, GuidePlace, GuideRule, GuideSection
+from rackwright.rolekit.example_jobs import example_job
 from rackwright.rolekit.in_words import span
 from rackwright.rolekit.templates import template
 
@@ -32,26 +31,10 @@ def _rules(cluster: Cluster) -> Iterator[str]:
         yield f"A job in the partition `{name}` may run for {span(partition.max_time)}{usual}."
 
 
-def _partition_for_examples(cluster: Cluster) -> str | None:
-    """For a cluster with no default partition: the first open one, with GPUs if possible."""
-
-    def drawbacks(name: str) -> tuple[bool, bool]:
-        partition = cluster.open_partitions[name]
-        state, hidden = (raw_value(partition.settings, key) for key in ("State", "Hidden"))
-        is_closed = (state or "up").lower() != "up" or (hidden or "no").lower() != "no"
-        return is_closed, not any(node.gpus for node in cluster.members(partition))
-
-    return min(cluster.open_partitions, key=drawbacks, default=None)
-
-
 def _facts(cluster: Cluster) -> dict[str, Any]:
     """What the examples need in order to run on this cluster as they are."""
-    name = cluster.default_partition or _partition_for_examples(cluster)
-    where = f"--partition={name} " if name and not cluster.default_partition else ""
-    partition = cluster.partitions[name] if name else None
-    members = cluster.members(partition) if partition else []
-    with_gpus = [node for node in members if node.gpus]
-    policy, seconds = cluster.section(Policy), min(HOUR, partition.max_time if partition else HOUR)
+    job, policy = example_job(cluster), cluster.section(Policy)
+    with_gpus, seconds = job.gpu_nodes, job.seconds
     lane_seconds = min(seconds, policy.interactive.max_time) if policy.interactive else seconds
     can_hold_two = policy.lends or (policy.guaranteed_gpus or 2) > 1
     return {
@@ -59,16 +42,15 @@ def _facts(cluster: Cluster) -> dict[str, Any]:
         "name": cluster.name,
         "folder": GUIDE_FOLDER,
         "groups": [node for node in cluster.group_leaders if node.runs_slurm_jobs],
-        "gres": where + ("--gres=gpu:1" if with_gpus else "--ntasks=1"),
+        "gres": job.resources,
         "has_gpus": bool(with_gpus),
         "gpu_type": next(iter(with_gpus[0].gpu_counts)) if with_gpus else None,
         "has_two_nodes": len(with_gpus) > 1 and can_hold_two,
-        "time": slurm_time(max(MINUTE, seconds)),
+        "time": job.time,
         "lane_time": slurm_time(max(MINUTE, lane_seconds)),
         "release": cluster.head.slurm_release,
         "policy": policy,
         "access": cluster.section(Access),
-        "containers": cluster.section(Containers),
         "mail": cluster.section(Mail),
         "software": cluster.section(Software),
     }

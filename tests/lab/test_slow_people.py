@@ -179,6 +179,8 @@ def test_welcomes_go_out_once_and_every_example_in_the_guide_runs(lab):
         ).stdout.split()
     )
     files -= {"all-reduce.py", "interactive.sh"}
+    # test_slow_day_one.py runs the array.
+    files.remove("array.sh")
     shell = ssh(lab, "ada", "-tt", "lab", "sh interactive.sh", stdin="nvidia-smi -L; exit\n")
     assert "GPU 0" in shell.stdout
     for name, sign in {
