@@ -105,6 +105,8 @@ def _other_folders(cluster: Cluster) -> Iterator[FolderUse]:
     scratch, compute = cluster.section(Scratch), {n for n in everywhere if n.has_role("compute")}
     for path in filter(None, (scratch.jobs, scratch.users)):
         yield FolderUse(("scratch", "path"), path, "scratch", compute)
+    hosts = set(filter(serves_users, everywhere))
+    if (software := cluster.section(Software)).python:
+        yield FolderUse(("software", "cache_path"), software.cache_path, "users' caches", hosts)
     if (containers := cluster.section(Containers)).is_used:
-        hosts = set(filter(serves_users, everywhere))
         yield FolderUse(("containers", "path"), containers.path, "users' containers", hosts)

@@ -1,6 +1,7 @@
 """Where packages come from: the `packages:` section, and single package files."""
 
 import re
+from dataclasses import dataclass
 from typing import Annotated, Self
 from urllib.parse import quote
 
@@ -43,6 +44,17 @@ PackageName = Annotated[
 ]
 _HEX = matching(r"[0-9a-f]{64}", "a SHA-256 checksum", "paste the 64 digits from sha256sum")
 Checksum = Annotated[str, Scalar(lambda text: _HEX.parse(text.lower()))]
+
+
+@dataclass(frozen=True)
+class Pin:
+    """A file that its makers publish, by its path below their URL or a mirror's."""
+
+    path: str
+    sha256: str
+
+    def url_at(self, base: str) -> str:
+        return f"{base.rstrip('/')}/{self.path}"
 
 
 class Mirror(Section):

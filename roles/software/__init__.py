@@ -1,4 +1,4 @@
-"""Lmod with a shared tree, CUDA toolkits as modules, and Open MPI."""
+"""Lmod with a shared tree, CUDA toolkits as modules, Open MPI, and Python's environments."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -8,10 +8,12 @@ from rackwright.model import Cluster, Node
 from rackwright.model.containers import serves_users
 from rackwright.model.drivers import ARCHITECTURES, Architecture
 from rackwright.model.software import Software
-from rackwright.rolekit.contributions import SlurmSetting
+from rackwright.rolekit.contributions import Contribution, SlurmSetting
 from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS
+from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import Directory, File, Package, Resource
 from rackwright.rolekit.templates import HEADER, template
+from rackwright.roles.software import python
 
 APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"software": Software}
@@ -24,12 +26,14 @@ def cuda_root(node: Node, version: str, origin: str) -> str:
     return folders.get(origin, origin)
 
 
-def contribute(cluster: Cluster) -> Iterator[SlurmSetting]:
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    yield from python.contribute(cluster)
     if cluster.section(Software).mpi:
         yield SlurmSetting("MpiDefault", "pmix")
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
+    yield from python.declare(cluster, node)
     software = cluster.section(Software)
     if software.modules and (tree := _stored_at(cluster, node, software.modules)):
         yield Directory(tree, create_only=True)
@@ -63,7 +67,12 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
         yield File(f"{LOCAL_MODULES}/cuda/{version}.lua", module)
 
 
+def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    yield from python.blockers(cluster, node, observed)
+
+
 def validate(cluster: Cluster) -> Iterator[Problem]:
+    yield from python.validate(cluster)
     software = cluster.section(Software)
     if software.modules and len(cluster.nodes) > 1 and not _mount_of(cluster, software.modules):
         yield Problem(
