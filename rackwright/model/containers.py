@@ -2,8 +2,11 @@
 
 from typing import Annotated
 
+from pydantic import BeforeValidator
+
+from rackwright.common.errors import BadValueError, quoted
 from rackwright.model.cluster import Cluster, Node
-from rackwright.model.sources import PackageSource, Url
+from rackwright.model.sources import PackageSource, Pin, Url
 from rackwright.model.units import DAY, Duration, Quota
 from rackwright.model.values import (
     DataPath,
@@ -14,6 +17,7 @@ from rackwright.model.values import (
     Section,
     matching,
     one_of,
+    parse_flag,
 )
 
 # The folder that holds each user's registry logins, in NAME/.credentials.
@@ -22,13 +26,52 @@ LOGINS = "/etc/rackwright/registry-logins"
 # clashing with any user's.
 NODES_LOGIN = "Kubernetes"
 
+# What `enroot: true` installs. No checksum is known for NVIDIA's other packages.
+_ENROOT_RELEASE = "https://github.com/NVIDIA/enroot/releases/download/v4.2.1"
+ENROOT_MACHINE = "x86_64"
+ENROOT_PINS = (
+    Pin(
+        "enroot_4.2.1-1_amd64.deb",
+        "5955c51e88df0c5ed538d87abb5264609d4bad55fa8570745ed5d4ec66c8ab91",
+    ),
+    Pin(
+        "enroot+caps_4.2.1-1_amd64.deb",
+        "ca22652dcbdd3ebb6e2c68df781ef4301647c79dd7a41ed62899c2fd0f692750",
+    ),
+)
+
+
+def _pinned_enroot(base: str) -> list[PackageSource]:
+    return [
+        PackageSource.model_construct(url=pin.url_at(base), sha256=pin.sha256)
+        for pin in ENROOT_PINS
+    ]
+
+
+def _flag_as_packages(value: object) -> object:
+    """Reads `true` as NVIDIA's release, and `false` as no packages."""
+    if not isinstance(value, str | bool):
+        return value
+    try:
+        return _pinned_enroot(_ENROOT_RELEASE) if parse_flag(str(value).strip()) else []
+    except BadValueError:
+        cause = f"{quoted(str(value))} is neither true, false nor a list of packages"
+        raise BadValueError(cause, "write true for NVIDIA's own release") from None
+
 
 class Containers(Section):
     """The container runtimes that users get on the login nodes and in Slurm jobs."""
 
-    enroot: list[PackageSource] = []
-    """The two packages that install enroot: enroot and enroot+caps. Write each like {file: ...,
-    sha256: ...}.
+    enroot: Annotated[
+        list[PackageSource],
+        BeforeValidator(_flag_as_packages, json_schema_input_type=bool | list[PackageSource]),
+    ] = []
+    """Write true for NVIDIA's own release of enroot. Or list the two packages enroot and
+    enroot+caps, each like {file: ..., sha256: ...}.
+    """
+    enroot_mirror: Url | None = None
+    """The URL of a folder that holds copies of the two files that `enroot: true` installs. By
+    default they come from NVIDIA's release on GitHub.
     """
     pyxis: list[PackageSource] = []
     """The packages that install pyxis, the plugin for `srun --container-image`. List one for each
@@ -61,13 +104,25 @@ class Containers(Section):
     check_image: Annotated[
         str, matching(r"docker://[\w.:#/@-]+", "an image", "write it like docker://ubuntu")
     ] = "docker://ubuntu"
-    """The image that `rackwright verify` imports if the site has no registry. The default is
-    docker://ubuntu.
+    """The image that `rackwright verify` imports if the site has no registry, and that the guide's
+    example uses. The default is docker://ubuntu.
     """
 
     @property
     def is_used(self) -> bool:
         return bool(self.enroot or self.apptainer or self.build or self.docker)
+
+    @property
+    def has_pinned_enroot(self) -> bool:
+        """Whether enroot is NVIDIA's release, as `enroot: true` asks."""
+        return [one.url for one in self.enroot] == [p.url_at(_ENROOT_RELEASE) for p in ENROOT_PINS]
+
+    @property
+    def enroot_packages(self) -> list[PackageSource]:
+        """The packages under `enroot`, at the site's mirror if it has one."""
+        if self.enroot_mirror and self.has_pinned_enroot:
+            return _pinned_enroot(self.enroot_mirror)
+        return self.enroot
 
 
 class RegistryCache(Section):

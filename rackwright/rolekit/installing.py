@@ -81,7 +81,12 @@ def sources_for(node: Node, sources: Sequence[PackageSource]) -> list[PackageSou
 
 
 def supplied_packages(
-    cluster: Cluster, node: Node, label: str, sources: Sequence[PackageSource], program: str
+    cluster: Cluster,
+    node: Node,
+    label: str,
+    sources: Sequence[PackageSource],
+    program: str,
+    hint: str = "",
 ) -> ProbedTask:
     """Installs the site's packages when they change, or when ``program`` (a glob) has gone."""
     sources = sources_for(node, sources)
@@ -103,7 +108,7 @@ def supplied_packages(
         record = f'ls {program} && mkdir -p {DOWNLOADS} && printf %s "$0" >{receipt}'
         commands.append(Command(("sh", "-c", record, identity)))
         names = ", ".join(source.origin.rpartition("/")[2] for source in sources)
-        yield Action(f"install {label} from {names}", tuple(commands))
+        yield Action(f"install {label} from {names}", tuple(commands), hint)
 
     probe = ("sh", "-c", f"ls {program} >/dev/null && cat {receipt}")
     return ProbedTask(f"{label} packages", Phase.PACKAGES, probe, actions)

@@ -1,14 +1,16 @@
-"""enroot, and pyxis, which gives srun --container-image. Both come as the site's packages."""
+"""enroot, from NVIDIA or from the site, and the site's pyxis for srun --container-image."""
 
 from collections.abc import Iterator
 
 from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node
-from rackwright.model.containers import LOGINS, Containers, serves_users
+from rackwright.model.containers import ENROOT_MACHINE, LOGINS, Containers, serves_users
 from rackwright.model.software import Software
 from rackwright.rolekit import installing
-from rackwright.rolekit.contributions import JobPath, ManagedPath
+from rackwright.rolekit.contributions import Contribution, GuideSection, JobPath, ManagedPath
+from rackwright.rolekit.example_jobs import example_job
 from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
+from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Answer, Refused
 from rackwright.rolekit.resources import (
     Action,
@@ -29,10 +31,15 @@ PLUGIN = f"{LIBRARY}/spank_pyxis.so"
 _PACKAGED_PLUGIN = "$(find /usr/lib*/slurm /usr/lib/*/slurm -name spank_pyxis.so 2>&- | head -n 1)"
 _APPARMOR_PROFILE = "/etc/apparmor.d/enroot"
 _PMI_HOOK, _PYTORCH_HOOK = "hooks.d/50-slurm-pmi.sh", "hooks.d/50-slurm-pytorch.sh"
+_LIST_PACKAGES = "list the packages enroot and enroot+caps under containers.enroot, with checksums"
+_MIRROR_HINT = "set containers.enroot_mirror to a folder with NVIDIA's files, or set packages.proxy"
 
 
-def contribute(cluster: Cluster) -> Iterator[ManagedPath]:
-    if cluster.section(Containers).pyxis:
+def contribute(cluster: Cluster) -> Iterator[Contribution]:
+    containers = cluster.section(Containers)
+    if containers.enroot and cluster.has_slurm:
+        yield GuideSection(lambda: _guide(cluster, containers))
+    if containers.pyxis:
         yield ManagedPath(PLUGIN, on=Nodes(lambda cluster, node: serves_users(node)))
 
 
@@ -41,8 +48,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if not containers.enroot or not serves_users(node):
         return
     yield Package("enroot-needs")
+    hint = _MIRROR_HINT if containers.has_pinned_enroot else ""
     yield installing.supplied_packages(
-        cluster, node, "enroot", containers.enroot, "/usr/bin/enroot"
+        cluster, node, "enroot", containers.enroot_packages, "/usr/bin/enroot", hint
     )
     config = template(
         __file__,
@@ -55,6 +63,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     paths = [needed.path for _, needed in cluster.contributions(JobPath)]
     mounts = template(__file__, "job-mounts.sh.j2", paths=paths)
     yield File("/etc/enroot/hooks.d/20-rackwright.sh", mounts, 0o755)
+    gpus = node_program(__file__, "job-gpus.sh")
+    yield File("/etc/enroot/hooks.d/30-rackwright-gpus.sh", gpus, 0o755)
     pytorch = template(__file__, "pytorch.sh.j2", run_packaged_hook=_run_packaged(_PYTORCH_HOOK))
     yield File(f"/etc/enroot/{_PYTORCH_HOOK}", pytorch, 0o755)
     if cluster.section(Software).mpi:
@@ -81,8 +91,11 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         yield from installing.check_files(cluster, ("containers", key), getattr(containers, key))
     if containers.pyxis and not containers.enroot:
         yield Problem(
-            ("containers", "pyxis"), "pyxis needs enroot", "add its packages under enroot:"
+            ("containers", "pyxis"), "pyxis needs enroot", "add enroot: true, or its packages"
         )
+    if containers.enroot_mirror and not containers.has_pinned_enroot:
+        cause = "this mirror serves only `enroot: true`"
+        yield Problem(("containers", "enroot_mirror"), cause, "delete it", warning=True)
     for index, source in enumerate(containers.pyxis):
         if not source.slurm:
             yield Problem(
@@ -92,7 +105,10 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
             )
     for node in filter(serves_users, cluster.group_leaders):
         names = [source.origin for source in installing.sources_for(node, containers.enroot)]
-        if containers.enroot and (len(names) < 2 or not any("caps" in name for name in names)):
+        if containers.has_pinned_enroot and not names:
+            cause = f"no checksum is known for NVIDIA's packages for {node.system.name}"
+            yield Problem(("containers", "enroot"), cause, _LIST_PACKAGES)
+        elif containers.enroot and (len(names) < 2 or not any("caps" in name for name in names)):
             yield Problem(
                 ("containers", "enroot"),
                 f"{node.system.name} needs two packages here: enroot, and enroot+caps",
@@ -104,6 +120,25 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
                 f"{node.name} needs one pyxis for Slurm {node.slurm_release} on {node.system.name}",
                 "supply exactly one such package before you change Slurm's release",
             )
+
+
+def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
+    is_pinned = cluster.section(Containers).has_pinned_enroot and serves_users(node)
+    if is_pinned and observed.hardware.machine != ENROOT_MACHINE:
+        cause = (
+            f"no checksum is known for NVIDIA's packages of enroot for {observed.hardware.machine}"
+        )
+        yield Blocker(cause, _LIST_PACKAGES)
+
+
+def _guide(cluster: Cluster, containers: Containers) -> str:
+    return template(
+        __file__,
+        "guide.md.j2",
+        image=containers.check_image,
+        has_pyxis=bool(containers.pyxis),
+        job=example_job(cluster),
+    )
 
 
 def _run_packaged(hook: str) -> str:

@@ -22,6 +22,15 @@ def test_srun_loads_pyxis(host: Host) -> None:
     assert "--container-image" in ask(host, "srun fails", "srun --help"), "srun has no pyxis"
 
 
+@on(lambda cluster, node: cluster.section(Containers).enroot and node.runs_slurm_jobs and node.gpus)
+def test_the_toolkit_that_gives_containers_gpus_is_there(host: Host) -> None:
+    ask(
+        host,
+        "containers get no GPUs without nvidia-container-cli",
+        "command -v nvidia-container-cli",
+    )
+
+
 @on(lambda cluster, node: node is _node_to_try_on(cluster))
 def test_two_users_import_create_start_export_and_run(host: Host, cluster: Cluster) -> None:
     containers, users = cluster.section(Containers), list(cluster.inventory.users)[:2]
@@ -36,7 +45,9 @@ def test_two_users_import_create_start_export_and_run(host: Host, cluster: Clust
         ask(host, "cannot push an image", "python3 -I -c %s %s %s", program, registry, logins)
         image = f"docker://{registry}#rackwright/check"
 
-    in_a_job = "pyxis" if containers.pyxis and cluster.compute_nodes else ""
+    in_a_job = ""
+    if any(node.runs_slurm_jobs for node in cluster.group_leaders):
+        in_a_job = "pyxis" if containers.pyxis else "enroot"
     script = shlex.join(
         ["sh", "-c", node_program(__file__, "container-round-trip.sh"), "-", image, in_a_job]
     )

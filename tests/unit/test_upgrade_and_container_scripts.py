@@ -32,6 +32,7 @@ def test_only_a_pyxis_that_srun_can_load_replaces_the_one_in_use(tmp_path, progr
     [
         ("pyxis", "", "import create start export srun remove"),
         ("", "", "import create start export remove"),
+        ("enroot", "srun", "import create start export srun remove"),
         ("pyxis", "start", "import create start remove"),
         ("pyxis", "srun", "import create start export srun remove"),
     ],

@@ -74,7 +74,8 @@ debian-12: &debian
     sssd: [sssd-ldap, libnss-sss, libpam-sss, ca-certificates]
     slurm-nvml: []  # the plugin's package asks for a build of Slurm that has been superseded
     cuda-toolkit: [nvidia-cuda-toolkit]
-    enroot-needs: [curl, gawk, jq, parallel, squashfs-tools, zstd, bsdmainutils, libcap2-bin]
+    enroot-needs: [curl, gawk, jq, parallel, squashfs-tools, zstd, bsdmainutils, libcap2-bin,
+                   ca-certificates, squashfuse, fuse-overlayfs]  # these two mount an image file
     buildah: &buildah [buildah, crun, netavark, uidmap, fuse-overlayfs]
     docker: &docker [docker.io, rootlesskit, slirp4netns, uidmap, iptables, fuse-overlayfs]
     registry: [docker-registry]
@@ -244,7 +245,8 @@ rocky-9: &rocky
     openssh-client: [openssh-clients]
     slurm-nvml: []
     cuda-toolkit: []
-    enroot-needs: [gawk, jq, parallel, squashfs-tools, tar, zstd, libcap]
+    enroot-needs: [gawk, jq, parallel, squashfs-tools, tar, zstd, libcap, squashfuse,
+                   fuse-overlayfs]
     buildah: [buildah, crun, netavark, fuse-overlayfs]
     docker: [docker-ce, docker-ce-rootless-extras, slirp4netns, fuse-overlayfs]
     registry: []

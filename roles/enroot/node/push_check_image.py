@@ -55,7 +55,7 @@ def push(registry: str, logins: Path) -> None:
     config = {
         "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
         "os": "linux",
-        "config": {"Env": ["PATH=/bin"], "Cmd": ["sh"]},
+        "config": {"Env": ["PATH=/usr/bin:/bin"], "Cmd": ["sh"]},
         "history": [{"created": "2020-01-01T00:00:00Z"}],
         "rootfs": {"type": "layers", "diff_ids": [digest(files)]},
     }
