@@ -22,6 +22,7 @@ from rackwright.engine.vault import Vault
 from rackwright.inventory.load import FILE_NAME, Loaded, load
 from rackwright.lab import (
     ceph,
+    downloads,
     image,
     kubernetes,
     machine,
@@ -175,6 +176,7 @@ def rehearse(loaded: Loaded, progress: Progress) -> Cluster:
         group["address"] = guest.address
         group["storage_address"] = group["storage_address"] and guest.storage_address
     kubernetes.supply(rehearsal.inventory, progress)
+    downloads.serve(rehearsal.downloads, lab.folder / "repositories", progress)
     # The guests of a lab that an older release booted have a repository that cannot grow.
     can_grow = (lab.folder / "stock-packages").exists()
     if can_grow:
@@ -281,9 +283,10 @@ def _boot(rehearsal: Rehearsal, per_group: int | None, bare: list[str], progress
     folder.mkdir(mode=0o700, parents=True)
     kubernetes.supply(rehearsal.inventory, progress)
     cluster = write_inventory(rehearsal, folder)
-    disks = prepare(cluster, progress)
     for name in ("guests", "repositories"):
         (folder / name).mkdir()
+    downloads.serve(rehearsal.downloads, folder / "repositories", progress)
+    disks = prepare(cluster, progress)
     repository.copy(disks.repository, folder / "repositories" / cluster.head.system.name)
     shutil.copy(disks.stock_packages, folder / "stock-packages")
     if cluster.pod_nodes:

@@ -57,9 +57,9 @@ def gpu_files(guest: Guest) -> dict[str, str]:
         "etc/lab/make-gpus.sh": (places.GUEST_FILES / "make-gpus.sh").read_text(encoding="utf-8"),
     }
     if guest.gpus:
-        files["usr/local/bin/nvidia-smi"] = (places.GUEST_FILES / "nvidia-smi").read_text(
-            encoding="utf-8"
-        )
+        for name in ("nvidia-smi", "nvidia-container-cli"):
+            files[f"usr/local/bin/{name}"] = (places.GUEST_FILES / name).read_text(encoding="utf-8")
+        files["etc/lab/libcuda"] = "the lab's stand-in for CUDA's library\n"
     return files
 
 

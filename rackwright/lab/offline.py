@@ -1,8 +1,10 @@
 """Takes out of an inventory what a lab with no way out cannot install."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
+from rackwright.lab.downloads import Download
 from rackwright.lab.places import HOST_ADDRESS
 from rackwright.model import Cluster
 from rackwright.model.access import Access
@@ -12,11 +14,15 @@ from rackwright.model.directory import Ldap
 from rackwright.model.guide import Mail
 from rackwright.model.monitoring import Monitoring
 from rackwright.model.people import default_gid
-from rackwright.model.software import Software
+from rackwright.model.software import MICROMAMBA, Software
+from rackwright.model.sources import PackageSource
 from rackwright.model.systems import System
 
 # The keys under `containers:` that list packages which the site supplies.
 _SUPPLIED = ("enroot", "pyxis", "apptainer")
+_HOST = f"http://{HOST_ADDRESS}"
+# The folders on the lab's host that stand in for PyPI's index and for conda-forge.
+PYPI_FOLDER, CONDA_FOLDER = "pypi", "conda-forge"
 
 
 def cut_off(cluster: Cluster, inventory: dict[str, Any], system: System) -> Iterator[str]:
@@ -41,18 +47,59 @@ def cut_off(cluster: Cluster, inventory: dict[str, Any], system: System) -> Iter
     containers, written = cluster.section(Containers), inventory.get("containers", {})
     if containers.is_used:
         written["toolkit"] = "external"
+    written.pop("enroot_mirror", None)
     for key in _SUPPLIED:
-        usable = [
-            entry
-            for source, entry in zip(getattr(containers, key), written.get(key, ()), strict=True)
-            if source.file and source.suits(system, system.slurm)
-        ]
-        # enroot comes as two packages, and pyxis is of no use without it.
-        is_whole = len(usable) >= (2 if key == "enroot" else 1)
-        if written.get(key) and is_whole and (key != "pyxis" or written.get("enroot")):
-            written[key] = usable
-        elif written.pop(key, None):
-            yield f"{key} is left out: the lab installs only local .deb files for {system.name}"
+        if usable := _usable_packages(containers, key, system):
+            written[key] = [_as_the_guests_get_it(source) for source in usable]
+        elif written.pop(key, None) and getattr(containers, key):
+            yield f"{key} is left out: the lab installs only .deb files and URLs for {system.name}"
+    if containers.enroot and written.get("enroot"):
+        yield "NVIDIA's container toolkit is simulated, and no public image can be imported"
+    if cluster.section(Software).python:
+        inventory["software"] |= {
+            "pypi_mirror": f"{_HOST}/{PYPI_FOLDER}",
+            "conda_mirror": f"{_HOST}/{CONDA_FOLDER}",
+        }
+        yield "pip and micromamba are there, but have no packages to install"
+
+
+def downloads(cluster: Cluster, system: System) -> list[Download]:
+    """What the lab's host has to fetch for the guests of an inventory that was cut off."""
+    containers, software = cluster.section(Containers), cluster.section(Software)
+    wanted = [
+        Download(source.url, source.sha256, _served_as(source))
+        for key in _SUPPLIED
+        for source in _usable_packages(containers, key, system)
+        if source.url and source.sha256
+    ]
+    if software.python:
+        pin = MICROMAMBA["x86_64"]
+        url = pin.url_at(software.conda_forge)
+        wanted.append(Download(url, pin.sha256, pin.url_at(CONDA_FOLDER)))
+    return wanted
+
+
+def _usable_packages(containers: Containers, key: str, system: System) -> list[PackageSource]:
+    """The packages under one key that a guest can install. It has none of the site's mirrors."""
+    listed = containers.enroot_packages if key == "enroot" else getattr(containers, key)
+    usable = [one for one in listed if not one.name and one.suits(system, system.slurm)]
+    # enroot comes as two packages, and pyxis is of no use without it.
+    if key == "enroot" and len(usable) < 2:
+        return []
+    if key == "pyxis" and not _usable_packages(containers, "enroot", system):
+        return []
+    return usable
+
+
+def _served_as(source: PackageSource) -> str:
+    # The name is kept for `plan`, and because `check` knows enroot+caps by it.
+    name = re.sub(r"[^\w.+-]", "_", source.origin.rpartition("/")[2])
+    return f"downloads/{source.sha256}/{name}"
+
+
+def _as_the_guests_get_it(source: PackageSource) -> dict[str, Any]:
+    entry = {key: value for key, value in source if value is not None}
+    return entry | ({"url": f"{_HOST}/{_served_as(source)}"} if source.url else {})
 
 
 def keep_to_itself(cluster: Cluster, inventory: dict[str, Any]) -> Iterator[str]:
@@ -89,7 +136,9 @@ def keep_to_itself(cluster: Cluster, inventory: dict[str, Any]) -> Iterator[str]
 
 def anchor_paths(cluster: Cluster, inventory: dict[str, Any]) -> None:
     """Makes the inventory's local paths absolute, since the lab's copy is in another folder."""
-    entries = [entry for key in _SUPPLIED for entry in inventory.get("containers", {}).get(key, ())]
+    supplied = [inventory.get("containers", {}).get(key) for key in _SUPPLIED]
+    # `enroot: true` is no list.
+    entries = [entry for listed in supplied if isinstance(listed, list) for entry in listed]
     if cluster.inventory.roster:
         inventory["roster"] = [roster.model_dump() for roster in cluster.inventory.roster]
         entries += inventory["roster"]

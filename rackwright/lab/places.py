@@ -31,6 +31,11 @@ def cached_snapshots() -> Path:
     return image_cache().with_name("snapshots")
 
 
+def download_cache() -> Path:
+    """The files that the lab has fetched for its guests, each under its SHA-256 checksum."""
+    return image_cache().with_name("downloads")
+
+
 def image_cache() -> Path:
     return _user_folder("XDG_CACHE_HOME", ".cache") / "images"
 

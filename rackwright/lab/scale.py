@@ -8,6 +8,7 @@ from rackwright.common.errors import RackwrightError
 from rackwright.inventory.document import plain
 from rackwright.inventory.load import Loaded
 from rackwright.lab import kubernetes, machines, offline, raw_settings, sharing, storage
+from rackwright.lab.downloads import Download
 from rackwright.lab.places import HOST_ADDRESS, STORAGE_SUBNET, SUBNET
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import Registry
@@ -51,6 +52,7 @@ class Rehearsal:
     stand_ins: list[str]
     # The site's uids, with which the lab's own uids.json starts.
     uids: UidRecord
+    downloads: list[Download]
 
 
 def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = False) -> Rehearsal:
@@ -111,7 +113,9 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
     inventory["nvidia"] = {"driver": "external"}
     inventory["secrets"] = {"key_file": "secrets.key"}
     inventory["ssh"] = {"config": "ssh_config"}
-    return Rehearsal(inventory, guests, stand_ins, cluster.uids)
+    # Vagrant's guests reach the internet by themselves.
+    downloads = [] if any_system else offline.downloads(cluster, SYSTEMS[system])
+    return Rehearsal(inventory, guests, stand_ins, cluster.uids, downloads)
 
 
 def left_out(loaded: Loaded, per_group: int | None) -> list[str]:
