@@ -48,4 +48,6 @@ END
 chmod 755 usr/bin/uname usr/bin/systemctl
 
 chroot . ssh-keygen -A >/dev/null
+# The kernel gives user namespaces, which containers need, only under the mount namespace's root.
+mount --move . /
 exec chroot . /usr/sbin/sshd -D -p "$3" -o ListenAddress=127.0.0.1 -o UsePAM=no

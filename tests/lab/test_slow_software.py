@@ -1,28 +1,15 @@
-"""Containers, software and GPU sharing.
+"""Containers, software and GPU sharing. day_one.py says how to include enroot and pyxis."""
 
-enroot and pyxis are not in Debian. To include them, set RACKWRIGHT_TEST_PACKAGES to a folder with
-enroot.deb, enroot+caps.deb, pyxis-24.11.deb and, built for another release, pyxis-other.deb.
-"""
-
-import hashlib
 import os
 import re
-from pathlib import Path
 
 import pytest
 
+from tests.lab.day_one import GUIDE, PACKAGES, SHOW_GPUS, needs_packages, package
 from tests.lab.driver import deployed_lab, statuses
 from tests.support import eventually, rackwright, rackwright_json, save
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
-
-PACKAGES = os.environ.get("RACKWRIGHT_TEST_PACKAGES")
-needs_packages = pytest.mark.skipif(not PACKAGES, reason="RACKWRIGHT_TEST_PACKAGES is not set")
-
-
-def package(name, **more):
-    path = Path(PACKAGES) / name
-    return {"file": str(path), "sha256": hashlib.sha256(path.read_bytes()).hexdigest(), **more}
 
 
 def inventory():
@@ -161,6 +148,15 @@ def test_a_container_has_its_jobs_own_tmp(lab, pushed):
     as_ada(lab, f"echo \"touch /tmp/of-the-job; srun {container} sh -c 'echo /tmp/of-*'\" >tmp.sh")
     as_ada(lab, "sbatch --wait -w gpu02 -o tmp.out --wrap 'sh tmp.sh'")
     assert lab.root("head", "tail -n 1 /home/ada/tmp.out").stdout == "/tmp/of-the-job\n"
+
+
+@needs_packages
+def test_with_pyxis_a_job_gets_its_gpus_in_an_image_that_asks_for_none(lab, pushed):
+    as_ada(lab, "enroot import -o ~/image.sqsh docker://head:5000#ada/hello")
+    assert as_ada(lab, f"bash {GUIDE}/examples/container.sh").stdout.count("(UUID: GPU-") == 1
+    job = f"-w gpu02 --container-image ~/image.sqsh {SHOW_GPUS}"
+    assert as_ada(lab, f"srun --gres=gpu:1 {job}").stdout.splitlines()[1:] == ["CUDA", "started"]
+    assert as_ada(lab, f"srun {job}").stdout == "started\n"
 
 
 @needs_packages
