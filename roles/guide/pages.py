@@ -4,8 +4,9 @@ import html
 import itertools
 import re
 
-from rackwright.model import Cluster, per_cluster
-from rackwright.model.access import Access, first_with_role, ssh_config
+from rackwright.common import hostlist
+from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.access import Access, first_with_role, is_for_people, ssh_config
 from rackwright.model.backup import Backup
 from rackwright.model.gpus import gres_name
 from rackwright.model.guide import Guide
@@ -84,6 +85,7 @@ def _about_the_cluster(cluster: Cluster, rules: dict[str, list[str]]) -> str:
         groups=[node for node in cluster.group_leaders if node.runs_slurm_jobs],
         pod_groups=[node for node in cluster.group_leaders if node.runs_pods],
         shared_mounts=_mounts_for_users(cluster),
+        where=lambda path: _where(cluster, path),
         about_storage=_sections(cluster, GuidePlace.STORAGE),
         rules=rules,
         guide=cluster.section(Guide),
@@ -104,7 +106,23 @@ def _mounts_for_users(cluster: Cluster) -> list[str]:
     backup, inventory = cluster.section(Backup), cluster.inventory
     private = [inventory.slurm.state_folder, *([backup.to] if backup.to else [])]
     left_out = {HOME, *inventory.user_folders, *(mount_point_of(cluster, p) for p in private)}
-    return [path for path in cluster.mounts if path not in left_out]
+    used = _users_nodes(cluster)
+    return [
+        path
+        for path in cluster.mounts
+        if path not in left_out and any(cluster.has_path(node, path) for node in used)
+    ]
+
+
+def _users_nodes(cluster: Cluster) -> list[Node]:
+    return [n for n in cluster.nodes if is_for_people(cluster, n) or n.has_role("compute")]
+
+
+def _where(cluster: Cluster, path: str) -> str:
+    """Ends a row of the table of storage, if only some of the users' nodes have the path."""
+    used = _users_nodes(cluster)
+    having = [node.name for node in used if cluster.has_path(node, path)]
+    return "" if len(having) == len(used) else f", only on `{hostlist.compress(having)}`"
 
 
 def _as_html(name: str, markdown: str) -> str:

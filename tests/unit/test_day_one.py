@@ -128,6 +128,14 @@ def test_the_guide_keeps_quiet_about_the_backups_mount(lab_inventory, cluster_fr
     assert "`/data`" in guide and "/vault" not in guide
 
 
+def test_the_guide_says_which_nodes_have_a_mount(lab_inventory, cluster_from):
+    for point, nodes in (("/lustre", "gpu02"), ("/admins", "head")):
+        lab_inventory["mounts"][point] = {"type": "external", "nodes": nodes}
+    guide = pages(cluster_from(lab_inventory))["guide.md"]
+    assert "| `/lustre` | Shared storage, only on `gpu02` |" in guide
+    assert "| `/admins` |" not in guide
+
+
 def test_the_labs_guests_get_the_pinned_files_from_its_host(lab_inventory, tmp_path):
     lab_inventory["containers"] = {"enroot": True, "enroot_mirror": MIRROR}
     lab_inventory["software"] = {"python": True, "conda_mirror": MIRROR}
