@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from rackwright.model import Cluster, Node
 from rackwright.model.nodes import raw_value
+from rackwright.model.policy import Policy
 from rackwright.model.units import HOUR, MINUTE, slurm_time
 
 
@@ -28,9 +29,11 @@ def example_job(cluster: Cluster) -> ExampleJob:
     where = f"--partition={name} " if name and not cluster.default_partition else ""
     partition = cluster.partitions[name] if name else None
     gpu_nodes = [node for node in cluster.members(partition) if node.gpus] if partition else []
+    # Every group reads the same guide, so the examples keep to the shortest limit.
+    limits = [one.max_time for one in cluster.section(Policy).groups.values() if one.max_time]
     return ExampleJob(
         where + ("--gres=gpu:1" if gpu_nodes else "--ntasks=1"),
-        min(HOUR, partition.max_time if partition else HOUR),
+        min(HOUR, partition.max_time if partition else HOUR, *limits),
         gpu_nodes,
     )
 
@@ -42,6 +45,6 @@ def _partition_for_examples(cluster: Cluster) -> str | None:
         partition = cluster.open_partitions[name]
         state, hidden = (raw_value(partition.settings, key) for key in ("State", "Hidden"))
         is_closed = (state or "up").lower() != "up" or (hidden or "no").lower() != "no"
-        return is_closed, not any(node.gpus for node in cluster.members(partition))
+        return is_closed or bool(partition.groups), not any(node.gpus for node in cluster.members(partition))
 
     return min(cluster.open_partitions, key=drawbacks, default=None)

@@ -121,6 +121,11 @@ def test_the_guide_shows_only_what_the_site_has(lab_inventory, cluster_from):
     assert "--container-image ~/image.sqsh nvidia-smi" in with_pyxis
 
 
+def test_the_examples_fit_the_group_with_the_shortest_time_limit(lab_inventory, cluster_from):
+    lab_inventory["policy"] = {"groups": {"vision": {"max_time": "20m"}}}
+    assert "--time=00:20:00\n" in pages(cluster_from(lab_inventory))["examples/array.sh"]
+
+
 def test_the_guide_keeps_quiet_about_the_backups_mount(lab_inventory, cluster_from):
     for point in ("/vault", "/data"):
         lab_inventory["mounts"][point] = {"type": "nfs", "server": "nas.example.org"}
