@@ -87,8 +87,8 @@ class Scheduler:
         conf = re.sub(r"(?m)^NodeName=.*", r"\g<0> State=CLOUD", conf) + _SWITCHED_OFF
         save(head / "etc/slurm", conf, "slurm.conf")
         save(head / "etc/slurm", "".join(self._gres_lines(rendered)), "gres.conf")
-        for name, person in cluster.inventory.users.items():
-            self.run(f"id {name} || useradd --uid {person.uid} {name}")
+        users = "".join(f"{name} {one.uid}\n" for name, one in cluster.inventory.users.items())
+        save(self.work / "mnt", users, "users")
         verb = "restart" if keeps_queue else "start"
         self.run(f"sh /tmp/inside.sh {verb} {cluster.head.name} {cluster.head.address}")
         if restricted := re.findall(r"(?m)^NodeName=(\S+) .*RestrictedCoresPerGPU", conf):

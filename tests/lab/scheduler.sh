@@ -45,6 +45,9 @@ start_daemons() {
     ip address replace "$2/32" dev lo
     rm -rf /etc/slurm/* /var/log/slurm/*
     cp -r /mnt/head/* /
+    while read -r name uid; do
+        grep -q "^$name:" /etc/passwd || echo "$name:x:$uid:100::/:/bin/sh" >>/etc/passwd
+    done </mnt/users
     echo 127.0.0.1 localhost >>/etc/hosts
     sed -i 's/<secret.*>/not-a-secret/' /etc/slurm/slurmdbd.conf /etc/slurm/database.cnf
     chown slurm: /etc/slurm/slurmdbd.conf

@@ -1,4 +1,4 @@
-"""One real head, in a cluster of 200 nodes and 1,000 users."""
+"""One real head, in a cluster of 200 nodes and 1,000 users in 50 groups."""
 
 import pytest
 
@@ -21,7 +21,11 @@ def grow(inventory):
     nodes = {"names": "gpu[001-200]", "roles": ["compute"], "address": "10.0.0.[1-200]"}
     inventory["nodes"].append(inventory["nodes"][0] | nodes)
     inventory["out_of_service"] = {"gpu[001-200]": "not delivered"}
-    inventory["users"] |= {f"user{number}": {"uid": 3000 + number} for number in range(998)}
+    inventory["users"] |= {
+        f"user{n}": {"uid": 3000 + n, "groups": f"g{n % 50}"} for n in range(998)
+    }
+    limits = {"guaranteed_gpus": 1, "max_gpus": 2, "gpu_hours_each": 100}
+    inventory["policy"] = {"groups": {f"g{number}": dict(limits) for number in range(50)}}
 
 
 def test_the_head_is_sized_for_the_cluster_and_keeps_what_the_site_chose(lab):
@@ -30,7 +34,10 @@ def test_the_head_is_sized_for_the_cluster_and_keeps_what_the_site_chose(lab):
 
     site = lab.variant(grow)
     rackwright("deploy", site, "--yes", share=2)
-    assert rackwright_json("plan", site, "--check")["changes"] == 0
+    on_head("echo LogLevel VERBOSE >/etc/ssh/sshd_config.d/log.conf; systemctl reload ssh")
+    assert rackwright_json("deploy", site, "--yes")["changes"] == 0
+    log = on_head("journalctl --sync; journalctl -q -o cat -t sshd-session")
+    assert log.count("Starting session: command for installer") == 1
     assert "--num-threads=10" in on_head("pgrep -ax munged")
     assert "RPC rate limiting enabled" in on_head("cat /var/log/slurm/slurmctld.log")
     sshd = on_head("sshd -T").splitlines()
