@@ -37,7 +37,8 @@ def test_the_head_is_sized_for_the_cluster_and_keeps_what_the_site_chose(lab):
     on_head("echo LogLevel VERBOSE >/etc/ssh/sshd_config.d/log.conf; systemctl reload ssh")
     assert rackwright_json("deploy", site, "--yes")["changes"] == 0
     log = on_head("journalctl --sync; journalctl -q -o cat -t sshd-session")
-    assert log.count("Starting session: command for installer") == 1
+    # One command reads the head, and one holds the lock.
+    assert log.count("Starting session: command for installer") == 2
     assert "--num-threads=10" in on_head("pgrep -ax munged")
     assert "RPC rate limiting enabled" in on_head("cat /var/log/slurm/slurmctld.log")
     sshd = on_head("sshd -T").splitlines()

@@ -133,6 +133,14 @@ def test_a_name_in_the_directory_stays_a_name(carry_out, program, tmp_path):
     assert added == ["add user name=noor@ad.example.org cluster=lab account=vision"]
 
 
+def test_a_member_from_the_directory_gets_the_groups_cap(carry_out, program, tmp_path):
+    program("members", """echo '[{"name": "noor", "groups": ["Vision Lab"]}]'""")
+    ldap = {"list_members": [f"{tmp_path}/bin/members"], "group_accounts": {"Vision Lab": "vision"}}
+    assert carry_out(SETTLED, caps={"vision": 2}, **ldap)[-1] == (
+        "modify user where name=noor,ada cluster=lab account=vision set GrpTRES=gres/gpu=2"
+    )
+
+
 def test_a_silent_directory_locks_nobody_out(carry_out, told, program, tmp_path):
     program("members", "echo SSSD is not running >&2; exit 1")
     with pytest.raises(SystemExit, match="SSSD is not running, so nothing is changed"):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from rackwright.inventory import load
 from rackwright.model.reservations import Reservation
 from rackwright.roles.kubernetes_users import offer
+from rackwright.roles.reservations.node.slurm_reservations import users_of
 from rackwright.roles.reservations.placement import Part, placed
 from tests.support import ROOT, example, save
 
@@ -107,6 +108,19 @@ def test_closing_a_partition_needs_no_policy(site, cli, tmp_path):
     head = tmp_path / "out/head/etc"
     assert "AllowAccounts=cs5xx" in (head / "slurm/slurm.conf").read_text()
     assert "cs5xx" in json.loads((head / "rackwright/policy.json").read_text())["accounts"]
+
+
+def test_groups_may_come_from_the_directory(site, cluster_from):
+    site["ldap"] = {"servers": "ldaps://ldap.example.org", "base": "dc=example", "groups": "cs6xx"}
+    site["accounts"] = {"uids": "20000-29999"}
+    site["policy"]["groups"]["cs6xx"] = {"guaranteed_gpus": 1}
+    site["partitions"]["class"]["groups"].append("cs6xx")
+    site["reservations"]["exam"]["groups"] = "cs6xx"
+    assert cluster_from(site).partitions_for("cs6xx") == ["main", "class"]
+    names = {"noor": "CS 6", "x,root": "CS 6", "-ada": "CS 6", "bo": "other", "cy": "other"}
+    members = [{"name": name, "groups": [group]} for name, group in names.items()]
+    exam = {"groups": ["cs6xx"], "users": ["ada"], "directory_users": ["cy", "gone"]}
+    assert list(users_of(exam, members, {"CS 6": "cs6xx"})) == ["noor", "cy", "ada"]
 
 
 def test_kubernetes_gets_the_guarantee_and_the_cap_and_check_names_the_rest(tmp_path):
