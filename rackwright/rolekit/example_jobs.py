@@ -45,6 +45,8 @@ def _partition_for_examples(cluster: Cluster) -> str | None:
         partition = cluster.open_partitions[name]
         state, hidden = (raw_value(partition.settings, key) for key in ("State", "Hidden"))
         is_closed = (state or "up").lower() != "up" or (hidden or "no").lower() != "no"
-        return is_closed or bool(partition.groups), not any(node.gpus for node in cluster.members(partition))
+        return is_closed or bool(partition.groups), not any(
+            node.gpus for node in cluster.members(partition)
+        )
 
     return min(cluster.open_partitions, key=drawbacks, default=None)
