@@ -44,6 +44,8 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The fix to print for an unknown word: the closest choice, or else a list of them."""
     names = list(choices)
+    if not names:
+        return "delete it: the inventory has none to choose from"
     if match := closest(word, names):
         return f"did you mean '{match}'?"
     return "use one of: " + ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")

@@ -26,6 +26,8 @@ class Map(dict[str, Any]):
     def __init__(self) -> None:
         super().__init__()
         self.lines: dict[str, int] = {}
+        # The keys that were written again. Only their first value is here.
+        self.repeated: list[str] = []
 
 
 class Seq(list[Any]):
@@ -158,6 +160,7 @@ class _Builder:
             elif key in mapping:
                 cause = f"the key {quoted(key)} is repeated from line {mapping.lines[key]}"
                 self.repeats.append(Finding(line, cause, "merge the two, or delete one"))
+                mapping.repeated.append(key)
             else:
                 mapping[key], mapping.lines[key] = value, line
         for line, base in merged:

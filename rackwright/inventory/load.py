@@ -1,7 +1,6 @@
 """The one way from a path to a checked Cluster."""
 
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from rackwright.blueprints import conflicts, port_clashes, slips
 from rackwright.blueprints.role import Role, builtin_roles, load_site_role
 from rackwright.common import hostlist
 from rackwright.common.errors import Problem, RackwrightError
-from rackwright.inventory import document, listings, uid_file, validation
+from rackwright.inventory import document, follow_ons, listings, uid_file, validation
 from rackwright.inventory.findings import Finding, InventoryError, UnreadableError
 from rackwright.inventory.text import read_text
 from rackwright.model import Cluster, Section, rules
@@ -55,12 +54,13 @@ def check(path: str | Path) -> Loaded:
         ) from None
 
     people = listings.gather(validated.inventory, file, tree)
-    findings += people.findings
-    cluster, problems = uid_file.with_uids(Cluster(people.inventory, file, roles))
-    problems += [p for p in _problems(cluster) if validated.all_nodes_kept or not p.needs_all_nodes]
+    findings += follow_ons.merged(people.findings)
+    if not all(finding.warning for finding in people.findings):
+        validated.lost.append(("roster",))
+    cluster, problems = _checked(Cluster(people.inventory, file, roles), validated)
     if all(finding.warning for finding in findings) and all(p.warning for p in problems):
         problems += list(conflicts.problems(cluster)) or slips.warnings(cluster)
-    findings += [_traced(problem, tree, people) for problem in problems]
+    findings += follow_ons.merged([_traced(problem, tree, people) for problem in problems])
     if errors := [finding for finding in findings if not finding.warning]:
         raise InventoryError(file, sorted(set(errors)))
     return Loaded(cluster, sorted(set(findings)), tree, people.notes)
@@ -97,11 +97,25 @@ def _traced(problem: Problem, tree: document.Map, people: listings.People) -> Fi
     return Finding(line, problem.cause, problem.fix, key, problem.warning, other_file)
 
 
-def _problems(cluster: Cluster) -> Iterator[Problem]:
-    yield from rules.validate(cluster)
-    yield from port_clashes.problems(cluster)
-    for role in cluster.roles:
-        yield from role.validate(cluster)
+def _checked(cluster: Cluster, validated: validation.Validated) -> tuple[Cluster, list[Problem]]:
+    """The cluster with everybody's uid, and its problems but for those that follow from others."""
+    # With more or fewer addresses than names, it may be the names that are wrong.
+    misnamed = {
+        node.group_index
+        for node in cluster.nodes
+        if (node.group.address and not node.address) or not rules.is_node_name(node.name)
+    }
+    lost = [*validated.lost, *(("nodes", index, "names") for index in misnamed)]
+    all_nodes_kept = validated.all_nodes_kept and not misnamed
+    cluster, others = uid_file.with_uids(cluster)
+    problems = []
+    for problem in rules.validate(cluster):
+        # The model's rules about nodes and partitions say themselves what they depend on.
+        (problems if problem.path[0] in ("nodes", "partitions") else others).append(problem)
+    others += port_clashes.problems(cluster)
+    others += (problem for role in cluster.roles for problem in role.validate(cluster))
+    problems += (problem for problem in others if not follow_ons.may_follow(problem.path, lost))
+    return cluster, [p for p in problems if all_nodes_kept or not p.needs_all_nodes]
 
 
 def _site_roles(tree: document.Map, file: Path) -> tuple[Role, ...]:

@@ -32,6 +32,8 @@ class Validated:
     findings: list[Finding] = field(default_factory=list)
     # False if a mistake removed a node group, or a key that other checks need from one.
     all_nodes_kept: bool = True
+    # The place of each value that was set aside. An empty one stands for an unknown top-level key.
+    lost: list[KeyPath] = field(default_factory=list)
 
 
 def validate(document: Map, model: type[Inventory]) -> Validated:
@@ -39,7 +41,8 @@ def validate(document: Map, model: type[Inventory]) -> Validated:
 
     This edits ``document``: it removes bad values and corrects misspelt keys.
     """
-    result = Validated()
+    result = Validated(lost=[(key,) for key in document.repeated])
+    result.all_nodes_kept = "nodes" not in document.repeated
     _empty_sections_to_defaults(document, model)
     # The id() of each list and mapping that we removed a value from. A later error that it is
     # empty or lacks a key follows from that removal, and is not reported.
@@ -50,7 +53,7 @@ def validate(document: Map, model: type[Inventory]) -> Validated:
             break
         except ValidationError as failure:
             errors = failure.errors(include_url=False)
-        if _correct_keys(document, model, errors, result):
+        if _correct_keys(document, model, errors, pruned, result):
             continue
         for error in errors:
             path = _path(error)
@@ -83,7 +86,11 @@ def _empty_sections_to_defaults(document: Map, model: type[Inventory]) -> None:
 
 
 def _correct_keys(
-    document: Map, model: type[Inventory], errors: list[ErrorDetails], result: Validated
+    document: Map,
+    model: type[Inventory],
+    errors: list[ErrorDetails],
+    pruned: set[int],
+    result: Validated,
 ) -> bool:
     """Reports each unknown key, and renames or removes it. Returns whether there was any."""
     unknown = [_path(error) for error in errors if error["type"] == "extra_forbidden"]
@@ -100,7 +107,10 @@ def _correct_keys(
         value = parent.pop(key)
         if (meant := closest(key, known)) and meant not in parent:
             parent[meant], parent.lines[meant] = value, line
-        elif path[0] == "nodes":
+            continue
+        pruned.add(id(parent))
+        result.lost.append(path if path[1:] else ())
+        if path[0] == "nodes":
             result.all_nodes_kept = False
     return bool(unknown)
 
@@ -143,6 +153,9 @@ def _prune(document: Map, errors: list[ErrorDetails], pruned: set[int], result: 
         elif steps := trace(document, path):
             container, key = steps[-1]
             to_remove[id(container), key] = container
+            result.lost.append(path)
+            # A rule about a whole entry may miss a value that lay deeper in it.
+            pruned.update(id(above) for above, _ in steps[1:])
             if path[0] == "nodes" and (len(path) < 3 or path[2] in ("names", "roles", "memory")):
                 result.all_nodes_kept = False
     # Delete from the end of each list, so that the indexes of its other items stay valid.

@@ -48,8 +48,11 @@ def _check_location(
     inventory = cluster.inventory
     is_own_disk = len(cluster.nodes) == 1 or path == HOME
     if mount_point_of(cluster, path) is None and not is_own_disk:
-        fix = f"put it under one of {', '.join(cluster.mounts) or 'the mounts:'}"
-        yield Problem((section, path), f"{path} is not on shared storage", fix)
+        # The folders in one place share one message, since one mount would mend them all.
+        top = "/" + path.split("/")[1]
+        where = path if any(point.startswith(f"{top}/") for point in cluster.mounts) else top
+        fix = f"add it to mounts:, or use one of {', '.join(cluster.mounts) or 'those'}"
+        yield Problem((section, path), f"{where} is not on shared storage", fix)
     if has_quota and place_of(cluster, path).is_on_nas:
         yield _no_quota_on_a_nas((section, path))
     for parent in map(str, PurePosixPath(path).parents):

@@ -1,0 +1,56 @@
+"""Keeps one mistake from giving several errors.
+
+A bad value is set aside so that the rest can be checked. A rule that reads it would then find a
+default or a gap, and complain of that too. So such a rule's problems wait for the next run.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from rackwright.common.errors import KeyPath
+from rackwright.inventory.findings import Finding
+
+# No rule about anything else reads these sections, or these keys of an entry.
+_SELF_CONTAINED = {"name", "version", "files", "sysctl", "health", "secrets", "time"}
+_SELF_CONTAINED_KEYS = {"full_name", "email", "ssh_keys", "shell", "features", "packages", "sysctl"}
+_PEOPLE = {"users", "admins", "groups", "roster"}
+# The rules of these sections read nothing about people.
+_WITHOUT_PEOPLE = {"nodes", "mounts", "slurm", "files", "sysctl", "packages", "nvidia", "software"}
+# Besides a person's own entry, the rules about that person read only these.
+_READ_FOR_A_PERSON = {"ldap", "slurm", "accounts"}
+
+
+def may_follow(place: KeyPath, lost: Iterable[KeyPath]) -> bool:
+    """Whether a problem at this place could be due to one of the values that were set aside.
+
+    In doubt it could, so a new section needs no entry here. An empty path stands for a top-level
+    key that is not known, which could have been meant for any section.
+    """
+    return any(_bears_on(path, place) for path in lost)
+
+
+def _bears_on(lost: KeyPath, place: KeyPath) -> bool:
+    if not lost or not place or lost[:2] == place[: len(lost[:2])]:
+        return True
+    if lost[0] in _SELF_CONTAINED or _SELF_CONTAINED_KEYS.intersection(lost[2:3]):
+        return False
+    if place[0] in ("users", "admins"):
+        return lost[0] in _READ_FOR_A_PERSON
+    return lost[0] not in _PEOPLE or place[0] not in _WITHOUT_PEOPLE
+
+
+def merged(findings: Sequence[Finding]) -> list[Finding]:
+    """Makes one error of those that say the same, such as one for each row of a roster."""
+    alike: dict[tuple[str, str, str], list[Finding]] = {}
+    for finding in sorted({finding for finding in findings if not finding.warning}):
+        alike.setdefault((finding.file, finding.cause, finding.fix), []).append(finding)
+    result = [finding for finding in findings if finding.warning]
+    for first, *others in alike.values():
+        lines = sorted({other.line for other in others} - {first.line})
+        listed = ", ".join(map(str, lines[:5])) + (
+            f" and {len(lines) - 5} more" if lines[5:] else ""
+        )
+        result.append(
+            replace(first, fix=f"{first.fix} (also on line {listed})") if lines else first
+        )
+    return result
