@@ -7,7 +7,7 @@ default or a gap, and complain of that too. So such a rule's problems wait for t
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from rackwright.common.errors import KeyPath
+from rackwright.common.errors import KeyPath, Problem
 from rackwright.inventory.findings import Finding
 
 # No rule about anything else reads these sections, or these keys of an entry.
@@ -20,16 +20,33 @@ _WITHOUT_PEOPLE = {"nodes", "mounts", "slurm", "files", "sysctl", "packages", "n
 _READ_FOR_A_PERSON = {"ldap", "slurm", "accounts"}
 
 
-def may_follow(place: KeyPath, lost: Iterable[KeyPath]) -> bool:
-    """Whether a problem at this place could be due to one of the values that were set aside.
+def independent(
+    problems: Iterable[Problem], basic: Iterable[Problem], lost: Sequence[KeyPath]
+) -> list[Problem]:
+    """The problems that cannot be due to a value that was set aside, or to a ``basic`` problem.
+
+    A misspelt node is missed in every place that names it, so only one such error is kept.
+    """
+    about_nodes = [p.path for p in basic if p.needs_all_nodes and not p.warning]
+    lost = [*lost, *(path for path in about_nodes if path[0] == "partitions")]
+    kept = []
+    for problem in problems:
+        if any(_bears_on(path, problem.path) for path in lost):
+            continue
+        if problem.needs_all_nodes and not problem.warning:
+            if about_nodes:
+                continue
+            about_nodes.append(problem.path)
+        kept.append(problem)
+    return kept
+
+
+def _bears_on(lost: KeyPath, place: KeyPath) -> bool:
+    """Whether a problem at this place could be due to that lost value.
 
     In doubt it could, so a new section needs no entry here. An empty path stands for a top-level
     key that is not known, which could have been meant for any section.
     """
-    return any(_bears_on(path, place) for path in lost)
-
-
-def _bears_on(lost: KeyPath, place: KeyPath) -> bool:
     if not lost or not place or lost[:2] == place[: len(lost[:2])]:
         return True
     if lost[0] in _SELF_CONTAINED or _SELF_CONTAINED_KEYS.intersection(lost[2:3]):

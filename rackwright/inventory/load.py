@@ -108,13 +108,13 @@ def _checked(cluster: Cluster, validated: validation.Validated) -> tuple[Cluster
     lost = [*validated.lost, *(("nodes", index, "names") for index in misnamed)]
     all_nodes_kept = validated.all_nodes_kept and not misnamed
     cluster, others = uid_file.with_uids(cluster)
-    problems = []
+    basic: list[Problem] = []
     for problem in rules.validate(cluster):
         # The model's rules about nodes and partitions say themselves what they depend on.
-        (problems if problem.path[0] in ("nodes", "partitions") else others).append(problem)
+        (basic if problem.path[0] in ("nodes", "partitions") else others).append(problem)
     others += port_clashes.problems(cluster)
     others += (problem for role in cluster.roles for problem in role.validate(cluster))
-    problems += (problem for problem in others if not follow_ons.may_follow(problem.path, lost))
+    problems = basic + follow_ons.independent(others, basic, lost)
     return cluster, [p for p in problems if all_nodes_kept or not p.needs_all_nodes]
 
 

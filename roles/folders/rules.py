@@ -15,7 +15,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         f"{root}/{name}" for root in {HOME, *inventory.user_folders} for name in cluster.people
     }
     with_quota = [name for name, group in inventory.groups.items() if group.quota]
-    if place_of(cluster, HOME).is_on_nas:
+    if _is_outside(cluster, HOME):
         for name in with_quota:
             yield _no_quota_on_a_nas(("groups", name, "quota"))
     for path, settings in inventory.user_folders.items():
@@ -53,12 +53,19 @@ def _check_location(
         where = path if any(point.startswith(f"{top}/") for point in cluster.mounts) else top
         fix = f"add it to mounts:, or use one of {', '.join(cluster.mounts) or 'those'}"
         yield Problem((section, path), f"{where} is not on shared storage", fix)
-    if has_quota and place_of(cluster, path).is_on_nas:
+    if has_quota and _is_outside(cluster, path):
         yield _no_quota_on_a_nas((section, path))
     for parent in map(str, PurePosixPath(path).parents):
         if parent in inventory.shared_folders:
             cause = f"{path} lies in {parent}, whose members could rename it"
             yield Problem((section, path), cause, "put the two side by side")
+
+
+def _is_outside(cluster: Cluster, path: str) -> bool:
+    """An outside server has a dot in its name. Any other is a misspelt node, with its own error."""
+    if not (point := mount_point_of(cluster, path)) or not place_of(cluster, path).is_on_nas:
+        return False
+    return cluster.mounts[point].type == "external" or "." in cluster.mounts[point].server
 
 
 def _no_quota_on_a_nas(place: KeyPath) -> Problem:

@@ -39,15 +39,11 @@ def units_to_restart(cluster: Cluster, node: Node, entry: SiteFile) -> tuple[str
     if not entry.restarts:
         return ()
     ours = {unit_name(daemon.name) for _, daemon in cluster.contributions(Daemon)}
-    here = daemons_on(cluster, node)
+    here = {unit_name(daemon.name) for _, daemon in cluster.contributions_on(node, Daemon)}
     sshd = unit_name(node.system.services["sshd"])
     named = (unit_name(name) for name in entry.restarts)
     units = (sshd if unit in ("ssh.service", "sshd.service") else unit for unit in named)
     return tuple(unit for unit in units if unit in here or unit not in ours)
-
-
-def daemons_on(cluster: Cluster, node: Node) -> set[str]:
-    return {unit_name(daemon.name) for _, daemon in cluster.contributions_on(node, Daemon)}
 
 
 @per_cluster

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
 from rackwright.rolekit.observed import Blocker, Observed
-from rackwright.rolekit.resources import Phase, Probe, Resource, Service
+from rackwright.rolekit.resources import File, Phase, Probe, Resource, Service
 from rackwright.roles.machines import files
 
 _PROBE = "units to restart"
@@ -32,12 +32,21 @@ def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Block
         return
     # systemctl prints one paragraph for each unit, in the order in which they were named.
     states = observed.output(_PROBE, "the units under restarts:").split("\n\n")
-    written = {file.path.rpartition("/")[2] for file in files.declare(cluster, node)}
-    ours = files.daemons_on(cluster, node)
     for service, state in zip(declared, states, strict=False):
-        is_on_its_way = {service.unit, re.sub(r"@.*\.", "@.", service.unit)} & (written | ours)
-        if "LoadState=not-found" in state and not is_on_its_way:
+        if "LoadState=not-found" in state and not _is_on_its_way(cluster, node, service.unit):
             yield Blocker(
                 f"a file is to restart {service.unit}, and this node has no such unit",
                 "correct restarts: under files:, give the file nodes:, or install the unit first",
             )
+
+
+def _is_on_its_way(cluster: Cluster, node: Node, unit: str) -> bool:
+    """Whether this deploy writes the unit or its template, or another role looks after it."""
+    names = {unit, re.sub(r"@.*\.", "@.", unit)}
+    for role in cluster.roles:
+        for item in role.declare(cluster, node):
+            if isinstance(item, File) and item.path.rpartition("/")[2] in names:
+                return True
+            if isinstance(item, Service) and item.unit == unit and not item.gives_way:
+                return True
+    return False

@@ -28,13 +28,14 @@ def names_in(text: str) -> list[str]:
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if wanted := _wanted(cluster, node):
         yield File(PATH, HEADER + "".join(f"{name} = {value}\n" for name, value in wanted.items()))
-        yield Probe(_PROBE, _program("read", *map(proc_path, wanted)))
+        pairs = (word for name, value in wanted.items() for word in (proc_path(name), value))
+        yield Probe(_PROBE, _program("compare", *pairs))
 
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
     actions = []
-    for name, value, live in _compared(cluster, node, observed):
-        if live is not None and live.split() != value.split():
+    for name, value, live in _differences(cluster, node, observed):
+        if live is not None:
             summary = f"set {name.removeprefix('-')} to {value} (it is {' '.join(live.split())})"
             actions.append(Action(summary, (Command(_program("set", proc_path(name), value)),)))
     # Tasks run before the files of their phase, so a value that the kernel refuses is not stored.
@@ -43,7 +44,7 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
 
 
 def blockers(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Blocker]:
-    for name, _, live in _compared(cluster, node, observed):
+    for name, _, live in _differences(cluster, node, observed):
         if live is None and not name.startswith("-"):
             yield Blocker(
                 f"this node's kernel has no setting {name}",
@@ -65,14 +66,15 @@ def _wanted(cluster: Cluster, node: Node) -> dict[str, str]:
     return dict({proc_path(name): (name, value) for name, value in listed}.values())
 
 
-def _compared(
+def _differences(
     cluster: Cluster, node: Node, observed: Observed
 ) -> Iterator[tuple[str, str, str | None]]:
-    """Each setting's name, its wanted value, and the kernel's value if it has that setting."""
+    """Each setting that differs: its name, the wanted value, and the kernel's if it has one."""
     if wanted := _wanted(cluster, node):
-        live = json.loads(observed.output(_PROBE, "the kernel's settings"))
+        live = dict(map(json.loads, observed.output(_PROBE, "the kernel's settings").splitlines()))
         for name, value in wanted.items():
-            yield name, value, live[proc_path(name)]
+            if proc_path(name) in live:
+                yield name, value, live[proc_path(name)]
 
 
 def _program(*arguments: str) -> tuple[str, ...]:

@@ -40,6 +40,7 @@ def fresh_host(**differences):
         | {"driver": "kernel 6.12.1-amd64\n", "gpus": "", "apt sources": "", "NVML plugin": ""}
         | dict.fromkeys(("nvidia: persistence", "cuda-keyring", "last slurm.conf", "addresses"), "")
         | dict.fromkeys(("base: time servers", "base: time daemons", "logs: other rules"), "")
+        | dict.fromkeys(("kernel settings", "units to restart", "owners of the homes"), "")
         | {"the site's steps": "", "sizing: sshd": ""}
         | {"base: time": str(int(time.time())), FIREWALL: "", "task kernel modules for Docker": ""},
     )

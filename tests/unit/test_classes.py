@@ -119,6 +119,7 @@ NAS = {"/home": {"type": "nfs", "server": "nas.example.org"}}
         ({"roster": [CLASS | {"grops": ["a"]}]}, "roster[0].grops", "unknown key"),
         ({"roster": [CLASS | {"columns": {"Login": "user"}}]}, "", "no column 'Login'"),
         ({"roster": ["staff.csv", "gone.csv"]}, "roster[1]", "cannot read"),
+        ({"mounts": {"/home": {"type": "nfs", "server": "hed"}}}, "mounts./home.server", "a node"),
         ({"mounts": NAS}, "groups.cs5xx.quota", "cannot set a quota"),
         (
             {"ldap": {"external": True, "groups": ["cs5xx"]}, "roster": []},
@@ -151,8 +152,7 @@ def as_deployed(cluster):
         members = [name for name, person in people if group in person.groups]
         managed[f"group:{group}"] = {"kind": "group", "role": "accounts", "members": members}
         groups[group] = GroupEntry(gid, members)
-    state = {"accounts": accounts, "groups": groups, "manifest": {"managed": managed}}
-    return state | {"probes": {"owners of the homes": ""}}
+    return {"accounts": accounts, "groups": groups, "manifest": {"managed": managed}}
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from rackwright.lab.scale import scale_down
 from rackwright.rolekit.observed import PathState, Unit
 from rackwright.rolekit.resources import Phase
 from rackwright.roles.machines import sysctl
+from tests import support
 from tests.support import example, save
 from tests.unit.hosts import summaries
 
@@ -29,9 +30,21 @@ def written(run, path):
     return base64.b64decode(step["data"]), step["mode"]
 
 
-def kernel(**values):
-    live = {sysctl.proc_path(name.replace("__", ".")): value for name, value in values.items()}
-    return {"kernel settings": json.dumps(live)}
+@pytest.fixture
+def on_kernel(plan, lab_inventory, cluster_from, tmp_path):
+    """Plans a node whose probe has really run, on a folder that stands for /proc/sys."""
+
+    def make(name, live):
+        for setting, value in live.items():
+            file = tmp_path / sysctl.proc_path(setting)[1:]
+            save(file.parent, f"{value}\n", file.name)
+        cluster = cluster_from(lab_inventory)
+        _, probe = build(cluster, cluster.by_name[name]).entries["probe:kernel settings"]
+        argv = [word[1:] if word.startswith("/proc/") else word for word in probe.argv]
+        output = support.run(*argv, cwd=tmp_path).stdout.replace('"proc/', '"/proc/')
+        return plan(name, ONLY, probes={probe.name: output})
+
+    return make
 
 
 def test_a_group_adds_packages_and_a_name_is_taken_literally(lab_inventory, plan):
@@ -59,24 +72,22 @@ def test_only_a_new_repository_excuses_an_unknown_package(lab_inventory, plan, o
     assert "hotp" in str(blockers + notes)
 
 
-def test_a_setting_is_compared_with_the_running_kernel(lab_inventory, plan):
+def test_a_setting_is_compared_with_the_running_kernel(lab_inventory, on_kernel):
     lab_inventory["sysctl"] = {"vm.swappiness": 10, "kernel.printk": "3 4 1 7", "-fs.a": 1}
     lab_inventory["nodes"][2]["sysctl"] = {"vm.swappiness": 1}
-    probes = kernel(vm__swappiness="10", kernel__printk="3\t4\t1\t7", fs__a=None)
-    login, compute = (plan(name, ONLY, probes=probes) for name in ("login", "gpu01"))
+    live = {"vm.swappiness": "10", "kernel.printk": "3\t4\t1\t7"}
+    login, compute = on_kernel("login", live), on_kernel("gpu01", live)
     assert (summaries(login), login.blockers) == ([f"write {sysctl.PATH}"], [])
     assert summaries(compute) == ["set vm.swappiness to 1 (it is 10)", f"write {sysctl.PATH}"]
     assert b"\nvm.swappiness = 1\nkernel.printk = 3 4 1 7\n" in written(compute, sysctl.PATH)[0]
 
 
-@pytest.mark.parametrize(
-    ("probes", "cause"),
-    [(kernel(vm__swapiness=None), "has no setting vm.swapiness"), ({}, "the kernel's settings")],
-)
-def test_an_unknown_or_unread_setting_blocks(lab_inventory, plan, probes, cause):
+def test_an_unknown_or_unread_setting_blocks(lab_inventory, plan, on_kernel):
     lab_inventory["sysctl"] = {"vm.swapiness": 10}
-    (blocker,) = plan("login", ONLY, probes=probes).blockers
-    assert cause in blocker.cause
+    (blocker,) = on_kernel("login", {"vm.swappiness": 60}).blockers
+    assert "has no setting vm.swapiness" in blocker.cause
+    (blocker,) = plan("login", ONLY, probes={"kernel settings": None}).blockers
+    assert "the kernel's settings" in blocker.cause
 
 
 def test_a_deleted_setting_is_said_to_last_until_the_next_boot(plan):
@@ -119,6 +130,13 @@ def test_a_unit_of_no_role_is_restarted_and_one_that_is_missing_blocks(lab_inven
     run = plan("login", ONLY, probes=probes, manifest={"format": 1})
     assert summaries(run) == ["write /etc/a.conf", "restart systemd-sysctl", "restart rsyslg"]
     assert ["rsyslg.service" in blocker.cause for blocker in run.blockers] == [True]
+
+
+def test_a_unit_that_this_deploy_writes_is_no_blocker(lab_inventory, plan):
+    units = ["mine@a", "rackwright-mounts.timer"]
+    lab_inventory["files"] = {"/etc/systemd/system/mine@.service": MOTD | {"restarts": units}}
+    probes = {"units to restart": "LoadState=not-found\n\nLoadState=not-found\n"}
+    assert plan("login", ONLY, probes=probes, manifest={"format": 1}).blockers == []
 
 
 def test_a_roles_daemon_restarts_in_its_own_way_and_only_where_it_runs(lab_inventory, plan):

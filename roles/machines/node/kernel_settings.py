@@ -1,7 +1,8 @@
 """Reads and sets the running kernel's settings, by their files in /proc/sys.
 
-read FILE...     prints each value as JSON, or null if the kernel has no such setting
-set FILE VALUE   sets one, and fails unless the kernel then reports that very value
+compare FILE VALUE...   prints a line for each setting that has another value: the file and that
+                        value as JSON, with null if the kernel has no such setting
+set FILE VALUE          sets one, and fails unless the kernel then reports that very value
 """
 
 from __future__ import annotations
@@ -20,6 +21,13 @@ def read(file: Path) -> str | None:
         sys.exit(f"{file} cannot be read ({error.strerror}), so take it out of sysctl:")
 
 
+def compare(pairs: list[str]) -> None:
+    for index in range(0, len(pairs), 2):
+        file, value = pairs[index : index + 2]
+        if (live := read(Path(file))) is None or live.split() != value.split():
+            print(json.dumps([file, live]))
+
+
 def write(file: Path, value: str) -> None:
     try:
         file.write_text(f"{value}\n")
@@ -31,7 +39,7 @@ def write(file: Path, value: str) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "read":
-        print(json.dumps({name: read(Path(name)) for name in sys.argv[2:]}))
+    if sys.argv[1] == "compare":
+        compare(sys.argv[2:])
     else:
         write(Path(sys.argv[2]), sys.argv[3])
