@@ -157,6 +157,8 @@ class Vault:
             write_atomically(self.file, json.dumps(self._stored, indent=2, sort_keys=True) + "\n")
             self.__dict__.pop("_values", None)
         finally:
+            # Under pyinfra, gevent puts off closing a folder, and the next update would wait.
+            fcntl.flock(folder, fcntl.LOCK_UN)
             os.close(folder)
 
 
