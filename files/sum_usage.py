@@ -1,8 +1,7 @@
 """Sums GPU use on the head, from the table that sreport's figures are rolled up from.
 
-sacct would hold every job in memory at once. The arguments are the cluster's name, then the
-window's start and end: each a date and time in the head's zone, or minus a number of seconds.
-Then come the schedulers.
+sacct would hold every job in memory at once. The argument is the JSON request that
+rackwright/usage/question.py writes. The budgets' service uses this file's functions too.
 """
 
 from __future__ import annotations
@@ -17,6 +16,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from typing import Any
 
 CLIENT = ("mariadb", "--defaults-extra-file=/etc/slurm/database.cnf", "slurm_acct_db")
 KUBE_TOOL = "/usr/local/sbin/rackwright-kube"
@@ -35,7 +35,7 @@ def select(statement: str) -> Iterator[list[str]]:
 
 
 def moment(text: str, now: int) -> int:
-    """Turns the window's start or end into a Unix time that is no later than now."""
+    """Turns a local date and time, or minus a number of seconds, into a Unix time up to now."""
     seconds = now + int(text) if text[0] == "-" else datetime.fromisoformat(text).timestamp()
     return min(now, int(seconds))
 
@@ -47,6 +47,25 @@ def period_start(per: str, now: int) -> int:
         return int((today - timedelta(days=today.weekday())).timestamp())
     months = {"month": 1, "quarter": 3, "year": 12}[per]
     return int(today.replace(month=today.month - (today.month - 1) % months, day=1).timestamp())
+
+
+def period_end(per: str, start: int) -> int:
+    """The start of the period after the one that begins at ``start``."""
+    days_into_the_next = {"week": 8, "month": 32, "quarter": 93, "year": 367}[per]
+    return period_start(per, start + days_into_the_next * 86_400)
+
+
+def window(request: dict[str, Any], now: int) -> tuple[int, int]:
+    """The start and the end that the request asks for. Neither is later than now."""
+    if "month" not in request:
+        return moment(request["since"], now), moment(request["until"], now)
+    if request["month"] == "this":
+        start = period_start("month", now)
+    elif request["month"] == "last":
+        start = period_start("month", period_start("month", now) - 1)
+    else:
+        start = moment(f"{request['month']}-01", now)
+    return start, min(now, period_end("month", start))
 
 
 def day_starts(start: int, end: int) -> list[int]:
@@ -138,10 +157,57 @@ def total(runs: Iterable[Run], start: int, end: int) -> dict[str, object]:
     }
 
 
-if __name__ == "__main__":
-    now = int(time.time())
-    start, end = (moment(text, now) for text in sys.argv[2:4])
+def is_chosen(run: Run, request: dict[str, Any]) -> bool:
+    """Whether the run is of the request's user and group.
+
+    A run with no account belongs to its user's first group, which only the inventory knows.
+    """
+    user, account = run[:2]
+    if request["user"] is not None and request["user"].lower() != user.lower():
+        return False
+    if request["group"] is None:
+        return True
+    return bool(account == request["group"]) if account else user in request["first_in_group"]
+
+
+def is_a_user(name: str) -> bool:
+    try:
+        pwd.getpwnam(name)
+    except KeyError:
+        return False
+    return True
+
+
+def answer(request: dict[str, Any], now: int) -> dict[str, object] | None:
+    """The window's sums, or None if it is empty.
+
+    Under `chosen` they are repeated for the request's user and group, and under `periods` for each
+    budget's period in which the window ends.
+    """
     readers = {"slurm": slurm_runs, "kubernetes": pod_runs}
-    sources = [readers[scheduler] for scheduler in sys.argv[4:] or ["slurm"]]
-    runs = (run for source in sources for run in source(sys.argv[1], start, end))
-    print(json.dumps(total(runs, start, end) if start < end else None))
+
+    def runs(since: int, until: int) -> Iterator[Run]:
+        for scheduler in request["schedulers"]:
+            yield from readers[scheduler](request["cluster"], since, until)
+
+    @functools.cache
+    def total_of_all(since: int, until: int) -> dict[str, object]:
+        return total(runs(since, until), since, until)
+
+    start, end = window(request, now)
+    if start >= end:
+        return None
+    periods = {}
+    for per in request["periods"]:
+        began = period_start(per, end - 1)
+        periods[per] = total_of_all(began, min(now, period_end(per, began)))
+    sums = {**total_of_all(start, end), "periods": periods}
+    if request["user"] is not None or request["group"] is not None:
+        chosen = (run for run in runs(start, end) if is_chosen(run, request))
+        sums["chosen"] = total(chosen, start, end)
+        sums["head_knows_user"] = is_a_user(request["user"] or "")
+    return sums
+
+
+if __name__ == "__main__":
+    print(json.dumps(answer(json.loads(sys.argv[1]), int(time.time()))))

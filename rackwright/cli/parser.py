@@ -91,8 +91,13 @@ def _add_watch_commands(commands: Any) -> None:
     _json_option(status)
     usage = _add(commands, "usage", "watch.usage", "sum GPU-hours by user, group and GPU type")
     when = "how long ago, such as 14d, or a date and time in the head's zone"
-    usage.add_argument("--since", metavar="TIME", default="14d", help=f"{when}; 14d by default")
+    usage.add_argument("--since", metavar="TIME", help=f"{when}; 14d by default")
     usage.add_argument("--until", metavar="TIME", help="the same; now by default")
+    usage.add_argument(
+        "--month", nargs="?", const="this", help="one month: 2026-03, last, or by default this one"
+    )
+    usage.add_argument("--group", metavar="NAME", help="only the jobs charged to this group")
+    usage.add_argument("--user", metavar="NAME", help="only this user's jobs")
     form = usage.add_mutually_exclusive_group()
     _json_option(form)
     for name, summary in (("csv", "print CSV"), ("html", "print one web page, with charts")):

@@ -1,13 +1,11 @@
 """`rackwright status` and `rackwright usage`."""
 
-import contextlib
 import dataclasses
 import json
 import shlex
 import sys
 from argparse import Namespace
 from collections import Counter
-from datetime import datetime
 from typing import Any
 
 from testinfra.host import Host
@@ -15,13 +13,12 @@ from testinfra.host import Host
 from rackwright.cli.output import plural, print_json
 from rackwright.cli.remote import on_the_head, site_of
 from rackwright.common import hostlist
-from rackwright.common.errors import BadValueError, RackwrightError, printable, quoted
+from rackwright.common.errors import RackwrightError, printable
 from rackwright.model import Cluster
 from rackwright.model.kubernetes import TOOL
 from rackwright.model.monitoring import ASK_PROGRAM, monitoring_of
-from rackwright.model.units import UNLIMITED, parse_duration
 from rackwright.rolekit.templates import shipped
-from rackwright.usage import formats
+from rackwright.usage import formats, question
 from rackwright.usage.report import arrange
 from rackwright.verify import backend, readiness
 
@@ -45,34 +42,24 @@ def status(arguments: Namespace) -> int:
 
 
 def usage(arguments: Namespace) -> int:
-    now = "-0"  # zero seconds ago
-    window = (_moment(arguments.since), _moment(arguments.until) if arguments.until else now)
+    window = question.window(arguments.since, arguments.until, arguments.month)
+    selection = question.Selection(arguments.group, arguments.user)
     with on_the_head(arguments) as (cluster, head):
-        summing = (*_python_argv("sum_usage.py"), cluster.name, *window, *cluster.schedulers)
-        sums = _json_from(head, "the accounting database", *summing)
+        request = json.dumps(question.request(cluster, window, selection))
+        sums = _json_from(head, "the accounting database", *_python_argv("sum_usage.py"), request)
+    if sums is None and arguments.month:
+        raise RackwrightError("that month has not begun", "give an earlier --month")
     if sums is None:
         raise RackwrightError(
             "the window is empty", "give a --since before --until, and before now"
         )
-    report = arrange(cluster, sums)
+    question.require_known(cluster, selection, sums)
+    report = arrange(cluster, sums, selection)
     if arguments.json:
         print_json({"ok": True, **dataclasses.asdict(report)})
     else:
         sys.stdout.buffer.write(getattr(formats, f"as_{arguments.format}")(report).encode())
     return 0
-
-
-def _moment(text: str) -> str:
-    """Turns --since or --until into a time that files/sum_usage.py takes."""
-    with contextlib.suppress(ValueError):
-        if (moment := datetime.fromisoformat(text)).year > 1970:
-            return moment.isoformat(timespec="seconds")
-    # Slurm's way to write days and hours would read 12-25 as twelve days.
-    with contextlib.suppress(BadValueError):
-        if "-" not in text and (seconds := parse_duration(text)) != UNLIMITED:
-            return f"-{seconds}"
-    fix = "write how long ago, like 14d or 12h, up to 365d; or a date, like 2026-03-01"
-    raise RackwrightError(f"{quoted(text)} is not a time", fix)
 
 
 def _state(cluster: Cluster, head: Host) -> dict[str, Any]:

@@ -1,15 +1,17 @@
 """Arranges the sums from files/sum_usage.py by user, group and GPU type."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from rackwright.model import Cluster
+from rackwright.model.kubernetes import gpu_type
 from rackwright.model.policy import Policy
 from rackwright.model.units import HOUR
-
-NO_GROUP = "(none)"
+from rackwright.usage.budgets import Budget, standings
+from rackwright.usage.question import EVERYBODY, Selection, group_of
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Row:
     # How many runs started within the period, and how long they waited on average.
     jobs: int
     mean_wait_seconds: int | None
+    # What the inventory's GPUs could give in the period, and the row's fraction of that. For a GPU
+    # type only those of the type count. Both are None where there are no such GPUs.
+    capacity_gpu_hours: float | None
+    of_capacity: float | None
 
 
 @dataclass(frozen=True)
@@ -39,47 +45,75 @@ class Report:
     groups: list[Row]
     gpu_types: list[Row]
     days: dict[str, float]
+    # The group and the user that the report is limited to, if any.
+    group: str | None
+    user: str | None
+    capacity_gpu_hours: float
+    of_capacity: float | None
+    budgets: list[Budget]
 
     @property
     def tables(self) -> dict[str, list[Row]]:
         return {"user": self.users, "group": self.groups, "GPU type": self.gpu_types}
 
 
-def arrange(cluster: Cluster, sums: dict[str, Any]) -> Report:
+def arrange(cluster: Cluster, sums: dict[str, Any], selection: Selection = EVERYBODY) -> Report:
     """Makes the report from the sums that the head sent."""
-    total_seconds = sum(sums["days"].values())
+    chosen = sums.get("chosen", sums)
+    all_seconds, chosen_seconds = sum(sums["days"].values()), sum(chosen["days"].values())
+    window = datetime.fromisoformat(sums["until"]) - datetime.fromisoformat(sums["since"])
+    of_type = {kind: count * int(window.total_seconds()) for kind, count in _gpus(cluster).items()}
+    capacity = sum(of_type.values())
     policy = cluster.section(Policy)
     shares = policy.accounts if policy.is_used else {}
-    by_user = [(user, figures) for user, _, *figures in sums["users"]]
+
+    by_user = [(user, figures) for user, _, *figures in chosen["users"]]
     by_group = [
-        (_group_of(cluster, user, account), figures) for user, account, *figures in sums["users"]
+        (group_of(cluster, user, account), figures) for user, account, *figures in chosen["users"]
     ]
+    # The selected names get a row even if they used nothing. With no selection, each account does.
+    if selection.user is not None and not by_user:
+        by_user.append((selection.user, [0, 0, 0]))
+    if selection.group is not None:
+        by_group.append((selection.group, [0, 0, 0]))
+    elif selection.user is None:
+        by_group += [(name, [0, 0, 0]) for name in shares]
     return Report(
         cluster=cluster.name,
         since=sums["since"],
         until=sums["until"],
-        gpu_hours=_hours(total_seconds),
-        users=_rows(by_user, total_seconds, shares={}),
-        groups=_rows(by_group, total_seconds, shares),
-        gpu_types=_rows(sums["types"].items(), total_seconds, shares={}),
-        days={day: _hours(seconds) for day, seconds in sums["days"].items()},
+        gpu_hours=_hours(chosen_seconds),
+        users=_rows(by_user, all_seconds, lambda _: capacity, shares={}),
+        groups=_rows(by_group, all_seconds, lambda _: capacity, shares),
+        gpu_types=_rows(chosen["types"].items(), all_seconds, of_type.get, shares={}),
+        days={day: _hours(seconds) for day, seconds in chosen["days"].items()},
+        group=selection.group,
+        user=selection.user,
+        capacity_gpu_hours=_hours(capacity),
+        of_capacity=_fraction(chosen_seconds, capacity),
+        budgets=list(standings(cluster, sums.get("periods", {}), selection)),
     )
 
 
-def _group_of(cluster: Cluster, user: str, account: str) -> str:
-    """The Slurm account that was charged, or on a cluster without any, the user's first group."""
-    person = cluster.people.get(user)
-    return account or (person.groups[0] if person and person.groups else NO_GROUP)
+def _gpus(cluster: Cluster) -> Counter[str]:
+    """How many GPUs the inventory has, by the names that accounting gives their types."""
+    counts: Counter[str] = Counter()
+    for node in cluster.compute_nodes:
+        for kind, count in node.gpu_counts.items():
+            counts[kind or "unknown"] += count
+    for node in cluster.pod_nodes:
+        counts[gpu_type(node)] += sum(gpus.count for gpus in node.gpus)
+    return counts
 
 
 def _rows(
-    figures: Iterable[tuple[str, list[int]]], total_seconds: int, shares: dict[str, int]
+    figures: Iterable[tuple[str, list[int]]],
+    total_seconds: int,
+    capacity_of: Callable[[str], int | None],
+    shares: dict[str, int],
 ) -> list[Row]:
-    """Adds up each name's GPU-seconds, jobs and seconds of waiting. The largest user is first.
-
-    A name in ``shares`` gets a row even if it used nothing.
-    """
-    gpu_seconds = Counter(dict.fromkeys(shares, 0))
+    """Adds up each name's GPU-seconds, jobs and seconds of waiting. The largest user is first."""
+    gpu_seconds: Counter[str] = Counter()
     jobs: Counter[str] = Counter()
     waited: Counter[str] = Counter()
     for name, (seconds, job_count, wait) in figures:
@@ -94,9 +128,15 @@ def _rows(
             entitled=round(shares[name] / sum(shares.values()), 4) if name in shares else None,
             jobs=jobs[name],
             mean_wait_seconds=waited[name] // jobs[name] if jobs[name] else None,
+            capacity_gpu_hours=_hours(capacity) if (capacity := capacity_of(name)) else None,
+            of_capacity=_fraction(gpu_seconds[name], capacity),
         )
         for name in sorted(gpu_seconds, key=lambda name: (-gpu_seconds[name], name))
     ]
+
+
+def _fraction(seconds: int, capacity: int | None) -> float | None:
+    return round(seconds / capacity, 4) if capacity else None
 
 
 def _hours(seconds: int) -> float:

@@ -6,11 +6,13 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import yaml
 
 from tests.lab.accounting import history
-from tests.support import rackwright, rackwright_json
+from tests.support import rackwright, rackwright_json, save
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
+BUDGETS = {"policy": {"groups": {"vision": {"gpu_hours": 100_000, "per": "month"}}}}
 
 
 @pytest.mark.parametrize("system", ["debian-12", "debian-13"])
@@ -29,6 +31,12 @@ def test_the_totals_agree_with_sreport(tmp_path, system):
         found = rackwright_json("usage", *window)
         table = list(csv.DictReader(rackwright("usage", *window, "--csv").stdout.splitlines()))
         assert "GPU-hours" in rackwright("usage", tmp_path).stdout
+        save(tmp_path, yaml.safe_load((tmp_path / "cluster.yaml").read_text()) | BUDGETS)
+        vision = rackwright_json("usage", *window, "--group", "vision")
+        ada = rackwright_json("usage", *window, "--user", "ada")
+        month = rackwright_json("usage", tmp_path, "--month", "last", "--group", "vision")
+        nobody = rackwright("usage", tmp_path, "--user", "'; DROP TABLE x; $(id) %s", status=1)
+        assert "there is no user" in nobody.stderr
         late = rackwright("usage", tmp_path, "--since", "2999-01-01", status=1)
         assert "the window is empty" in late.stderr
         node.run("mariadb-admin shutdown")
@@ -46,3 +54,8 @@ def test_the_totals_agree_with_sreport(tmp_path, system):
     assert round(found["gpu_hours"] * 3600) == expected["users"].total()
     assert {row["name"]: row["entitled"] for row in found["groups"]}["vision"] == 0.5
     assert float(table[0]["gpu_hours"]) == found["users"][0]["gpu_hours"]
+    assert round(vision["gpu_hours"] * 3600) == expected["groups"]["vision"]
+    assert round(ada["gpu_hours"] * 3600) == expected["users"]["ada"]
+    assert [row["name"] for row in ada["users"]] == ["ada"]
+    (budget,) = month["budgets"]
+    assert all(budget[key] == month[key] for key in ("since", "until", "gpu_hours"))

@@ -14,7 +14,7 @@ from rackwright.files import slurm_state
 from rackwright.inventory.load import check
 from rackwright.lab.scale import scale_down
 from rackwright.rolekit.resources import Service
-from rackwright.usage import formats
+from rackwright.usage import formats, question
 from rackwright.usage.report import arrange
 from tests.support import ROOT, example, save
 
@@ -92,7 +92,7 @@ def test_names_stay_text_in_every_report(lab_inventory, cluster_from):
 @pytest.mark.parametrize("text", ["14", "12-25", "unlimited", "2026-13-01", "; reboot"])
 def test_an_unclear_time_is_refused(text):
     with pytest.raises(RackwrightError, match="is not a time"):
-        watch._moment(text)
+        question.moment(text)
 
 
 def test_two_hundred_nodes_fit_one_screen(monkeypatch):
