@@ -26,7 +26,7 @@ from tests.lab.day_one import (
     printed_inline,
 )
 from tests.lab.debs import publisher
-from tests.support import role_program, save
+from tests.support import eventually, role_program, save
 
 pytestmark = pytest.mark.lab
 
@@ -115,7 +115,12 @@ def test_the_guides_python_examples_run_and_cache_nothing_in_the_home(node, web)
     assert as_ada(node, "bash -e python-job.sh").stdout.startswith("the sum is 10\nPython 3.12.")
     guide = node.run(f"cat {GUIDE}/guide.md").stdout
     as_ada(node, printed_inline(guide, "python3 -m venv ~/env && "))
-    assert as_ada(node, "env/bin/jupyter-lab --version").stdout.startswith("4.")
+    # The example takes its port from the job's number, and runs until it is ended.
+    notebook = "SLURM_JOB_ID=7311 setsid bash jupyter.sh >log 2>&1 </dev/null & echo $!"
+    group = as_ada(node, notebook).stdout.strip()
+    link = "grep -q 'http://127.0.0.1:27311/lab?token=' ~ada/log"
+    eventually("Jupyter's link", lambda: node.run(link, None).returncode == 0, 120)
+    node.run(f"kill -- -{group}")
 
     caches = "/var/lib/user-caches/ada"
     assert as_ada(node, "env/bin/pip cache dir").stdout == f"{caches}/pip\n"

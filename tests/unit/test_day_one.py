@@ -16,7 +16,7 @@ from rackwright.model.containers import ENROOT_PINS, Containers
 from rackwright.model.software import MICROMAMBA
 from rackwright.roles.guide.pages import pages
 from tests.support import ROOT, example, run, save
-from tests.unit.hosts import hardware
+from tests.unit.hosts import hardware, summaries
 
 MIRROR = "https://mirror.example.org/files/"
 RELEASE = "https://github.com/NVIDIA/enroot/releases/download/v4.2.1/"
@@ -87,6 +87,14 @@ def test_pip_and_conda_use_the_proxy_unless_their_mirror_is_direct(
     assert f"index-url = {MIRROR}\n" in pip and "proxy" not in pip and "trusted-host" not in pip
     assert "proxy:3128" in (tmp_path / "out/login/etc/conda/condarc.d/rackwright.yml").read_text()
     assert not (tmp_path / "out/head/etc/conda").exists()
+
+
+def test_only_a_site_with_a_directory_makes_caches_between_deploys(lab_inventory, plan):
+    step = "write /etc/rackwright/members.d/20-caches"
+    lab_inventory["software"] = {"python": True}
+    assert step not in summaries(plan("gpu01", only=["software"]))
+    lab_inventory["ldap"] = {"servers": "ldaps://a.org", "base": "dc=a,dc=org", "groups": "hpc"}
+    assert step in summaries(plan("gpu01", only=["software"]))
 
 
 def test_the_directorys_members_get_private_caches(tmp_path):
