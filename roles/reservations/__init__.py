@@ -7,10 +7,10 @@ from typing import Any
 from rackwright.model import Cluster, Node
 from rackwright.model.directory import Ldap
 from rackwright.model.reservations import Reservation, Reservations
-from rackwright.rolekit.contributions import Contribution, GuideRule, SlurmSetting
+from rackwright.rolekit.contributions import Contribution, Daemon, GuideRule, SlurmSetting
 from rackwright.rolekit.in_words import count
 from rackwright.rolekit.members import MEMBERS_PROGRAM, member_step
-from rackwright.rolekit.node_choice import SLURM_NODES
+from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
 from rackwright.rolekit.observed import Observed
 from rackwright.rolekit.readings import Answer, Refused
 from rackwright.rolekit.resources import (
@@ -38,6 +38,7 @@ UNIT = "rackwright-reservations"
 def contribute(cluster: Cluster) -> Iterator[Contribution]:
     if not (listed := cluster.section(Reservations).root) or not cluster.has_slurm:
         return
+    yield Daemon(UNIT, on=Nodes(cluster.head))
     # Otherwise Slurm would kill the jobs in a reservation as it ends.
     yield SlurmSetting("ResvOverRun", "UNLIMITED")
     yield from (GuideRule("Reservations", _announcement(*pair)) for pair in listed.items())
@@ -52,12 +53,11 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     if node is not cluster.head or not cluster.section(Reservations).root:
         return
     yield File("/etc/rackwright/reservations.json", json.dumps(_wanted(cluster), indent=1))
-    yield File(PROGRAM, node_program(__file__, "slurm_reservations.py"), 0o755)
+    yield File(PROGRAM, node_program(__file__, "slurm_reservations.py"), 0o755, restarts=(UNIT,))
     yield ProbedTask("reservations", Phase.SLURMD, (PROGRAM, "plan"), _reconcile)
-    for kind in ("service", "timer"):
-        text = template(__file__, f"{kind}.j2", program=PROGRAM)
-        yield File(f"/etc/systemd/system/{UNIT}.{kind}", text)
-    yield Service(f"{UNIT}.timer", Phase.SLURMD)
+    unit = template(__file__, "service.j2", program=PROGRAM)
+    yield File(f"/etc/systemd/system/{UNIT}.service", unit, restarts=(UNIT,))
+    yield Service(UNIT, Phase.SLURMD)
     if cluster.section(Ldap).is_used:
         yield member_step("60-reservations", PROGRAM, "apply")
 

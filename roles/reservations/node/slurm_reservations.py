@@ -3,6 +3,7 @@
 
 plan   says what differs
 apply  makes it match
+keep   is the service: it applies every 15 minutes, and helps long jobs into their reservation
 clear  deletes all of ours. It fails while a job runs in one, since Slurm would soon end that job
 
 Ours are called rackwright-NAME-NUMBER, and no other is touched. Each time of a weekly one is a
@@ -11,14 +12,16 @@ reservation of its own, and the next two exist, so that no long job slips in bet
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import json
 import os
+import random
 import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import count, islice
@@ -30,6 +33,15 @@ SETTINGS = Path("/etc/rackwright/reservations.json")
 FLAGS = "MAGNETIC,IGNORE_JOBS,NO_HOLD_JOBS_AFTER"
 # One that ends this soon is as good as past.
 MARGIN_SECONDS = 60
+APPLY_EVERY_SECONDS = 900
+INVITE_EVERY_SECONDS = 5
+MOST_INVITED = 20
+# With these reasons, a job waits only for nodes.
+NO_ROOM = ("ReqNodeNotAvail", "Resources", "Priority", "Nodes", "None")
+
+
+class SlurmError(Exception):
+    """A command failed, or what was asked cannot be done now."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +62,7 @@ def run(*argv: str) -> str:
     environment = os.environ | {"SLURM_TIME_FORMAT": "%s"}
     done = subprocess.run(argv, capture_output=True, text=True, env=environment, check=False)
     if done.returncode:
-        sys.exit(f"{' '.join(argv)[:150]}: {(done.stdout + done.stderr).strip()}")
+        raise SlurmError(f"{' '.join(argv)[:150]}: {(done.stdout + done.stderr).strip()}")
     return done.stdout
 
 
@@ -171,7 +183,7 @@ def clear() -> None:
     found = present(int(time.time()))
     for name in found:
         if jobs := jobs_in(name, "CONFIGURING,RUNNING,SUSPENDED"):
-            sys.exit(
+            raise SlurmError(
                 f"the jobs {', '.join(jobs[:10])} run in {name}, and would be ended without it: "
                 "keep an entry under reservations:, even a past one, until they have finished"
             )
@@ -179,15 +191,92 @@ def clear() -> None:
         withdraw(name)
 
 
+def has_idle_gpus(nodes: frozenset[str]) -> bool:
+    """Whether any of these nodes has a GPU to spare, or has none at all."""
+    rows = run("sinfo", "-ahN", "-n", ",".join(nodes), "-O", "Gres:0|,GresUsed:0").splitlines()
+    counts = [
+        [
+            sum(map(int, re.findall(r"gpu:(?:[^:,]+:)?(\d+)(?![^,(])", part)))
+            for part in row.split("|")
+        ]
+        for row in rows
+    ]
+    return any(used < max(offered, 1) for offered, used in counts)
+
+
+def invite() -> None:
+    """Names each reservation, for a moment, in its members' jobs that would outlast it.
+
+    From 25.11, Slurm draws only those jobs into a reservation that end within it. Towards its end,
+    hardly any would start. A job that names it can start, but nowhere else, so the name goes again.
+    """
+    if run("scontrol", "--version").split()[-1] < "25.11":
+        return
+    now = int(time.time())
+    for name, booking in present(now).items():
+        if booking.start or booking.end < now + MARGIN_SECONDS or not has_idle_gpus(booking.nodes):
+            continue
+        queue = run("squeue", "-ah", "-t", "PENDING", "-S", "-p", "-o", "%A|%u|%v|%r")
+        invited = [
+            job
+            for job, user, named, reason in (row.split("|", 3) for row in queue.splitlines())
+            if user in booking.users - {"root"} and named == "(null)" and reason.startswith(NO_ROOM)
+        ]
+        # Those at the front may suit no node of this reservation, so the others get a turn too.
+        invited = random.sample(invited, min(len(invited), MOST_INVITED))
+        set_reservation(invited, name)
+        if invited:
+            time.sleep(INVITE_EVERY_SECONDS)
+            waiting = run("squeue", "-ah", "-t", "PENDING", "-o", "%A").split()
+            set_reservation([job for job in invited if job in waiting], "")
+
+
+def set_reservation(jobs: list[str], name: str) -> None:
+    for job in jobs:
+        # This fails for a job whose partition lacks the reservation's nodes.
+        with contextlib.suppress(SlurmError):
+            run("scontrol", "update", f"JobId={job}", f"ReservationName={name}")
+
+
+@contextlib.contextmanager
+def locked() -> Iterator[None]:
+    """A deploy and the service may come at once."""
+    with SETTINGS.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def apply(acts: bool = True) -> None:
+    with locked():
+        reconcile(json.loads(SETTINGS.read_text()), acts)
+
+
+def keep() -> None:
+    next_apply = time.monotonic() + APPLY_EVERY_SECONDS / 3
+    while True:
+        try:
+            if time.monotonic() >= next_apply:
+                next_apply = time.monotonic() + APPLY_EVERY_SECONDS
+                apply()
+            invite()
+        except SlurmError as error:
+            print(error, file=sys.stderr, flush=True)
+        time.sleep(INVITE_EVERY_SECONDS)
+
+
 def main() -> None:
-    if sys.argv[1:] not in (["plan"], ["apply"], ["clear"]):
-        sys.exit("usage: slurm-reservations plan|apply|clear")
-    # A deploy and the timer may come at once.
-    fcntl.flock(os.open(__file__, os.O_RDONLY), fcntl.LOCK_EX)
-    if sys.argv[1] == "clear":
-        clear()
-    else:
-        reconcile(json.loads(SETTINGS.read_text()), acts=sys.argv[1] == "apply")
+    steps: dict[str, Callable[[], None]] = {
+        "plan": lambda: apply(acts=False),
+        "apply": apply,
+        "keep": keep,
+        "clear": clear,
+    }
+    if len(sys.argv) != 2 or sys.argv[1] not in steps:
+        sys.exit(f"usage: slurm-reservations {'|'.join(steps)}")
+    try:
+        steps[sys.argv[1]]()
+    except SlurmError as error:
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":
