@@ -58,6 +58,7 @@ reservations:
     last: "2027-05-04"
   deadline: {groups: [vision], gpus: 8, from: "2027-05-17", until: "2027-05-21"}
 
+software: {python: true}        # venv, and conda-style environments
 packages:
   install: [htop, tmux]
 sysctl: {vm.swappiness: 10}

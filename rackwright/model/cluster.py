@@ -269,13 +269,17 @@ class Cluster:
         owners = policy.owners.items() if policy.owners_preempt else ()
         return {name: group for group, nodes in owners for name in hostlist.expand(nodes)}
 
+    def partitions_around(self, nodes: str) -> list[str]:
+        """The open partitions that hold all of these nodes. The default one comes first."""
+        wanted, listed = set(hostlist.expand(nodes)), self.open_partitions
+        return [
+            name
+            for name in sorted(listed, key=lambda name: name != self.default_partition)
+            if wanted <= {node.name for node in self.members(listed[name])}
+        ]
+
     def partition_around(self, nodes: str) -> str | None:
-        """An open partition that holds all of these nodes. The default one is tried first."""
-        wanted = set(hostlist.expand(nodes))
-        for name in filter(None, [self.default_partition, *self.open_partitions]):
-            if wanted <= {node.name for node in self.members(self.open_partitions[name])}:
-                return name
-        return None
+        return next(iter(self.partitions_around(nodes)), None)
 
     @functools.cached_property
     def scheduled_nodes(self) -> set[Node]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from rackwright.common.errors import Problem, closest
 from rackwright.model import Cluster
 from rackwright.model.directory import Ldap
+from rackwright.model.policy import Policy
+from rackwright.rolekit.in_words import first_ten
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:
@@ -23,3 +25,17 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
         ):
             cause = f"nobody is in {name}, so its {key}: has no effect; but some are in {meant}"
             yield Problem(("groups", name), cause, "spell the two alike", warning=True)
+        if group.expires and (chance := _outlasting_by_chance(cluster, name)):
+            cause = f"members who are also in {first_ten(chance)} would never expire"
+            fix = "list those under groups:, or if a roster's column holds them, ignore it"
+            yield Problem(("groups", name, "expires"), cause, fix, warning=True)
+
+
+def _outlasting_by_chance(cluster: Cluster, expiring: str) -> list[str]:
+    """The groups that exist only within this one, as a class's teams do, and have no date."""
+    users, meant = cluster.inventory.users.values(), cluster.section(Policy).accounts
+    inside = (one for one in users if expiring in one.groups and not one.expires)
+    outside = (one for one in users if expiring not in one.groups)
+    groups = {group for one in inside for group in one.groups}
+    groups -= {group for one in outside for group in one.groups}
+    return sorted(groups - meant.keys() - cluster.inventory.groups.keys())

@@ -2,10 +2,13 @@
 
 from rackwright.rolekit.resources import Action, Command, Phase, ProbedTask, unless
 
+# Looking into it makes an automounter mount it, whose own entry in the table does not count.
+_IS_MOUNTED = """timeout -s KILL 5 test -d "$0/."
+grep -F " $0 " /proc/mounts | grep -qvF ' autofs '"""
 # The client may be starting just now, after this deploy has installed or configured it.
-_WAIT = """
+_WAIT = f"""
 for _ in $(seq 30); do
-    grep -qF " $0 " /proc/mounts && exit
+    {_IS_MOUNTED} && exit
     sleep 1
 done
 echo "$0 is not mounted" >&2
@@ -18,4 +21,4 @@ def wait_for(path: str) -> ProbedTask:
     hint = f"{path} has type: external, so mount it yourself, or leave this node out of its nodes:"
     wait = Action(f"wait for the site to mount {path}", (Command(("sh", "-c", _WAIT, path)),), hint)
     # This comes after our own mounts, since the site's may lie on one of them.
-    return unless(f"mount {path}", Phase.DATA, ("grep", "-qF", f" {path} ", "/proc/mounts"), wait)
+    return unless(f"mount {path}", Phase.DATA, ("sh", "-c", _IS_MOUNTED, path), wait)

@@ -85,10 +85,10 @@ def _partition_contradictions(
 
 def _owners_kept_out(cluster: Cluster, policy: Policy) -> Iterator[Problem]:
     for group, nodes in policy.owners.items():
-        around = cluster.partition_around(nodes)
+        around = cluster.partitions_around(nodes)
         is_mistyped = not cluster.open_partitions.keys() >= {*policy.limits_of(group).partitions}
-        if around and around not in cluster.partitions_for(group) and not is_mistyped:
-            cause = f"these nodes lie in the partition {around}, which {group} may not use"
+        if around and {*around}.isdisjoint(cluster.partitions_for(group)) and not is_mistyped:
+            cause = f"these nodes lie in the partition {around[0]}, which {group} may not use"
             fix = "add the group to that partition's groups:, or the partition to the group's"
             yield Problem(("policy", "owners", group), cause, fix)
 

@@ -64,6 +64,7 @@ def script(cluster: Cluster) -> str:
             group: {
                 "partition": name,
                 "within": cluster.partition_around(policy.owners[group]),
+                "around": cluster.partitions_around(policy.owners[group]),
                 "nodes": policy.owners[group],
                 "members": dict.fromkeys(hostlist.expand(policy.owners[group]), True),
             }

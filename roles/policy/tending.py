@@ -37,7 +37,6 @@ def _settings(cluster: Cluster) -> dict[str, Any]:
         {
             "group": group,
             "partition": name,
-            "within": cluster.partition_around(policy.owners[group]),
             "gpus": {n.name: n.offered_gpus for n in cluster.members(cluster.partitions[name])},
         }
         for name, group in policy.owned_partitions.items()

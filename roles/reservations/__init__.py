@@ -6,12 +6,13 @@ from typing import Any
 
 from rackwright.model import Cluster, Node
 from rackwright.model.directory import Ldap
+from rackwright.model.policy import Policy
 from rackwright.model.reservations import Reservation, Reservations
 from rackwright.rolekit.contributions import Contribution, Daemon, GuideRule, SlurmSetting
 from rackwright.rolekit.in_words import count
 from rackwright.rolekit.members import MEMBERS_PROGRAM, member_step
 from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
-from rackwright.rolekit.observed import Observed
+from rackwright.rolekit.observed import Blocker, NeedsRole, Observed
 from rackwright.rolekit.readings import Answer, Refused
 from rackwright.rolekit.resources import (
     Action,
@@ -27,9 +28,10 @@ from rackwright.rolekit.templates import node_program, template
 from rackwright.roles.reservations.placement import placed
 from rackwright.roles.reservations.rules import validate
 
-__all__ = ["SECTIONS", "adapt", "contribute", "declare", "validate"]
+__all__ = ["ALSO_GUARDS", "SECTIONS", "adapt", "blockers", "contribute", "declare", "validate"]
 
 APPLIES_TO = SLURM_NODES
+ALSO_GUARDS = ("slurm", "slurmctld")
 SECTIONS = {"reservations": Reservations}
 PROGRAM = "/usr/local/sbin/slurm-reservations"
 UNIT = "rackwright-reservations"
@@ -64,10 +66,20 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
     """After the last one has left the inventory, the program clears up before it is removed."""
-    was_used = f"path:{PROGRAM}" in observed.manifest.get("managed", {})
-    if was_used and not cluster.section(Reservations).root:
+    if _is_leaving(cluster, observed):
         action = Action("delete the inventory's reservations", (Command((PROGRAM, "clear")),))
         yield Task("no reservations", Phase.TRIAL, (), lambda _: [action])
+
+
+def blockers(cluster: Cluster, _node: Node, observed: Observed) -> Iterator[Blocker]:
+    if _is_leaving(cluster, observed):
+        cause = "without ResvOverRun, Slurm would end the jobs that have outlasted a reservation"
+        yield NeedsRole(cause, "deploy the role reservations too", "reservations")
+
+
+def _is_leaving(cluster: Cluster, observed: Observed) -> bool:
+    was_used = f"path:{PROGRAM}" in observed.manifest.get("managed", {})
+    return was_used and not cluster.section(Reservations).root
 
 
 def _reconcile(plan: Answer) -> Iterator[Action]:
@@ -82,7 +94,7 @@ def _reconcile(plan: Answer) -> Iterator[Action]:
 
 def _wanted(cluster: Cluster) -> dict[str, Any]:
     """The content of reservations.json. It does not depend on the date, so nothing drifts."""
-    ldap, parts = cluster.section(Ldap), placed(cluster)
+    ldap, policy, parts = cluster.section(Ldap), cluster.section(Policy), placed(cluster)
     listed = []
     for name, one in cluster.section(Reservations).root.items():
         members = (
@@ -94,13 +106,20 @@ def _wanted(cluster: Cluster) -> dict[str, Any]:
             "users": sorted({*one.users, *members} & cluster.people.keys()),
             "directory_users": sorted({*one.users} - cluster.people.keys()),
             "groups": one.groups,
+            "accounts": one.groups if _goes_by_account(policy, one) else [],
         }
         listed += [{"name": name} | times | people | vars(part) for part in parts[name]]
     return {
         "reservations": listed,
+        "has_accounts": policy.is_used,
         "list_members": [MEMBERS_PROGRAM, "list"] if ldap.is_used else None,
         "group_names": ldap.short_names,
     }
+
+
+def _goes_by_account(policy: Policy, one: Reservation) -> bool:
+    """If so, a member's jobs for another group stay out. Slurm cannot mix accounts and users."""
+    return policy.is_used and not one.users and policy.accounts.keys() >= {*one.groups}
 
 
 def _announcement(name: str, one: Reservation) -> str:

@@ -57,7 +57,9 @@ def refusal(slurm, options, user):
 
 
 def test_a_class_has_its_own_limits(slurm, site):
+    site["policy"]["interactive"] = {"max_time": "30m"}
     slurm.start(site)
+    slurm.run(f"srun --test-only -D /tmp --qos=interactive {GPU} true", "s1001")
     assert slurm.run("/usr/local/sbin/slurm-policy plan").stdout == ""
     first, node = started(slurm, GPU, "s1001")
     assert node in ("rtx01", "rtx02")
@@ -122,12 +124,19 @@ def test_outsiders_are_told_of_owned_nodes(slurm, site):
     said = slurm.sbatch(GPU, "ada").stderr
     assert "may land on hgx[01-02], which chen-lab paid for" in said
     assert "gets a signal and 300 s, and is requeued" in said
-    for options in ("--gres=gpu:rtx4090:1", f"{GPU} -x 'hgx[01-02]'", f"{GPU} -w rtx04"):
+    for options in (
+        "--gres=gpu:rtx4090:1",
+        f"{GPU} -x 'hgx[01-02]'",
+        f"{GPU} -x hgx02,hgx01",
+        f"{GPU} -w rtx04",
+    ):
         assert "paid for" not in slurm.sbatch(options, "ada").stderr, options
+    assert "paid for" in slurm.sbatch(f"{GPU} -x 'rtx01,hgx[01,05-09]'", "ada").stderr
     assert "paid for" not in slurm.sbatch(GPU, "lin").stderr
 
 
 def test_owners_may_preempt_only_on_their_own_nodes(slurm, site):
+    site["partitions"]["big"] = {"nodes": "hgx[01-02]"}
     slurm.start(site)
     outsider, node = started(slurm, "--gres=gpu:h100:4", "ada")
     own, other = started(slurm, "--gres=gpu:h100:8", "lin")
@@ -143,7 +152,7 @@ def test_owners_may_preempt_only_on_their_own_nodes(slurm, site):
     assert (slurm.field(claim, "State"), slurm.field(own, "PreemptTime")) == ("PENDING", "N/A")
     slurm.run(f"scancel {claim}")
 
-    back, beyond = (slurm.submit("--gres=gpu:h100:8", "lin") for _ in range(2))
+    back, beyond = (slurm.submit("--gres=gpu:8 -p big", "lin") for _ in range(2))
     tend(slurm)
     assert [slurm.field(back, name) for name in ("Partition", "QOS")] == ["chen-lab-owned", "owner"]
     assert slurm.field(beyond, "QOS") == "borrowed"
@@ -154,7 +163,7 @@ def test_owners_may_preempt_only_on_their_own_nodes(slurm, site):
     slurm.run(f"scontrol update NodeName={node} State=DRAIN Reason=test")
     tend(slurm)
     facts = [slurm.field(back, name) for name in ("Partition", "QOS")]
-    assert facts == ["chen-lab-owned,main", "borrowed"]
+    assert facts == ["chen-lab-owned,big", "borrowed"]
     assert tend(slurm).stdout == ""
 
 
@@ -243,6 +252,9 @@ def test_members_use_a_reservation_with_no_flag_and_others_are_kept_out(slurm, s
     assert slurm.shares(sitting)
     assert slurm.field(sitting, "Reservation") == "rackwright-exam-1"
     outsider = slurm.submit(f"{GPU} -w rtx02", "grace")
+    research = slurm.submit(f"{GPU} -w rtx02 -t 9", "noor")
+    assert "is reserved for exam" in why(slurm, research, "noor")
+    slurm.run(f"scancel {research}")
     assert "rtx[01-02] is reserved for exam until" in why(slurm, outsider, "grace")
     seen = gpus(slurm, "grace")
     assert [row["free"] for row in seen["types"]] == [16, 8]
@@ -253,8 +265,12 @@ def test_members_use_a_reservation_with_no_flag_and_others_are_kept_out(slurm, s
     too_long = slurm.submit(f"{GPU} -w rtx03", "grace")
     assert "lower its time limit" in why(slurm, too_long, "grace")
 
-    assert "change who" in reserve(slurm, site, exam=exam | {"users": "grace"}, weekly=weekly)
-    assert slurm.field(started(slurm, f"{GPU} -w rtx02 -t 9", "grace")[0], "Reservation") == ours[0]
+    # One user has never had an account, and another leaves while her job runs.
+    site["users"] = {"gone": {"groups": "cs5xx", "expires": "2020-01-01"}}
+    reserve(slurm, site, exam=exam | {"users": ["grace", "lin"]}, weekly=weekly)
+    guest, _ = started(slurm, f"{GPU} -w rtx02 -t 9", "grace")
+    assert slurm.field(guest, "Reservation") == "rackwright-exam-2"
+    assert "change who" in reserve(slurm, site, exam=exam | {"users": "ada"}, weekly=weekly)
     reserve(slurm, site, exam=exam | {"until": at(hours=2)})
     assert (
         "would be ended" in slurm.run("/usr/local/sbin/slurm-reservations clear", status=1).stderr

@@ -24,6 +24,8 @@ def lab(tmp_path_factory):
     # The class has yet to come, and the term's dates are the test's to set.
     site["roster"], site["reservations"] = site["roster"][:1], {}
     site["groups"]["cs5xx"]["expires"] = str(date.today() + timedelta(days=90))
+    # The lab's disk is smaller than the example's quota.
+    site["groups"]["cs5xx"]["quota"] = "100 MiB"
     site["policy"]["grace"] = f"{GRACE}s"
     site["policy"]["groups"]["cs5xx"]["per"] = "year"
     yield from own_lab(tmp_path_factory.mktemp("term") / "site", site)
@@ -78,7 +80,7 @@ def test_a_class_of_200_arrives_in_one_deploy(lab):
     assert len(uids) == 1
     login = ("-l", "s1001", "-i", lab.site / "key")
     assert lab.ssh("head", f"srun {GPU} hostname", *login).stdout == "rtx01\n"
-    assert re.search(r"/home/s1001 .*\d.* 20(\.0)? ?G", lab.user("s1001", "myquota").stdout)
+    assert re.search(r"/home/s1001 .*\d.* 100\.0 MiB", lab.user("s1001", "myquota").stdout)
     rules = lab.root("head", f"cat {GUIDE}/rules.txt").stdout
     assert "each person may hold 1 GPU at a time" in rules
 

@@ -101,7 +101,7 @@ def test_a_budget_is_spent_only_until_its_period_ends(tmp_path):
 
 
 def test_owners_take_back_no_more_than_their_nodes_hold():
-    lab = {"group": "lab", "partition": "lab-owned", "within": "main"}
+    lab = {"group": "lab", "partition": "lab-owned"}
     own = {"Account": "lab", "Partition": "lab-owned,main"}
     waiting = [job(1, "PENDING", "borrowed", 1, Reason="Dependency", **own)]
     waiting += [job(number, "PENDING", "borrowed", 3, **own) for number in (2, 3, 4)]

@@ -46,7 +46,9 @@ def test_a_slurm_site_never_sees_it(cli, tmp_path, name):
     cli("render", ROOT / "inventories" / name, "--out", tmp_path)
     texts = {f"{path} {path.read_text()}" for path in tmp_path.glob("*/**/*") if path.is_file()}
     assert texts
-    found = (text.removeprefix(str(tmp_path)) for text in texts)
+    # The programs that count GPU-hours are the same for both schedulers.
+    counting = re.compile(r"\S*/(sum_usage.py|budgets) ")
+    found = (text.removeprefix(str(tmp_path)) for text in texts if not counting.match(text))
     assert [text[:80] for text in found if re.search("(?i)kube|kjob", text)] == []
 
 

@@ -44,14 +44,20 @@ def test_a_deploy_waits_for_an_external_mount_and_takes_any_source(lab_inventory
 
 @pytest.mark.parametrize(
     ("table", "answer", "said"),
-    [(0, 0, ""), (1, 0, "/lustre is not mounted\n"), (0, 1, "/lustre does not answer\n")],
+    [
+        (["autofs", "lustre"], 0, ""),
+        ([], 0, "/lustre is not mounted\n"),
+        (["autofs"], 0, "/lustre is not mounted\n"),
+        (["lustre"], 1, "/lustre does not answer\n"),
+    ],
 )
 def test_the_health_step_asks_an_external_mount(
-    lab_inventory, cluster_from, program, table, answer, said
+    lab_inventory, cluster_from, program, tmp_path, table, answer, said
 ):
     lab_inventory["mounts"] = {"/home": {"type": "local"}, "/lustre": LUSTRE}
     script = text(cluster_from(lab_inventory), "gpu02", HEALTH)
-    program("grep", f"exit {table}")
+    (tmp_path / "table").write_text("".join(f"x /lustre {kind} rw 0 0\n" for kind in table))
+    script = script.replace("/proc/mounts", f"{tmp_path}/table")
     program("stat", f"exit {answer}")
     assert run("sh", "-c", script, status=1 if said else 0).stdout == said
 

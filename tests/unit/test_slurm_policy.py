@@ -14,6 +14,7 @@ POLICY = {
     "allowed_qos": ["normal", "borrowed"],
     "own_qos": {},
     "caps": {},
+    "has_group_limits": False,
     "group_expiry": {},
     "user_expiry": {},
     "default_qos": "borrowed",
@@ -122,6 +123,11 @@ def test_the_sites_own_accounts_are_left_alone(carry_out):
 
 def test_waiting_jobs_get_an_account_when_the_policy_comes_in(carry_out):
     assert carry_out(SETTLED, "introduce") == ["update JobId=1 Account=vision"]
+
+
+def test_a_waiting_job_follows_its_user_into_a_group_with_limits(carry_out):
+    told = carry_out(SETTLED, has_group_limits=True, users={"ada": [], "bo": []})
+    assert told[-2:] == ["update JobId=1 Account=others", "update JobId=2 Account=others"]
 
 
 def test_a_name_in_the_directory_stays_a_name(carry_out, program, tmp_path):

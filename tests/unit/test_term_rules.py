@@ -88,6 +88,13 @@ def test_one_mistake_gives_one_error_with_its_line(site, mistakes, path, value, 
     assert found.line > 1
 
 
+def test_teams_in_a_roster_do_not_keep_a_class_alive_unnoticed(site, tmp_path):
+    save(tmp_path, "NetID,Group\ns1,team1\ns2,team2\n", "teams.csv")
+    site["roster"][1] = {"file": "teams.csv", "groups": "cs5xx"}
+    (warning,) = load.check(save(tmp_path, site)).warnings
+    assert warning.cause == "members who are also in team1, team2 would never expire"
+
+
 def test_a_past_reservation_may_name_what_is_gone(site, tmp_path):
     past = {"groups": "gone", "nodes": "old1", "from": "2020-01-01", "until": "2020-01-02"}
     site["reservations"] = {"a": past, "b": past, "c": past | {"gpus": 99}}

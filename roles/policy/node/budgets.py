@@ -30,8 +30,6 @@ FOLDER = Path("/var/lib/rackwright-budgets")
 SUM_USAGE = Path(__file__).with_name("sum_usage.py")
 WARN_AT = 0.8
 OLD_AFTER_SECONDS = 3600
-# This many days after a period's start lie within the next period.
-_DAYS_INTO_NEXT = {"week": 8, "month": 32, "quarter": 93, "year": 367}
 
 
 def write(name: str, text: str) -> None:
@@ -68,7 +66,7 @@ def standings(settings: dict[str, Any], now: int) -> Iterator[dict[str, Any]]:
             runs = (run for read in sources for run in read(settings["cluster"], start, now))
             sums[start] = usage["total"](runs, start, max(now, start + 1))["users"]
         seconds = {row[0].lower(): row[2] for row in sums[start] if row[1] == group}
-        ends = usage["period_start"](per, start + _DAYS_INTO_NEXT[per] * 86_400)
+        ends = usage["period_end"](per, start)
         users = members.get(group, [])
         common = {"group": group, "per": per, "ends": ends}
         if hours := budget["gpu_hours"]:
@@ -96,20 +94,28 @@ def sentence(one: dict[str, Any]) -> str:
     return f"{budget} is {int(100 * one['used'] / one['hours'])}% used. It renews on {renewal}."
 
 
-def notices(found: list[dict[str, Any]]) -> Iterator[str]:
-    """A line for each budget that is nearly spent, for job_submit.lua and the tending service."""
-    for one in filter(state_of, found):
-        # A user whom the directory no longer knows submits no job.
+def uids_of(users: set[str]) -> dict[str, int]:
+    """While the directory does not answer, the uids of the last count hold."""
+    uids = dict(last_count()["uids"]) if (FOLDER / "count.json").exists() else {}
+    for user in users:
         with contextlib.suppress(KeyError):
-            who = "*" if one["is_shared"] else pwd.getpwnam(one["users"][0]).pw_uid
-            yield f"{one['group']}|{who}|{one['ends']}|{state_of(one)}|{sentence(one)}\n"
+            uids[user] = pwd.getpwnam(user).pw_uid
+    return uids
 
 
 def count(settings: dict[str, Any]) -> None:
     now = int(time.time())
     found = list(standings(settings, now))
-    write("notices", "".join(notices(found)))
-    write("count.json", json.dumps({"at": now, "settings": settings, "budgets": found}))
+    uids = uids_of({one["users"][0] for one in found if not one["is_shared"] and one["used"]})
+    # A line for each budget that is nearly spent, for job_submit.lua and the tending service.
+    notices = (
+        f"{one['group']}|{who}|{one['ends']}|{state_of(one)}|{sentence(one)}\n"
+        for one in filter(state_of, found)
+        if (who := "*" if one["is_shared"] else uids.get(one["users"][0]))
+    )
+    write("notices", "".join(notices))
+    counted = {"at": now, "settings": settings, "budgets": found, "uids": uids}
+    write("count.json", json.dumps(counted))
 
 
 def last_count() -> dict[str, Any]:

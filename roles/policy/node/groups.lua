@@ -64,6 +64,7 @@ local function limit_time(group, job)
   end
   local minutes = math.min(asked or group.minutes, group.minutes)
   if not asked then
+    if site.lane and job.qos == "interactive" then minutes = math.min(minutes, site.lane.minutes) end
     for _, name in ipairs(partitions_of(job)) do
       minutes = math.min(minutes, (site.partitions[name] or {}).default_minutes or minutes)
     end

@@ -5,20 +5,41 @@ local function fate_of(job)
     site.grace, job.script and job.requeue ~= 0 and "is requeued" or "is cancelled")
 end
 
--- Whether some of a group's own nodes are of the kind that the job asks for.
+-- Whether a hostlist such as gpu[01-03,07],big names this node.
+local function names_node(hostlist, node)
+  if ("," .. hostlist .. ","):find("," .. node .. ",", 1, true) then return true end
+  for prefix, ranges, suffix in hostlist:gmatch("([^,%[]+)%[([%d,-]+)%]([^,]*)") do
+    local number = node:sub(#prefix + 1, #node - #suffix)
+    if node == prefix .. number .. suffix and number:find("^%d+$") then
+      for first, last in ranges:gmatch("(%d+)%-?(%d*)") do
+        if tonumber(first) <= tonumber(number)
+          and tonumber(number) <= (tonumber(last) or tonumber(first)) then return true end
+      end
+    end
+  end
+  return false
+end
+
+-- Whether some of a group's own nodes are what the job asks for.
 local function suits(owner, job, request)
-  local named = job.req_nodes and job.req_nodes:gsub("%[(%d+).-%]", "%1"):match("^[^,]+")
-  if named and not owner.members[named] or job.exc_nodes == owner.nodes then return false end
+  local is_allowed = false
+  for node in pairs(owner.members) do
+    is_allowed = is_allowed or not names_node(job.exc_nodes or "", node)
+      and (not job.req_nodes or names_node(job.req_nodes, node))
+  end
   local there = {partition = owner.partition, features = job.features}
-  return request.gpus == 0 or kinds_for(there, request.on_one_node)[1] ~= nil
+  return is_allowed and (request.gpus == 0 or kinds_for(there, request.on_one_node)[1] ~= nil)
 end
 
 -- Whether the job should also wait in its owners' partition.
 local function has_own_nodes(job, request, group)
-  local owner = site.owners[group.name]
-  return owner and table.concat(partitions_of(job), ",") == owner.within
-    and not why_not(job, request, owner.partition)
-    and (not site.owners_preempt or suits(owner, job, request))
+  local owner, names = site.owners[group.name], partitions_of(job)
+  if not owner or why_not(job, request, owner.partition) then return false end
+  if not site.owners_preempt then return table.concat(names, ",") == owner.within end
+  local has_them = false
+  for _, name in ipairs(names) do has_them = has_them or is_in(owner.around, name) end
+  return has_them and not is_in(names, owner.partition) and not job.reservation
+    and suits(owner, job, request)
 end
 
 -- A job that names only its owners' partition may preempt at once. Any other has to be moved there

@@ -106,7 +106,7 @@ local function apply_policy(job, request)
   end
   warn_of_owners(job, request, group)
   if has_own_nodes(job, request, group) then
-    job.partition = site.owners[group.name].partition .. "," .. site.owners[group.name].within
+    job.partition = site.owners[group.name].partition .. "," .. table.concat(partitions_of(job), ",")
   end
 end
 

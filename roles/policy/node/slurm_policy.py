@@ -216,7 +216,8 @@ def main() -> None:
         print(" ".join(command))
         if sys.argv[1] != "plan":
             sacctmgr("--immediate", *command)
-    if sys.argv[1] == "introduce":
+    has_moved_users = sys.argv[1] == "apply" and commands and policy["has_group_limits"]
+    if sys.argv[1] == "introduce" or has_moved_users:
         give_jobs_accounts(memberships(policy))
 
 

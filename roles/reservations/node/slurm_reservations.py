@@ -24,6 +24,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,8 @@ class Booking:
     # This is 0 once it has begun, because Slurm takes no start in the past.
     start: int
     end: int
+    # It is for the jobs of these accounts, or else for these users.
+    accounts: frozenset[str]
     users: frozenset[str] = field(compare=False)
     partition: str | None = field(default=None, compare=False)
 
@@ -83,7 +86,8 @@ def present(now: int) -> dict[str, Booking]:
                 gpus=int(gpus[1]) if gpus else None,
                 start=start if start > now else 0,
                 end=int(said["EndTime"]),
-                users=frozenset(said["Users"].split(",")),
+                accounts=frozenset(said["Accounts"].split(",")) - {"(null)"},
+                users=frozenset(said["Users"].split(",")) - {"(null)"},
             )
     return found
 
@@ -91,12 +95,28 @@ def present(now: int) -> dict[str, Booking]:
 def wanted(settings: dict[str, Any], now: int) -> Iterator[Booking]:
     members = json.loads(run(*settings["list_members"])) if settings["list_members"] else None
     for one in settings["reservations"]:
-        # A reservation needs a user, and root may use any.
-        users = frozenset(["root", *users_of(one, members, settings["group_names"])])
-        for start, end in islice(times_of(one, now), 2):
-            begins = start if start > now else 0
-            nodes = names_in(one["nodes"])
-            yield Booking(one["name"], nodes, one["gpus"], begins, end, users, one["partition"])
+        if not (times := list(islice(times_of(one, now), 2))):
+            continue
+        users = set()
+        if not one["accounts"]:
+            users = set(users_of(one, members, settings["group_names"]))
+            if settings["has_accounts"]:
+                # Slurm refuses the whole list for one user who has no account.
+                known = run("sacctmgr", "-nP", "list", "associations", "format=User").split()
+                users = {user for user in users if user.lower() in known}
+            # A reservation needs a user, and root may use any.
+            users.add("root")
+        for start, end in times:
+            yield Booking(
+                label=one["name"],
+                nodes=names_in(one["nodes"]),
+                gpus=one["gpus"],
+                start=start if start > now else 0,
+                end=end,
+                accounts=frozenset(one["accounts"]),
+                users=frozenset(users),
+                partition=one["partition"],
+            )
 
 
 def users_of(
@@ -131,6 +151,7 @@ def create(name: str, booking: Booking) -> None:
         "StartTime": spelt(booking.start) if booking.start > time.time() + 1 else "now",
         "EndTime": spelt(booking.end),
         "Users": ",".join(sorted(booking.users)),
+        "Accounts": ",".join(sorted(booking.accounts)),
         "Flags": FLAGS,
         "TRES": booking.gpus and f"gres/gpu={booking.gpus}",
         "PartitionName": booking.partition,
@@ -153,30 +174,29 @@ def withdraw(name: str) -> None:
         run("scontrol", "delete", f"ReservationName={name}")
 
 
-def reconcile(settings: dict[str, Any], acts: bool) -> None:
+def differences(settings: dict[str, Any]) -> Iterator[tuple[str, Callable[[], object]]]:
+    """What has to be done: a sentence for each step, and the step."""
     now = int(time.time())
     missing, found = list(wanted(settings, now)), present(now)
     for name, booking in found.items():
         if booking in missing:
             users = missing.pop(missing.index(booking)).users
+            if leaving := booking.users - users:
+                # Slurm lets no user go who has a job in it.
+                users |= leaving & {*run("squeue", "-ah", "-o", "%u", "-R", name).split()}
             if users != booking.users:
-                print(f"change who may use the reservation {booking.label}", flush=True)
-                if acts:
-                    listed = f"Users={','.join(sorted(users))}"
-                    run("scontrol", "update", f"ReservationName={name}", listed)
+                change = (f"ReservationName={name}", f"Users={','.join(sorted(users))}")
+                step = partial(run, "scontrol", "update", *change)
+                yield f"change who may use the reservation {booking.label}", step
         elif booking.end > now + MARGIN_SECONDS:
-            print(
-                f"withdraw the reservation {booking.label} until {spelt(booking.end)}", flush=True
-            )
-            if acts:
-                withdraw(name)
+            what = f"the reservation {booking.label} until {spelt(booking.end)}"
+            yield f"withdraw {what}", partial(withdraw, name)
     taken = set(found)
     for booking in missing:
-        print(f"reserve nodes for {booking.label} until {spelt(booking.end)}", flush=True)
         names = (f"rackwright-{booking.label}-{number}" for number in count(1))
         taken.add(name := next(name for name in names if name not in taken))
-        if acts:
-            create(name, booking)
+        what = f"{booking.label} until {spelt(booking.end)}"
+        yield f"reserve nodes for {what}", partial(create, name, booking)
 
 
 def clear() -> None:
@@ -216,13 +236,14 @@ def invite() -> None:
     for name, booking in present(now).items():
         if booking.start or booking.end < now + MARGIN_SECONDS or not has_idle_gpus(booking.nodes):
             continue
-        queue = run("squeue", "-ah", "-t", "PENDING", "-S", "-p", "-o", "%A|%u|%v|%r")
+        queue = run("squeue", "-ah", "-t", "PENDING", "-o", "%A|%u|%a|%v|%r")
         invited = [
             job
-            for job, user, named, reason in (row.split("|", 3) for row in queue.splitlines())
-            if user in booking.users - {"root"} and named == "(null)" and reason.startswith(NO_ROOM)
+            for job, user, account, named, reason in (r.split("|", 4) for r in queue.splitlines())
+            if user in booking.users - {"root"} or account in booking.accounts
+            if named == "(null)" and reason.startswith(NO_ROOM)
         ]
-        # Those at the front may suit no node of this reservation, so the others get a turn too.
+        # Some may suit no node of this reservation, so all get a turn.
         invited = random.sample(invited, min(len(invited), MOST_INVITED))
         set_reservation(invited, name)
         if invited:
@@ -247,8 +268,18 @@ def locked() -> Iterator[None]:
 
 
 def apply(acts: bool = True) -> None:
+    """One reservation that Slurm refuses does not hold up the others."""
+    errors = []
     with locked():
-        reconcile(json.loads(SETTINGS.read_text()), acts)
+        for sentence, step in differences(json.loads(SETTINGS.read_text())):
+            print(sentence, flush=True)
+            try:
+                if acts:
+                    step()
+            except SlurmError as error:
+                errors.append(str(error))
+    if errors:
+        raise SlurmError("\n".join(errors))
 
 
 def keep() -> None:

@@ -52,7 +52,7 @@ def survey(me: str) -> dict[str, Any]:
                 "gpus": one.gpus,
                 "from": _iso(one.start),
                 "until": _iso(one.end),
-                "is_yours": me.lower() in one.users,
+                "is_yours": one.is_for(me),
             }
             for one in ahead
         ],
@@ -70,7 +70,7 @@ def _types(situation: Situation) -> list[dict[str, Any]]:
     closed = {
         name: one.gpus
         for one in situation.reservations
-        if one.start <= situation.now and situation.user.lower() not in one.users
+        if one.start <= situation.now and not one.is_for(situation.user)
         for name in one.node_names
     }
     types: dict[str, Counter[str]] = {}

@@ -67,6 +67,10 @@ class Reservation:
     users: set[str]
     accounts: set[str]
 
+    def is_for(self, user: str) -> bool:
+        """Whether some jobs of this user's may use it."""
+        return user.lower() in self.users or bool(self.accounts and self.accounts & _groups(user))
+
 
 def run(*argv: str) -> str:
     # A user's own SQUEUE_ and SINFO_ variables would change the output.
@@ -87,6 +91,14 @@ def rows(command: str, fields: str, *options: str) -> list[dict[str, str]]:
 @functools.cache
 def names_in(hostlist: str) -> set[str]:
     return set(run("scontrol", "show", "hostnames", hostlist).split()) if hostlist else set()
+
+
+@functools.cache
+def _groups(user: str) -> set[str]:
+    """The accounts that the user may submit to."""
+    query = ("list", "associations", f"user={user}", "format=Account,MaxSubmit")
+    found = (row.split("|") for row in run("sacctmgr", "-nP", *query).splitlines())
+    return {account for account, most_jobs in found if most_jobs != "0"}
 
 
 def nodes() -> dict[str, Node]:

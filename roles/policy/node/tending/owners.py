@@ -11,8 +11,8 @@ from typing import Any
 
 from .slurm import Job
 
-# This starts the admin's comment of a job that was moved. The QOS that it had follows.
-_MOVED_FROM = "moved-from-"
+# This starts the admin's comment of a job that was moved. Its QOS and partitions follow.
+_MOVED_FROM = "moved-from:"
 
 
 def candidates(jobs: list[Job], owner: dict[str, Any]) -> list[Job]:
@@ -35,10 +35,8 @@ def moves(
         room -= job.gpus if is_due else 0
         was_moved = job.qos == "owner" and job.admin_comment.startswith(_MOVED_FROM)
         if is_due and job.qos not in ("owner", "normal"):
-            comment = _MOVED_FROM + job.qos
+            comment = f"{_MOVED_FROM}{job.qos}:{','.join(job.partitions)}"
             yield job.update(Partition=owner["partition"], QOS="owner", AdminComment=comment)
         elif was_moved and not is_due:
-            both = f"{owner['partition']},{owner['within']}"
-            qos = job.admin_comment.removeprefix(_MOVED_FROM)
-            # Slurm changes the QOS only if the whole update is good.
-            yield job.update(Partition=both, QOS=qos, AdminComment="")
+            _, qos, partitions = job.admin_comment.split(":")
+            yield job.update(Partition=partitions, QOS=qos, AdminComment="")
