@@ -14,8 +14,10 @@ from rackwright.rolekit.templates import shipped
 
 
 def init(arguments: Namespace) -> int:
-    folder = EXAMPLES / arguments.example
+    folder = EXAMPLES / (arguments.example or "lab")
     example = (folder / load.FILE_NAME).read_text(encoding="utf-8")
+    if not arguments.example:
+        example += shipped("new-site.yaml")
     files = {
         **{path.name: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.csv"))},
         load.FILE_NAME: f"# yaml-language-server: $schema=cluster.schema.json\n{example}",

@@ -27,7 +27,7 @@ def build() -> argparse.ArgumentParser:
 
     init = _add(commands, "init", "offline.init", "write a commented inventory")
     init.add_argument("directory", metavar="DIR", type=Path)
-    init.add_argument("--example", choices=example_names(), default="lab")
+    init.add_argument("--example", choices=example_names())
     _add(commands, "schema", "offline.schema", "print the inventory's JSON Schema")
 
     check = _add(commands, "check", "offline.check", "report every mistake, offline")

@@ -15,6 +15,8 @@ from tests.support import eventually, example, new_key, rackwright, rackwright_j
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 GRACE = 40
 GPU = "--gres=gpu:1"
+LUSTRE = {"type": "external", "nodes": "hgx01"}
+SITE_FILE = {"text": "vm.vfs_cache_pressure = 77", "restarts": "systemd-sysctl"}
 CLASS = {"file": "class.csv", "groups": ["cs5xx"], "columns": {"Section": "ignore"}}
 
 
@@ -205,3 +207,25 @@ def test_the_class_expires_and_is_retired(lab):
     assert lab.root("head", "cat /home/s1001/kept").stdout == "homework\n"
     month = rackwright_json("usage", lab.site, "--lab", "--user", "s1001")
     assert [row["name"] for row in month["users"]] == ["s1001"]
+
+
+def test_a_setting_a_file_and_a_mount_of_the_sites_own(lab):
+    def edit(inventory):
+        inventory["mounts"] = inventory.get("mounts", {}) | {"/lustre": LUSTRE}
+        inventory["files"]["/etc/sysctl.d/50-site.conf"] = SITE_FILE
+        inventory["packages"]["install"] += extra
+
+    extra = ["hotpp"]
+    flags = ("--limit", "hgx01", "--yes")
+    assert "hotpp" in rackwright("deploy", lab.variant(edit), *flags, status=1).output
+    lab.root("hgx01", "test ! -e /etc/sysctl.d/50-site.conf")
+
+    extra.clear()
+    lab.root("hgx01", "sysctl vm.swappiness=60; mkdir /lustre; mount -t tmpfs lustre /lustre")
+    rackwright("deploy", lab.variant(edit), *flags)
+    assert lab.root("hgx01", "sysctl -n vm.swappiness vm.vfs_cache_pressure").stdout == "10\n77\n"
+    lab.root("hgx01", "systemctl restart slurmd; umount /lustre")
+    eventually("the drain", lambda: "/lustre is not mounted" in lab.drain_reason("hgx01"), 400)
+    lab.root("hgx01", "systemctl restart slurmd", status=1)
+    lab.root("hgx01", "mount -t tmpfs lustre /lustre")
+    eventually("slurmd", lambda: lab.root("hgx01", "pgrep -x slurmd", status=None).stdout)

@@ -26,6 +26,12 @@ def test_init_writes_a_firewall_and_job_logins_only(cli, tmp_path, name):
     assert all(f"path:{RULES}" in paths_on(cluster, node) for node in cluster.group_leaders)
 
 
+def test_plain_init_gives_researchers_python_and_containers(cli, tmp_path):
+    cli("init", tmp_path)
+    inventory = load(tmp_path).inventory
+    assert inventory.software.python and inventory.containers.enroot
+
+
 def test_an_inventory_without_them_gets_neither_and_one_warning(cli, tmp_path, lab_inventory):
     file = save(tmp_path, lab_inventory)
     status, output, _ = cli("check", file, "--json")
