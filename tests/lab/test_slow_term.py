@@ -140,7 +140,7 @@ def test_the_class_spends_its_budget(lab):
     def mailed(what):
         return int(lab.root("head", f"grep -c '^Subject: .* is {what}' /tmp/mail; true").stdout)
 
-    # What the class has really used so far is to be 85% of its budget.
+    # What the class has really used so far is to be just over 80% of its budget.
     hours = max(0.01, int(100 * used() / 0.82) / 100)
 
     def with_a_small_budget(inventory):

@@ -5,7 +5,7 @@ welcome             greets each of the inventory's users who has not been greete
 welcome-members     greets the directory's new members. With --all, also those who were passed over
                     or are held back; --none passes over all; --check fails if any are held back
 announce SUBJECT    sends standard input to every user
-tell SUBJECT USER   sends standard input to one user, if that user has an address
+tell SUBJECT USERS  sends standard input to these users
 -s SUBJECT ADDRESS  as Slurm calls its MailProg; a user's name stands for that user's address
 """
 
@@ -184,13 +184,19 @@ def announce(settings: dict[str, Any], subject: str) -> None:
         sys.exit("; ".join(troubles))
 
 
-def tell(settings: dict[str, Any], subject: str, name: str) -> None:
-    address = settings["addresses"].get(name)
-    if not address and "directory" in settings:
-        address = ask_directory(settings, "find_addresses", [name]).get(name)
-    if address:
-        with connect(settings) as server:
-            server.send_message(message(settings, address, subject, sys.stdin.read()))
+def tell(settings: dict[str, Any], subject: str, names: list[str]) -> None:
+    """Prints each name that needs no other try: also one whose address is unknown or refused."""
+    text, addresses = sys.stdin.read(), dict(settings["addresses"])
+    if "directory" in settings and (others := [name for name in names if name not in addresses]):
+        addresses |= ask_directory(settings, "find_addresses", others)
+    with connect(settings) as server:
+        for name in names:
+            try:
+                if name in addresses:
+                    server.send_message(message(settings, addresses[name], subject, text))
+            except smtplib.SMTPRecipientsRefused:
+                print(f"the server refused mail for {addresses[name]}", file=sys.stderr)
+            print(name, flush=True)
 
 
 def job_mail(settings: dict[str, Any], subject: str, recipients: str) -> None:
@@ -218,7 +224,7 @@ def main() -> None:
         elif sys.argv[1:2] == ["announce"]:
             announce(settings, sys.argv[2])
         elif sys.argv[1:2] == ["tell"]:
-            tell(settings, *sys.argv[2:4])
+            tell(settings, sys.argv[2], sys.argv[3:])
         else:
             job_mail(settings, *sys.argv[2:4])
     except DirectoryError as error:

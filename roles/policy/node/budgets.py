@@ -126,31 +126,28 @@ def last_count() -> dict[str, Any]:
 
 def mail(settings: dict[str, Any]) -> None:
     record = FOLDER / "mailed.json"
-    before = set(json.loads(record.read_text())) if record.exists() else set()
-    # The key holds all that makes a notice news, so a raised budget warns again.
-    due = {
-        f"{one['group']} {one['is_shared']} {user} {one['ends']} {one['hours']} {state}": (
-            user,
-            one,
-        )
-        for one in last_count()["budgets"]
-        if (state := state_of(one)) and settings["mail"]
-        for user in one["users"]
-    }
-    mailed = before & due.keys()
-    for key in sorted(due.keys() - mailed):
-        user, one = due[key]
-        how = "spent" if state_of(one) == "spent" else "nearly spent"
-        subject = f"{settings['cluster']}: a GPU budget in {one['group']} is {how}"
-        text = f"{sentence(one)}\n\nOn the cluster, `gpus` shows what is left.\n"
-        told = subprocess.run(
-            [settings["mail"], "tell", subject, user], input=text.encode(), check=False
-        )
-        if told.returncode == 0:
-            mailed.add(key)
-            write(record.name, json.dumps(sorted(mailed)))
-    if due.keys() - mailed:
-        sys.exit(f"{len(due.keys() - mailed)} notices were not sent, and will be tried again")
+    before = json.loads(record.read_text()) if record.exists() else {}
+    mailed: dict[str, list[str]] = {}
+    has_failed = False
+    for one in filter(state_of, last_count()["budgets"]) if settings["mail"] else ():
+        # The key holds all that makes a notice news, so a raised budget warns again.
+        whose = "*" if one["is_shared"] else one["users"][0]
+        key = f"{one['group']} {whose} {one['ends']} {one['hours']} {state_of(one)}"
+        mailed[key] = before.get(key, [])
+        if due := sorted({*one["users"]} - {*mailed[key]}):
+            how = "spent" if state_of(one) == "spent" else "nearly spent"
+            subject = f"{settings['cluster']}: a GPU budget in {one['group']} is {how}"
+            text = f"{sentence(one)}\n\nOn the cluster, `gpus` shows what is left.\n"
+            command = [settings["mail"], "tell", subject, *due]
+            told = subprocess.run(
+                command, input=text, stdout=subprocess.PIPE, text=True, check=False
+            )
+            mailed[key] += told.stdout.split()
+            write(record.name, json.dumps(before | mailed))
+            has_failed |= told.returncode != 0
+    write(record.name, json.dumps(mailed))
+    if has_failed:
+        sys.exit("some notices were not sent, and will be tried again")
 
 
 def check(settings: dict[str, Any]) -> None:
