@@ -192,10 +192,7 @@ def test_the_class_expires_and_is_retired(lab):
     lab.user("s1001", "echo homework >kept")
     lab.inventory["groups"]["cs5xx"]["expires"] = str(date.today() - timedelta(days=2))
     lab.deploy()
-    assert (
-        "expired"
-        in lab.ssh("head", "id", "-l", "s1001", "-i", lab.site / "key", status=None).output
-    )
+    lab.ssh("head", "id", "-l", "s1001", "-i", lab.site / "key", status=255)
     submit = f"runuser -u s1001 -- sbatch -D /tmp {GPU} --wrap true"
     assert "Invalid account" in lab.root("head", submit, status=1).stderr
     # The teaching assistant has another group.
