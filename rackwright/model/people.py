@@ -47,7 +47,7 @@ Email = Annotated[
 ]
 
 
-def _parse_date(text: str) -> date:
+def parse_date(text: str) -> date:
     fix = "write it like 2027-03-31"
     written = re.sub(r"[ T]0?0:00(:00)?$", "", text)  # as spreadsheets write a date
     if match := re.fullmatch(r"(2[0-9]{3})[-/]([0-9]{1,2})[-/]([0-9]{1,2})", written):
@@ -104,7 +104,7 @@ def _parse_full_name(text: str) -> str:
 
 
 PublicKey = Annotated[str, Scalar(_parse_public_key)]
-LastDay = Annotated[date, Scalar(_parse_date)]
+LastDay = Annotated[date, Scalar(parse_date)]
 
 
 class Person(Section):

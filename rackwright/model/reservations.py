@@ -2,28 +2,24 @@
 
 import re
 from collections.abc import Iterator
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Annotated
 
 from pydantic import ConfigDict, Field, RootModel
 
 from rackwright.common.errors import BadValueError, quoted
-from rackwright.model.people import AccountName, LastDay
+from rackwright.model.people import AccountName, LastDay, parse_date
 from rackwright.model.values import Count, Hostlist, Label, Line, Many, Scalar, Section, one_of
 
 WEEK = timedelta(weeks=1)
 
 
 def _parse_start(text: str) -> datetime:
-    fix = "write it like 2027-02-10 09:00, in the head's time zone"
-    pattern = r"(2[0-9]{3})-([0-9]{1,2})-([0-9]{1,2})(?:[ T]+([0-9]{1,2}):([0-9]{2})(?::00)?)?"
-    if not (match := re.fullmatch(pattern, text)):
+    day, _, clock = text.replace("T", " ").partition(" ")
+    if not (match := re.fullmatch(r" *([01]?[0-9]|2[0-3]):([0-5][0-9])(:00)?", clock or "0:00")):
+        fix = "write it like 2027-02-10 09:00, in the head's time zone"
         raise BadValueError(f"{quoted(text)} is not a date and a time", fix)
-    year, month, day, hour, minute = (int(part or 0) for part in match.groups())
-    try:
-        return datetime(year, month, day, hour, minute)
-    except ValueError:
-        raise BadValueError(f"there is no {text}", fix) from None
+    return datetime.combine(parse_date(day), time(int(match[1]), int(match[2])))
 
 
 def _parse_end(text: str) -> datetime:

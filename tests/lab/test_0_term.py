@@ -131,7 +131,7 @@ def test_outsiders_are_told_of_owned_nodes(slurm, site):
         f"{GPU} -w rtx04",
     ):
         assert "paid for" not in slurm.sbatch(options, "ada").stderr, options
-    assert "paid for" in slurm.sbatch(f"{GPU} -x 'rtx01,hgx[01,05-09]'", "ada").stderr
+    assert "paid for" in slurm.sbatch(f"{GPU} -x 'rtx[01,03-04],hgx[01]'", "ada").stderr
     assert "paid for" not in slurm.sbatch(GPU, "lin").stderr
 
 
