@@ -13,7 +13,8 @@ from rackwright.lab.offline import CONDA_FOLDER, PYPI_FOLDER
 from rackwright.model.software import CONDA_FORGE, MICROMAMBA
 from tests.support import ROOT, run, save
 
-FROM_PYPI, FROM_CONDA = ("numpy", "jupyterlab"), ("python=3.12",)
+# From 2.4, NumPy needs instructions that the emulated processor lacks.
+FROM_PYPI, FROM_CONDA = ("numpy<2.4", "jupyterlab"), ("python=3.12",)
 # What Debian 13 has.
 GUESTS_PYTHON = ("--python-version", "3.13", "--only-binary", ":all:")
 

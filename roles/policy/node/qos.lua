@@ -27,7 +27,7 @@ end
 -- The GPUs of a user's jobs in one guarantee that wait, run or are suspended.
 local function claimed_by(uid, qos)
   local sum = granted_lately(qos)[uid] or 0
-  for _, other in ipairs(jobs_of(uid)) do
+  for _, other in ipairs(queue_of(uid).jobs) do
     if other.qos == qos and other.job_state % 256 < 3 then
       local gpus = tonumber((other.tres_fmt_req_str or ""):match("gres/gpu=(%d+)") or 0)
       sum = sum + gpus * math.max(1, other.array_task_cnt or 1)
