@@ -194,7 +194,7 @@ def test_the_class_expires_and_is_retired(lab):
     lab.deploy()
     lab.ssh("head", "id", "-l", "s1001", "-i", lab.site / "key", status=255)
     submit = f"runuser -u s1001 -- sbatch -D /tmp {GPU} --wrap true"
-    assert "Invalid account" in lab.root("head", submit, status=1).stderr
+    assert "MaxSubmitJobLimit" in lab.root("head", submit, status=1).stderr
     # The teaching assistant has another group.
     assert lab.user("noor", f"srun {GPU} id -un").stdout == "noor\n"
 
@@ -210,7 +210,7 @@ def test_a_setting_a_file_and_a_mount_of_the_sites_own(lab):
     def edit(inventory):
         inventory["mounts"] = inventory.get("mounts", {}) | {"/lustre": LUSTRE}
         inventory["files"]["/etc/sysctl.d/50-site.conf"] = SITE_FILE
-        inventory["packages"]["install"] += extra
+        inventory["nodes"][-1]["packages"] += extra
 
     extra = ["hotpp"]
     flags = ("--limit", "hgx01", "--yes")

@@ -4,6 +4,8 @@ import shlex
 from pathlib import Path
 from types import SimpleNamespace
 
+from gevent import monkey
+
 from rackwright.agent import applying, reading, serving, system
 from rackwright.model.slurm import SLURM_CONF
 from tests.unit.hosts import hardware
@@ -29,6 +31,8 @@ class Agent:
         patch.setattr(applying, "_own", self._own)
         patch.setattr(system, "SELINUX", Path("/nonexistent"))
         patch.setattr(system.os, "fsync", lambda _: None)
+        # gevent puts off closing a folder, which would keep the agent's lock. A node has no gevent.
+        patch.setattr(system.os, "close", monkey.get_original("os", "close"))
         patch.setitem(applying.STEPS, "write", self._write)
 
     def answer(self, machine, verb, request):
