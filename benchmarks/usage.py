@@ -13,8 +13,10 @@ from tests.support import ROOT, rackwright_json
 
 RUNS = 1_000_000
 ON_THE_HEAD = """
-import resource, subprocess, sys
-subprocess.run(["python3", "-", "aurora", "-1382400", "-0"], check=True, stdout=subprocess.DEVNULL)
+import json, resource, subprocess, sys
+request = {"cluster": "aurora", "schedulers": ["slurm"], "since": "-1382400", "until": "-0"}
+request |= {"user": None, "group": None, "periods": []}
+subprocess.run(["python3", "-", json.dumps(request)], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
 """
 

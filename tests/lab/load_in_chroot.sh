@@ -86,6 +86,7 @@ for example in "$examples"/*/; do
     wait
 
     tail -n +2 plan | while read -r node topology; do
+        rm -rf /etc/rackwright
         cp -r "$node"/etc/slurm "$node"/etc/lab "$node"/etc/rackwright /etc/
         cp -r "$node"/usr/local /usr/
         /usr/local/lib/rackwright/prepare-gpus /etc/rackwright /run/rackwright

@@ -1,9 +1,11 @@
 """The programs that read Slurm's output and its database, against each release."""
 
 import json
+import shlex
 
 import pytest
 
+from rackwright.usage.question import Selection, request
 from tests.lab.scheduler import RELEASES, scheduler
 from tests.support import ROOT, eventually, example, role_program, save
 
@@ -84,8 +86,10 @@ def test_a_queue_survives_a_database_that_has_never_heard_of_it(slurm):
 def test_usage_sums_a_jobs_gpu_time(slurm):
     slurm.shares(slurm.submit("--gres=gpu:a100:3"))
 
+    asked = request(slurm.cluster, {"since": "-3600", "until": "-0"}, Selection(None, None))
+
     def sums():
-        found = json.loads(output_of(slurm, "sum_usage.py", "steppe", "-3600", "-0"))
+        found = json.loads(output_of(slurm, "sum_usage.py", shlex.quote(json.dumps(asked))))
         return found if sum(found["days"].values()) else None
 
     found = eventually("the job's record", sums, 60)
