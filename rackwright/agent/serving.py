@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from rackwright.agent.applying import apply
+from rackwright.agent.history import history
 from rackwright.agent.reading import boot, read
 from rackwright.agent.system import AgentError, finish, start
 
@@ -58,7 +59,8 @@ def serve() -> None:
     os.umask(0o022)
     os.environ["LC_ALL"] = "C"
     os.environ["PATH"] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-    handlers = {verb.__name__: verb for verb in (read, boot, apply, shell, lock, send, receive)}
+    verbs = (read, boot, apply, shell, lock, send, receive, history)
+    handlers = {verb.__name__: verb for verb in verbs}
     for line in sys.stdin:
         verb, request = json.loads(line)
         try:

@@ -64,7 +64,7 @@ def rotate(arguments: Namespace) -> int:
         confirm(arguments, "Replace the munge key on every node?")
         session.vault.rotate(MUNGE_KEY)
         session.compare_again()
-        deployer.apply()
+        site.apply(deployer)
     progress(f"the new key is in {session.vault.file}: commit it")
     if arguments.json:
         print_json(reports.as_json(session, applied=True))

@@ -20,9 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Names and file contents may hold what the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
-    arguments = parser.build().parse_args(argv)
+    arguments = parser.parse(sys.argv[1:] if argv is None else argv)
     module, function = arguments.function.split(".")
-    if module in ("remote", "jobs", "watch", "servicing", "backups"):
+    if module in ("remote", "jobs", "watch", "servicing", "backups", "history", "shells"):
         # gevent has to patch the sockets before any is opened, or hosts would be served in turn.
         from gevent import monkey
 

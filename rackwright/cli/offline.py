@@ -1,12 +1,14 @@
 """Commands that need no host."""
 
+import json
+import sys
 from argparse import Namespace
 
 from rackwright.blueprints.render import render as render_files
 from rackwright.cli.output import findings_as_json, plural, print_json, print_warnings
 from rackwright.cli.parser import EXAMPLES
 from rackwright.common.errors import RackwrightError
-from rackwright.inventory import document, load
+from rackwright.inventory import accepting, document, load
 from rackwright.inventory.findings import Finding
 from rackwright.inventory.schema import schema_text
 from rackwright.model.access import left_open
@@ -47,6 +49,8 @@ def check(arguments: Namespace) -> int:
     if problem := left_open(cluster):
         line, key = document.locate(loaded.document, problem.path)
         warnings.append(Finding(line, problem.cause, problem.fix, key, warning=True))
+    unused = accepting.unused(cluster, loaded.document, warnings)
+    warnings = accepting.still_open(cluster, warnings)
     counts = {
         "node": len(cluster.nodes),
         "GPU": sum(node.gpu_count for node in cluster.nodes),
@@ -55,10 +59,13 @@ def check(arguments: Namespace) -> int:
     }
     if arguments.json:
         totals = {f"{noun.lower()}s": count for noun, count in counts.items()}
-        problems = findings_as_json(cluster.file, warnings)
+        problems = findings_as_json(cluster.file, warnings + unused)
         print_json({"ok": True, "name": cluster.name, **totals, "problems": problems})
     else:
-        print_warnings(cluster.file, warnings)
+        print_warnings(cluster.file, warnings + unused)
+        if warnings:
+            entry = f"{json.dumps(accepting.name_of(warnings[0]))}: YOUR REASON"
+            print(f"To accept a warning, add accepted_warnings: {{{entry}}}", file=sys.stderr)
         print(
             f"{cluster.name} is valid: {', '.join(plural(n, noun) for noun, n in counts.items())}"
         )
@@ -67,7 +74,7 @@ def check(arguments: Namespace) -> int:
 
 def render(arguments: Namespace) -> int:
     loaded = load.check(arguments.inventory)
-    print_warnings(loaded.cluster.file, loaded.warnings)
+    print_warnings(loaded.cluster.file, accepting.still_open(loaded.cluster, loaded.warnings))
     nodes = loaded.cluster.select(arguments.limit)
     count = render_files(loaded.cluster, nodes, arguments.out)
     if arguments.json:

@@ -1,10 +1,13 @@
 """Commands and flags. A command names its function as "module.function" within this package."""
 
 import argparse
+import os
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from rackwright.cli import completion
 from rackwright.common import hostlist
 from rackwright.common.errors import BadValueError
 
@@ -15,12 +18,28 @@ def example_names() -> list[str]:
     return sorted(path.parent.name for path in EXAMPLES.glob("*/cluster.yaml"))
 
 
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = build()
+    # The shell sets this when Tab is pressed. No other start pays for the import.
+    if "_ARGCOMPLETE" in os.environ:
+        import argcomplete
+
+        argcomplete.autocomplete(parser, always_complete_options=False)
+    arguments = parser.parse_args(argv)
+    if arguments.name_of_command == "exec" and "--" in argv:
+        # argparse may drop a second "--", which belongs to the command.
+        after = list(argv[argv.index("--") + 1 :])
+        if len(after) > len(arguments.command):
+            arguments.command = after[after.index(arguments.command[0]) :]
+    return arguments
+
+
 def build() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="rackwright", description="Makes a GPU cluster match one YAML file, and proves it."
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(metavar="COMMAND", dest="name_of_command", required=True)
 
     demo = _add(commands, "demo", "demo.demo", "boot a lab, deploy, verify and run a GPU job")
     demo.add_argument("--keep", action="store_true", help="add the portal, and leave the lab up")
@@ -42,12 +61,13 @@ def build() -> argparse.ArgumentParser:
         commands, "explain", "explain.explain", "say why something is on a node, offline"
     )
     _inventory_argument(explain)
-    explain.add_argument("host", metavar="HOST")
+    _offer(completion.hosts, explain.add_argument("host", metavar="HOST"))
     explain.add_argument("subject", metavar="PATH", help="a path, a systemd unit or a TCP port")
     _json_option(explain)
 
     plan = _add_remote(commands, "plan", "show diffs and restarts; change nothing")
     plan.add_argument("--check", action="store_true", help="exit 3 if anything would change")
+    plan.add_argument("--diff", action="store_true", help="also show the text of new files")
     deploy = _add_remote(commands, "deploy", "make the machines match the inventory")
     _yes_option(deploy)
     deploy.add_argument("--reboot", action="store_true", help="drain and reboot nodes that need it")
@@ -55,13 +75,14 @@ def build() -> argparse.ArgumentParser:
         "--no-lock", action="store_true", help="go on without the deploy lock if the head is down"
     )
     for narrowed in (plan, deploy):
-        narrowed.add_argument(
+        only = narrowed.add_argument(
             "--only",
             metavar="ROLE",
             action="extend",
             type=_comma_separated,
             help="only these roles",
         )
+        _offer(completion.roles, only)
         narrowed.add_argument(
             "--lock-users", metavar="N", type=_positive, default=0, help="allow a mass removal"
         )
@@ -77,12 +98,16 @@ def build() -> argparse.ArgumentParser:
     _connection_options(extend)
 
     _add_watch_commands(commands)
+    _add_history_command(commands)
+    _add_shell_commands(commands)
     _add_servicing_commands(commands)
     _add_recovery_commands(commands)
     _add_discover_command(commands)
     _add_import_command(commands)
     _add_secrets_commands(commands)
     _add_lab_commands(commands)
+    script = _add(commands, "completion", "completion.script", "print a shell's tab completion")
+    script.add_argument("shell", choices=("bash", "zsh", "fish"))
     return parser
 
 
@@ -110,6 +135,53 @@ def _add_watch_commands(commands: Any) -> None:
         _connection_options(parser)
 
 
+def _add_history_command(commands: Any) -> None:
+    history = _add_live(commands, "history", "history.history", "list who deployed what, and when")
+    history.add_argument(
+        "--last", metavar="N", type=_positive, default=20, help="how many to list; 20 by default"
+    )
+    history.add_argument("--show", metavar="N", type=_positive, help="show deploy N as a diff")
+    history.add_argument(
+        "--out", metavar="DIR", type=Path, help="write the inventory of deploy N, or of the last"
+    )
+
+
+def _add_shell_commands(commands: Any) -> None:
+    run = _add(commands, "exec", "shells.run", "run a command as root, and group equal output")
+    ssh = _add(commands, "ssh", "shells.ssh", "open a root shell on a node")
+    logs = _add(commands, "logs", "shells.logs", "show journals and Slurm's logs, merged by time")
+    for parser in (run, ssh, logs):
+        _inventory_argument(parser)
+        _connection_options(parser)
+    for parser, nargs in ((run, None), (logs, "?")):
+        summary = "the nodes: a hostlist, a node role such as compute, or all"
+        hosts = parser.add_argument(
+            "hosts", metavar="HOSTLIST", nargs=nargs, type=_hostlist, help=summary
+        )
+        _offer(completion.hosts_and_node_roles, hosts)
+
+    summary = "after --; one word is a shell line, and several pass as they are"
+    run.add_argument("command", metavar="COMMAND", nargs="+", help=summary)
+    run.add_argument(
+        "--timeout", metavar="SECONDS", type=_positive, default=60, help="60 by default"
+    )
+    _json_option(run)
+
+    _offer(completion.hosts, ssh.add_argument("host", metavar="HOST", type=_hostlist))
+    ssh.add_argument("--no-sudo", action="store_true", help="stay the account that logs in")
+
+    logs.add_argument("unit", metavar="UNIT", nargs="?", help="only this systemd unit, or kernel")
+    when = "how long ago, or a date and time in the nodes' zone; 1h by default"
+    logs.add_argument("--since", metavar="TIME", help=when)
+    logs.add_argument("--job", type=_job_id, help="what the head and this job's nodes say about it")
+    logs.add_argument(
+        "--lines", metavar="N", type=_positive, default=1000, help="the last N; 1000 by default"
+    )
+    form = logs.add_mutually_exclusive_group()
+    form.add_argument("-f", "--follow", action="store_true", help="go on printing new lines")
+    _json_option(form)
+
+
 def _add_servicing_commands(commands: Any) -> None:
     drain = _add(commands, "drain", "servicing.drain", "let no new job start on these nodes")
     drain.add_argument("--reason", default="by an admin", help="what `sinfo -R` shows")
@@ -119,7 +191,7 @@ def _add_servicing_commands(commands: Any) -> None:
         _inventory_argument(parser)
         _json_option(parser)
         _connection_options(parser)
-        parser.add_argument("hosts", metavar="HOSTLIST", type=_hostlist)
+        _offer(completion.hosts, parser.add_argument("hosts", metavar="HOSTLIST", type=_hostlist))
 
     summary = "drain, upgrade, reboot, verify and resume nodes, a few at a time"
     upgrade = _add_live(commands, "upgrade", "servicing.upgrade", summary)
@@ -289,7 +361,15 @@ def _inventory_argument(parser: argparse.ArgumentParser, **options: Any) -> None
 
 
 def _limit_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--limit", metavar="HOSTLIST", type=_hostlist, help="only these nodes")
+    limit = parser.add_argument(
+        "--limit", metavar="HOSTLIST", type=_hostlist, help="only these nodes"
+    )
+    _offer(completion.hosts, limit)
+
+
+def _offer(completer: Callable[..., list[str]], argument: argparse.Action) -> None:
+    """Tells argcomplete what to offer for an argument."""
+    vars(argument)["completer"] = completer
 
 
 def _json_option(parser: Any) -> None:

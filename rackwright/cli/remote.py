@@ -17,7 +17,8 @@ from rackwright.engine.access import Credentials
 from rackwright.engine.deployer import Deployer
 from rackwright.engine.session import Session
 from rackwright.engine.site import Site
-from rackwright.inventory import load
+from rackwright.history.reverts import Revert
+from rackwright.inventory import accepting, load
 from rackwright.model import Cluster
 
 if TYPE_CHECKING:
@@ -30,13 +31,15 @@ DRIFT = 3
 
 
 def plan(arguments: Namespace) -> int:
-    with _surveyed(site_of(arguments), arguments) as deployer:
+    site = site_of(arguments)
+    with _surveyed(site, arguments) as deployer:
         session = deployer.session
+    reverts = _warn_of_reverts(site) if _has_changes(session) else []
     if arguments.json:
         print_json(reports.as_json(session, applied=False))
     else:
-        reports.print_plan(session, diffs=True)
-        reports.print_summary(session)
+        diffs = reports.ALL_DIFFS if arguments.diff else reports.DIFFS_OF_EDITS
+        reports.print_plan(session, diffs, reverts)
     if not all(run.is_sound for run in session.runs.values()):
         return 1
     return DRIFT if arguments.check and _has_changes(session) else 0
@@ -44,8 +47,11 @@ def plan(arguments: Namespace) -> int:
 
 def deploy(arguments: Namespace) -> int:
     site = site_of(arguments)
+    # The files are read now, because the admin may go on editing them while this runs.
+    checkout = site.checkout
     with _surveyed(site, arguments, lock=True) as deployer:
         session = deployer.session
+        reverts = _warn_of_reverts(site) if _has_changes(session) else []
         if session.is_blocked:
             progress(
                 "nothing was changed: mend the blockers, or leave those hosts out with --limit"
@@ -53,8 +59,7 @@ def deploy(arguments: Namespace) -> int:
         elif _has_changes(session):
             if not arguments.yes:
                 _require_terminal(arguments.json)
-                reports.print_plan(session, diffs=False)
-                reports.print_summary(session)
+                reports.print_plan(session, reports.NO_DIFFS, reverts)
                 confirm(arguments, "Make these changes?")
             session.may_reboot = arguments.reboot
             secrets_before = session.vault.names
@@ -64,7 +69,8 @@ def deploy(arguments: Namespace) -> int:
                     f"new secrets are in {session.vault.file}; back up {session.vault.key_file}"
                 )
         elif session.readings:
-            session.keep_uids()
+            with site.history.recording(checkout, session):
+                session.keep_uids()
     if arguments.json:
         print_json(reports.as_json(session, applied=True))
     else:
@@ -116,14 +122,29 @@ def site_of(arguments: Namespace) -> Site:
     """The cluster that the command line names, or with --lab its rehearsal."""
     loaded = load.check(arguments.inventory)
     cluster = loaded.cluster
-    print_warnings(cluster.file, loaded.warnings)
+    print_warnings(cluster.file, accepting.still_open(cluster, loaded.warnings))
     if arguments.lab:
         from rackwright.lab import lifecycle
 
         cluster = lifecycle.rehearse(loaded, progress)
     return Site(
-        cluster, credentials_from(arguments), progress, getattr(arguments, "no_lock", False)
+        cluster,
+        credentials_from(arguments),
+        progress,
+        may_skip_lock=getattr(arguments, "no_lock", False),
+        command=arguments.name_of_command,
+        rehearsed=loaded.cluster if arguments.lab else None,
     )
+
+
+def _warn_of_reverts(site: Site) -> list[Revert]:
+    try:
+        reverts = site.history.reverts(site.checkout)
+    except RackwrightError as error:
+        progress(f"warning: it is not known whether this checkout is up to date: {error.cause}")
+        return []
+    reports.print_reverts(reverts)
+    return reverts
 
 
 def _left_out_by_the_lab(arguments: Namespace) -> list[str]:

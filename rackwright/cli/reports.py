@@ -1,19 +1,25 @@
 """Prints plans and summaries. Hosts with the same change or outcome share a line."""
 
+import sys
 import textwrap
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rackwright.cli.output import plural
-from rackwright.common import hostlist
-from rackwright.engine.changes import Change
+from rackwright.cli import plan_summary
+from rackwright.cli.output import coloured, coloured_diff, grouped, plural, shortened
+from rackwright.common.errors import printable
+from rackwright.engine.changes import Change, Kind
 from rackwright.engine.session import HostRun, Session, visible
+from rackwright.history.reverts import Revert
 from rackwright.rolekit.resources import Phase
 
 if TYPE_CHECKING:
     from rackwright.verify.runner import Result
 
-T = TypeVar("T")
+# The kinds of change whose diffs a plan shows.
+NO_DIFFS, ALL_DIFFS = frozenset[Kind](), frozenset(Kind)
+DIFFS_OF_EDITS = ALL_DIFFS - {Kind.ADDS_FILE}
+_ROWS_SHOWN = 8
 
 
 class _PlanLine(NamedTuple):
@@ -22,33 +28,56 @@ class _PlanLine(NamedTuple):
     diff: str
 
 
-def print_plan(session: Session, diffs: bool) -> None:
+def print_reverts(reverts: Sequence[Revert]) -> None:
+    """Goes to standard error, so that it is seen with --json too."""
+    for revert in reverts:
+        heading = f"warning: this checkout would revert changes of {revert.deploy.title}:"
+        lines = [f"  {name}: {line[:200]}" for name, line in revert.lines[:_ROWS_SHOWN]]
+        if revert.lines[_ROWS_SHOWN:]:
+            lines.append(f"  and more: see `rackwright history --show {revert.deploy.number}`")
+        print(coloured(printable(heading), "yellow", sys.stderr), file=sys.stderr)
+        print(printable("\n".join(lines)), file=sys.stderr)
+    if reverts:
+        print("  fix: unless you mean to go back, update your checkout first", file=sys.stderr)
+
+
+def print_plan(session: Session, diffs: Collection[Kind], reverts: Sequence[Revert]) -> None:
+    runs = list(session.runs.values())
     planned = [
-        (_PlanLine(change.phase, change.summary, change.diff if diffs else ""), run)
-        for run in session.runs.values()
-        for change in visible(run.planned)
+        (_PlanLine(c.phase, c.summary, c.diff if c.kind in diffs else ""), run.node.name)
+        for run in runs
+        for c in visible(run.planned)
     ]
     planned.sort(key=lambda pair: pair[0].phase)
     previous = None
-    for (phase, summary, diff), hosts in _grouped(planned):
+    for (phase, summary, diff), hosts in grouped(planned):
         if phase != previous:
-            print(f"{phase.name.lower()}:")
+            print(coloured(f"{phase.name.lower()}:", "bold"))
             previous = phase
         print(f"  {hosts}: {summary}")
         if diff:
-            print(textwrap.indent(diff, " " * 6))
+            print(textwrap.indent(coloured_diff(diff), " " * 6))
+    if planned:
+        print("", *plan_summary.lines(runs, reverts), sep="\n")
+    print_summary(session)
 
 
 def print_summary(session: Session) -> None:
-    runs = session.runs.values()
-    for effect in dict.fromkeys(effect for run in runs for effect in run.effects):
-        print(f"note: {effect}")
-    for blocker, hosts in _grouped((blocker, run) for run in runs for blocker in run.blockers):
-        print(f"blocker on {hosts}: {blocker.cause}\n  fix: {blocker.fix}")
-    rows = _grouped((_outcome(run), run) for run in runs)
+    runs = list(session.runs.values())
+    notes = dict.fromkeys(f"note: {effect}" for run in runs for effect in run.effects)
+    for note in shortened(list(notes), _ROWS_SHOWN):
+        print(note)
+    for blocker, hosts in grouped((one, run.node.name) for run in runs for one in run.blockers):
+        print(f"{coloured(f'blocker on {hosts}:', 'red')} {blocker.cause}\n  fix: {blocker.fix}")
+    outcomes = {run.node.name: _outcome(run) for run in runs}
+    pending = {run.node.name: len(visible(run.planned)) for run in runs if run.status == "pending"}
+    if len(counts := set(pending.values())) > _ROWS_SHOWN:
+        outcomes |= dict.fromkeys(pending, f"{min(counts)} to {max(counts)} changes to make")
+    rows = grouped(((outcomes[run.node.name], run.is_sound), run.node.name) for run in runs)
     width = min(40, max(len(hosts) for _, hosts in rows))
-    for outcome, hosts in rows:
-        print(f"{hosts:{width}}  {outcome}".replace("\n", "\n    "))
+    for (outcome, is_sound), hosts in rows:
+        row = f"{hosts:{width}}  {outcome}".replace("\n", "\n    ")
+        print(row if is_sound else coloured(row, "red"))
 
 
 def as_json(session: Session, applied: bool) -> dict[str, Any]:
@@ -78,7 +107,8 @@ def check_line(result: "Result") -> str:
     Each check has one heading, so the number of headings matches the totals.
     """
     first, *others = result.message.splitlines() or [""]
-    heading = f"{result.outcome.upper()} {result.host}: {first} [{result.check}]"
+    outcome = coloured(result.outcome.upper(), "red" if result.outcome == "failed" else "yellow")
+    heading = f"{outcome} {result.host}: {first} [{result.check}]"
     return "\n    ".join([heading, *others])
 
 
@@ -100,11 +130,3 @@ def _outcome(run: HostRun) -> str:
         "pending": f"{plural(len(visible(run.planned)), 'change')} to make",
         "unchanged": "unchanged",
     }[run.status]
-
-
-def _grouped(pairs: Iterable[tuple[T, HostRun]]) -> list[tuple[T, str]]:
-    """Each distinct value, with a hostlist of the hosts that have it."""
-    names: dict[T, list[str]] = {}
-    for key, run in pairs:
-        names.setdefault(key, []).append(run.node.name)
-    return [(key, hostlist.compress(hosts)) for key, hosts in names.items()]

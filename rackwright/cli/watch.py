@@ -10,19 +10,16 @@ from typing import Any
 
 from testinfra.host import Host
 
-from rackwright.cli.output import plural, print_json
+from rackwright.cli.output import print_json
 from rackwright.cli.remote import on_the_head, site_of
-from rackwright.common import hostlist
+from rackwright.cli.status_screen import screen
 from rackwright.common.errors import RackwrightError, printable
 from rackwright.model import Cluster
 from rackwright.model.kubernetes import TOOL
-from rackwright.model.monitoring import ASK_PROGRAM, monitoring_of
 from rackwright.rolekit.templates import shipped
 from rackwright.usage import formats, question
 from rackwright.usage.report import arrange
-from rackwright.verify import backend, readiness
-
-_LINES_SHOWN = 8
+from rackwright.verify import backend, problems, readiness
 
 
 def status(arguments: Namespace) -> int:
@@ -31,14 +28,14 @@ def status(arguments: Namespace) -> int:
     with site.controller() as channel:
         head, controller = backend.host_on(channel), cluster.by_name[channel.name]
         state = _state(cluster, head)
-        found = readiness.problems(site, controller, head) if cluster.has_slurm else ()
-        problems = [{"node": node, "cause": cause} for node, cause in found]
-        problems += _node_problems(cluster, state["nodes"]) + _alerts(cluster, head)
+        found = list(readiness.problems(site, controller, head)) if cluster.has_slurm else []
+        found += [*problems.of_nodes(cluster, state["nodes"]), *problems.of_alerts(cluster, head)]
     if arguments.json:
-        print_json({"ok": not problems, **state, "problems": problems})
+        listed = [{"node": problem.node, "cause": problem.cause} for problem in found]
+        print_json({"ok": not found, **state, "problems": listed})
     else:
-        print(printable(_screen(cluster.name, problems, **state)))
-    return 1 if problems else 0
+        print(screen(cluster.name, arguments.inventory, found, **state))
+    return 1 if found else 0
 
 
 def usage(arguments: Namespace) -> int:
@@ -89,97 +86,3 @@ def _json_from(head: Host, source: str, *argv: str) -> Any:
         said = printable(done.stderr.strip().rpartition("\n")[2])
         raise RackwrightError(f"{source} does not answer: {said}", "run `rackwright verify`")
     return json.loads(done.stdout)
-
-
-def _node_problems(cluster: Cluster, nodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The nodes that are not in service, and the compute nodes that no scheduler lists."""
-    causes = {
-        node["name"]: f"{node['state']}: {node['reason'] or 'no reason given'}"
-        for node in nodes
-        if not node["in_service"]
-    }
-    known = {node["name"] for node in nodes}
-    causes |= {n.name: "in no partition" for n in cluster.compute_nodes if n.name not in known}
-    return [{"node": name, "cause": cause} for name, cause in causes.items()]
-
-
-def _alerts(cluster: Cluster, head: Host) -> list[dict[str, Any]]:
-    """The alerts that are firing in Prometheus, as problems."""
-    if not monitoring_of(cluster):
-        return []
-    # NodeDrained is left out: the scheduler's own list of drained nodes is newer and more exact.
-    query = 'ALERTS{alertstate="firing", alertname!~"Heartbeat|NodeDrained"}'
-    done = head.run(f"{ASK_PROGRAM} %s", query)
-    if not done.succeeded:
-        return [{"node": cluster.head.name, "cause": "Prometheus does not answer"}]
-    problems = []
-    for labels in (alert["metric"] for alert in json.loads(done.stdout)):
-        keys = ("alertname", "name", "mountpoint", "bus", "user", "job_id")
-        cause = " ".join(labels[key] for key in keys if key in labels)
-        problems.append({"node": labels.get("node"), "cause": cause})
-    return problems
-
-
-def _screen(
-    name: str,
-    problems: list[dict[str, Any]],
-    nodes: list[dict[str, Any]],
-    queue: list[dict[str, Any]],
-) -> str:
-    """The text that `rackwright status` prints."""
-    lines = [f"{name}: {plural(len(nodes), 'node')}"]
-    lines += _grouped_lines([(node["state"], node["name"]) for node in nodes])
-    lines += _gpu_table(nodes)
-    lines += _queue_table(queue)
-    lines += ["", "Problems" if problems else "No problems."]
-    return "\n".join(lines + _grouped_lines([(item["cause"], item["node"]) for item in problems]))
-
-
-def _gpu_table(nodes: list[dict[str, Any]]) -> list[str]:
-    counts: dict[str, Counter[str]] = {}
-    for node in nodes:
-        column_of_unused = "free" if node["in_service"] else "out"
-        for kind, total in node["gpus"].items():
-            used = node["gpus_used"].get(kind, 0)
-            counts.setdefault(kind, Counter()).update(
-                {"used": used, column_of_unused: total - used}
-            )
-    if not counts:
-        return []
-    rows = [f"  {kind:16}{n['used']:9}{n['free']:9}{n['out']:9}" for kind, n in counts.items()]
-    return ["", f"{'GPUs':18}{'used':>9}{'free':>9}{'out':>9}", *rows]
-
-
-def _queue_table(queue: list[dict[str, Any]]) -> list[str]:
-    """Each user's jobs and GPUs. Those who hold the most GPUs come first."""
-    if not queue:
-        return ["", "The queue is empty."]
-    running = {row["user"]: row for row in queue if row["state"] == "running"}
-    waiting = {row["user"]: row for row in queue if row["state"] != "running"}
-    nothing = {"jobs": 0, "gpus": 0}
-    users = sorted(running | waiting, key=lambda user: (-running.get(user, nothing)["gpus"], user))
-    rows = []
-    for user in users:
-        runs, waits = running.get(user, nothing), waiting.get(user, nothing)
-        rows.append(
-            f"  {user:16}{runs['jobs']:9}{runs['gpus']:9}{waits['jobs']:9}{waits['gpus']:9}"
-        )
-    return [
-        "",
-        f"{'Queue':18}{'running':>9}{'GPUs':>9}{'waiting':>9}{'GPUs':>9}",
-        *_shortened(rows),
-    ]
-
-
-def _grouped_lines(pairs: list[tuple[str, str | None]]) -> list[str]:
-    """One line for each state or cause, with its nodes."""
-    kinds: dict[str, list[str]] = {}
-    for kind, node in pairs:
-        kinds.setdefault(kind, []).extend([node] if node else [])
-    return _shortened([f"  {hostlist.compress(nodes):15} {kind}" for kind, nodes in kinds.items()])
-
-
-def _shortened(lines: list[str]) -> list[str]:
-    """Cuts a long list short, so that the status fits on one screen."""
-    more = len(lines) - _LINES_SHOWN
-    return [*lines[:_LINES_SHOWN], f"  and {more} more; --json has them all"] if more > 1 else lines

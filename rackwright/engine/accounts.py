@@ -1,8 +1,10 @@
 """Users and groups."""
 
+import time
 from collections.abc import Iterator
 
-from rackwright.engine.changes import Change, Comparison, Step, note, run
+from rackwright.engine.changes import Change, Comparison, Kind, Step, note, run
+from rackwright.model.units import DAY
 from rackwright.rolekit.observed import Account, Blocker
 from rackwright.rolekit.resources import Group, Phase, User
 
@@ -14,7 +16,10 @@ def changes(comparison: Comparison) -> Iterator[Change]:
         if account is None:
             steps = _create(user, has_group=user.name in observed.groups)
             summary = f"add user {user.name} (uid {user.uid})"
-            yield Change(Phase.IDS, role, summary, f"user {user.name} is missing", steps)
+            reason = f"user {user.name} is missing"
+            yield Change(
+                Phase.IDS, role, summary, reason, steps, kind=Kind.ADDS_USER, subjects=(user.name,)
+            )
         elif not user.system:
             had_expiry = comparison.managed.get(f"user:{user.name}", {}).get("expires", False)
             yield from _update(role, user, account, had_expiry)
@@ -35,6 +40,8 @@ def changes(comparison: Comparison) -> Iterator[Change]:
                 f"lock user {name} (the files stay)",
                 f"user {name} has left the inventory but is not locked",
                 [run("usermod", "--expiredate", "1", name)],
+                kind=Kind.LOCKS_USER,
+                subjects=(name,),
             )
 
 
@@ -110,12 +117,15 @@ def _update(role: str, user: User, account: Account, had_expiry: bool) -> Iterat
         yield Change(Phase.IDS, role, summary, reason, [run("usermod", expiry, user.name)])
     if differences:
         listed = ", ".join(differences)
+        is_past = user.expires is not None and user.expires <= time.time() // DAY
         yield Change(
             Phase.IDS,
             role,
             f"update user {user.name}: {listed}",
             f"user {user.name} differs in: {listed}",
             [run("usermod", *differences.values(), user.name)],
+            kind=Kind.LOCKS_USER if is_past and "expiry date" in differences else Kind.OTHER,
+            subjects=(user.name,),
         )
 
 

@@ -35,6 +35,25 @@ class Purpose(enum.Enum):
     FORGET_CONFIG = enum.auto()
 
 
+class Kind(enum.Enum):
+    """What a change does, for the summary of a plan."""
+
+    OTHER = enum.auto()
+    INSTALLS = enum.auto()
+    ADDS_USER = enum.auto()
+    ADDS_FILE = enum.auto()
+    EDITS_FILE = enum.auto()
+    STARTS = enum.auto()
+    RELOADS = enum.auto()
+    # The summary names every change of the kinds below.
+    DESTROYS = enum.auto()
+    LOCKS_USER = enum.auto()
+    REBOOTS = enum.auto()
+    DISRUPTS = enum.auto()
+    REMOVES_FILE = enum.auto()
+    RESTARTS = enum.auto()
+
+
 @dataclass(frozen=True)
 class Change:
     """One line of a plan, with the steps by which the agent carries it out."""
@@ -62,6 +81,9 @@ class Change:
     # The service that it starts, restarts or reloads.
     starts: Service | None = None
     purpose: Purpose | None = None
+    kind: Kind = Kind.OTHER
+    # The files, units, users or packages that its kind is about.
+    subjects: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"Change({self.summary!r})"  # the steps may hold secrets

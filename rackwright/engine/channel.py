@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from gevent.lock import Semaphore
 from pyinfra.api.host import Host
 
 from rackwright.common.errors import RackwrightError, printable
@@ -20,13 +21,15 @@ class Channel:
     def __init__(self, host: Host, sudo_password: str | None) -> None:
         self.name, self._host = host.name, host
         self._failure: RackwrightError | None = None
+        # Greenlets may share a channel, and the agent answers one request at a time.
+        self._turn = Semaphore()
         command = f"sh -c {shlex.quote(wire.command(bool(sudo_password)))}"
         with self._within(2 * COMMAND_SECONDS):
             self._input, self._output, _ = pyinfra_internals.client_of(host).exec_command(command)
             self._input.write(wire.greeting(sudo_password))
 
     def ask(self, verb: str, request: dict[str, Any], seconds: int = COMMAND_SECONDS) -> Any:
-        with self._within(seconds + COMMAND_SECONDS):
+        with self._turn, self._within(seconds + COMMAND_SECONDS):
             self._input.write(wire.request_line(verb, request))
             self._input.flush()
             return wire.read_reply(self._output)

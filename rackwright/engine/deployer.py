@@ -18,7 +18,8 @@ from rackwright.engine import access, connecting, first_deploy, pyinfra_internal
 from rackwright.engine.channel import Channel
 from rackwright.engine.operations import apply_phase, may_have_work
 from rackwright.engine.reading import read_state
-from rackwright.engine.session import Session
+from rackwright.engine.session import HostRun, Session
+from rackwright.engine.waiting import Waiting
 from rackwright.model import Node
 from rackwright.rolekit.observed import Blocker
 from rackwright.rolekit.resources import Phase
@@ -43,6 +44,7 @@ class Deployer:
         self.state = connecting.new_state(session.cluster, nodes, session.vault, credentials)
         for node in nodes:
             session.run_for(node.name)
+        self._waiting = Waiting(list(session.runs), progress)
 
     def host(self, name: str) -> Host:
         host = self.state.inventory.get_host(name)
@@ -53,7 +55,9 @@ class Deployer:
         """Connects to every host and reads its state."""
         self.progress(f"reading {hostlist.compress(self.session.runs)}")
         enrolled_before = _line_count(self.known_hosts)
-        pyinfra_internals.for_each_host(self.state, self._survey_host)
+        self._waiting.busy = set(self.session.runs)
+        with self._waiting.reported():
+            pyinfra_internals.for_each_host(self.state, self._survey_host)
         if enrolled := _line_count(self.known_hosts) - enrolled_before:
             self.progress(f"enrolled {enrolled} host key(s) in {self.known_hosts}")
         for key in first_deploy.shared_keys(self.session.cluster):
@@ -65,11 +69,12 @@ class Deployer:
             return
         unread = {self.host(name) for name, run in self.session.runs.items() if not run.observed}
         pyinfra_internals.mark_as_failed(self.state, unread)
-        self.state.add_callback_handler(_PhaseProgress(self.session, self.progress))
+        self.state.add_callback_handler(_PhaseProgress(self.session, self._waiting))
         for phase in self.session.phases:
             add_op(self.state, apply_phase, self.session, phase, name=phase.name)
         try:
-            run_ops(self.state)
+            with self._waiting.reported():
+                run_ops(self.state)
         except PyinfraError:
             # Raised when the last host fails; anything else is a surprise.
             if pyinfra_internals.has_active_hosts(self.state):
@@ -90,8 +95,11 @@ class Deployer:
 
     def _survey_host(self, host: Host) -> None:
         run = self.session.run_for(host.name)
-        if run.out_of_service is not None:
-            return
+        if run.out_of_service is None:
+            self._connect_and_read(host, run)
+        self._waiting.busy.discard(host.name)
+
+    def _connect_and_read(self, host: Host, run: HostRun) -> None:
         try:
             connecting.connect(host)
         except connecting.UnreachableError as error:
@@ -124,12 +132,21 @@ class Deployer:
 class _PhaseProgress(BaseStateCallback):
     """Before each phase, renews the deploy lock and says which hosts have work."""
 
-    def __init__(self, session: Session, progress: Progress) -> None:
-        self.session, self.progress = session, progress
+    def __init__(self, session: Session, waiting: Waiting) -> None:
+        self.session, self.waiting = session, waiting
+
+    def operation_host_start(self, state: State, host: Host, *_: Any) -> None:  # type: ignore[override]
+        self.waiting.busy.add(host.name)
+
+    def operation_host_success(self, state: State, host: Host, *_: Any) -> None:  # type: ignore[override]
+        self.waiting.busy.discard(host.name)
+
+    operation_host_error = operation_host_success  # type: ignore[assignment]
 
     def operation_start(self, state: State, op_hash: Any) -> None:  # type: ignore[override]
         name = pyinfra_internals.operation_name(state, op_hash)
         session, phase = self.session, Phase[name]
+        self.waiting.phase, self.waiting.busy = name.lower(), set()
         runs = [run for run in session.runs.values() if run.is_sound and may_have_work(run, phase)]
         if not runs or session.rejected_in is Phase.TRIAL or session.halted_by:
             return
@@ -141,7 +158,7 @@ class _PhaseProgress(BaseStateCallback):
         busy = [run.node.name for run in runs if any(c.phase is phase for c in run.planned)]
         awaits_trial = session.is_trial_due and phase > Phase.TRIAL
         if busy and not session.rejected_in and not awaits_trial:
-            self.progress(f"{name.lower()}: {hostlist.compress(busy)}")
+            session.progress(f"{name.lower()}: {hostlist.compress(busy)}")
 
 
 def _line_count(path: Path) -> int:

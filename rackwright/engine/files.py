@@ -11,7 +11,7 @@ from rackwright.agent.reading import ALWAYS_SEND_TEXT, NEVER_SEND_TEXT
 from rackwright.blueprints.blocks import with_block, without_block
 from rackwright.blueprints.blueprint import Blueprint
 from rackwright.engine import text
-from rackwright.engine.changes import Change, Comparison, Step, encoded, resolve, run
+from rackwright.engine.changes import Change, Comparison, Kind, Step, encoded, resolve, run
 from rackwright.rolekit.observed import Blocker, PathState
 from rackwright.rolekit.resources import Block, Directory, File, Phase, Service, unit_name
 
@@ -75,6 +75,8 @@ def changes(comparison: Comparison) -> Iterator[Change]:
                 notifies=entry["notifies"],
                 needs_drain=entry["needs_drain"],
                 path=path,
+                kind=Kind.REMOVES_FILE,
+                subjects=(path,),
             )
 
 
@@ -193,6 +195,8 @@ def _file(
         notifies,
         needs_drain=file.needs_drain and matters,
         path=file.path,
+        kind=Kind.EDITS_FILE if state else Kind.ADDS_FILE,
+        subjects=(file.path,),
     )
 
 
@@ -219,4 +223,6 @@ def _edit(
             f"{path} differs from the inventory",
             [_write(file, new.encode(errors="surrogateescape"))],
             text.unified_diff(old, new) if file.mode & stat.S_IROTH else "",
+            kind=Kind.EDITS_FILE,
+            subjects=(path,),
         )

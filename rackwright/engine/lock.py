@@ -73,6 +73,10 @@ class DeployLock:
                 first = next(iter(failures.values()))
                 raise NoLockError(f"the deploy lock is lost: {first.cause}", first.fix)
 
+    def channel_on(self, node: Node) -> Channel | None:
+        """The connection that holds the lock there, which other requests may share."""
+        return self._channels.get(node)
+
     def release(self) -> None:
         self._stack.close()
         self._channels.clear()

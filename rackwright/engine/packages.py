@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rackwright.blueprints.blueprint import Blueprint
-from rackwright.engine.changes import Change, Comparison
+from rackwright.engine.changes import Change, Comparison, Kind
 from rackwright.model.systems import System
 from rackwright.rolekit.installing import install
 from rackwright.rolekit.resources import Package, Phase
@@ -34,4 +34,13 @@ def changes(comparison: Comparison) -> Iterator[Change]:
     listed = ", ".join(wanted)
     roles = ",".join(sorted(set(missing.values())))
     reason = f"not installed: {listed}"
-    yield Change(Phase.PACKAGES, roles, f"install {listed}", reason, steps, packages=wanted)
+    yield Change(
+        Phase.PACKAGES,
+        roles,
+        f"install {listed}",
+        reason,
+        steps,
+        packages=wanted,
+        kind=Kind.INSTALLS,
+        subjects=wanted,
+    )

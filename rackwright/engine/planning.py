@@ -17,7 +17,7 @@ from rackwright.engine import (
     services,
     tasks,
 )
-from rackwright.engine.changes import Change, Comparison, note, run
+from rackwright.engine.changes import Change, Comparison, Kind, note, run
 from rackwright.model import Cluster
 from rackwright.rolekit.observed import Blocker, Busy, NeedsRole
 from rackwright.rolekit.readings import UnreadError
@@ -130,7 +130,8 @@ def _reboot(comparison: Comparison) -> Iterator[Change]:
         yield Change(Phase.REBOOT, role, "drain", needed.reason, drain, bookkeeping=True)
         steps = [comparison.run(command) for command in needed.prepare]
         steps.append(run(*reboot.ORDER))
-        yield Change(Phase.REBOOT, role, f"reboot, because {needed.reason}", needed.reason, steps)
+        summary = f"reboot, because {needed.reason}"
+        yield Change(Phase.REBOOT, role, summary, needed.reason, steps, kind=Kind.REBOOTS)
         return
     if comparison.observed.manifest.get("drained"):
         steps = [*(comparison.run(item.resume) for item in around), note(drained=False)]

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from rackwright.engine.changes import Change, Comparison, Step, note, run
+from rackwright.engine.changes import Change, Comparison, Kind, Step, note, run
 from rackwright.engine.files import DAEMON_RELOAD
 from rackwright.rolekit.observed import Unit
 from rackwright.rolekit.resources import Phase, Service
 
 READY_SECONDS = 90
 LAST_LOOK_SECONDS = 2
+_KINDS = {"start": Kind.STARTS, "restart": Kind.RESTARTS, "reload": Kind.RELOADS}
 _ABSENT = Unit(active=False, enabled=False)
 
 
@@ -47,6 +48,7 @@ def _retire(comparison: Comparison) -> Iterator[Change]:
                 f"{_short(unit)} is no longer in the inventory",
                 steps,
                 needs_drain=entry["needs_drain"],
+                kind=Kind.DISRUPTS,
             )
 
 
@@ -145,7 +147,17 @@ def bring_up(role: str, service: Service, action: str, state: str) -> Change:
     steps.append(note(pending={unit: None}))
     name = _short(unit)
     summary, reason = f"{action} {name}", f"{name} {state}"
-    return Change(service.phase, role, summary, reason, steps, hint=service.hint, starts=service)
+    return Change(
+        service.phase,
+        role,
+        summary,
+        reason,
+        steps,
+        hint=service.hint,
+        starts=service,
+        kind=_KINDS[action],
+        subjects=(name,),
+    )
 
 
 def _wait_until_ready(service: Service) -> Step:

@@ -67,6 +67,13 @@ class HostRun:
         return "pending" if self.planned else "unchanged"
 
     @property
+    def trouble(self) -> str | None:
+        """Why the host is not sound."""
+        blocked = self.blockers[0].cause if self.blockers else None
+        waiting = f"needs a reboot: {self.reboot_reason}" if self.was_held_for_reboot else None
+        return self.unreachable or self.failure or blocked or waiting
+
+    @property
     def is_sound(self) -> bool:
         return not (self.unreachable or self.failure or self.blockers or self.was_held_for_reboot)
 

@@ -4,17 +4,20 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import gevent
 from pyinfra.api.host import Host
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import access, connecting, pyinfra_internals, reboot, rollback
+from rackwright.engine import access, connecting, pyinfra_internals, reboot, rollback, terminal
 from rackwright.engine.channel import COMMAND_SECONDS, Channel
 from rackwright.engine.deployer import Deployer, Progress
+from rackwright.engine.history import History
 from rackwright.engine.lock import DeployLock, NoLockError
 from rackwright.engine.session import Session
 from rackwright.engine.vault import Vault
+from rackwright.history import snapshot
 from rackwright.model import Cluster, Node
 from rackwright.rolekit.observed import Blocker
 
@@ -29,6 +32,28 @@ class Site:
     progress: Progress
     # The admin has said that the head is down, so that nobody can hold the lock.
     may_skip_lock: bool = False
+    # For the history: the command that runs, and in a lab the inventory before it was scaled down.
+    command: str = "deploy"
+    rehearsed: Cluster | None = None
+
+    @property
+    def source(self) -> Cluster:
+        """The inventory as the admin wrote it."""
+        return self.rehearsed or self.cluster
+
+    @functools.cached_property
+    def history(self) -> History:
+        return History(self._ask_history, self.progress)
+
+    @functools.cached_property
+    def checkout(self) -> snapshot.Snapshot:
+        vault = Vault(self.cluster)
+        keys = [vault.key_file.read_text().strip()] if vault.texts else []
+        return snapshot.take(self.source, self.command, [*vault.texts.values(), *keys])
+
+    @property
+    def _sudo_password(self) -> str | None:
+        return access.sudo_password(Vault(self.cluster), self.credentials.sudo_password)
 
     @functools.cached_property
     def _lock(self) -> DeployLock:
@@ -44,6 +69,11 @@ class Site:
         """A root shell on the node, over a new login."""
         with self._logged_in(node) as (_, open_shell), open_shell() as channel:
             yield channel
+
+    def open_terminal(self, node: Node, as_root: bool) -> int:
+        """Gives the admin a shell on the node, and returns its exit status."""
+        with self._logged_in(node) as (host, _):
+            return terminal.open_shell(host, as_root, self._sudo_password)
 
     def reboot(self, node: Node) -> None:
         """Reboots a node that is drained and idle. Raises NotBackError if it does not return."""
@@ -100,29 +130,42 @@ class Site:
             self._lock.release()
 
     def apply(self, deployer: Deployer) -> None:
-        """Makes the changes. A due trial runs on the head even if --limit leaves it out."""
-        session, head = deployer.session, self.cluster.head
-        if head.name not in session.runs and session.begin_applying() and session.is_trial_due:
+        """Makes the changes and records them, unless a host is blocked."""
+        if deployer.session.begin_applying():
+            with self.history.recording(self.checkout, deployer.session):
+                self._try_on_the_head(deployer.session)
+                deployer.apply()
+
+    def _try_on_the_head(self, session: Session) -> None:
+        """Runs a due trial on a head that --limit leaves out."""
+        head = self.cluster.head
+        if head.name not in session.runs and session.is_trial_due:
             self.progress(f"trial: {head.name}")
             with self.shell(head) as channel:
                 purpose = rollback.config_of(self.cluster).trial_summary
                 trial = rollback.trial(self.cluster)
                 channel.run(purpose, *trial.argv, stdin=str(trial.stdin), seconds=300)
             session.is_trial_due = False
-        deployer.apply()
+
+    def _ask_history(self, request: dict[str, Any]) -> Any:
+        # The lock's connection saves a login, unless the head has rebooted since.
+        if held := self._lock.channel_on(self.cluster.head):
+            with contextlib.suppress(connecting.UnreachableError):
+                return held.ask("history", request)
+        with self.shell(self.cluster.head) as channel:
+            return channel.ask("history", request)
 
     @contextlib.contextmanager
     def _logged_in(self, node: Node) -> Iterator[tuple[Host, _OpenShell]]:
         """Logs in to the node. Yields pyinfra's host, and a function that opens a shell there."""
         vault = Vault(self.cluster)
-        sudo_password = access.sudo_password(vault, self.credentials.sudo_password)
         (host,) = connecting.new_state(self.cluster, [node], vault, self.credentials).inventory
         try:
             connecting.connect(host)
         except RackwrightError as error:
             raise type(error)(f"{node.name} cannot be reached: {error.cause}", error.fix) from None
         try:
-            yield host, lambda: contextlib.closing(Channel(host, sudo_password))
+            yield host, lambda: contextlib.closing(Channel(host, self._sudo_password))
         finally:
             pyinfra_internals.client_of(host).close()
 

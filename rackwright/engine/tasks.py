@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rackwright.blueprints.blueprint import Blueprint
-from rackwright.engine.changes import Change, Comparison
+from rackwright.engine.changes import Change, Comparison, Kind
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.readings import Unanswered, UnreadError
 from rackwright.rolekit.resources import Action, ProbedTask, Task
@@ -39,6 +39,7 @@ def changes(comparison: Comparison) -> Iterator[Change]:
                 hint=action.hint,
                 needs_drain=action.needs_drain,
                 adds_apt_source=action.adds_apt_source,
+                kind=_kind_of(action),
             )
 
 
@@ -51,6 +52,12 @@ def blockers(planned: list[Change]) -> Iterator[Blocker]:
     for change in planned:
         if change.unread and not any(phase < change.phase for phase in busy_phases):
             yield Blocker(change.unread.cause, change.unread.fix)
+
+
+def _kind_of(action: Action) -> Kind:
+    if action.destroys:
+        return Kind.DESTROYS
+    return Kind.DISRUPTS if action.disrupts or action.needs_drain else Kind.OTHER
 
 
 def _probe_name(task: Task | ProbedTask) -> str:

@@ -80,11 +80,18 @@ class Vault:
                 for name in missing - tokens.keys():
                     tokens[name] = cipher.encrypt(self._existing.get(name) or _random()).decode()
 
+    @property
+    def texts(self) -> dict[str, str]:
+        """Each secret as it would read in a text, by name."""
+        texts = {
+            name: value.decode(errors="ignore").strip() for name, value in self._values.items()
+        }
+        return {name: text for name, text in texts.items() if text}
+
     def redact(self, text: str) -> str:
         """Masks every secret in the text. A remote command's error may quote its input."""
-        for name, value in self._values.items():
-            if readable := value.decode(errors="ignore").strip():
-                text = text.replace(readable, f"<secret {name}>")
+        for name, secret in self.texts.items():
+            text = text.replace(secret, f"<secret {name}>")
         return text
 
     @functools.cached_property

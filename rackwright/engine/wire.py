@@ -16,7 +16,7 @@ from rackwright.common.errors import RackwrightError, printable
 from rackwright.rolekit.templates import beside
 
 _SOURCE = "rackwright-agent "
-_MODULES = ("system", "header", "hardware", "reading", "applying", "serving")
+_MODULES = ("system", "header", "hardware", "reading", "applying", "history", "serving")
 # Skips the password's line where sudo did not ask for it, and Python's slow tidying at exit.
 # It is one line with no "!", because the login shell reads it first, and that may be csh.
 _BOOTSTRAP = (

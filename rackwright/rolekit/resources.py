@@ -214,6 +214,10 @@ class Action:
     needs_drain: bool = False
     # If its commands give apt a repository, that repository as a line of sources.list.
     adds_apt_source: str = ""
+    # It erases data. The plan's summary always names it.
+    destroys: bool = False
+    # It interrupts a service or people's work, so the summary names it too.
+    disrupts: bool = False
 
 
 @dataclass(frozen=True)

@@ -100,8 +100,7 @@ def require_sound(session: Session) -> None:
         if run.blockers:
             raise RackwrightError(f"{name}: {run.blockers[0].cause}", run.blockers[0].fix)
         if not run.is_sound:
-            cause = run.unreachable or run.failure or f"needs a reboot: {run.reboot_reason}"
-            raise RackwrightError(f"{name}: {cause}", AGAIN)
+            raise RackwrightError(f"{name}: {run.trouble}", AGAIN)
 
 
 def verify(site: Site, nodes: Sequence[Node]) -> None:

@@ -13,9 +13,7 @@ from rackwright.rolekit import submitting
 from rackwright.rolekit.in_words import first_ten
 from rackwright.rolekit.job_queue import STRANDED
 from rackwright.verify import backend
-
-# The node, if the problem has one, and the cause.
-Problem = tuple[str | None, str]
+from rackwright.verify.problems import READ_LOGS, TRY_A_LOGIN, Problem
 
 # A daemon that systemd had to restart counts as unsteady for this long.
 STEADY_SECONDS = 120
@@ -35,36 +33,44 @@ def problems(site: Site, controller: Node, shell: Host) -> Iterator[Problem]:
     """What keeps jobs from starting. ``shell`` is on ``controller``, the head or its backup."""
     cluster = site.cluster
     if controller is not cluster.head:
-        yield cluster.head.name, "it cannot be reached, and the backup controller answers"
+        cause = "it cannot be reached, and the backup controller answers"
+        words = "no login works, so the backup controller has answered"
+        yield Problem(cluster.head.name, cause, TRY_A_LOGIN, words)
     units = ["munge", "slurmctld"]
     if controller is cluster.head:
         units += ["mariadb", "slurmdbd"]
-    yield from ((controller.name, cause) for cause in _unsteady(shell, units))
+    yield from _unsteady(controller.name, shell, units)
     folder = cluster.inventory.slurm.state_folder
     written = shell.run("runuser -u slurm -- sh -c %s %s", _TRY_WRITING, folder, seconds=30)
     if not written.succeeded:
         said = submitting.last_words(written.stderr)
-        yield controller.name, f"no job can be saved in {folder}: {said}"
-    yield from ((None, cause) for cause in _stranded_jobs(shell))
+        step = f"exec {{inventory}} {{hosts}} -- df -h {folder}"
+        yield Problem(controller.name, f"no job can be saved in {folder}: {said}", step)
+    step = f"exec {{inventory}} {controller.name} -- squeue -t PENDING"
+    yield from (Problem(None, cause, step) for cause in _stranded_jobs(shell))
     for node in _login_nodes_in_service(cluster) or [controller]:
-        if cause := _submission_fails(site, node, shell if node is controller else None):
-            yield node.name, cause
+        if refusal := _submission_fails(site, node, shell if node is controller else None):
+            yield Problem(node.name, refusal, "verify {inventory} --limit {hosts}")
 
 
-def _unsteady(shell: Host, units: list[str]) -> Iterator[str]:
+def _unsteady(node: str, shell: Host, units: list[str]) -> Iterator[Problem]:
     """Says which of the units are down, or have crashed a moment ago."""
     done = shell.run(shlex.join(["sh", "-c", _READ_DAEMONS, "-", *units]))
     if not done.succeeded:
-        yield f"the state of its daemons cannot be read: {submitting.last_words(done.stderr)}"
+        said = submitting.last_words(done.stderr)
+        yield Problem(node, f"the state of its daemons cannot be read: {said}")
         return
     uptime, _, blocks = done.stdout.partition("\n")
     for name, block in zip(units, blocks.split("\n\n"), strict=True):
         unit = dict(re.findall(r"(\w+)=(.*)", block))
         age = int(uptime) - int(unit["ActiveEnterTimestampMonotonic"]) // 10**6
         if unit["ActiveState"] not in ("active", "reloading"):
-            yield f"{name} is not running; see `journalctl -u {name}`"
+            words = f"{name} is not running"
         elif unit["NRestarts"] != "0" and age < STEADY_SECONDS:
-            yield f"{name} failed, and was restarted {age} s ago; see `journalctl -u {name}`"
+            words = f"{name} failed, and was restarted {age} s ago"
+        else:
+            continue
+        yield Problem(node, f"{words}; see `journalctl -u {name}`", f"{READ_LOGS} {name}", words)
 
 
 def _stranded_jobs(shell: Host) -> Iterator[str]:

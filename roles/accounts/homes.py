@@ -48,5 +48,5 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
             command = Command(
                 ("sh", "-c", node_program(__file__, "move-home.sh"), "-", name, old, new)
             )
-            actions.append(Action(f"move the home of {name} to {new}", (command,)))
+            actions.append(Action(f"move the home of {name} to {new}", (command,), disrupts=True))
     yield Task("local homes", Phase.IDS, (), lambda _: actions)

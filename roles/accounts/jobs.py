@@ -34,7 +34,8 @@ def hold_task(cluster: Cluster, observed: Observed) -> Task:
     actions = []
     if to_hold := [job for job in jobs if job.is_waiting and not job.is_held]:
         command = Command(("sh", "-c", _HOLD, ",".join(sorted({job.user for job in to_hold}))))
-        actions.append(Action(f"hold the waiting job(s) {job_queue.listed(to_hold)}", (command,)))
+        summary = f"hold the waiting job(s) {job_queue.listed(to_hold)}"
+        actions.append(Action(summary, (command,), disrupts=True))
     return Task("jobs of locked users", Phase.IDS, (), lambda _: actions)
 
 

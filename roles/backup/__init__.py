@@ -23,8 +23,9 @@ REQUEST = "/etc/rackwright/backup.json"
 
 
 def contribute(cluster: Cluster) -> Iterator[BackupPath]:
-    # `rackwright maintenance` keeps the booked window here, and no role has it.
+    # rackwright's own commands keep the booked window and the deploys here, and no role has them.
     yield BackupPath("/var/lib/rackwright/maintenance.json")
+    yield BackupPath("/var/lib/rackwright/history.sqlite")
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:

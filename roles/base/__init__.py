@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
+from rackwright.model.accepted_warnings import AcceptedWarnings
 from rackwright.model.systems import System
 from rackwright.rolekit.contributions import Contribution, Daemon
 from rackwright.rolekit.node_choice import Nodes
@@ -11,7 +12,7 @@ from rackwright.rolekit.resources import Resource
 from rackwright.roles.base import clock, names, updates
 from rackwright.roles.base.settings import Time
 
-SECTIONS = {"time": Time}
+SECTIONS = {"time": Time, "accepted_warnings": AcceptedWarnings}
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:

@@ -119,7 +119,8 @@ def _retire_other_daemons(shown: str) -> Iterator[Action]:
             verbs.append("stop")
         if name and verbs:
             commands = tuple(Command(("systemctl", verb, "--", name)) for verb in verbs)
-            yield Action(f"stop {name.removesuffix('.service')}, which chrony replaces", commands)
+            summary = f"stop {name.removesuffix('.service')}, which chrony replaces"
+            yield Action(summary, commands, disrupts=True)
 
 
 def _config_file(cluster: Cluster, node: Node, inherited: tuple[str, ...] = ()) -> File:

@@ -31,7 +31,7 @@ true
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     # The head's other daemons, such as Prometheus, bring rules of their own.
-    if node is not cluster.head and not _slurm_logs(cluster, node):
+    if node is not cluster.head and not slurm_logs(cluster, node):
         return
     yield Package("logrotate")
     yield Probe(_PROBE, ("sh", "-c", _OTHER_RULES))
@@ -46,19 +46,19 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
 
     logrotate fails on a log that two rules name.
     """
-    if not _slurm_logs(cluster, node):
+    if not slurm_logs(cluster, node):
         return
     patterns = re.findall(r'/[^\s"{]+', observed.output(_PROBE, "logrotate's configuration"))
     unrotated = {
         daemon: path
-        for daemon, path in _slurm_logs(cluster, node).items()
+        for daemon, path in slurm_logs(cluster, node).items()
         if not any(PurePosixPath(path).match(pattern) for pattern in patterns)
     }
     if unrotated:
         yield File(RULES, template(__file__, "logrotate.j2", logs=unrotated))
 
 
-def _slurm_logs(cluster: Cluster, node: Node) -> dict[str, str]:
+def slurm_logs(cluster: Cluster, node: Node) -> dict[str, str]:
     """The log file of each Slurm daemon on this node."""
     runs_here = {
         "slurmctld": node.has_slurm and node in cluster.controllers,

@@ -67,7 +67,9 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
 def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource]:
     """After the last one has left the inventory, the program clears up before it is removed."""
     if _is_leaving(cluster, observed):
-        action = Action("delete the inventory's reservations", (Command((PROGRAM, "clear")),))
+        action = Action(
+            "delete the inventory's reservations", (Command((PROGRAM, "clear")),), disrupts=True
+        )
         yield Task("no reservations", Phase.TRIAL, (), lambda _: [action])
 
 

@@ -49,7 +49,8 @@ def adapt(cluster: Cluster, node: Node, observed: Observed) -> Iterator[Resource
     found, actions = _disk_states(observed), []
     if "blank" in found or "unfinished" in found:
         summary = f"FORMAT {', '.join(node.group.scratch_disks)} for scratch"
-        actions.append(Action(summary, (Command(_script(cluster, node, "format"), timeout=1800),)))
+        command = Command(_script(cluster, node, "format"), timeout=1800)
+        actions.append(Action(summary, (command,), destroys=True))
     if found and "mounted" not in found:
         command = Command(_script(cluster, node, "mount"))
         actions.append(Action("mount the scratch disk", (command,), needs_drain=True))

@@ -20,7 +20,9 @@ def tasks(cluster: Cluster, observed: Observed) -> Iterator[Task]:
     for name, why in sorted(cluster.out_of_service.items()):
         if name in offered and name not in ours:
             drain = drains.SLURM.drain([name], drains.BY_INVENTORY + why)
-            leaving.append(Action(f"take {name} out of service", (Command(drain.argv),)))
+            leaving.append(
+                Action(f"take {name} out of service", (Command(drain.argv),), disrupts=True)
+            )
     back = [name for name in ours if name in cluster.by_name and name not in cluster.out_of_service]
     returning = []
     if back:

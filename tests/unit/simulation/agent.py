@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from gevent import monkey
 
-from rackwright.agent import applying, reading, serving, system
+from rackwright.agent import applying, history, reading, serving, system
 from rackwright.model.slurm import SLURM_CONF
 from tests.unit.hosts import hardware
 from tests.unit.simulation.programs import ExitError, Programs
@@ -39,6 +39,7 @@ class Agent:
         self.machine, state = machine, machine.path("/var/lib/rackwright")
         for module, name, path in (
             (system, "STATE", state),
+            (history, "STATE", state),
             (system, "MANIFEST", state / "manifest.json"),
             (applying, "MANIFEST", state / "manifest.json"),
             (applying, "ORIGINALS", state / "originals"),

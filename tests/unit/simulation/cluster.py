@@ -7,6 +7,7 @@ import importlib
 import io
 import json
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 from pyinfra.api import arguments, connectors, inventory
@@ -90,7 +91,7 @@ class Simulation:
         patch.setattr(load, "builtin_roles", lambda: roles)
         check = load.check
         cached = functools.cache(lambda path, text: check(path))
-        patch.setattr(load, "check", lambda p: cached(p, (self.site / "cluster.yaml").read_text()))
+        patch.setattr(load, "check", lambda p: cached(p, Path(p, "cluster.yaml").read_text()))
 
     def edit(self, **sections):
         save(self.site, INVENTORY | sections)
@@ -125,12 +126,12 @@ class Simulation:
         self._patch.setattr(archive, "unpack", lambda *_: made)
         return "--from", str(payload)
 
-    def command(self, verb, *flags, fault=None):
+    def command(self, verb, *flags, fault=None, site=None):
         """Runs a command of rackwright, and returns its report."""
         self.steps, self.fault, self.has_lock = [], fault, False
         self.may_go_unlocked = "--no-lock" in flags
-        yes = [] if verb in ("plan", "verify") else ["--yes"]
-        parsed = _parser().parse_args([verb, str(self.site), "--json", *yes, *flags])
+        yes = [] if verb in ("plan", "verify", "history") else ["--yes"]
+        parsed = _parser().parse_args([verb, str(site or self.site), "--json", *yes, *flags])
         module, function = parsed.function.split(".")
         run = getattr(importlib.import_module(f"rackwright.cli.{module}"), function)
         try:

@@ -1,0 +1,91 @@
+"""The text that `rackwright status` prints."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from rackwright.cli.output import coloured, plural, shortened
+from rackwright.common import hostlist
+from rackwright.common.errors import printable
+from rackwright.verify.problems import Problem
+
+_ROWS_SHOWN = 8
+Row = dict[str, Any]
+
+
+def screen(
+    name: str, inventory: str, problems: list[Problem], nodes: list[Row], queue: list[Row]
+) -> str:
+    """``inventory`` is what the admin gave as INV, for the commands that are suggested."""
+    lines = [*_overview(name, nodes, queue), *_gpu_table(nodes), *_queue_table(queue), ""]
+    if not problems:
+        return "\n".join([*map(printable, lines), coloured("No problems.", "green")])
+    groups: dict[tuple[str, str], list[str]] = {}
+    for problem in problems:
+        groups.setdefault((problem.sentence, problem.next), []).extend(filter(None, [problem.node]))
+    told = [_told(sentence, step, hosts, inventory) for (sentence, step), hosts in groups.items()]
+    heading = coloured(f"{plural(len(told), 'problem')}:", "red")
+    return "\n".join(
+        [*map(printable, lines), heading, *map(printable, shortened(told, _ROWS_SHOWN))]
+    )
+
+
+def _told(sentence: str, step: str, names: list[str], inventory: str) -> str:
+    hosts = hostlist.compress(dict.fromkeys(names))
+    command = step.format(inventory=shlex.quote(inventory), hosts=shlex.quote(hosts or "all"))
+    said = f"On {hosts}, {sentence}" if hosts else sentence[:1].upper() + sentence[1:]
+    return f"  {said.rstrip('.')}.\n    next: rackwright {command}"
+
+
+def _overview(name: str, nodes: list[Row], queue: list[Row]) -> Iterator[str]:
+    serving = [node for node in nodes if node["in_service"]]
+    yield f"{name} has {len(serving)} of {plural(len(nodes), 'compute node')} in service."
+    running = sum(row["jobs"] for row in queue if row["state"] == "running")
+    waiting = sum(row["jobs"] for row in queue) - running
+    if queue:
+        are = "is" if running == 1 else "are"
+        yield f"{plural(running, 'job')} {are} running, with {waiting or 'none'} waiting."
+    else:
+        yield "The queue is empty."
+    states: dict[str, list[str]] = {}
+    for node in nodes:
+        states.setdefault(node["state"], []).append(node["name"])
+    rows = [f"  {hostlist.compress(names):15} {state}" for state, names in states.items()]
+    yield from shortened(rows, _ROWS_SHOWN)
+
+
+def _gpu_table(nodes: list[Row]) -> list[str]:
+    counts: dict[str, Counter[str]] = {}
+    for node in nodes:
+        column_of_unused = "free" if node["in_service"] else "out"
+        for kind, total in node["gpus"].items():
+            used = node["gpus_used"].get(kind, 0)
+            counts.setdefault(kind, Counter()).update(
+                {"used": used, column_of_unused: total - used}
+            )
+    if not counts:
+        return []
+    rows = [f"  {kind:16}{n['used']:9}{n['free']:9}{n['out']:9}" for kind, n in counts.items()]
+    return ["", f"{'GPUs':18}{'used':>9}{'free':>9}{'out':>9}", *rows]
+
+
+def _queue_table(queue: list[Row]) -> list[str]:
+    """Each user's jobs and GPUs. Those who hold the most GPUs come first."""
+    if not queue:
+        return []
+    running = {row["user"]: row for row in queue if row["state"] == "running"}
+    waiting = {row["user"]: row for row in queue if row["state"] != "running"}
+    nothing = {"jobs": 0, "gpus": 0}
+    users = sorted(running | waiting, key=lambda user: (-running.get(user, nothing)["gpus"], user))
+    rows = []
+    for user in users:
+        runs, waits = running.get(user, nothing), waiting.get(user, nothing)
+        rows.append(
+            f"  {user:16}{runs['jobs']:9}{runs['gpus']:9}{waits['jobs']:9}{waits['gpus']:9}"
+        )
+    return [
+        "",
+        f"{'Queue':18}{'running':>9}{'GPUs':>9}{'waiting':>9}{'GPUs':>9}",
+        *shortened(rows, _ROWS_SHOWN),
+    ]

@@ -1,0 +1,1 @@
+"""What the head remembers of each deploy. Nothing here reaches a node."""

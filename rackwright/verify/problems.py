@@ -1,0 +1,110 @@
+"""What `status` finds wrong, each with the command that an admin would run next."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from testinfra.host import Host
+
+from rackwright.model import Cluster
+from rackwright.model.monitoring import ASK_PROGRAM, monitoring_of
+from rackwright.rolekit import drains
+
+# These follow `rackwright`. The screen fills in the inventory, and the hosts with the problem.
+VERIFY = "verify {inventory}"
+READ_LOGS = "logs {inventory} {hosts}"
+TRY_A_LOGIN = "exec {inventory} {hosts} -- uptime"
+
+
+class Problem(NamedTuple):
+    node: str | None
+    # Scripts read this in the JSON output, so its wording stays.
+    cause: str
+    next: str = VERIFY
+    # For people, if the cause is not a sentence.
+    in_words: str = ""
+
+    @property
+    def sentence(self) -> str:
+        return self.in_words or self.cause
+
+
+def of_nodes(cluster: Cluster, nodes: list[dict[str, Any]]) -> Iterator[Problem]:
+    """The nodes that are not in service, and the compute nodes that no scheduler lists."""
+    for node in nodes:
+        if not node["in_service"]:
+            cause = f"{node['state']}: {node['reason'] or 'no reason given'}"
+            why, step = _why_out_of_service(node)
+            yield Problem(node["name"], cause, step, f"no job starts, because {why}")
+    known = {node["name"] for node in nodes}
+    for name in (node.name for node in cluster.compute_nodes if node.name not in known):
+        words = "no job starts, because no partition has the node"
+        yield Problem(name, "in no partition", "plan {inventory}", words)
+
+
+def _why_out_of_service(node: dict[str, Any]) -> tuple[str, str]:
+    reason = node["reason"]
+    known_drains = {
+        drains.BY_INVENTORY: (
+            "the inventory says so ({}); once it is mended, take it from out_of_service",
+            "deploy {inventory}",
+        ),
+        drains.BY_HAND: ("an admin has drained it ({})", "resume {inventory} {hosts}"),
+        drains.FOR_SERVICE: (
+            "an upgrade or a maintenance has not ended ({})",
+            "history {inventory}",
+        ),
+        drains.FOR_REBOOT: ("it waits for a reboot", "deploy {inventory} --reboot"),
+        drains.FOR_HEALTH: (
+            "its health check fails: {}",
+            "exec {inventory} {hosts} -- node-health",
+        ),
+    }
+    for prefix, (words, step) in known_drains.items():
+        if reason.startswith(prefix):
+            return words.format(reason.removeprefix(prefix).strip()), step
+    if not node.get("responds", True):
+        return "it does not answer the scheduler", TRY_A_LOGIN
+    return f"it is {node['state']} ({reason or 'no reason given'})", READ_LOGS
+
+
+def of_alerts(cluster: Cluster, head: Host) -> Iterator[Problem]:
+    """The alerts that are firing in Prometheus."""
+    if not monitoring_of(cluster):
+        return
+    # NodeDrained is left out: the scheduler's own list of drained nodes is newer and more exact.
+    query = 'ALERTS{alertstate="firing", alertname!~"Heartbeat|NodeDrained"}'
+    done = head.run(f"{ASK_PROGRAM} %s", query)
+    if not done.succeeded:
+        yield Problem(cluster.head.name, "Prometheus does not answer", f"{READ_LOGS} prometheus")
+        return
+    for labels in (alert["metric"] for alert in json.loads(done.stdout)):
+        keys = ("alertname", "name", "mountpoint", "bus", "user", "job_id")
+        cause = " ".join(labels[key] for key in keys if key in labels)
+        words, step = _alert_in_words(labels) or (f"the alert {cause} is firing", READ_LOGS)
+        yield Problem(labels.get("node"), cause, step, words)
+
+
+def _alert_in_words(labels: dict[str, str]) -> tuple[str, str] | None:
+    """Prometheus's ALERTS has the labels of an alert, but not the summary that is mailed."""
+
+    def argument(label: str) -> str:
+        return shlex.quote(labels.get(label, "")).replace("{", "{{").replace("}", "}}")
+
+    on_them, label = "exec {inventory} {hosts} --", labels.get
+    return {
+        "NodeDown": ("the machine does not answer", TRY_A_LOGIN),
+        "DaemonDown": (f"{label('name')} is not running", f"{READ_LOGS} {argument('name')}"),
+        "MetricsStale": ("the metrics have stopped", READ_LOGS),
+        "StorageFilling": (
+            f"the file system {label('mountpoint')} is nearly full",
+            f"{on_them} df -h {argument('mountpoint')}",
+        ),
+        "GpuLost": ("a GPU has gone missing", f"{READ_LOGS} kernel"),
+        "GpuHot": (f"the GPU {label('bus')} is too hot", f"{on_them} nvidia-smi"),
+        "GpuHeldIdle": (
+            f"job {label('job_id')} of {label('user')} has been holding an idle GPU",
+            f"{on_them} nvidia-smi",
+        ),
+    }.get(labels["alertname"])
