@@ -23,12 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse(sys.argv[1:] if argv is None else argv)
     module, function = arguments.function.split(".")
     if module in ("remote", "jobs", "watch", "servicing", "backups", "history", "shells"):
-        # gevent has to patch the sockets before any is opened, or hosts would be served in turn.
-        from gevent import monkey
-
-        monkey.patch_all()
-        # invoke is slow to import, and paramiko needs it only for `Match exec` in an SSH config.
-        sys.modules.setdefault("invoke", _LazyModule("invoke"))
+        _prepare_for_ssh()
     try:
         # Only the module of this command is imported, which keeps the start quick.
         command = getattr(importlib.import_module(f"rackwright.cli.{module}"), function)
@@ -50,6 +45,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("\ninterrupted; the same command picks up from here", file=sys.stderr)
         return 130
     return 1
+
+
+def _prepare_for_ssh() -> None:
+    from gevent import events, monkey
+
+    # gevent would search every installed package for plugins, some twenty times. We use none.
+    events.notify_and_call_entry_points = events.notify
+    # gevent has to patch the sockets before any is opened, or hosts would be served in turn.
+    monkey.patch_all()
+    # invoke is slow to import, and paramiko needs it only for `Match exec` in an SSH config.
+    sys.modules.setdefault("invoke", _LazyModule("invoke"))
 
 
 class _LazyModule(ModuleType):

@@ -1,4 +1,4 @@
-"""Paths as an inventory gives them."""
+"""Paths on the admin's machine."""
 
 import os
 from pathlib import Path
@@ -11,3 +11,9 @@ def beside(inventory: Path, path: str) -> Path:
     caller reports a missing file.
     """
     return inventory.parent / os.path.expanduser(path)  # noqa: PTH111
+
+
+def user_folder(variable: str, default: str) -> Path:
+    """rackwright's folder below one of the user's XDG folders."""
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111
+    return Path(os.environ.get(variable) or home / default).resolve() / "rackwright"

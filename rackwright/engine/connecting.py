@@ -35,6 +35,7 @@ def new_state(
     # Every failure reaches the user through the session, once.
     for library in ("pyinfra", "paramiko"):
         logging.getLogger(library).setLevel(logging.CRITICAL + 1)
+    pyinfra_internals.remember_constant_lookups()
     hosts = access.pyinfra_hosts(cluster, nodes, vault, credentials)
     inventory = Inventory((hosts, {}))
     config = Config(PARALLEL=min(len(hosts), 64))

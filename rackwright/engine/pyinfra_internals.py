@@ -4,15 +4,26 @@ When a new release of pyinfra breaks something, look here first. No other module
 pyinfra's connectors, its contexts, or the bookkeeping of its State; a test sees to that.
 """
 
+import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from paramiko import HostKeys
+from pyinfra.api import arguments, connectors, inventory
 from pyinfra.api.host import Host
 from pyinfra.api.state import State
 from pyinfra.connectors.sshuserclient.client import get_host_keys, get_ssh_config
 from pyinfra.context import ctx_host, ctx_state
+
+
+@functools.cache
+def remember_constant_lookups() -> None:
+    """pyinfra works these out anew for every inventory, command and operation, on each host."""
+    get_all_connectors = functools.cache(connectors.get_all_connectors)
+    for module in (connectors, inventory):
+        vars(module).update(get_all_connectors=get_all_connectors)
+    vars(arguments).update(all_global_arguments=functools.cache(arguments.all_global_arguments))
 
 
 def ssh_config(file: str | None) -> Any:

@@ -1,7 +1,8 @@
 """Where the lab keeps things, and its addresses."""
 
-import os
 from pathlib import Path
+
+from rackwright.common.paths import user_folder
 
 # Ranges that are reserved for documentation, so no real machine has them.
 SUBNET = "192.0.2"
@@ -20,7 +21,7 @@ GUEST_FILES = Path(__file__).with_name("guest")
 
 def lab_folder() -> Path:
     """Everything that belongs to the running lab. There is one lab at a time."""
-    return _user_folder("XDG_STATE_HOME", ".local/state") / "lab"
+    return user_folder("XDG_STATE_HOME", ".local/state") / "lab"
 
 
 def named_snapshots() -> Path:
@@ -37,8 +38,4 @@ def download_cache() -> Path:
 
 
 def image_cache() -> Path:
-    return _user_folder("XDG_CACHE_HOME", ".cache") / "images"
-
-
-def _user_folder(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default).resolve() / "rackwright"
+    return user_folder("XDG_CACHE_HOME", ".cache") / "images"

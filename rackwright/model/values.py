@@ -17,9 +17,7 @@ T = TypeVar("T")
 class Section(BaseModel):
     """A mapping in the inventory: unknown keys are mistakes, and nothing changes after loading."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class Scalar:

@@ -10,6 +10,7 @@ Scope = str | Callable[[Cluster, Node], object]
 _ATTRIBUTE = "rackwright_scope"
 _BURN_IN = "rackwright_burn_in"
 _FOR_A_GROUP = "rackwright_for_a_group"
+_WITH_A_JOB = "rackwright_with_a_job"
 
 
 def on(scope: Scope) -> Callable[[Check], Check]:
@@ -38,12 +39,26 @@ def once_for_each_group(check: Check) -> Check:
     return check
 
 
+def with_a_job(check: Check) -> Check:
+    """Runs a job, so it takes turns with the other checks that do."""
+    setattr(check, _WITH_A_JOB, True)
+    return check
+
+
+def is_with_a_job(check: object) -> bool:
+    return hasattr(check, _WITH_A_JOB)
+
+
+def is_burn_in(check: object) -> bool:
+    return hasattr(check, _BURN_IN)
+
+
 def is_for_a_group(check: object) -> bool:
     return hasattr(check, _FOR_A_GROUP)
 
 
 def applies(check: object, cluster: Cluster, node: Node, with_burn_in: bool) -> bool:
-    if hasattr(check, _BURN_IN) and not with_burn_in:
+    if is_burn_in(check) and not with_burn_in:
         return False
     scope: Scope | None = getattr(check, _ATTRIBUTE, None)
     if isinstance(scope, str):

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import jinja2
+from jinja2.bccache import Bucket
 
 from rackwright.agent.header import HEADER_LINE
+from rackwright.common.paths import user_folder
 
 # The role's name is added when the file is declared; see `with_role_in_header`.
 HEADER = "# Managed by rackwright. Change the inventory: edits here are overwritten.\n"
@@ -75,6 +77,25 @@ def launcher(module: str, function: str, needs_site: bool = False) -> str:
     return f"{start}from {module} import {function}\n\nsys.exit({function}())\n"
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Saves each command the compiling of templates. It holds no rendered text."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            str(user_folder("XDG_CACHE_HOME", ".cache") / "templates"), f"{jinja2.__version__}-%s"
+        )
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(OSError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        # An admin whose home is read-only or full only goes without the cache.
+        with contextlib.suppress(OSError):
+            Path(self.directory).mkdir(mode=0o700, parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
 @functools.cache
 def _environment(folder: Path) -> jinja2.Environment:
     return jinja2.Environment(
@@ -84,4 +105,5 @@ def _environment(folder: Path) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        bytecode_cache=_CompiledTemplates(),
     )

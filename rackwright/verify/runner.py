@@ -1,6 +1,8 @@
 """Collects the checks with pytest, gives each its node, and gathers the results."""
 
 import contextlib
+import functools
+import inspect
 import os
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
@@ -16,6 +18,7 @@ from rackwright.engine.session import HostRun
 from rackwright.model import Cluster, Node
 from rackwright.rolekit import check_scopes
 from rackwright.verify import backend
+from rackwright.verify.side_by_side import Check, SideBySide
 
 _COMMON_CHECKS = Path(__file__).with_name("checks.py")
 
@@ -76,6 +79,8 @@ class _Plugin:
         self.results: list[Result] = []
         self.broken: list[str] = []
         self.hosts: dict[str, Host] = {}
+        self._sites = {r.folder.resolve() for r in self.session.cluster.roles if r.from_site}
+        self._ahead: dict[pytest.Item, Check] = {}
 
     @pytest.fixture
     def cluster(self) -> Cluster:
@@ -125,6 +130,56 @@ class _Plugin:
         ]
         order = {name: position for position, name in enumerate(self.session.runs)}
         items.sort(key=lambda item: order[_node(item).name])
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        if not self.broken:
+            self._ahead = {item: check for item in session.items if (check := self._as_check(item))}
+        self._side_by_side = SideBySide(list(self._ahead.values()))
+        try:
+            return (yield)
+        finally:
+            self._side_by_side.stop()
+
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if item not in self._ahead and self._needs_quiet(item):
+            self._side_by_side.wait()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        if pyfuncitem not in self._ahead:
+            return None
+        self._ahead[pyfuncitem].repeat_outcome()
+        return True
+
+    def _needs_quiet(self, item: Any) -> bool:
+        """Whether the check runs by itself. A site's own may rely on that, and on all of pytest."""
+        return check_scopes.is_burn_in(item.function) or item.path.resolve().parent in self._sites
+
+    def _as_check(self, item: Any) -> Check | None:
+        """The check with its arguments, if it can run ahead. pytest skips those that lack one."""
+        node, cluster = _node(item), self.session.cluster
+        run = self.session.runs[node.name]
+        offered = {
+            "cluster": cluster,
+            "nodes": [other.node for other in self.session.runs.values()],
+            "node": node,
+            "run": run,
+            "host": self.hosts.get(node.name),
+            "head": self.hosts.get(cluster.head.name),
+        }
+        arguments = {
+            name: offered.get(name) for name in inspect.signature(item.function).parameters
+        }
+        is_complete = all(value is not None for value in arguments.values())
+        if not is_complete or run.out_of_service is not None or self._needs_quiet(item):
+            return None
+        return Check(
+            node.name,
+            functools.partial(item.function, **arguments),
+            runs_a_job=check_scopes.is_with_a_job(item.function),
+            uses_the_head="head" in arguments or node is cluster.head,
+        )
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:

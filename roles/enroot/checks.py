@@ -6,7 +6,7 @@ from testinfra.host import Host
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import LOGINS, Containers, registry_address, serves_users
 from rackwright.rolekit.asking import BUSY, ask
-from rackwright.rolekit.check_scopes import on
+from rackwright.rolekit.check_scopes import on, with_a_job
 from rackwright.rolekit.templates import node_program
 
 
@@ -31,6 +31,7 @@ def test_the_toolkit_that_gives_containers_gpus_is_there(host: Host) -> None:
     )
 
 
+@with_a_job
 @on(lambda cluster, node: node is _node_to_try_on(cluster))
 def test_two_users_import_create_start_export_and_run(host: Host, cluster: Cluster) -> None:
     containers, users = cluster.section(Containers), list(cluster.inventory.users)[:2]

@@ -6,7 +6,7 @@ from testinfra.host import Host
 
 from rackwright.model import Cluster, Node
 from rackwright.rolekit.asking import ask
-from rackwright.rolekit.check_scopes import on, once_for_each_group, runs_slurm_jobs
+from rackwright.rolekit.check_scopes import on, once_for_each_group, runs_slurm_jobs, with_a_job
 from rackwright.rolekit.observed import CheckedNode
 from rackwright.roles.slurmd import user_job
 
@@ -51,6 +51,7 @@ def test_jobs_can_be_confined(host: Host) -> None:
     assert re.search(r"(?m)^TaskPlugin .*cgroup", config), "TaskPlugin lacks task/cgroup"
 
 
+@with_a_job
 @once_for_each_group
 @on(runs_slurm_jobs)
 def test_a_users_job_runs(host: Host, cluster: Cluster, node: Node, nodes: list[Node]) -> None:

@@ -10,7 +10,6 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
-from pyinfra.api import arguments, connectors, inventory
 from pyinfra.connectors import ssh as connector
 
 from rackwright.agent import applying, reading, system
@@ -83,10 +82,6 @@ class Simulation:
         patch.setattr(connector, "SSHClient", lambda: ssh.Client(self))
         patch.setattr(connecting, "gevent", SimpleNamespace(Timeout=ssh.Limit))
         patch.setattr(runner, "verify", _verify)
-        # pyinfra works these out anew for every operation and inventory, which is half the time.
-        patch.setattr(arguments, "get_type_hints", functools.cache(arguments.get_type_hints))
-        for module in (inventory, connectors):
-            patch.setattr(module, "get_all_connectors", functools.cache(module.get_all_connectors))
         roles = tuple(role for role in load.builtin_roles() if role.name in ROLES)
         patch.setattr(load, "builtin_roles", lambda: roles)
         check = load.check
