@@ -1,1 +1,1 @@
-"""The site deploy beside Ansible and beside plain ssh, on native containers."""
+"""The site deploy beside Ansible, Mitogen, Salt SSH and plain ssh, on native containers."""

@@ -22,6 +22,7 @@ OWN_NAMESPACES = ("unshare", "--mount", "--uts", "--pid", "--fork", "--kill-chil
 
 @dataclass(frozen=True)
 class Fleet:
+    addresses: list[str]
     logs: list[Path]
 
     def commands(self) -> list[int]:
@@ -43,7 +44,7 @@ def running(nodes: Iterable[Node], image: Path, folder: Path, public_key: str) -
             stack.callback(host.kill)
         for address, path in logs.items():
             _wait_until(address, path, listens=True)
-        yield Fleet(list(logs.values()))
+        yield Fleet(list(logs), list(logs.values()))
     for address, path in logs.items():
         _wait_until(address, path, listens=False)
 

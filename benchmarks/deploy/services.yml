@@ -2,10 +2,10 @@
 - name: Services
   systemd_service:
     name: "{{ item.unit }}"
-    enabled: "{{ omit if item.borrowed else true }}"
-    state: "{{ 'reloaded' if item.borrowed else 'restarted' if item.unit in stale else 'started' }}"
+    enabled: "{{ omit if item.site_owned else true }}"
+    state: "{{ 'reloaded' if item.site_owned else 'restarted' if item.unit in stale else 'started' }}"
   loop: "{{ services | selectattr('stage', 'eq', stage) }}"
-  when: not item.borrowed or item.unit in stale
+  when: not item.site_owned or item.unit in stale
   register: started
 
 - name: Wait until they answer

@@ -1,5 +1,5 @@
 # The end state of `rackwright deploy`, in as few module runs as Ansible's own modules allow.
-# playbook.py writes the variables.
+# end_state.py gives the variables.
 - hosts: all
   vars:
     written: "{{ copied.results | select('changed') | map(attribute='item') }}"
@@ -19,7 +19,7 @@
         home: "{{ item.home }}"
         shell: "{{ item.shell }}"
         password: "{{ omit if item.system else '*' }}"
-        create_home: "{{ inventory_hostname == 'head' and not item.system }}"
+        create_home: "{{ item.create_home }}"
       loop: "{{ users }}"
 
     # Faster than the apt module, which would also need python3-apt.
@@ -41,11 +41,12 @@
     - name: Files
       copy:
         src: "{{ item.src }}"
-        dest: "{{ item.dest }}"
+        # With the slash, `copy` makes the folder, which saves a task for each.
+        dest: "{{ item.folder }}/"
         mode: "{{ item.mode }}"
         owner: "{{ item.owner }}"
         group: "{{ item.group }}"
-        validate: "{{ item.validate or omit }}"
+        validate: "{{ item.validate ~ ' %s' if item.validate else omit }}"
       loop: "{{ files }}"
       register: copied
       notify: Reload systemd
@@ -91,7 +92,7 @@
   handlers:
     - name: Reload systemd
       systemd_service: {daemon_reload: true}
-      when: written | selectattr('dest', 'match', '/etc/systemd/') | length > 0
+      when: written | selectattr('path', 'match', '/etc/systemd/') | length > 0
 
     - name: Drop the installer's name
       replace:

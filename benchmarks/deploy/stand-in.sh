@@ -2,10 +2,16 @@
 # Answers, under each of their names, for the programs that need a running daemon.
 case ${0##*/} in
 slurmctld) echo "Running as primary" && exec sleep 60 ;;
-scontrol) [ "$1" != ping ] || echo "Slurmctld(primary) at head is UP" ;;
+scontrol)
+    case $* in
+    ping) echo "Slurmctld(primary) at head is UP" ;;
+    "show config") echo "AccountingStorageType = accounting_storage/slurmdbd" ;;
+    esac
+    ;;
 sinfo) case $* in *StateComplete*) echo idle ;; esac ;;
 mariadb) if [ $# = 0 ]; then cat >/run/database; else [ -e /run/database ]; fi ;;
 systemctl)
+    [ "$1" != --version ] || exec echo "systemd 257"
     verb= status=0 separator=
     for word; do
         case $word in -* | *,*) continue ;; esac

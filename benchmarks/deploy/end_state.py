@@ -1,6 +1,5 @@
-"""Gives site.yml its hosts and variables. Files come ready-made, so Ansible renders no template."""
+"""What a deploy leaves on each host, as plain data. Files come ready-made, so no peer renders."""
 
-import json
 import shlex
 from pathlib import Path
 from typing import Any
@@ -21,39 +20,49 @@ from rackwright.rolekit.resources import (
     ProbedTask,
     Service,
     User,
+    secrets_in,
     unit_name,
 )
 
+RECORD_RULES = Path(__file__).parents[2] / "roles/guide/node/record-rules.sh"
 
-def export(cluster: Cluster, folder: Path) -> Path:
-    """Returns Ansible's inventory."""
+EndState = dict[str, Any]
+
+
+def describe(cluster: Cluster, folder: Path) -> dict[str, EndState]:
+    """Each host's end state, by its name. The files' contents are written under ``folder``."""
     vault = Vault(cluster)
-    hosts = {
-        node.name: _variables(blueprint.build(cluster, node), vault, folder / node.name)
+    return {
+        node.name: _host(blueprint.build(cluster, node), vault, folder / node.name)
         for node in cluster.nodes
     }
-    (folder / "hosts.json").write_text(json.dumps({"all": {"hosts": hosts}}))
-    return folder / "hosts.json"
 
 
-def _variables(wanted: Blueprint, vault: Vault, folder: Path) -> dict[str, Any]:
+def _host(wanted: Blueprint, vault: Vault, folder: Path) -> EndState:
+    files = [file for _, file in wanted.of_type(File)]
+    # On fresh hosts a peer goes first, so no deploy has made the secrets yet.
+    vault.generate(secret.name for file in files for secret in secrets_in(file.content))
     users = [user for _, user in wanted.of_type(User)]
     teams = [group for _, group in wanted.of_type(Group)]
     services = sorted((service for _, service in wanted.of_type(Service)), key=lambda s: s.phase)
     ((_, hosts_block),) = wanted.of_type(Block)
     return {
-        "ansible_host": wanted.node.address,
+        "address": str(wanted.node.address),
         "unix_groups": [{"name": user.name, "gid": user.uid} for user in users]
         + [{"name": team.name, "gid": team.gid} for team in teams],
         "users": [
-            vars(user) | {"groups": [team.name for team in teams if user.name in team.members]}
+            vars(user)
+            | {
+                "groups": [team.name for team in teams if user.name in team.members],
+                "create_home": wanted.node.name == "head" and not user.system,
+            }
             for user in users
         ],
         "packages": packages.names(wanted),
         "folders": [
             vars(item) | {"mode": f"{item.mode:04o}"} for _, item in wanted.of_type(Directory)
         ],
-        "files": [_file(file, vault, folder) for _, file in wanted.of_type(File)],
+        "files": [_file(file, vault, folder) for file in files],
         "hosts_block": hosts_block.content,
         "services": [_service(service) for service in services],
         "database": _database(wanted, vault),
@@ -66,12 +75,12 @@ def _file(file: File, vault: Vault, folder: Path) -> dict[str, Any]:
     source.write_bytes(resolve(file.content, vault) or b"")
     return {
         "src": str(source),
-        # With the slash, `copy` makes the folder, which saves a task for each.
-        "dest": f"{Path(file.path).parent}/",
+        "path": file.path,
+        "folder": str(Path(file.path).parent),
         "mode": f"{file.mode:04o}",
         "owner": file.owner,
         "group": file.group,
-        "validate": f"{shlex.join(file.validate)} %s" if file.validate else "",
+        "validate": shlex.join(file.validate),
         "notifies": [unit_name(name) for name in (*file.restarts, *file.reloads)],
     }
 
@@ -81,7 +90,7 @@ def _service(service: Service) -> dict[str, Any]:
     return {
         "unit": service.unit,
         "stage": ("base", "controller", "compute")[stage],
-        "borrowed": service.site_owned,
+        "site_owned": service.site_owned,
         "ready": service.ready,
     }
 
