@@ -1,14 +1,13 @@
 """The deploy lock. It lasts as long as its connection, so a kill leaves none behind."""
 
 import contextlib
-import getpass
 import os
-import socket
 from collections.abc import Callable, Sequence
 
 import gevent
 from gevent.lock import Semaphore
 
+from rackwright.common import admin
 from rackwright.common.errors import RackwrightError, printable
 from rackwright.engine.channel import Channel
 from rackwright.model import Node
@@ -30,7 +29,7 @@ class DeployLock:
 
     def __init__(self, shell: Shell, progress: Callable[[str], None]) -> None:
         self._shell, self._progress = shell, progress
-        self._holder = f"{getpass.getuser()}@{socket.gethostname()} (pid {os.getpid()})"
+        self._holder = f"{admin.name_and_machine()} (pid {os.getpid()})"
         # None stands for a connection that was lost, as in a reboot of the head.
         self._channels: dict[Node, Channel | None] = {}
         self._stack, self._renewing = contextlib.ExitStack(), Semaphore()

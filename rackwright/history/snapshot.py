@@ -1,6 +1,5 @@
 """Gathers an inventory with its rosters and files, as they are on the admin's machine."""
 
-import getpass
 import hashlib
 import os
 import socket
@@ -11,6 +10,7 @@ from stat import S_IROTH
 
 from pydantic import BaseModel
 
+from rackwright.common import admin
 from rackwright.history import git
 from rackwright.history.deploys import Contents, Deploy, KeptFile
 from rackwright.history.secrecy import Secrecy
@@ -54,11 +54,10 @@ def take(cluster: Cluster, command: str, secrets: Collection[str]) -> Snapshot:
         files[name] = KeptFile(sha256_of(folder / name), digest, git_id)
         if data is not None:
             contents[digest] = data
-    machine = socket.gethostname()
     deploy = Deploy(
-        who=f"{os.environ.get('SUDO_USER') or getpass.getuser()}@{machine}",
+        who=admin.name_and_machine(),
         command=command,
-        checkout=f"{machine}:{folder.resolve()}",
+        checkout=f"{socket.gethostname()}:{folder.resolve()}",
         commit=commit,
         has_uncommitted_edits=bool(commit) and not {*git_ids} <= git.committed_ids(folder),
         files=files,

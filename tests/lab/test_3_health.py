@@ -12,7 +12,12 @@ def test_a_node_that_loses_a_gpu_drains_and_returns(lab):
     lab.root("gpu02", "node-health --watch gpu02")
     cause = "rackwright health: GPU 0000:02:00.0 is lost; 1 of 2 are left"
     assert lab.drain_reason("gpu02") == cause
-    assert cause in rackwright("status", lab.site, "--lab", status=1).stdout
+    shown = rackwright("status", lab.site, "--lab", status=1).stdout
+    assert (
+        f"On gpu02, no job starts, because its health check fails:{cause.partition(':')[2]}"
+        in shown
+    )
+    assert f"next: rackwright exec {lab.site} gpu02 -- node-health" in shown
     lab.root("gpu02", "rm /etc/lab/lost-1")
     eventually("the return", lambda: lab.drain_reason("gpu02") == "none")
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from rackwright.api import load
+from rackwright.common import admin
 from rackwright.engine.vault import Vault
 from tests.lab.driver import molecule, running, statuses, summaries
 from tests.support import eventually, new_key, rackwright, rackwright_json, run
@@ -165,7 +166,7 @@ def test_two_admins_cannot_deploy_at_once(lab):
         eventually("the lock", lambda: not lab.root("head", held, None).returncode)
         refusal = lab.deploy("--limit", "login", status=1)["error"]["cause"]
     lab.root("gpu01", "systemctl stop slow")
-    assert "another admin is changing the cluster: root@" in refusal
+    assert f"another admin is changing the cluster: {admin.name_and_machine()} (pid" in refusal
     assert statuses(lab.deploy("--limit", "gpu01")) == {"gpu01": "changed"}
 
 

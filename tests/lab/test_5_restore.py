@@ -34,3 +34,5 @@ def test_a_second_admin_restores_a_destroyed_head_and_the_job_lives(lab, tmp_pat
     assert (lab.job_state(job, "head"), lab.job_state(waiting, "head")) == ("RUNNING", "PENDING")
     assert lab.root("gpu01", "pgrep -u ada sleep").stdout == process
     assert lab.root("head", HISTORY).stdout == history
+    deploys = rackwright_json("history", tmp_path)["deploys"]
+    assert [(one["number"], one["command"]) for one in deploys] == [(2, "restore"), (1, "deploy")]

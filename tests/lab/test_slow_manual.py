@@ -5,6 +5,7 @@ no driver, so the page on upgrading one is not here.
 """
 
 import os
+import re
 
 import pytest
 import yaml
@@ -23,14 +24,19 @@ ONE_CARD = "srun --gres=gpu:1 nvidia-smi -L"
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    """It also has the machine that is added later."""
+    """The tutorial's two machines are stock Debian. It also has the one that is added later."""
     folder = tmp_path_factory.mktemp("machines")
     (folder / "site").mkdir()
     for page in ("tutorial.md", "how-to/add-a-node.md"):
         for step in steps(page):
             if isinstance(step, Save | Edit):
                 step.apply(folder)
-    yield from own_lab(folder / "site", yaml.safe_load((folder / "site/cluster.yaml").read_text()))
+    yield from own_lab(
+        folder / "site",
+        yaml.safe_load((folder / "site/cluster.yaml").read_text()),
+        "--bare",
+        "head,gpu01",
+    )
 
 
 def aimed_at(lab, step):
@@ -39,13 +45,19 @@ def aimed_at(lab, step):
         return f"rackwright discover {GUESTS[arguments['hosts']]} --inventory {lab.folder}"
     if arguments.get("function") == "secrets.names":
         return f"rackwright secrets list {lab.folder}"
-    return " ".join([step.line, *(f"--{flag}" for flag in ("lab", "yes") if flag in arguments)])
+    flags = "".join(f" --{flag}" for flag in ("lab", "yes") if flag in arguments)
+    # The flags go before a comment, and before the command that `exec` runs.
+    return re.sub(r"(?= +#| -- |$)", flags, step.line, count=1)
 
 
 @pytest.fixture(scope="module")
-def follow(lab, tmp_path_factory):
+def desk(tmp_path_factory):
+    return tmp_path_factory.mktemp("desk")
+
+
+@pytest.fixture(scope="module")
+def follow(lab, desk):
     """A function that does what a page says, and returns what each command printed."""
-    desk = tmp_path_factory.mktemp("desk")
 
     def follow(page, before=lambda line: None):
         printed = {}
@@ -67,6 +79,15 @@ def test_the_tutorial_ends_in_a_job_with_one_card(follow):
     printed = follow("tutorial.md")
     assert "a100-pcie-40gb" in printed["rackwright discover 10.20.0.11 --ssh-user installer"]
     assert printed[ONE_CARD].count("UUID") == 1
+
+
+def test_go_back(lab, follow, desk):
+    tutorials = (inventory := desk / "site/cluster.yaml").read_text()
+    inventory.write_text(tutorials.replace("max_time: 72h", "max_time: 4h"))
+    rackwright("deploy", inventory, "--lab", "--yes")
+    follow("how-to/go-back.md")
+    assert inventory.read_text() == tutorials
+    assert lab.root("head", "sinfo -h -o %l").stdout == "3-00:00:00\n"
 
 
 def test_add_a_node(follow):
@@ -100,3 +121,12 @@ def test_lose_the_head(lab, follow):
     follow("how-to/lose-the-head.md", lose_the_disk)
     assert history and set(history) <= set(lab.root("head", HISTORY).stdout.split())
     assert lab.user("kwong", ONE_CARD).stdout.count("UUID") == 1
+
+
+def test_the_pages_on_trouble_and_on_the_nodes(follow):
+    assert (
+        "part of restore"
+        in follow("troubleshooting.md")["rackwright history site    # who changed what, and when"]
+    )
+    printed = follow("onto-the-nodes.md")
+    assert "UUID" in printed["rackwright exec site compute -- nvidia-smi -L"]

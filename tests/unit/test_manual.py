@@ -22,7 +22,7 @@ def follow_offline(page, folder):
             step.apply(folder)
 
 
-@pytest.mark.parametrize("page", ["troubleshooting.md", *HOW_TOS])
+@pytest.mark.parametrize("page", ["troubleshooting.md", "onto-the-nodes.md", *HOW_TOS])
 def test_each_page_goes_on_from_the_tutorial_with_no_warning(page, tmp_path):
     follow_offline("tutorial.md", tmp_path)
     follow_offline(page, tmp_path)
