@@ -23,6 +23,7 @@ from rackwright.model import (
     Cluster,
     Node,
     Section,
+    accepted_warnings,
     access,
     backup,
     containers,
@@ -85,7 +86,13 @@ from rackwright.rolekit import (
     submitting,
 )
 from rackwright.rolekit.asking import BUSY, ask, asks_for_a_login
-from rackwright.rolekit.check_scopes import burn_in, on, once_for_each_group, runs_slurm_jobs
+from rackwright.rolekit.check_scopes import (
+    burn_in,
+    on,
+    once_for_each_group,
+    runs_slurm_jobs,
+    with_a_job,
+)
 from rackwright.rolekit.contributions import (
     AlertRules,
     BackupPath,
@@ -232,6 +239,7 @@ __all__ = [
     "UnreadError",
     "Upload",
     "User",
+    "accepted_warnings",
     "access",
     "apt_sources",
     "ask",
@@ -310,6 +318,7 @@ __all__ = [
     "units",
     "unless",
     "values",
+    "with_a_job",
 ]
 
 

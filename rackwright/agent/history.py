@@ -25,7 +25,7 @@ COMMIT;
 """
 
 
-def history(request: dict[str, Any]) -> Any:
+def answer(request: dict[str, Any]) -> Any:
     import sqlite3  # Only the head pays for loading it.
 
     file, action = STATE / FILE_NAME, request.pop("action")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import base64
+import binascii
 import fcntl
 import functools
 import json
@@ -13,14 +13,25 @@ import time
 from pathlib import Path
 from typing import Any
 
-from rackwright.agent.applying import apply
-from rackwright.agent.history import history
 from rackwright.agent.reading import boot, read
 from rackwright.agent.system import AgentError, finish, start
 
 REPLY = "rackwright-reply "
 LOCK = Path("/run/rackwright-deploy.lock")
 LOCK_SECONDS = 300
+
+
+# An agent that only has to read is sent neither of these two modules, and so starts sooner.
+def apply(request: dict[str, Any]) -> dict[str, Any]:
+    from rackwright.agent.applying import apply as apply_batch
+
+    return apply_batch(request)
+
+
+def history(request: dict[str, Any]) -> Any:
+    from rackwright.agent.history import answer
+
+    return answer(request)
 
 
 def shell(request: dict[str, Any]) -> list[Any]:
@@ -44,12 +55,12 @@ def lock(request: dict[str, Any]) -> str | None:
 def send(request: dict[str, Any]) -> str:
     with Path(request["path"]).open("rb") as file:
         file.seek(request["offset"])
-        return base64.b64encode(file.read(request["size"])).decode()
+        return binascii.b2a_base64(file.read(request["size"]), newline=False).decode()
 
 
 def receive(request: dict[str, Any]) -> None:
     with Path(request["path"]).open("ab" if request["offset"] else "wb") as file:
-        file.write(base64.b64decode(request["data"]))
+        file.write(binascii.a2b_base64(request["data"]))
 
 
 def serve() -> None:

@@ -63,7 +63,7 @@ def check(arguments: Namespace) -> int:
         print_json({"ok": True, "name": cluster.name, **totals, "problems": problems})
     else:
         print_warnings(cluster.file, warnings + unused)
-        if warnings:
+        if warnings and sys.stderr.isatty():
             entry = f"{json.dumps(accepting.name_of(warnings[0]))}: YOUR REASON"
             print(f"To accept a warning, add accepted_warnings: {{{entry}}}", file=sys.stderr)
         print(

@@ -25,12 +25,21 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         import argcomplete
 
         argcomplete.autocomplete(parser, always_complete_options=False)
-    arguments = parser.parse_args(argv)
-    if arguments.name_of_command == "exec" and "--" in argv:
-        # argparse may drop a second "--", which belongs to the command.
-        after = list(argv[argv.index("--") + 1 :])
-        if len(after) > len(arguments.command):
-            arguments.command = after[after.index(arguments.command[0]) :]
+    if "--" in argv and argv[0] == "exec":
+        # argparse would drop a second "--", and take words after the first for INV or HOSTLIST.
+        ours, theirs = argv[: argv.index("--")], list(argv[argv.index("--") + 1 :])
+        arguments = parser.parse_args([*ours, "COMMAND"])
+        if len(arguments.command) > 1 or not theirs:
+            parser.error("write it like: rackwright exec INV HOSTLIST -- COMMAND")
+        arguments.command = theirs
+        return arguments
+    arguments, left = parser.parse_known_args(argv)
+    # Before Python 3.12, argparse gives up on optional words at the first flag.
+    for name in ("hosts", "unit") if arguments.name_of_command == "logs" else ():
+        if left and not left[0].startswith("-") and getattr(arguments, name) is None:
+            setattr(arguments, name, left.pop(0))
+    if left:
+        parser.error(f"unrecognized arguments: {' '.join(left)}")
     return arguments
 
 
@@ -138,9 +147,15 @@ def _add_watch_commands(commands: Any) -> None:
 def _add_history_command(commands: Any) -> None:
     history = _add_live(commands, "history", "history.history", "list who deployed what, and when")
     history.add_argument(
-        "--last", metavar="N", type=_positive, default=20, help="how many to list; 20 by default"
+        "--last",
+        metavar="N",
+        type=_up_to_a_million,
+        default=20,
+        help="how many to list; 20 by default",
     )
-    history.add_argument("--show", metavar="N", type=_positive, help="show deploy N as a diff")
+    history.add_argument(
+        "--show", metavar="N", type=_up_to_a_million, help="show deploy N as a diff"
+    )
     history.add_argument(
         "--out", metavar="DIR", type=Path, help="write the inventory of deploy N, or of the last"
     )
@@ -163,7 +178,7 @@ def _add_shell_commands(commands: Any) -> None:
     summary = "after --; one word is a shell line, and several pass as they are"
     run.add_argument("command", metavar="COMMAND", nargs="+", help=summary)
     run.add_argument(
-        "--timeout", metavar="SECONDS", type=_positive, default=60, help="60 by default"
+        "--timeout", metavar="SECONDS", type=_up_to_a_million, default=60, help="60 by default"
     )
     _json_option(run)
 
@@ -175,7 +190,11 @@ def _add_shell_commands(commands: Any) -> None:
     logs.add_argument("--since", metavar="TIME", help=when)
     logs.add_argument("--job", type=_job_id, help="what the head and this job's nodes say about it")
     logs.add_argument(
-        "--lines", metavar="N", type=_positive, default=1000, help="the last N; 1000 by default"
+        "--lines",
+        metavar="N",
+        type=_up_to_a_million,
+        default=1000,
+        help="the last N; 1000 by default",
     )
     form = logs.add_mutually_exclusive_group()
     form.add_argument("-f", "--follow", action="store_true", help="go on printing new lines")
@@ -385,13 +404,19 @@ def _hostlist(text: str) -> str:
 
 
 def _job_id(text: str) -> str:
-    if not re.fullmatch(r"[0-9]+(_[0-9]+)?", text):
+    if not re.fullmatch(r"[0-9]+([_+][0-9]+)?", text):
         raise argparse.ArgumentTypeError("give one job's id, as squeue shows it")
     return text
 
 
 def _comma_separated(text: str) -> list[str]:
     return text.split(",")
+
+
+def _up_to_a_million(text: str) -> int:
+    if _positive(text) > 1_000_000:
+        raise argparse.ArgumentTypeError("give a number up to 1000000")
+    return int(text)
 
 
 def _positive(text: str) -> int:

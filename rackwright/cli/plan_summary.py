@@ -36,13 +36,19 @@ def lines(runs: Sequence[HostRun], reverts: Sequence[Revert]) -> Iterator[str]:
 
     # Whatever destroys data is listed in full, however long the list gets.
     rows = [coloured(row, "red") for row in _rows(runs, Kind.DESTROYS)]
-    rows += shortened([f"  revert {printable(r.deploy.title)}" for r in reverts], _ROWS_OF_A_KIND)
+    if reverts:
+        whose = first_ten(list(dict.fromkeys(revert.deploy.who for revert in reverts)))
+        rows.append(
+            coloured(printable(f"  revert changes of {whose}; see the warning above"), "red")
+        )
     for kind in (Kind.LOCKS_USER, Kind.REBOOTS, Kind.DISRUPTS, Kind.REMOVES_FILE, Kind.RESTARTS):
         rows += [coloured(row, "yellow") for row in shortened(_rows(runs, kind), _ROWS_OF_A_KIND)]
     rows += _jobs(runs)
     heading = "Destructive or disruptive:" if rows else "Nothing is destructive or disruptive."
     yield coloured(heading, "bold")
     yield from rows
+    if unread := [run.node.name for run in runs if not (run.is_sound or run.observed)]:
+        yield f"  What {hostlist.compress(unread)} would need is not known."
 
 
 def _counts(changes: list[Change]) -> Iterator[str]:

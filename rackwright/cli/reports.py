@@ -59,13 +59,13 @@ def print_plan(session: Session, diffs: Collection[Kind], reverts: Sequence[Reve
             print(textwrap.indent(coloured_diff(diff), " " * 6))
     if planned:
         print("", *plan_summary.lines(runs, reverts), sep="\n")
-    print_summary(session)
+    print_summary(session, most_notes=_ROWS_SHOWN)
 
 
-def print_summary(session: Session) -> None:
+def print_summary(session: Session, most_notes: int | None = None) -> None:
     runs = list(session.runs.values())
     notes = dict.fromkeys(f"note: {effect}" for run in runs for effect in run.effects)
-    for note in shortened(list(notes), _ROWS_SHOWN):
+    for note in shortened(list(notes), most_notes or len(notes)):
         print(note)
     for blocker, hosts in grouped((one, run.node.name) for run in runs for one in run.blockers):
         print(f"{coloured(f'blocker on {hosts}:', 'red')} {blocker.cause}\n  fix: {blocker.fix}")

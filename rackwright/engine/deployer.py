@@ -55,7 +55,7 @@ class Deployer:
         """Connects to every host and reads its state."""
         self.progress(f"reading {hostlist.compress(self.session.runs)}")
         enrolled_before = _line_count(self.known_hosts)
-        self._waiting.busy = set(self.session.runs)
+        self._waiting.begin("reading", self.session.runs)
         with self._waiting.reported():
             pyinfra_internals.for_each_host(self.state, self._survey_host)
         if enrolled := _line_count(self.known_hosts) - enrolled_before:
@@ -146,7 +146,7 @@ class _PhaseProgress(BaseStateCallback):
     def operation_start(self, state: State, op_hash: Any) -> None:  # type: ignore[override]
         name = pyinfra_internals.operation_name(state, op_hash)
         session, phase = self.session, Phase[name]
-        self.waiting.phase, self.waiting.busy = name.lower(), set()
+        self.waiting.begin(name.lower())
         runs = [run for run in session.runs.values() if run.is_sound and may_have_work(run, phase)]
         if not runs or session.rejected_in is Phase.TRIAL or session.halted_by:
             return

@@ -88,5 +88,6 @@ def _ask(session: Session, host: Host, verb: str, request: dict[str, Any], secon
 
 
 def agent_arguments(session: Session, verb: str, request: dict[str, Any]) -> dict[str, Any]:
-    stdin = wire.greeting(session.sudo_password) + wire.request_line(verb, request)
+    greeting = wire.greeting(session.sudo_password, only_reads=verb == "read")
+    stdin = greeting + wire.request_line(verb, request)
     return {"_stdin": wire.Hidden(stdin), "_sudo": False}

@@ -78,7 +78,8 @@ def _relay(remote: Any) -> None:
     keyboard, size = sys.stdin.fileno(), shutil.get_terminal_size()
     while True:
         ready, _, _ = select.select([remote, keyboard], [], [], 0.25)
-        if size != (size := shutil.get_terminal_size()):
+        if (new_size := shutil.get_terminal_size()) != size:
+            size = new_size
             remote.resize_pty(*size)
         if remote in ready:
             if not (output := remote.recv(65536)):

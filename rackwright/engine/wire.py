@@ -17,6 +17,7 @@ from rackwright.rolekit.templates import beside
 
 _SOURCE = "rackwright-agent "
 _MODULES = ("system", "header", "hardware", "reading", "applying", "history", "serving")
+_NOT_FOR_READING = ("applying", "history")
 # Skips the password's line where sudo did not ask for it, and Python's slow tidying at exit.
 # It is one line with no "!", because the login shell reads it first, and that may be csh.
 _BOOTSTRAP = (
@@ -82,9 +83,9 @@ def command(has_password: bool) -> str:
     )
 
 
-def greeting(password: str | None) -> str:
+def greeting(password: str | None, only_reads: bool = False) -> str:
     """What a new agent is sent first: the password for sudo, and its own source."""
-    return (password + "\n" if password else "") + _source_line()
+    return (password + "\n" if password else "") + _source_line(only_reads)
 
 
 def request_line(verb: str, request: dict[str, Any]) -> str:
@@ -116,6 +117,7 @@ def read_reply(lines: Iterable[str]) -> Any:
 
 
 @functools.cache
-def _source_line() -> str:
-    modules = [(f"{agent.__name__}.{m}", beside(agent.__file__, f"{m}.py")) for m in _MODULES]
+def _source_line(only_reads: bool) -> str:
+    names = [name for name in _MODULES if not (only_reads and name in _NOT_FOR_READING)]
+    modules = [(f"{agent.__name__}.{m}", beside(agent.__file__, f"{m}.py")) for m in names]
     return _SOURCE + json.dumps(modules) + "\n"

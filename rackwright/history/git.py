@@ -24,7 +24,15 @@ def past_ids(folder: Path) -> set[str]:
     return {line.split()[0] for line in _ask(folder, "rev-list", "--objects", "HEAD")}
 
 
+def content(folder: Path, git_id: str) -> bytes:
+    return _output(folder, "cat-file", "blob", "--", git_id)
+
+
 def _ask(folder: Path, *words: str) -> list[str]:
+    return [line.decode(errors="replace") for line in _output(folder, *words).splitlines()]
+
+
+def _output(folder: Path, *words: str) -> bytes:
     try:
         done = subprocess.run(
             ["git", "-C", folder, *words],
@@ -34,5 +42,5 @@ def _ask(folder: Path, *words: str) -> list[str]:
             check=True,
         )
     except (OSError, subprocess.SubprocessError):
-        return []
-    return [line.decode(errors="replace") for line in done.stdout.splitlines()]
+        return b""
+    return done.stdout

@@ -5,7 +5,7 @@ never seen count, and of their changes only those that still stand.
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from rackwright.history.deploys import Contents, Deploy
@@ -31,17 +31,30 @@ def unseen(mine: Deploy, past: Sequence[Deploy], git_ids: Collection[str]) -> li
     steps: list[Step] = []
     for position, deploy in enumerate(past):
         earlier = past[position + 1 :]
-        is_in_git = all(kept.git_id in known for kept in deploy.files.values())
-        # The same folder may have been set back since, to an earlier commit or to a saved copy.
-        is_set_back = deploy.commit not in (None, *known) or any(
-            map(mine.has_the_files_of, earlier)
-        )
-        is_own = deploy.checkout == mine.checkout and not is_set_back
-        if not (is_in_git or is_own or mine.has_the_files_of(deploy)):
+        if not _has_seen(mine, deploy, earlier, known):
             steps.append((deploy, next(iter(earlier), None)))
         elif deploy.reached_everything:
             break
     return steps
+
+
+def _has_seen(mine: Deploy, deploy: Deploy, earlier: Sequence[Deploy], known: set[str]) -> bool:
+    if mine.has_the_files_of(deploy):
+        return True
+    if deploy.commit and deploy.commit not in known:
+        return False
+    if deploy.commit and not deploy.has_uncommitted_edits:
+        return True
+    # Its edits may have been committed afterwards. But if they only brought back an earlier
+    # version of a file, git has had that version all along.
+    changed = [
+        name for name in deploy.files if earlier and not deploy.has_the_same(name, earlier[0])
+    ]
+    goes_back = any(deploy.has_the_same(name, other) for name in changed for other in earlier)
+    if not goes_back and all(kept.git_id in known for kept in deploy.files.values()):
+        return True
+    # The folder that it came from has seen it, unless an older copy has been put there since.
+    return deploy.checkout == mine.checkout and not any(map(mine.has_the_files_of, earlier))
 
 
 def reverted(mine: Deploy, steps: Sequence[Step], contents: Contents) -> list[Revert]:
@@ -64,7 +77,7 @@ def reverted(mine: Deploy, steps: Sequence[Step], contents: Contents) -> list[Re
 
 
 def _lines(deploy: Deploy | None, contents: Contents) -> Counter[tuple[str, str, str]]:
-    """Each line, with its file's name. A file that cannot be shown is known by its checksum."""
+    """Each line, after its file's name, and before what else tells it from its like."""
     found: Counter[tuple[str, str, str]] = Counter()
     if deploy is None:
         return found
@@ -72,5 +85,19 @@ def _lines(deploy: Deploy | None, contents: Contents) -> Counter[tuple[str, str,
         if (lines := deploy.lines_of(name, contents)) is None:
             found[name, "(a version that is not shown)", kept.sha256] += 1
         else:
-            found.update((name, line.strip(), "") for line in lines if line.strip())
+            found.update((name, line, keys) for line, keys in _under_their_keys(lines))
     return found
+
+
+def _under_their_keys(lines: list[str]) -> Iterator[tuple[str, str]]:
+    """Each line, with the keys that it is indented below, so that moving one counts as a change."""
+    above: list[tuple[int, str]] = []
+    for line in filter(str.strip, lines):
+        # A list's dash counts as indentation, since it may stand right below its key.
+        depth = len(line) - len(line.lstrip(" \t-"))
+        if line.lstrip().startswith("#"):
+            yield line.strip(), ""
+            continue
+        above = [(level, key) for level, key in above if level < depth]
+        yield line.strip(), " ".join(key for _, key in above)
+        above.append((depth, line[depth:].partition(":")[0]))

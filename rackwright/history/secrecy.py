@@ -12,11 +12,14 @@ from rackwright.model.data import LOADER
 
 # `check` refuses this tag, so an inventory with a gap cannot be deployed by mistake.
 GAP = "!left-out-of-the-history secret"
-_KEY_OR_LOGIN = re.compile(r"PRIVATE KEY|AGE-SECRET-KEY-|://[^/\s:@]+:[^/\s@]+@")
-_SECRET_NAME = r"(?i)(?:pass|password|passwd|passphrase|secret|token|api_?key)"
+_KEY_OR_LOGIN = re.compile(r"PRIVATE KEY|AGE-SECRET-KEY-|://[^/\s:@]+:[^/\s@]+@|https?://[^/\s@]+@")
+_SECRET_NAME = r"(?i)(?:pass|password|passwd|passphrase|secret|token|api_?key)(?:_\w*key)?"
 _ASSIGNMENT = re.compile(rf"""{_SECRET_NAME}["']?[ \t]*[=:][ \t]*\S""")
-# A roster may have a column of passwords, which the inventory ignores.
-_COLUMN = re.compile(r"(?i)(?=.*[,;\t]).*(?:password|passwd|secret|token)")
+# A roster may have a column of passwords, which the inventory ignores. A title may come first.
+_COLUMN = re.compile(r"(?im)^(?=.*[,;\t]).*(?:password|passwd|secret|token)")
+_HEADER_CHARACTERS = 10_000
+# A shorter password may be a word like "ubuntu". Cutting that from `os:` would only give it away.
+_UNMISTAKABLE_LENGTH = 12
 # The keys below these are people's and groups' names, which may end like "compass".
 _NAMES_OF_PEOPLE = ("users", "admins", "groups", "policy", "user_folders")
 
@@ -36,7 +39,7 @@ class Secrecy:
         return self.is_in_code(text) or bool(_ASSIGNMENT.search(text))
 
     def is_in_file(self, text: str) -> bool:
-        return self.is_in(text) or bool(_COLUMN.match(text))
+        return self.is_in(text) or bool(_COLUMN.search(text[:_HEADER_CHARACTERS]))
 
     def cut_from_message(self, text: str) -> str:
         lines = text.split("\n")
@@ -69,7 +72,8 @@ class Secrecy:
             is_named_so = keys[0] not in _NAMES_OF_PEOPLE and re.search(
                 f"{_SECRET_NAME}$", keys[-1]
             )
-            if is_named_so or value in self.private_texts or self.is_in(value):
+            known = [s for s in self.known if keys[0] == "files" or len(s) >= _UNMISTAKABLE_LENGTH]
+            if is_named_so or value in self.private_texts or Secrecy(known).is_in(value):
                 yield value
 
     def _cut_from_comments(self, text: str) -> str:

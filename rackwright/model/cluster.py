@@ -358,6 +358,12 @@ class Cluster:
 
     def section(self, kind: type[S]) -> S:
         """The inventory's section of this class, or one with the defaults if it has none."""
+        key = ("section", kind)
+        if key not in self.memo:
+            self.memo[key] = self._find_section(kind)
+        return cast(S, self.memo[key])
+
+    def _find_section(self, kind: type[S]) -> S:
         for _, value in self.inventory:
             if isinstance(value, kind):
                 return value

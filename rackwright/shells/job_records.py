@@ -1,5 +1,6 @@
 """What accounting knows of a job, and how the logs speak of it."""
 
+import re
 from typing import NamedTuple
 
 from rackwright.common import hostlist
@@ -40,7 +41,7 @@ def look_up(controller: Channel, job: str) -> Job:
         ending = f" on {where}, exit code {status}" if has_run else ""
         runs.append(f"job {name} of {user}: {state}{ending}")
     submits, starts, ends = ([int(row[n]) for row in rows if row[n].isdigit()] for n in (6, 7, 8))
-    ids = "|".join(sorted(numbers))
+    ids = "|".join(map(re.escape, sorted(numbers)))
     return Job(
         runs,
         list(dict.fromkeys(nodes)),

@@ -13,15 +13,20 @@ from rackwright.engine.waiting import Waiting
 from rackwright.model import Node
 
 MAX_OUTPUT = 1_000_000
-# A command that ignores SIGTERM at its time limit is killed this much later.
-_GRACE_SECONDS = 3
-_KILLED = 137
-# The output is cut on the node, so that no command can fill a memory. Standard error carries only
-# the exit status, and the seconds that the command took.
+# What ignores SIGTERM at the time limit is killed this much later.
+_GRACE_SECONDS = 2
+# `cat` ends when the last child has closed its output, so the time limit covers the children too.
+_WITH_ITS_CHILDREN = '{ (exec "$@") 2>&1; echo "exit $?" >&2; } | cat'
+# The output is cut on the node, so that no command can fill a memory. Standard error says only how
+# the command ended. timeout(1) gives it a process group of its own.
 _RUN = f"""
-started=$(date +%s)
-{{ timeout -k {_GRACE_SECONDS} "$0" "$@" 2>&1; echo $? $(($(date +%s) - started)) >&2; }} |
-    {{ head -c {MAX_OUTPUT}; [ "$(wc -c)" = 0 ] || printf '\\n(cut off here)\\n'; }}
+{{
+    timeout "$0" sh -c {shlex.quote(_WITH_ITS_CHILDREN)} sh "$@" &
+    wait $!
+    if [ $? = {TIMED_OUT} ]; then
+        sleep {_GRACE_SECONDS}; kill -s KILL -- -$! 2>/dev/null; echo timeout >&2
+    fi
+}} | {{ head -c {MAX_OUTPUT}; [ "$(wc -c)" = 0 ] || printf '\\n(cut off here)\\n'; }}
 """
 
 
@@ -36,11 +41,11 @@ class Outcome:
 def run(site: Site, nodes: Sequence[Node], words: list[str], seconds: int) -> dict[str, Outcome]:
     """One word is a shell line, and several are a program with its arguments."""
     argv = words if words[1:] else ["sh", "-c", words[0]]
-    limit = seconds + 2 * _GRACE_SECONDS
+    limit = seconds + _GRACE_SECONDS + 15
     request = {"command": shlex.join(["sh", "-c", _RUN, str(seconds), *argv]), "timeout": limit}
     names = [node.name for node in nodes]
     waiting = Waiting(names, site.progress)
-    waiting.phase, waiting.busy = "exec", set(names)
+    waiting.begin("exec", names)
 
     def run_on(node: Node) -> Outcome:
         try:
@@ -57,12 +62,10 @@ def run(site: Site, nodes: Sequence[Node], words: list[str], seconds: int) -> di
 
 def _outcome(seconds: int, wrapper_status: int, output: str, report: str) -> Outcome:
     if wrapper_status == TIMED_OUT:
-        cause = "it is stuck, or has left a program running whose output is not redirected"
-        return Outcome(error=f"timed out after {seconds} s: {cause}")
-    last_words = report.split()[-2:]
-    if len(last_words) < 2 or not all(map(str.isdigit, last_words)):
-        return Outcome(output, error="it ended without an exit status")
-    status, took = map(int, last_words)
-    if status in (TIMED_OUT, _KILLED) and took >= seconds:
-        return Outcome(output, error=f"timed out after {seconds} s")
-    return Outcome(output, status, f"exit status {status}" if status else None)
+        return Outcome(error=f"timed out after {seconds} s, and could not be ended")
+    match report.split()[-2:]:
+        case [*_, "timeout"]:
+            return Outcome(output, error=f"timed out after {seconds} s")
+        case ["exit", status]:
+            return Outcome(output, int(status), None if status == "0" else f"exit status {status}")
+    return Outcome(output, error=f"it ended without an exit status {report}".strip())

@@ -90,7 +90,8 @@ def _actions_for(plan: Answer) -> Iterator[Action]:
         yield Action("make Kubernetes's objects match the inventory", _APPLY)
     elif lines := plan.splitlines():
         more = f", and {len(lines) - 1} more" if lines[1:] else ""
-        yield Action(f"{lines[0]}{more}", _APPLY)
+        deleted = [line for line in lines if line.startswith("delete ")]
+        yield Action(f"{(deleted or lines)[0]}{more}", _APPLY, disrupts=bool(deleted))
 
 
 def _node(node: Node) -> dict[str, Any]:

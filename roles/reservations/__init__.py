@@ -91,7 +91,8 @@ def _reconcile(plan: Answer) -> Iterator[Action]:
         yield Action("make Slurm's reservations match the inventory", apply, hint)
     elif lines := plan.splitlines():
         more = f", and {len(lines) - 1} more" if len(lines) > 1 else ""
-        yield Action(lines[0] + more, apply, hint)
+        withdrawn = [line for line in lines if line.startswith("withdraw ")]
+        yield Action((withdrawn or lines)[0] + more, apply, hint, disrupts=bool(withdrawn))
 
 
 def _wanted(cluster: Cluster) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def run_plain_pyinfra(simulation, caplog, only=None):
 
 def test_a_second_deploy_sends_no_change(simulation):
     assert simulation.command("deploy")["changes"] == 0
-    assert {step.verb for step in simulation.steps} == {"login", "lock", "read"}
+    assert {step.verb for step in simulation.steps} == {"login", "lock", "read", "history"}
 
 
 def test_a_failed_host_reports_how_far_it_got_and_the_others_finish(simulation):

@@ -156,6 +156,47 @@ def test_editing_a_line_that_came_by_git_is_no_revert(simulation, admin):
     assert "deploy 3 by grace@" in grace.warnings("plan")
 
 
+@pytest.mark.parametrize("commits_first", [False, True])
+def test_another_admins_going_back_is_not_undone_in_silence(simulation, admin, commits_first):
+    commit(simulation.site)
+    ada, grace = admin("ada"), admin("grace")
+    ada.set(MaxJobCount=5000)
+    commit(ada.site)
+    ada.warnings("deploy")
+    git(grace.site, "pull", "-q", ada.site)
+    grace.warnings("history", "--show", "1", "--out", str(grace.site))
+    if commits_first:
+        commit(grace.site)
+    grace.warnings("deploy")
+    assert "deploy 3 by grace@" in ada.warnings("plan")
+
+
+def test_a_line_that_was_moved_counts(simulation, admin):
+    def limit(checkout, first, second):
+        partitions = {"main": {"nodes": "n[1-2]", "default": True}, "old": {"nodes": "n1"}}
+        partitions["main"]["max_time"], partitions["old"]["max_time"] = first, second
+        save(checkout.site, INVENTORY | {"partitions": partitions})
+
+    ada, grace = admin("ada"), admin("grace")
+    for one in (ada, grace):
+        limit(one, "2h", "3h")
+    grace.warnings("deploy")
+    limit(ada, "3h", "2h")
+    ada.warnings("deploy")
+    assert "deploy 3 by ada@" in grace.warnings("plan")
+
+
+def test_an_inventory_with_a_gap_comes_back_whole_from_git(simulation):
+    file = simulation.site / "cluster.yaml"
+    file.write_text(first := f"{file.read_text()}# the BMC's password: hunter2\n")
+    commit(simulation.site)
+    simulation.command("deploy")
+    file.write_text(f"{first}# more\n")
+    commit(simulation.site)
+    assert simulation.command("history", "--out", str(simulation.site))["gaps"] == []
+    assert file.read_text() == first
+
+
 def test_an_earlier_inventory_comes_back_with_its_rosters_and_deploys(simulation, tmp_path):
     site, roster = simulation.site, "user,full_name\r\nada,Adá\r\n".encode("utf-16")
     (site / "staff.csv").write_bytes(roster)
@@ -174,7 +215,7 @@ def test_an_earlier_inventory_comes_back_with_its_rosters_and_deploys(simulation
 
     in_use = (site / "cluster.yaml").read_bytes()
     refused = simulation.command("history", "--show", "2", "--out", str(site))["error"]
-    assert "staff.csv holds something that is not in the history" in refused["cause"]
+    assert "staff.csv holds something that is neither in the history nor in git" in refused["cause"]
     assert (site / "cluster.yaml").read_bytes() == in_use
 
     assert simulation.command("history", "--show", "1", "--out", str(site))["ok"]
@@ -203,12 +244,17 @@ files:
 
 def test_no_secret_goes_in_and_a_gap_cannot_be_deployed(tmp_path, mistakes):
     site = tmp_path / "site"
-    texts = {"licence": "hunter4", "app.conf": "token = hunter5", "../issue": "Welcome"}
-    for name, text in (texts | {"class.csv": "user,Password\nbo,hunter8\n"}).items():
+    texts = {
+        "licence": "hunter4",
+        "app.conf": "AWS_SECRET_ACCESS_KEY=hunter5",
+        "../issue": "Welcome",
+    }
+    for name, text in (texts | {"class.csv": "sep=;\nuser;Password\nbo;hunter8\n"}).items():
         save(site, text, name)
-    taken = snapshot.take(load.load(save(site, SECRETIVE)), "deploy", ["hunter6"])
+    taken = snapshot.take(load.load(save(site, SECRETIVE)), "deploy", ["hunter6", "head"])
     stored = b"".join(taken.contents.values()).decode()
     assert "hunter" not in stored + json.dumps(taken.deploy.facts)
+    assert "roles: [head]" in stored
     assert "Welcome" in stored and "compass: {uid: 2001, full_name: Jörg}" in stored
     assert {*taken.deploy.files} == {"cluster.yaml", "class.csv", *texts}
     cut = "\n".join(taken.deploy.lines_of("cluster.yaml", taken.contents))

@@ -8,7 +8,7 @@ import yaml
 
 from rackwright.api import File
 from rackwright.blueprints.blueprint import build
-from rackwright.cli import watch
+from rackwright.cli import status_screen
 from rackwright.common.errors import RackwrightError
 from rackwright.files import slurm_state
 from rackwright.inventory.load import check
@@ -16,6 +16,7 @@ from rackwright.lab.scale import scale_down
 from rackwright.rolekit.resources import Service
 from rackwright.usage import formats, question
 from rackwright.usage.report import arrange
+from rackwright.verify.problems import Problem
 from tests.support import ROOT, example, save
 
 SUMS = {
@@ -107,11 +108,12 @@ def test_two_hundred_nodes_fit_one_screen(monkeypatch):
         return well + sick if command == "sinfo" else []
 
     monkeypatch.setattr(slurm_state, "rows", rows)
-    problems = [{"node": name, "cause": "fan"} for name in ("old1", "old2")]
-    screen = watch._screen("lab", problems, slurm_state.nodes(), slurm_state.queue())
+    problems = [Problem(name, "a fan has failed") for name in ("old1", "old2")]
+    screen = status_screen.screen("lab", ".", problems, slurm_state.nodes(), slurm_state.queue())
     lines = [" ".join(line.split()) for line in screen.splitlines()]
     assert len(lines) <= 24
-    assert {"gpu[0-197] mixed", "a100 594 990 0", "k80 0 0 4", "old[1-2] fan"} <= set(lines)
+    assert {"gpu[0-197] mixed", "a100 594 990 0", "k80 0 0 4"} <= set(lines)
+    assert "On old[1-2], a fan has failed." in lines
     assert (
         'slurm_node_state{node="old1",state="idle+drain",reason="a \\"fan| b"} 1'
         in slurm_state.metrics()

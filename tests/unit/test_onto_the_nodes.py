@@ -64,7 +64,9 @@ def test_several_words_pass_as_they_are(command):
     ("line", "error", "output"),
     [
         ("echo begun; sleep 600", "timed out after 1 s", "begun\n"),
-        ("trap '' TERM; sleep 600", "timed out after 1 s", "Killed\n"),
+        ("trap '' TERM; sleep 600", "timed out after 1 s", ""),
+        ("echo left; sleep 600 &", "timed out after 1 s", "left\n"),
+        ("exit 124", "exit status 124", ""),
         ("cat; echo oops >&2; exit 3", "exit status 3", "oops\n"),
     ],
 )
@@ -72,6 +74,17 @@ def test_exec_has_a_time_limit_and_keeps_what_was_printed(command, line, error, 
     status, printed, _ = command("exec", "head", "--timeout", "1", "--json", "--", line)
     found = json.loads(printed)["hosts"]["head"]
     assert (status, found["error"], found["output"]) == (1, error, output)
+
+
+@pytest.mark.parametrize("line", ["exec s all rm -- -rf x", "exec -- s head ls", "exec s all --"])
+def test_a_misplaced_separator_is_refused(line):
+    with pytest.raises(SystemExit, match="2"):
+        parser.parse(line.split())
+
+
+def test_flags_may_stand_between_the_words_of_logs():
+    found = parser.parse(["logs", "s", "-f", "gpu01", "--since", "2h", "slurmd"])
+    assert (found.hosts, found.unit, found.follow) == ("gpu01", "slurmd", True)
 
 
 def test_endless_output_is_cut_and_the_command_still_ends(command):

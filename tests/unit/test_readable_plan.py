@@ -88,6 +88,12 @@ def test_the_summary_names_locks_restarts_reboots_and_their_jobs(simulation, cap
         assert f"  {line}\n" in summary
 
 
+def test_a_host_that_was_not_read_is_not_called_harmless(simulation, capsys):
+    simulation.edit(**slurm_setting("MaxJobCount=5000"))
+    simulation.down.add("n2")
+    assert "  What n2 would need is not known.\n" in plan_of(simulation, capsys)
+
+
 def test_a_new_files_text_is_shown_on_request_and_always_in_json(simulation, capsys):
     simulation.edit(**slurm_setting("MaxJobCount=5000"))
     simulation.world.machines["n2"].path("/etc/slurm/slurm.conf").unlink()
@@ -129,7 +135,8 @@ def test_colour_is_only_for_a_terminal(
     assert b"warning" in shown and (b"\x1b[" in shown) == is_coloured
 
 
-def test_an_accepted_warning_is_quiet_and_no_other(lab_inventory, tmp_path, cli):
+def test_an_accepted_warning_is_quiet_and_no_other(lab_inventory, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     lab_inventory["groups"] = {"vision": {"expires": "2001-01-01"}}
     lab_inventory["roster"] = [save(tmp_path, "user,full_name\nada,Bo Li\n", "a.csv").name]
     lab_inventory["users"]["ada"]["full_name"] = "Ada Byron"

@@ -76,7 +76,7 @@ def test_a_login_node_that_does_not_answer_is_a_problem(problems):
     def unreachable(node):
         raise RackwrightError("it timed out", "wait")
 
-    assert problems(unreachable) == [("login", "it timed out")]
+    assert [problem[:2] for problem in problems(unreachable)] == [("login", "it timed out")]
 
 
 @pytest.fixture

@@ -86,7 +86,7 @@ class Simulation:
         patch.setattr(load, "builtin_roles", lambda: roles)
         check = load.check
         cached = functools.cache(lambda path, text: check(path))
-        patch.setattr(load, "check", lambda p: cached(p, Path(p, "cluster.yaml").read_text()))
+        patch.setattr(load, "check", lambda p: cached(p, _inventory_at(Path(p)).read_text()))
 
     def edit(self, **sections):
         save(self.site, INVENTORY | sections)
@@ -180,6 +180,10 @@ class Simulation:
                 else:
                     with contextlib.suppress(ExitError):
                         Programs(world, machine).undo_access("timer")
+
+
+def _inventory_at(path):
+    return path / "cluster.yaml" if path.is_dir() else path
 
 
 def _verify(deployer, *_, **__):
