@@ -47,8 +47,6 @@ def plan(arguments: Namespace) -> int:
 
 def deploy(arguments: Namespace) -> int:
     site = site_of(arguments)
-    # The files are read now, because the admin may go on editing them while this runs.
-    checkout = site.checkout
     with _surveyed(site, arguments, lock=True) as deployer:
         session = deployer.session
         reverts = _warn_of_reverts(site) if _has_changes(session) else []
@@ -69,7 +67,7 @@ def deploy(arguments: Namespace) -> int:
                     f"new secrets are in {session.vault.file}; back up {session.vault.key_file}"
                 )
         elif session.readings:
-            with site.history.recording(checkout, session):
+            with site.history.recording(site.checkout, session):
                 session.keep_uids()
     if arguments.json:
         print_json(reports.as_json(session, applied=True))

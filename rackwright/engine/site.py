@@ -190,6 +190,8 @@ class Site:
         head, *backups = self.cluster.controllers
         backups = [node for node in backups if node.name not in self.cluster.out_of_service]
         try:
+            # The files are read for the history now: the admin may edit them during a long command.
+            _ = self.checkout
             self._lock.take([head, *backups])
         except RackwrightError as error:
             if not (isinstance(error, NoLockError) and self.may_skip_lock):

@@ -19,7 +19,7 @@ class KeptFile(NamedTuple):
     # The SHA-256 of what the history stores, which differs if a secret was cut out.
     # It is empty if the file was left out.
     stored: str
-    # The name of this content in git, or empty outside a repository.
+    # The name of this content in git, or empty if git is not installed.
     git_id: str = ""
 
 

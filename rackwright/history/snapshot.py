@@ -11,9 +11,11 @@ from stat import S_IROTH
 from pydantic import BaseModel
 
 from rackwright.common import admin
+from rackwright.common.errors import RackwrightError
 from rackwright.history import git
 from rackwright.history.deploys import Contents, Deploy, KeptFile
 from rackwright.history.secrecy import Secrecy
+from rackwright.inventory.findings import UnreadableError
 from rackwright.inventory.text import read_text
 from rackwright.model import Cluster
 from rackwright.model.directory import Ldap
@@ -35,6 +37,14 @@ class Snapshot:
 
 
 def take(cluster: Cluster, command: str, secrets: Collection[str]) -> Snapshot:
+    try:
+        return _take(cluster, command, secrets)
+    except (OSError, UnreadableError) as error:
+        cause = f"{cluster.file} or one of its files can no longer be read: {error}"
+        raise RackwrightError(cause, "finish editing, and run the command again") from None
+
+
+def _take(cluster: Cluster, command: str, secrets: Collection[str]) -> Snapshot:
     folder = cluster.file.parent
     private = [entry for entry in cluster.section(Files).root.values() if not entry.mode & S_IROTH]
     secrecy = Secrecy(secrets, [entry.text for entry in private if entry.text])
@@ -47,7 +57,8 @@ def take(cluster: Cluster, command: str, secrets: Collection[str]) -> Snapshot:
         stored[_name_of(cluster.local_path(source), folder)] = None
 
     commit = git.commit(folder)
-    git_ids = git.content_ids(folder, list(stored)) if commit else []
+    # A folder that is no repository yet may become one, with these very files in it.
+    git_ids = git.content_ids(folder, list(stored))
     files, contents = {}, {}
     for (name, data), git_id in zip(stored.items(), git_ids or [""] * len(stored), strict=True):
         digest = "" if data is None else hashlib.sha256(data).hexdigest()

@@ -133,6 +133,13 @@ def test_an_older_checkout_is_told_whose_change_it_would_revert(simulation, admi
     assert "MaxArraySize" not in ada.warnings("plan")
 
 
+def test_a_folder_that_was_committed_only_after_its_deploy_is_up_to_date(simulation, admin):
+    commit(simulation.site)
+    ada = admin("ada")
+    save(ada.site, (ada.site / "cluster.yaml").read_text().replace("memory: 2G", "memory: 3G"))
+    assert ada.warnings("plan") == ""
+
+
 def test_a_deploy_to_some_nodes_does_not_silence_the_warning(admin):
     ada, grace = admin("ada"), admin("grace")
     ada.set(MaxJobCount=5000)
