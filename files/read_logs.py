@@ -77,7 +77,9 @@ def field(entry: dict[str, Any], name: str) -> str:
 
 def slurm_log(window: Window, daemon: str, path: Path, places: dict[str, int]) -> Iterator[Line]:
     """The lines of a log and of its rotated copies. ``places`` notes how far each has been read."""
-    for file in sorted(path.parent.glob(f"{path.name}*"), key=lambda one: one.stat().st_mtime):
+    copy = re.compile(rf"{re.escape(path.name)}([.-][0-9-]+)?(\.gz)?")
+    files = [file for file in path.parent.glob("*") if copy.fullmatch(file.name)]
+    for file in sorted(files, key=lambda one: one.stat().st_mtime):
         status = file.stat()
         if status.st_mtime < window.since - SETTLE_SECONDS:
             continue

@@ -59,9 +59,7 @@ def write_out(
     due = {path: new for path, new in wanted.items() if not _has(path, new[0])}
     replaced = {path: sha256_of(path) for path in due if path.exists()}
     safe = held(list(replaced.values())) if replaced else ()
-    if lost := [
-        path for path, digest in replaced.items() if digest not in safe and not _is_committed(path)
-    ]:
+    if lost := [path for path in replaced if not (replaced[path] in safe or _is_committed(path))]:
         raise RackwrightError(
             f"{lost[0]} is neither in the history nor in git, and would be lost",
             "commit it, or give --out a new folder",

@@ -134,6 +134,7 @@ def said(output):
 def test_logs_are_merged_by_time_and_no_line_comes_twice(command, logs):
     logs("Slurmctld-head.log.2.gz", (7200, "too old"), (50, "rotated"))
     logs("Slurmctld-head.log", (30, "both"))
+    logs("Slurmctld-head.log.notes", (20, "not a log"))
     logs("journal-head", (30, "slurmctld", "slurmctld: both"), (10, "sshd", [104, 105, 27]))
     logs("Slurmd-gpu01.log", (40, "between"))
     status, output, errors = command("logs", "head,login,gpu01")
