@@ -42,7 +42,7 @@ class AtTheDesk(NamedTuple):
     def arguments(self):
         """What rackwright's parser makes of it, or None if it runs another program."""
         program, *words = shlex.split(re.split(" >|;", self.line.lstrip("("))[0], comments=True)
-        return parser.build().parse_args(words) if program == "rackwright" else None
+        return parser.parse(words) if program == "rackwright" and words != ["--version"] else None
 
 
 class OnANode(NamedTuple):

@@ -1,24 +1,19 @@
 """The tutorial, and then the how-to pages, in order, on one lab.
 
-Each command gets only what aims it at the lab, and `--yes` in place of a typed answer. The lab has
-no driver, so the page on upgrading one is not here.
+Each command gets only what aims it at the lab. The lab has no driver, so the page on upgrading one
+is not here.
 """
-
-import os
-import re
 
 import pytest
 import yaml
 
+from tests.lab.desk import at_the_desk
 from tests.lab.driver import HISTORY, own_lab
 from tests.manual import AtTheDesk, Edit, OnANode, Save, steps
-from tests.support import rackwright, run
+from tests.support import rackwright
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 GUESTS = {"10.20.0.11": "gpu01", "10.20.0.12": "gpu02"}
-GIT_USER = {
-    f"GIT_{who}_{what}": "ops" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
-}
 ONE_CARD = "srun --gres=gpu:1 nvidia-smi -L"
 
 
@@ -39,17 +34,6 @@ def lab(tmp_path_factory):
     )
 
 
-def aimed_at(lab, step):
-    arguments = vars(step.arguments) if step.arguments else {}
-    if arguments.get("function") == "discover.discover":
-        return f"rackwright discover {GUESTS[arguments['hosts']]} --inventory {lab.folder}"
-    if arguments.get("function") == "secrets.names":
-        return f"rackwright secrets list {lab.folder}"
-    flags = "".join(f" --{flag}" for flag in ("lab", "yes") if flag in arguments)
-    # The flags go before a comment, and before the command that `exec` runs.
-    return re.sub(r"(?= +#| -- |$)", flags, step.line, count=1)
-
-
 @pytest.fixture(scope="module")
 def desk(tmp_path_factory):
     return tmp_path_factory.mktemp("desk")
@@ -66,8 +50,7 @@ def follow(lab, desk):
                 printed[step.line] = lab.user(step.user, step.line, step.node).stdout
             elif isinstance(step, AtTheDesk):
                 before(step.line)
-                done = run("sh", "-c", aimed_at(lab, step), cwd=desk, env=os.environ | GIT_USER)
-                printed[step.line] = done.stdout
+                printed[step.line] = at_the_desk(lab, step, GUESTS, desk)
             else:
                 step.apply(desk)
         return printed

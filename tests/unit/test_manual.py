@@ -15,7 +15,7 @@ HOW_TOS = sorted(f"how-to/{page.name}" for page in (DOCS / "how-to").iterdir())
 def follow_offline(page, folder):
     for step in steps(page):
         if isinstance(step, AtTheDesk):
-            arguments = step.arguments if step.line.split()[1] != "--version" else None
+            arguments = step.arguments
             if step.line.startswith("mkdir") or (arguments and "offline." in arguments.function):
                 run("sh", "-c", step.line, cwd=folder)
         elif not isinstance(step, OnANode):
