@@ -141,7 +141,9 @@ def test_logs_tell_why_a_job_died_and_follow_new_lines(lab):
     unit = rackwright("logs", lab.site, "head", "munge", "--lab", "--since", "30d").stdout
     assert "Started munge.service" in unit and "slurmctld" not in unit
 
-    argv = ["rackwright", "logs", lab.site, "compute", "--lab", "--follow", "--since", "1m"]
+    # Tests that were started in the background would hand down a Ctrl-C that is ignored.
+    argv = ["env", "--default-signal=INT"]
+    argv += ["rackwright", "logs", lab.site, "compute", "--lab", "--follow", "--since", "1m"]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as follower:
         try:
             follower.stdout.readline()

@@ -222,7 +222,7 @@ def test_an_earlier_inventory_comes_back_with_its_rosters_and_deploys(simulation
 
     in_use = (site / "cluster.yaml").read_bytes()
     refused = simulation.command("history", "--show", "2", "--out", str(site))["error"]
-    assert "staff.csv holds something that is neither in the history nor in git" in refused["cause"]
+    assert "staff.csv is neither in the history nor in git" in refused["cause"]
     assert (site / "cluster.yaml").read_bytes() == in_use
 
     assert simulation.command("history", "--show", "1", "--out", str(site))["ok"]
