@@ -15,8 +15,10 @@ def aimed_at(lab, step, guests):
     """``guests`` has the guest that stands for each address on the page."""
     arguments = vars(step.arguments) if step.arguments else {}
     if arguments.get("function") == "discover.discover":
-        aim = f"{guests[arguments['hosts']]} --inventory {lab.folder}"
-        return step.line.replace(arguments["hosts"], aim)
+        # The page's own flags go, since its inventory has addresses outside the lab.
+        _, arrow, file = step.line.partition(" >")
+        guest = guests[arguments["hosts"]]
+        return f"rackwright discover {guest} --inventory {lab.folder}{arrow}{file}"
     if arguments.get("function") == "secrets.names":
         return f"rackwright secrets list {lab.folder}"
     # The flag goes before a comment, the next command, and the command that `exec` runs.
