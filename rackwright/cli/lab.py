@@ -1,5 +1,6 @@
 """`rackwright lab`: boots, saves, enters and removes the virtual cluster."""
 
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -29,7 +30,8 @@ def up(arguments: Namespace) -> int:
     if arguments.deployed:
         return _up_and_deployed(arguments, bare)
     lab = lifecycle.up(load.check(arguments.inventory), arguments.per_group, bare, progress)
-    print(f"{hostlist.compress(lab.ports)} up; next: rackwright deploy {arguments.inventory} --lab")
+    deploy = shlex.join(["rackwright", "deploy", str(arguments.inventory), "--lab"])
+    print(f"{hostlist.compress(lab.ports)} up; next: {deploy}")
     return 0
 
 

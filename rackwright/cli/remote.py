@@ -116,6 +116,16 @@ def credentials_from(arguments: Namespace) -> Credentials:
     )
 
 
+def target_words(arguments: Namespace) -> list[str]:
+    """The flags and the inventory with which another command reaches the same machines."""
+    words = []
+    for name in ("lab", "ssh_user", "ssh_key", "ask_password", "ask_sudo_password"):
+        if value := getattr(arguments, name):
+            flag = f"--{name.replace('_', '-')}"
+            words.append(flag if value is True else f"{flag}={value}")
+    return [*words, arguments.inventory]
+
+
 def site_of(arguments: Namespace) -> Site:
     """The cluster that the command line names, or with --lab its rehearsal."""
     loaded = load.check(arguments.inventory)

@@ -9,9 +9,9 @@ from typing import Any
 from rackwright.cli.output import print_json
 from rackwright.cli.remote import confirm, site_of
 from rackwright.common import hostlist
-from rackwright.common.errors import BadValueError, RackwrightError, quoted
+from rackwright.common.errors import RackwrightError, quoted
 from rackwright.engine.site import Site
-from rackwright.model.units import UNLIMITED, parse_duration
+from rackwright.model.units import UNLIMITED, parse_duration, seconds_from_now
 from rackwright.model.values import parse_line
 from rackwright.rolekit import drains
 from rackwright.rolekit.in_words import first_ten
@@ -102,10 +102,8 @@ def _start(text: str) -> str:
         return text
     with contextlib.suppress(ValueError):
         return datetime.fromisoformat(text).isoformat(timespec="seconds")
-    with contextlib.suppress(BadValueError):
-        # With a dash or a colon it is a mistyped date or time of day, and no duration.
-        if not {"-", ":"} & set(text) and (seconds := parse_duration(text)) != UNLIMITED:
-            return f"{seconds} seconds"
+    if (seconds := seconds_from_now(text)) is not None:
+        return f"{seconds} seconds"
     fix = "write now; how soon, like 7d; or a time in the head's zone, like 2027-03-01T08:00"
     raise RackwrightError(f"{quoted(text)} is not a time", fix)
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from rackwright.cli.output import coloured, plural, shortened
+from rackwright.cli.output import coloured, grouped, plural, shortened
 from rackwright.common import hostlist
 from rackwright.common.errors import printable
 from rackwright.verify.problems import Problem
@@ -15,25 +15,25 @@ Row = dict[str, Any]
 
 
 def screen(
-    name: str, inventory: str, problems: list[Problem], nodes: list[Row], queue: list[Row]
+    name: str, target: list[str], problems: list[Problem], nodes: list[Row], queue: list[Row]
 ) -> str:
-    """``inventory`` is what the admin gave as INV, for the commands that are suggested."""
+    """``target`` holds the words that aim a suggested command at this same cluster."""
     lines = [*_overview(name, nodes, queue), *_gpu_table(nodes), *_queue_table(queue), ""]
     if not problems:
         return "\n".join([*map(printable, lines), coloured("No problems.", "green")])
     groups: dict[tuple[str, str], list[str]] = {}
     for problem in problems:
         groups.setdefault((problem.sentence, problem.next), []).extend(filter(None, [problem.node]))
-    told = [_told(sentence, step, hosts, inventory) for (sentence, step), hosts in groups.items()]
+    told = [_told(sentence, step, hosts, target) for (sentence, step), hosts in groups.items()]
     heading = coloured(f"{plural(len(told), 'problem')}:", "red")
     return "\n".join(
         [*map(printable, lines), heading, *map(printable, shortened(told, _ROWS_SHOWN))]
     )
 
 
-def _told(sentence: str, step: str, names: list[str], inventory: str) -> str:
+def _told(sentence: str, step: str, names: list[str], target: list[str]) -> str:
     hosts = hostlist.compress(dict.fromkeys(names))
-    command = step.format(inventory=shlex.quote(inventory), hosts=shlex.quote(hosts or "all"))
+    command = step.format(inventory=shlex.join(target), hosts=shlex.quote(hosts or "all"))
     said = f"On {hosts}, {sentence}" if hosts else sentence[:1].upper() + sentence[1:]
     return f"  {said.rstrip('.')}.\n    next: rackwright {command}"
 
@@ -48,11 +48,8 @@ def _overview(name: str, nodes: list[Row], queue: list[Row]) -> Iterator[str]:
         yield f"{plural(running, 'job')} {are} running, with {waiting or 'none'} waiting."
     else:
         yield "The queue is empty."
-    states: dict[str, list[str]] = {}
-    for node in nodes:
-        states.setdefault(node["state"], []).append(node["name"])
-    rows = [f"  {hostlist.compress(names):15} {state}" for state, names in states.items()]
-    yield from shortened(rows, _ROWS_SHOWN)
+    states = grouped((node["state"], node["name"]) for node in nodes)
+    yield from shortened([f"  {hosts:15} {state}" for state, hosts in states], _ROWS_SHOWN)
 
 
 def _gpu_table(nodes: list[Row]) -> list[str]:

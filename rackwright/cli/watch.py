@@ -11,7 +11,7 @@ from typing import Any
 from testinfra.host import Host
 
 from rackwright.cli.output import print_json
-from rackwright.cli.remote import on_the_head, site_of
+from rackwright.cli.remote import on_the_head, site_of, target_words
 from rackwright.cli.status_screen import screen
 from rackwright.common.errors import RackwrightError, printable
 from rackwright.model import Cluster
@@ -34,7 +34,7 @@ def status(arguments: Namespace) -> int:
         listed = [{"node": problem.node, "cause": problem.cause} for problem in found]
         print_json({"ok": not found, **state, "problems": listed})
     else:
-        print(screen(cluster.name, arguments.inventory, found, **state))
+        print(screen(cluster.name, target_words(arguments), found, **state))
     return 1 if found else 0
 
 

@@ -47,11 +47,12 @@ class Site:
 
     @functools.cached_property
     def checkout(self) -> snapshot.Snapshot:
+        """The files for the history, as they were when a command first asked for them."""
         vault = Vault(self.cluster)
         keys = [vault.key_file.read_text().strip()] if vault.texts else []
         return snapshot.take(self.source, self.command, [*vault.texts.values(), *keys])
 
-    @property
+    @functools.cached_property
     def _sudo_password(self) -> str | None:
         return access.sudo_password(Vault(self.cluster), self.credentials.sudo_password)
 

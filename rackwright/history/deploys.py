@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rackwright.inventory.text import text_in
+
 # How a deploy ended. Scripts read these words in the JSON output.
 CHANGED, UNCHANGED, FAILED, UNFINISHED = "changed", "unchanged", "failed", "unfinished"
 # The stored texts, by their SHA-256.
@@ -79,6 +81,5 @@ class Deploy:
         if (kept := self.files.get(name)) is None:
             return []
         data = contents.get(kept.stored)
-        if data is None or b"\0" in data:
-            return None
-        return data.decode("utf-8-sig", errors="replace").splitlines()
+        text = None if data is None else text_in(data)
+        return None if text is None else text.splitlines()

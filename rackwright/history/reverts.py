@@ -77,7 +77,10 @@ def reverted(mine: Deploy, steps: Sequence[Step], contents: Contents) -> list[Re
 
 
 def _lines(deploy: Deploy | None, contents: Contents) -> Counter[tuple[str, str, str]]:
-    """Each line, after its file's name, and before what else tells it from its like."""
+    """Counts the lines of a deploy's files, each as (file, line, the keys above it).
+
+    A file that cannot be shown counts as one line, with its checksum in the place of the keys.
+    """
     found: Counter[tuple[str, str, str]] = Counter()
     if deploy is None:
         return found

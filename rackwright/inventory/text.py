@@ -28,7 +28,7 @@ def read_terminal_text(file: Path) -> str:
 
 
 def _unicode_text(file: Path) -> str:
-    decoded = _decode(file)
+    decoded = _decode(_content(file))
     if decoded.encoding == _WINDOWS_1252:
         raise UnreadableError(
             _first_line_not_in_utf_8(decoded.raw),
@@ -43,18 +43,31 @@ def read_spreadsheet_text(file: Path) -> tuple[str, int | None]:
 
     For such a file it also returns the first line that is not UTF-8, to put in a warning.
     """
-    decoded = _decode(file)
+    decoded = _decode(_content(file))
     line = _first_line_not_in_utf_8(decoded.raw) if decoded.encoding == _WINDOWS_1252 else None
     return _plain_lines(str(decoded)), line
 
 
-def _decode(file: Path) -> charset_normalizer.CharsetMatch:
+def text_in(raw: bytes) -> str | None:
+    """What the content of a file says, in any of those encodings. None if it is not text."""
+    try:
+        text = str(_decode(raw))
+    except UnreadableError:
+        return None
+    return None if "\0" in text else text.lstrip("\ufeff")
+
+
+def _content(file: Path) -> bytes:
     with file.open("rb") as stream:
         raw = stream.read(MAX_BYTES + 1)
     if len(raw) > MAX_BYTES:
         raise UnreadableError(
             1, "the file is past the limit of 20 MB", "name similar nodes with one hostlist"
         )
+    return raw
+
+
+def _decode(raw: bytes) -> charset_normalizer.CharsetMatch:
     matches = charset_normalizer.from_bytes(
         raw,
         cp_isolation=[*_UTF_8, *_UTF_16_AND_32, _WINDOWS_1252],

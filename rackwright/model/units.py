@@ -107,3 +107,15 @@ Quota = Annotated[
         type="string",
     ),
 ]
+
+
+def seconds_from_now(text: str) -> int | None:
+    """A distance in time such as 2h, where a date may stand too. None if it is anything else."""
+    # With a dash or a colon it is a date or a time of day, although Slurm writes durations so.
+    if {"-", ":"} & set(text):
+        return None
+    try:
+        seconds = parse_duration(text)
+    except BadValueError:
+        return None
+    return None if seconds == UNLIMITED else seconds

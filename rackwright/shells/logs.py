@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from gevent.pool import Pool
 
-from rackwright.common.errors import BadValueError, RackwrightError, quoted
+from rackwright.common.errors import RackwrightError, quoted
 from rackwright.engine.channel import Channel
 from rackwright.engine.site import Site
 from rackwright.model import Node
-from rackwright.model.units import UNLIMITED, parse_duration
+from rackwright.model.units import seconds_from_now
 from rackwright.rolekit.templates import shipped
 from rackwright.roles.logs.rotation import slurm_logs
 from rackwright.shells.job_records import KERNELS_TROUBLE, Job
@@ -37,10 +37,8 @@ class Question(NamedTuple):
 
 def parse_since(text: str) -> dict[str, Any]:
     """Each node works the moment out on its own clock."""
-    with contextlib.suppress(BadValueError):
-        # With a dash or a colon it is a date or a time of day, and no duration.
-        if not {"-", ":"} & set(text) and (seconds := parse_duration(text)) != UNLIMITED:
-            return {"ago": seconds}
+    if (seconds := seconds_from_now(text)) is not None:
+        return {"ago": seconds}
     with contextlib.suppress(ValueError):
         return {"date": datetime.fromisoformat(text).isoformat()}
     fix = "write how long ago, like 2h; or a time in the nodes' zone, like 2027-03-01T08:00"

@@ -47,7 +47,7 @@ def task(openings: Openings, found: Survey) -> Task:
     for rule in ours:
         if rule not in wanted:
             delete = Command(rule.command("delete"))
-            actions.append(Action(f"no longer allow {rule} in ufw", (delete,)))
+            actions.append(Action(f"no longer allow {rule} in ufw", (delete,), disrupts=True))
     return Task("firewall: ufw", Phase.ACCESS, (), lambda _: actions)
 
 

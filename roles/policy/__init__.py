@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rackwright.model import Cluster, Node
 from rackwright.model.policy import Policy
 from rackwright.rolekit.contributions import Contribution, Daemon, PartitionSetting, SlurmSetting
+from rackwright.rolekit.in_words import first_ten
 from rackwright.rolekit.node_choice import SLURM_NODES, Nodes
 from rackwright.rolekit.observed import Blocker, NeedsRole, Observed
 from rackwright.rolekit.readings import Answer, Refused
@@ -157,4 +158,12 @@ def _reconcile(commands: Answer) -> Iterator[Action]:
         yield Action("make Slurm's QOS and accounts match the policy", (_APPLY,))
     elif lines := commands.splitlines():
         more = f", and {len(lines) - 1} more" if len(lines) > 1 else ""
-        yield Action(f"run sacctmgr {lines[0][:100]}{more}", (_APPLY,))
+        # Whoever is barred from an account can no longer submit to it, so that is named first.
+        bars = [line for line in lines if line.endswith(" MaxSubmit=0")]
+        summary = _in_words(bars[0]) if bars else f"run sacctmgr {lines[0][:100]}"
+        yield Action(summary + more, (_APPLY,), disrupts=bool(bars))
+
+
+def _in_words(bar: str) -> str:
+    fields = dict(word.split("=", 1) for word in bar.split() if "=" in word)
+    return f"bar {first_ten(fields['name'].split(','))} from the Slurm account {fields['account']}"

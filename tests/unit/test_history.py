@@ -204,6 +204,18 @@ def test_an_inventory_with_a_gap_comes_back_whole_from_git(simulation):
     assert file.read_text() == first
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+def test_a_file_in_any_encoding_has_its_diff_and_its_warning(simulation, admin, encoding):
+    ada, grace = admin("ada"), admin("grace")
+    ada.set(MaxJobCount=5000)
+    file = ada.site / "cluster.yaml"
+    file.write_bytes(f"# Adá\n{file.read_text()}".encode(encoding))
+    ada.warnings("deploy")
+    diff = simulation.command("history", "--show", "2")["diff"]
+    assert "\n+# Adá\n" in diff and "\n+    MaxJobCount: 5000" in diff
+    assert "cluster.yaml: - MaxJobCount: 5000" in grace.warnings("plan")
+
+
 def test_an_earlier_inventory_comes_back_with_its_rosters_and_deploys(simulation, tmp_path):
     site, roster = simulation.site, "user,full_name\r\nada,Adá\r\n".encode("utf-16")
     (site / "staff.csv").write_bytes(roster)

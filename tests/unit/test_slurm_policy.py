@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from rackwright.roles import policy
 from rackwright.roles.policy.node import slurm_policy
 from tests.support import save
 
@@ -97,6 +98,14 @@ def test_who_changes_group_keeps_the_history_and_cannot_submit_to_the_old(carry_
         "modify user where name=ada cluster=lab set DefaultAccount=others",
         "modify user where name=ada cluster=lab account=vision set MaxSubmit=0",
     ]
+
+
+def test_a_plan_names_who_is_barred_as_disruptive(carry_out):
+    (barring,) = policy._reconcile("\n".join(carry_out(SETTLED, users={"ada": [], "bo": []})))
+    assert barring.disrupts
+    assert barring.summary == "bar ada from the Slurm account vision, and 2 more"
+    (adding,) = policy._reconcile("add user name=cy cluster=lab account=others")
+    assert not adding.disrupts
 
 
 def test_who_returns_can_submit_again(carry_out):

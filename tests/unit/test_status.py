@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from rackwright.cli import parser, watch
+from rackwright.cli.remote import target_words
 from rackwright.cli.status_screen import screen
 from rackwright.engine.site import Site
 from rackwright.rolekit import drains
@@ -106,11 +107,27 @@ def test_drained_nodes_share_one_sentence(lab_inventory, cluster_from, reason, w
     out = {"state": "drained", "in_service": False, "reason": reason, "gpus": {}}
     nodes = [out | {"name": name} for name in ("gpu01", "gpu02")]
     found = list(problems.of_nodes(cluster_from(lab_inventory), nodes))
-    shown = screen("lab", "my site", found, nodes, [])
+    shown = screen("lab", ["my site"], found, nodes, [])
     assert f"On gpu[01-02], no job starts, because {words}" in shown
     (advice,) = advice_in(shown)
     assert (advice.name_of_command, advice.inventory) == (command, "my site")
     assert found[0].cause == f"drained: {reason}"
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--lab"], ["--ssh-user", "ada", "--ssh-key", "my key", "--ask-password"], []],
+    ids=["lab", "login", "plain"],
+)
+def test_the_next_command_aims_where_status_did(flags):
+    asked = parser.parse(["status", "my site", *flags])
+    steps = [problems.VERIFY, problems.READ_LOGS, problems.TRY_A_LOGIN]
+    found = [problems.Problem("gpu01", "it is ill", step) for step in steps]
+    advice = advice_in(screen("lab", target_words(asked), found, [], []))
+    aim = vars(asked).keys() - {"function", "name_of_command"}
+    assert len(advice) == 3
+    for command in advice:
+        assert {key: vars(command)[key] for key in aim} == {key: vars(asked)[key] for key in aim}
 
 
 def test_every_built_in_alert_is_a_sentence_with_a_next_command(lab_inventory, cluster_from):
@@ -123,6 +140,6 @@ def test_every_built_in_alert_is_a_sentence_with_a_next_command(lab_inventory, c
         firing = json.dumps([{"metric": labels | {"alertname": name}}])
         answer = SimpleNamespace(succeeded=True, stdout=firing)
         found = list(problems.of_alerts(cluster, SimpleNamespace(run=lambda *_, a=answer: a)))
-        shown = screen("lab", ".", found, [], [])
+        shown = screen("lab", ["."], found, [], [])
         assert (name in shown) == (name == "SitesOwn") and len(advice_in(shown)) == 1
         assert found[0].cause == f"{name} a.service /a {{b}} ada"

@@ -86,7 +86,7 @@ class Simulation:
         patch.setattr(load, "builtin_roles", lambda: roles)
         check = load.check
         cached = functools.cache(lambda path, text: check(path))
-        patch.setattr(load, "check", lambda p: cached(p, _inventory_at(Path(p)).read_text()))
+        patch.setattr(load, "check", lambda p: cached(p, _inventory_at(Path(p)).read_bytes()))
 
     def edit(self, **sections):
         save(self.site, INVENTORY | sections)
