@@ -6,6 +6,8 @@ from rackwright.model.values import Many, Section, one_of, whole_number
 
 # The checks that can be skipped, each with its place in the order.
 STEPS = {"scratch-space": 25, "gpus": 30, "fabric-manager": 40, "infiniband": 50, "clock": 60}
+# The mildest comes first.
+CURES = ("restart", "reset", "reboot", "power-cycle")
 
 
 class Health(Section):
@@ -15,3 +17,8 @@ class Health(Section):
     """The health checks that are not run, such as [infiniband]."""
     ignore_xids: Many[Annotated[int, whole_number(1, 999)]] = []
     """The numbers of NVIDIA's Xid errors that do not drain a node, such as [119]."""
+    repair: Annotated[str, one_of("cure", CURES)] | None = None
+    """The strongest cure that the cluster may try by itself: restart, reset, reboot or power-cycle.
+
+    By default it tries none.
+    """
