@@ -4,8 +4,17 @@ from typing import Annotated
 
 from rackwright.model.values import Many, Section, one_of, whole_number
 
-# The checks that can be skipped, each with its place in the order.
-STEPS = {"scratch-space": 25, "gpus": 30, "fabric-manager": 40, "infiniband": 50, "clock": 60}
+# The steps that can be skipped, each with its place in the order.
+STEPS = {
+    "scratch-space": 25,
+    "gpus": 30,
+    "fabric-manager": 40,
+    "infiniband": 50,
+    "disks": 55,
+    "clock": 60,
+}
+# The parts of the step `gpus` that can be skipped one by one.
+GPU_SIGNS = ("nvlink", "pcie-width", "slowdown", "row-remapping")
 # The mildest comes first.
 CURES = ("restart", "reset", "reboot", "power-cycle")
 
@@ -13,7 +22,7 @@ CURES = ("restart", "reset", "reboot", "power-cycle")
 class Health(Section):
     """The health checks that drain a faulty compute node. By default all of them run."""
 
-    skip: Many[Annotated[str, one_of("health check", STEPS)]] = []
+    skip: Many[Annotated[str, one_of("health check", (*STEPS, *GPU_SIGNS))]] = []
     """The health checks that are not run, such as [infiniband]."""
     ignore_xids: Many[Annotated[int, whole_number(1, 999)]] = []
     """The numbers of NVIDIA's Xid errors that do not drain a node, such as [119]."""

@@ -8,7 +8,7 @@ import pytest
 
 from rackwright.api import File
 from rackwright.blueprints.blueprint import build
-from rackwright.roles.health.node.gpu_watch import cards, faults, leftovers, metrics
+from rackwright.roles.health.node.gpu_watch import cards, faults, leftovers, metrics, xids
 from rackwright.roles.slurm.conf import slurm_conf
 from tests.support import example, run, save
 from tests.unit.hosts import hardware
@@ -26,7 +26,8 @@ def declared(cluster, name):
 
 @pytest.fixture
 def node(tmp_path, monkeypatch, program, lab_inventory, cluster_from, capsys):
-    """Checks a node with two A100s, and gives the fault."""
+    """Checks a node with two A100s before a job, and gives the fault."""
+    monkeypatch.setattr("sys.argv", ["30-gpus", "--before-job"])
     for name in ("CONFIG", "STATE"):
         monkeypatch.setattr(cards, name, tmp_path)
     wanted = declared(cluster_from(lab_inventory), "gpu01")["/etc/rackwright/gpus.json"]
@@ -36,7 +37,7 @@ def node(tmp_path, monkeypatch, program, lab_inventory, cluster_from, capsys):
 
     def check(answer=WELL, log=(), then=""):
         program("nvidia-smi", f"echo '{answer}'; {then}")
-        monkeypatch.setattr(faults, "kernel_log", lambda: enumerate(log))
+        monkeypatch.setattr(xids, "kernel_log", lambda: enumerate(log))
         status, said = faults.check(), capsys.readouterr().out.strip()
         assert status == bool(said)
         return said
@@ -83,17 +84,12 @@ def test_a_users_bug_drains_nothing(node, tmp_path):
     assert node(log=[f"{XID}119, Timeout"]) == ""
 
 
-def test_a_fatal_xid_lasts_until_a_reset(node, program, monkeypatch):
+def test_a_fatal_xid_lasts_until_a_reset(node):
     log = [f"{XID}48, pid='<unknown>', An uncorrectable double bit error"]
     assert node(log=log).startswith("GPU 0000:b7:00.0 had Xid 48, a double-bit ECC error")
     assert "Xid 48" in node(log=[]), "the kernel's log has moved on"
-    monkeypatch.setattr("sys.argv", ["gpu-reset", "0000:B7:00.0"])
-    monkeypatch.setattr("os.execvp", lambda *_: None)
-    program("nvidia-smi", "echo In use by another client; exit 255")
-    with pytest.raises(SystemExit, match="In use"):
-        faults.reset()
-    assert "Xid 48" in node("", log=log)
-    faults.reset()
+    assert "Xid 48" in node(log=log)
+    xids.forget(["0000:b7:00.0"])
     assert node(log=log) == ""
     assert "Xid 79" in node(log=[*log, f"{XID}79, GPU has fallen off the bus."])
 

@@ -2,18 +2,43 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import json
+import os
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 CONFIG = Path("/etc/rackwright")
 STATE = Path("/run/rackwright")
+LASTING_STATE = Path("/var/lib/rackwright-health")
 SMI_TIMEOUT_SECONDS = 30
+FABRIC_MANAGER = "nvidia-fabricmanager"
 
 
 class SmiError(Exception):
-    pass
+    """nvidia-smi gave no answer. If it ran to its end, this has its exit status and its output."""
+
+    def __init__(self, message: str, status: int = 0, output: str = "") -> None:
+        super().__init__(message)
+        self.status, self.output = status, output
+
+
+class Fault(NamedTuple):
+    bus: str  # empty if no one card is at fault
+    text: str
+    cure: str  # the mildest that fits: reset, reboot, or part if a person has to see to it
+
+
+class Settings(NamedTuple):
+    """What the inventory says about checking and resetting this node's GPUs."""
+
+    skip: tuple[str, ...] = ()
+    nvswitch: int = 0  # the NVLink generation of the NVSwitches, if there are any
+    peers_reset_together: bool = False
+    slurm_node: str = ""  # empty on a node that runs pods
 
 
 class Job(NamedTuple):
@@ -26,6 +51,44 @@ class Job(NamedTuple):
 def listed(path: Path) -> list[Any]:
     """The list in a JSON file, or an empty one if the file is missing."""
     return list(json.loads(path.read_text())) if path.exists() else []
+
+
+def stored(path: Path) -> dict[str, Any]:
+    """The object in a JSON file, or an empty one if the file is missing."""
+    return dict(json.loads(path.read_text())) if path.exists() else {}
+
+
+def store(path: Path, content: dict[str, Any]) -> None:
+    """Replaces a JSON file, so that neither a reader nor a power cut finds half of it."""
+    path.parent.mkdir(exist_ok=True)
+    with path.with_suffix(".new").open("w") as file:
+        json.dump(content, file)
+        file.flush()
+        os.fsync(file.fileno())
+    path.with_suffix(".new").replace(path)
+
+
+@contextlib.contextmanager
+def locked(name: str, shared: bool = False) -> Iterator[None]:
+    """Waits for a lock, and holds it. Only root can open its file, so no user can block it."""
+    STATE.mkdir(exist_ok=True)
+    lock = os.open(STATE / f"{name}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(lock)
+
+
+def settings() -> Settings:
+    return Settings(**stored(CONFIG / "gpu-health.json"))
+
+
+def is_running(unit: str) -> bool:
+    """Whether a unit runs, or is about to."""
+    argv = ["systemctl", "is-active", unit]
+    state = subprocess.run(argv, capture_output=True, text=True, check=False).stdout.strip()
+    return state in ("active", "activating", "reloading")
 
 
 def offered() -> list[dict[str, str]]:
@@ -57,7 +120,7 @@ def query(question: str) -> list[list[str]]:
     return [line.split(", ") for line in text.splitlines() if ", " in line]
 
 
-def smi(*arguments: str) -> str:
+def smi(*arguments: str, seconds: float | None = None) -> str:
     # An nvidia-smi that hangs in the driver cannot be killed, so start no more while it is there.
     stuck = STATE / "stuck-nvidia-smi"
     if stuck.exists() and _is_nvidia_smi(stuck.read_text()):
@@ -66,7 +129,7 @@ def smi(*arguments: str) -> str:
         process = subprocess.Popen(
             ["nvidia-smi", *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
-        text, _ = process.communicate(timeout=SMI_TIMEOUT_SECONDS)
+        text, _ = process.communicate(timeout=seconds or SMI_TIMEOUT_SECONDS)
     except OSError as error:
         raise SmiError(f"nvidia-smi does not start: {error.strerror}") from None
     except subprocess.TimeoutExpired:
@@ -75,7 +138,8 @@ def smi(*arguments: str) -> str:
         raise SmiError("nvidia-smi hangs") from None
     if process.returncode:
         lines = [line for line in text.splitlines() if line and not line.startswith("GPU-")]
-        raise SmiError(f"nvidia-smi fails: {lines[0] if lines else process.returncode}")
+        message = f"nvidia-smi fails: {lines[0] if lines else process.returncode}"
+        raise SmiError(message, process.returncode, text)
     return text
 
 
