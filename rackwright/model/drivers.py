@@ -11,7 +11,7 @@ from rackwright.model.gpus import GpuSet
 from rackwright.model.software import Software
 from rackwright.model.sources import Mirror
 from rackwright.model.systems.nvidia import DriverOffer
-from rackwright.model.values import Section, one_of, whole_number
+from rackwright.model.values import Flag, Section, one_of, whole_number
 
 _TABLE = read_table(__file__, "drivers.yaml")
 # The oldest driver branch for each major version of CUDA.
@@ -54,6 +54,11 @@ class Nvidia(Section):
     mirror: Mirror | None = None
     """A copy of NVIDIA's compute/cuda/repos folder to use in place of NVIDIA's own server, written
     {url: ..., key: ...}.
+    """
+    profiling: Flag | None = None
+    """Whether users' profilers, such as Nsight Compute, may read the GPUs' performance counters.
+    A change takes a reboot. By default the driver is left as it is, which normally allows only
+    root.
     """
 
 

@@ -11,7 +11,7 @@ from rackwright.rolekit.node_choice import ALL_BUT_GATEWAYS, GPU_NODES, Nodes
 from rackwright.rolekit.observed import Blocker, Observed
 from rackwright.rolekit.resources import Command, File, Phase, Provisional, Reboot, Resource, Task
 from rackwright.rolekit.templates import HEADER
-from rackwright.roles.nvidia import daemons, installation, sources
+from rackwright.roles.nvidia import daemons, installation, profiling, sources
 from rackwright.roles.nvidia.kept import KeptDriver, recognise
 from rackwright.roles.nvidia.obstacles import Obstacles
 from rackwright.roles.nvidia.state import PROBE, DriverState
@@ -38,11 +38,14 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     driver = driver_for(cluster, node)
     assumed = (_FOR_OUR_DRIVER, *daemons.packaged(node)) if driver else ()
     yield PROBE
-    yield Provisional("driver", assumed, lambda observed: _once_read(node, driver, observed))
+    yield from profiling.declare(cluster, node)
+    yield Provisional("driver", assumed, lambda seen: _once_read(cluster, node, driver, seen))
     yield from daemons.persistence()
 
 
-def _once_read(node: Node, driver: Driver | None, observed: Observed) -> Iterator[Resource]:
+def _once_read(
+    cluster: Cluster, node: Node, driver: Driver | None, observed: Observed
+) -> Iterator[Resource]:
     """What the node needs, now that we know which driver it has."""
     state = DriverState.of(observed)
     kept = recognise(node, state) if driver else None
@@ -60,21 +63,25 @@ def _once_read(node: Node, driver: Driver | None, observed: Observed) -> Iterato
         actions = []
     yield Task("driver", Phase.PACKAGES, (), lambda _: actions)
     yield from daemons.restore_persistence(node, observed)
-    yield from _reboot(node, driver, kept, state)
+    yield from _reboot(cluster, node, driver, kept, state)
 
 
 def _reboot(
-    node: Node, driver: Driver | None, kept: KeptDriver | None, state: DriverState
+    cluster: Cluster, node: Node, driver: Driver | None, kept: KeptDriver | None, state: DriverState
 ) -> Iterator[Reboot]:
     built = state.modules.get(state.kernel)
+    # The initramfs has to carry the blacklist and the driver's options, since it may load either.
+    rebuild = Command(tuple(node.system.update_initramfs), timeout=1800)
+    difference = profiling.difference(cluster, state)
     if driver and state.has_nouveau:
-        # The initramfs has to carry the blacklist, or it loads nouveau again.
-        rebuild = Command(tuple(node.system.update_initramfs), timeout=1800)
         yield Reboot("nouveau holds the GPUs", (rebuild,))
     elif state.loaded and state.library and state.loaded != state.library:
-        yield Reboot(f"the loaded driver is {state.loaded}, but its libraries are {state.library}")
+        reason = f"the loaded driver is {state.loaded}, but its libraries are {state.library}"
+        yield Reboot(reason, (rebuild,) if difference else ())
     elif kept and not (kept.uses_dkms or state.loaded or (built and built.version == kept.version)):
         yield Reboot(f"driver {kept.version} has no module for the running kernel, {state.kernel}")
+    elif difference:
+        yield Reboot(difference, (rebuild,))
 
 
 def validate(cluster: Cluster) -> Iterator[Problem]:

@@ -3,12 +3,13 @@ import shlex
 import pytest
 from testinfra.host import Host
 
-from rackwright.model import Node
-from rackwright.model.drivers import nvlink_switch
+from rackwright.model import Cluster, Node
+from rackwright.model.drivers import Nvidia, nvlink_switch
 from rackwright.rolekit.asking import ask
 from rackwright.rolekit.check_scopes import on
 from rackwright.rolekit.found_gpus import QUERY
 from rackwright.rolekit.templates import node_program
+from rackwright.roles.nvidia import profiling
 from rackwright.roles.nvidia.daemons import PERSISTENCE, persistence_modes
 from rackwright.roles.nvidia.state import DriverState
 
@@ -40,6 +41,21 @@ def test_persistence_mode_is_on(host: Host, node: Node) -> None:
     off = [bus for bus, mode in modes.items() if mode != "Enabled"]
     assert modes, "nvidia-smi lists no GPU"
     assert not off, f"persistence mode is off on {', '.join(off)}: limits and ECC counts can lapse"
+
+
+@on(lambda cluster, node: node.gpus and cluster.section(Nvidia).profiling is not None)
+def test_profiling_is_allowed_as_the_inventory_says(host: Host, cluster: Cluster) -> None:
+    state = DriverState.parse(
+        ask(host, "no answer", "sh -c %s", node_program(__file__, "driver-state.sh"))
+    )
+    if not state.loaded:
+        pytest.skip("NVIDIA's kernel module is not loaded")
+    assert state.allows_profiling is not None, "the driver does not say who may profile"
+    difference = profiling.difference(cluster, state)
+    assert not difference, (
+        f"{difference}; if a reboot does not help, look for another value of "
+        f"{profiling.OPTION} in `modprobe -c`"
+    )
 
 
 @on(lambda cluster, node: nvlink_switch(node))

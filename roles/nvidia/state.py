@@ -28,6 +28,8 @@ class DriverState:
     loaded: str | None = None
     loaded_kind: str | None = None
     library: str | None = None
+    # Whether the loaded driver lets users read performance counters. None if none is loaded.
+    allows_profiling: bool | None = None
     packages: dict[str, str] = field(default_factory=dict)  # versions, without any epoch
     unfinished_packages: set[str] = field(default_factory=set)
     held: set[str] = field(default_factory=set)
@@ -66,6 +68,8 @@ class DriverState:
                     state.loaded_kind = "open" if "Open" in words else "closed"
                 case ["library", _] if version:
                     state.library = version[0]
+                case ["RmProfilingAdminOnly:", value]:
+                    state.allows_profiling = value == "0"
                 case ["installed", name, packaged, selection]:
                     state.packages[name] = packaged.rpartition(":")[2]
                     if selection == "hold":

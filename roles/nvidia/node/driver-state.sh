@@ -22,6 +22,7 @@ for folder in /lib/modules/*/kernel; do
 done
 
 [ ! -e /proc/driver/nvidia/version ] || { read -r line </proc/driver/nvidia/version && echo "loaded $line"; }
+[ ! -e /proc/driver/nvidia/params ] || grep '^RmProfilingAdminOnly:' /proc/driver/nvidia/params
 [ ! -d /sys/module/nouveau ] || echo nouveau
 [ ! -e /usr/bin/nvidia-uninstall ] || echo runfile
 [ ! -e /etc/modprobe.d/rackwright-nouveau.conf ] || echo begun-by-rackwright
