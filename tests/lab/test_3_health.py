@@ -17,8 +17,19 @@ def test_a_node_that_loses_a_gpu_drains_and_returns(lab):
         f"On gpu02, no job starts, because its health check fails:{cause.partition(':')[2]}"
         in shown
     )
-    assert f"next: rackwright exec {lab.site} gpu02 -- node-health" in shown
+    assert f"next: rackwright exec --lab {lab.site} gpu02 -- node-health" in shown
     lab.root("gpu02", "rm /etc/lab/lost-1")
+    eventually("the return", lambda: lab.drain_reason("gpu02") == "none")
+
+
+@pytest.mark.slow
+def test_a_pending_remapping_drains_until_gpu_reset(lab):
+    lab.root("gpu02", "echo pending >/etc/lab/remap-0; node-health --watch gpu02")
+    assert "GPU 0000:01:00.0 has a row remapping pending" in lab.drain_reason("gpu02")
+    lab.root("gpu02", "systemd-run -G -u holder sh -c 'exec sleep 900 </dev/nvidia0'")
+    assert "in use by 'sleep'" in lab.root("gpu02", "gpu-reset 0000:01:00.0", status=1).stderr
+    lab.root("gpu02", "systemctl stop holder && gpu-reset 0000:01:00.0")
+    lab.root("gpu02", "systemctl is-active rackwright-persistence")
     eventually("the return", lambda: lab.drain_reason("gpu02") == "none")
 
 

@@ -53,6 +53,7 @@ def node(tmp_path, monkeypatch, program, lab_inventory, cluster_from, capsys):
         (WELL + FIRST.replace("4E", "5E"), "", "the driver sees 3 GPUs, not 2"),
         (WELL.replace("20B2", "1EB8", 1), "", "the driver sees 1 x a100-sxm4-80gb, not 2"),
         (WELL.replace("DE, 0", "DE, 2"), "", "GPU 0000:4e:00.0 has uncorrectable ECC errors; run"),
+        (WELL.replace("[N/A]", "[GPU requires reset]"), "", "GPU 0000:b7:00.0 asks for a reset"),
         ("Driver/library version mismatch", "exit 18", "nvidia-smi fails: Driver/library version"),
     ],
 )
@@ -82,6 +83,38 @@ def test_a_users_bug_drains_nothing(node, tmp_path):
     assert node(log=log) == ""
     save(tmp_path, "[119]", "ignored-xids.json")
     assert node(log=[f"{XID}119, Timeout"]) == ""
+
+
+@pytest.mark.parametrize("instance", [" GPU-I:05", " GPU-I:05 GPU-CI:00"])
+def test_an_xid_may_name_a_mig_instance(node, instance):
+    start = f"NVRM: Xid (PCI:0000:b7:00{instance}): "
+    assert node(log=[f"{start}94, pid=7, name=a, Contained: SM (0x1). RST: No"]) == ""
+    assert "GPU 0000:b7:00.0 had Xid 95" in node(log=[f"{start}95, pid=7, name=a, Uncontained"])
+
+
+@pytest.mark.parametrize(
+    ("xid", "text", "is_fatal"),
+    [
+        (144, "SAW_MVB Fatal XC0 i0 Link 02 (0x00000021 0x2)", True),
+        (145, "pid=5, name=a b, RLW_REMAP Fatal   XC1 i0 Link 11 (0x00000082 0x40)", True),
+        (149, "NETIR Fatal XC0 i0 Link -1 (0x00000306 0x0)", True),
+        (149, "NETIR_LINK_EVT Fatal XC0 i0 Link 03 (0x002001c6 0x0)", True),
+        (150, "MSE_WATCHDOG Fatal XC0 i0 Link 00 (0x00000000 0x0)", True),
+        (149, "NETIR_LINK_EVT Fatal XC0 i0 Link 03 (0x026061c6 0x0)", False),
+        (146, "TLW_CTRL Nonfatal XC0 i0 Link 04 (0x00000122 0x1)", False),
+        (145, "pid=5, name=A Fatal XC0 i0, RLW_CTRL Nonfatal XC0 i0 Link 04 (0x62 0x1)", False),
+        (147, "a text that no driver has written yet", False),
+    ],
+)
+def test_blackwells_nvlink_xids_are_fatal_by_their_text(node, xid, text, is_fatal):
+    fault = f"GPU 0000:b7:00.0 had Xid {xid}, a fatal NVLink error; run gpu-reset or reboot"
+    assert node(log=[f"{XID}{xid}, {text}"]) == (fault if is_fatal else "")
+
+
+def test_an_ignored_xid_hides_no_other(node, tmp_path):
+    assert "Xid 119" in node(log=[f"{XID}119, Timeout"])
+    save(tmp_path, "[119]", "ignored-xids.json")
+    assert "Xid 48" in node(log=[f"{XID}119, Timeout", f"{XID}48, An error"])
 
 
 def test_a_fatal_xid_lasts_until_a_reset(node):

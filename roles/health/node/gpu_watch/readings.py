@@ -19,8 +19,8 @@ _WIDTH, _IDLE = "pcie.link.width.current", f"{_REASON}gpu_idle"
 FIELDS = ("pstate", "utilization.gpu", "mig.mode.current", _WIDTH, _IDLE, *_SLOWDOWNS)
 _REMAPPING = "--query-remapped-rows=gpu_uuid,remapped_rows.pending,remapped_rows.failure"
 _BUSY_PERCENT = 30
-# nvidia-smi's exit statuses for an option that it, the card or the library does not have.
-_UNSUPPORTED = (2, 3, 13)
+# nvidia-smi's exit statuses for a field that it, the card, a hypervisor or the library lacks.
+_UNSUPPORTED = (2, 3, 4, 13)
 # A value that could not be read. One that the card does not have is [N/A] or [Not Supported].
 _FAILED = re.compile(r"Unknown Error|requires reset|is lost|ERR!", re.IGNORECASE)
 
@@ -94,7 +94,8 @@ def _remapping() -> dict[str, list[str]]:
     try:
         return {uuid: values for uuid, *values in cards.query(_REMAPPING)}
     except cards.SmiError as error:
-        if error.status in _UNSUPPORTED:
+        # For an option that it does not know, it exits with 255, as it does for any failure.
+        if error.status in _UNSUPPORTED or "is not recognized" in error.output:
             return {}
         raise
 

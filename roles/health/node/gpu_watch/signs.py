@@ -62,9 +62,9 @@ def update() -> None:
 
 
 def linked_cards() -> set[str]:
-    """The addresses of the cards that have had an NVLink up."""
+    """The addresses of the cards in service that have had an NVLink up."""
     baselines = cards.stored(cards.LASTING_STATE / _BASELINES)
-    return {bus for bus, baseline in baselines.items() if baseline["links"]}
+    return {card["bus"] for card in cards.offered() if baselines.get(card["bus"], {}).get("links")}
 
 
 def accept() -> int:
@@ -103,7 +103,8 @@ def _raised(before: dict[str, Any], found: dict[str, Reading]) -> dict[str, Any]
     # Links go down by design when a peer is swapped, retired, taken out or put into MIG mode.
     peers = sorted(uuids[bus] for bus, reading in found.items() if not reading.has_mig_on)
     is_complete = not any(reading.failure for reading in found.values())
-    baselines = {}
+    # Early in a boot no card is on offer yet, which must not cost the baselines.
+    baselines = dict(before)
     for bus, reading in found.items():
         baseline = dict(before.get(bus, {}))
         if baseline.get("uuid") != uuids[bus]:
