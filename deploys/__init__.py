@@ -13,8 +13,8 @@ KUBERNETES = ("containerd", "kubernetes", "kubernetes_users")
 SOFTWARE = ("containers", "enroot", "registry", "software", "burn_in")
 MONITORING = ("exporters", "prometheus", "alerts", "grafana", "logs")
 SIZING = ("sizing",)
-MACHINES = ("machines",)
-RECOVERY = ("backup",)
+MACHINES = ("machines", "bmc")
+RECOVERY = ("backup", "repair")
 RESEARCHERS = ("guide", "mail", "file_browser", "portal")
 
 SITE = (

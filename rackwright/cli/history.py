@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from rackwright.cli.output import coloured, coloured_diff, plural, print_json, progress
+from rackwright.cli import repairs
+from rackwright.cli.output import coloured, coloured_diff, plural, print_json, progress, table
 from rackwright.cli.remote import site_of
 from rackwright.common.errors import RackwrightError, printable
 from rackwright.engine.history import History
@@ -18,8 +19,12 @@ def history(arguments: Namespace) -> int:
     site = site_of(arguments)
     with site.shell(site.cluster.head) as head:
         kept = History(lambda request: head.ask("history", request), progress)
+        if arguments.repair:
+            repairs.show(head, arguments.repair, arguments.out, arguments.json)
+            return 0
         if not (arguments.show or arguments.out):
-            _list(kept.deploys(arguments.last), arguments.json)
+            deploys = kept.deploys(arguments.last)
+            _list(deploys, repairs.read(head)[: arguments.last], arguments.json)
             return 0
         deploy, before = _with_the_one_before(kept, arguments.show)
         if arguments.out:
@@ -37,18 +42,23 @@ def _with_the_one_before(kept: History, number: int | None) -> tuple[Deploy, Dep
     return found[0], found[1] if found[1:] else None
 
 
-def _list(deploys: list[Deploy], as_json: bool) -> None:
+def _list(deploys: list[Deploy], repaired: list[repairs.Repair], as_json: bool) -> None:
     if as_json:
-        print_json({"ok": True, "deploys": [_as_json(deploy) for deploy in deploys]})
+        listed = {"deploys": map(_as_json, deploys), "repairs": map(repairs.as_json, repaired)}
+        print_json({"ok": True, **{key: list(rows) for key, rows in listed.items()}})
         return
+    _print_deploys(deploys)
+    if repaired:
+        repairs.print_list(repaired)
+
+
+def _print_deploys(deploys: list[Deploy]) -> None:
     if not deploys:
         print("The head has recorded no deploy yet.")
         return
     rows = [("deploy", "when", "who", "commit", "how it ended")]
     rows += [(str(d.number), d.when, d.who, _commit(d), _ending(d)) for d in reversed(deploys)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+    print(*table(rows), sep="\n")
     print("\nAdd --show N for what one changed, and --out DIR to get its inventory back.")
 
 

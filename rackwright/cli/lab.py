@@ -11,7 +11,7 @@ from rackwright.cli.output import print_json, progress
 from rackwright.common import hostlist
 from rackwright.common.errors import RackwrightError
 from rackwright.inventory import load
-from rackwright.lab import cache, ceph, lifecycle, snapshots, tools
+from rackwright.lab import bmcs, cache, ceph, lifecycle, snapshots, tools
 from rackwright.lab.scale import scale_down
 from rackwright.lab.vagrant import describe
 
@@ -19,6 +19,7 @@ from rackwright.lab.vagrant import describe
 def prepare(arguments: Namespace) -> int:
     rehearsal = scale_down(load.check(arguments.inventory))
     tools.require(install=True)
+    bmcs.require(rehearsal.guests, install=True)
     with tempfile.TemporaryDirectory() as folder:
         image = lifecycle.prepare(lifecycle.write_inventory(rehearsal, Path(folder)), progress)
     print(f"the image is in {image.folder}")
@@ -80,6 +81,16 @@ def ssh(arguments: Namespace) -> int:
     words = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     argv = lifecycle.running().ssh_command(arguments.node, " ".join(words), arguments.user)
     return subprocess.run(argv, check=False).returncode
+
+
+def cable(arguments: Namespace) -> int:
+    lifecycle.running().set_cable(arguments.node, arguments.state == "plug")
+    return 0
+
+
+def freeze(arguments: Namespace) -> int:
+    lifecycle.running().freeze(arguments.node)
+    return 0
 
 
 def reinstall(arguments: Namespace) -> int:

@@ -14,6 +14,9 @@ from rackwright.cli.output import findings_as_json, plural, print_json
 from rackwright.common.errors import RackwrightError
 from rackwright.inventory.findings import InventoryError
 
+# The modules whose commands log in to nodes.
+_CONNECTING = ("remote", "jobs", "watch", "servicing", "backups", "history", "shells", "power")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     _collect_garbage_less_often()
@@ -22,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parser.parse(sys.argv[1:] if argv is None else argv)
     module, function = arguments.function.split(".")
-    if module in ("remote", "jobs", "watch", "servicing", "backups", "history", "shells"):
+    if module in _CONNECTING:
         _prepare_for_ssh()
     try:
         # Only the module of this command is imported, which keeps the start quick.

@@ -10,6 +10,7 @@ from typing import Any, Literal, TextIO, TypeVar
 import termcolor
 
 from rackwright.common import hostlist
+from rackwright.common.errors import printable
 from rackwright.inventory.findings import Finding
 
 T = TypeVar("T")
@@ -55,6 +56,12 @@ def grouped(pairs: Iterable[tuple[T, str]]) -> list[tuple[T, str]]:
     for value, host in pairs:
         hosts.setdefault(value, []).append(host)
     return [(value, hostlist.compress(dict.fromkeys(names))) for value, names in hosts.items()]
+
+
+def table(rows: list[Any]) -> list[str]:
+    """Rows of texts, as lines with their columns aligned."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [printable("  ".join(map(str.ljust, row, widths)).rstrip()) for row in rows]
 
 
 def shortened(lines: list[str], limit: int) -> list[str]:

@@ -109,6 +109,7 @@ def build() -> argparse.ArgumentParser:
     _add_watch_commands(commands)
     _add_history_command(commands)
     _add_shell_commands(commands)
+    _add_bmc_commands(commands)
     _add_servicing_commands(commands)
     _add_recovery_commands(commands)
     _add_discover_command(commands)
@@ -153,12 +154,11 @@ def _add_history_command(commands: Any) -> None:
         default=20,
         help="how many to list; 20 by default",
     )
-    history.add_argument(
-        "--show", metavar="N", type=_up_to_a_million, help="show deploy N as a diff"
-    )
-    history.add_argument(
-        "--out", metavar="DIR", type=Path, help="write the inventory of deploy N, or of the last"
-    )
+    one = history.add_mutually_exclusive_group()
+    one.add_argument("--show", metavar="N", type=_up_to_a_million, help="show deploy N as a diff")
+    one.add_argument("--repair", metavar="N", type=_up_to_a_million, help="show repair N's steps")
+    what = "write the inventory of deploy N or of the last, or the bundle of repair N"
+    history.add_argument("--out", metavar="DIR", type=Path, help=what)
 
 
 def _add_shell_commands(commands: Any) -> None:
@@ -199,6 +199,25 @@ def _add_shell_commands(commands: Any) -> None:
     form = logs.add_mutually_exclusive_group()
     form.add_argument("-f", "--follow", action="store_true", help="go on printing new lines")
     _json_option(form)
+
+
+def _add_bmc_commands(commands: Any) -> None:
+    power = _add(commands, "power", "power.power", "read or switch nodes' power, by their BMCs")
+    console = _add(commands, "console", "power.console", "open a node's serial console, by its BMC")
+    for parser in (power, console):
+        _inventory_argument(parser)
+        _connection_options(parser)
+    _offer(completion.hosts, console.add_argument("host", metavar="HOST", type=_hostlist))
+    hosts = power.add_argument("hosts", metavar="HOSTLIST", type=_hostlist)
+    _offer(completion.hosts_and_node_roles, hosts)
+    power.add_argument("action", choices=("status", "on", "off", "cycle"))
+    power.add_argument(
+        "--force", action="store_true", help="even under jobs, and even the head or a file server"
+    )
+    power.add_argument(
+        "--new-certificate", action="store_true", help="pin the certificate that a BMC shows now"
+    )
+    _json_option(power)
 
 
 def _add_servicing_commands(commands: Any) -> None:
@@ -316,6 +335,11 @@ def _add_lab_commands(commands: Any) -> None:
     power = _add(actions, "power", "lab.power", "cut a guest's power, or bring it back")
     power.add_argument("state", choices=("off", "on"))
     power.add_argument("node", metavar="NODE")
+    cable = _add(actions, "cable", "lab.cable", "cut a guest's network cable, or plug it in")
+    cable.add_argument("state", choices=("cut", "plug"))
+    cable.add_argument("node", metavar="NODE")
+    freeze = _add(actions, "freeze", "lab.freeze", "make a guest hang, with its power on")
+    freeze.add_argument("node", metavar="NODE")
     reinstall = _add(actions, "reinstall", "lab.reinstall", "give a guest a fresh system disk")
     reinstall.add_argument("node", metavar="NODE")
     ceph = _add(actions, "ceph", "lab.run_ceph", "stop, start or query the lab's Ceph")

@@ -23,6 +23,8 @@ _SHAPES = {
     "matrix_token": (rb"[!-~]+", "be one word"),
     "ssh_password": _ONE_LINE,
     "sudo_password": _ONE_LINE,
+    # ipmitool ends a password at a tab.
+    "bmc_password": (rb"[ -~]+", "have only ASCII letters, digits, signs and spaces"),
     "database_password": (rb"[\w.+-]{12,}", "have 12 or more letters, digits and _ . + -"),
     # enroot hands a password that starts with $ to the shell.
     "registry_password_": (rb"[^\s$]\S*", "have no space, and not start with $"),

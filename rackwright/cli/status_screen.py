@@ -1,6 +1,7 @@
 """The text that `rackwright status` prints."""
 
 import shlex
+import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -8,17 +9,28 @@ from typing import Any
 from rackwright.cli.output import coloured, grouped, plural, shortened
 from rackwright.common import hostlist
 from rackwright.common.errors import printable
+from rackwright.engine.bmcs import BmcAnswer
+from rackwright.model.units import DAY
 from rackwright.verify.problems import Problem
 
 _ROWS_SHOWN = 8
+_EVENTS_SHOWN = 3
+_RECENT_SECONDS = 7 * DAY
 Row = dict[str, Any]
 
 
 def screen(
-    name: str, target: list[str], problems: list[Problem], nodes: list[Row], queue: list[Row]
+    name: str,
+    target: list[str],
+    problems: list[Problem],
+    nodes: list[Row],
+    queue: list[Row],
+    bmcs: dict[str, BmcAnswer] | None = None,
 ) -> str:
     """``target`` holds the words that aim a suggested command at this same cluster."""
     lines = [*_overview(name, nodes, queue), *_gpu_table(nodes), *_queue_table(queue), ""]
+    if events := recent_events(bmcs or {}):
+        lines += ["Recent hardware events", *shortened(events, _ROWS_SHOWN), ""]
     if not problems:
         return "\n".join([*map(printable, lines), coloured("No problems.", "green")])
     groups: dict[tuple[str, str], list[str]] = {}
@@ -29,6 +41,21 @@ def screen(
     return "\n".join(
         [*map(printable, lines), heading, *map(printable, shortened(told, _ROWS_SHOWN))]
     )
+
+
+def recent_events(bmcs: dict[str, BmcAnswer]) -> list[str]:
+    """The last few events of each BMC, unless they are known to be old."""
+    lines = []
+    for name, answer in bmcs.items():
+        if answer.events_error:
+            lines.append(f"  {name}: its events are not known: the BMC {answer.events_error}")
+        for event in answer.events[-_EVENTS_SHOWN:]:
+            if event["time"] is None:
+                lines.append(f"  {name}: at an unknown time: {event['text']}")
+            elif event["time"] > time.time() - _RECENT_SECONDS:
+                when = time.strftime("%Y-%m-%d %H:%M", time.localtime(event["time"]))
+                lines.append(f"  {name}: {when}: {event['text']}")
+    return lines
 
 
 def _told(sentence: str, step: str, names: list[str], target: list[str]) -> str:

@@ -14,12 +14,16 @@ from rackwright.cli.output import print_json
 from rackwright.cli.remote import on_the_head, site_of, target_words
 from rackwright.cli.status_screen import screen
 from rackwright.common.errors import RackwrightError, printable
+from rackwright.engine import bmcs
+from rackwright.engine.bmcs import BmcAnswer
+from rackwright.engine.channel import Channel
 from rackwright.model import Cluster
 from rackwright.model.kubernetes import TOOL
 from rackwright.rolekit.templates import shipped
 from rackwright.usage import formats, question
 from rackwright.usage.report import arrange
 from rackwright.verify import backend, problems, readiness
+from rackwright.verify.problems import Problem
 
 
 def status(arguments: Namespace) -> int:
@@ -30,11 +34,14 @@ def status(arguments: Namespace) -> int:
         state = _state(cluster, head)
         found = list(readiness.problems(site, controller, head)) if cluster.has_slurm else []
         found += [*problems.of_nodes(cluster, state["nodes"]), *problems.of_alerts(cluster, head)]
+        answers = _bmcs_of_troubled_nodes(cluster, channel, found)
+        found = list(problems.with_power(found, state["nodes"], answers))
     if arguments.json:
         listed = [{"node": problem.node, "cause": problem.cause} for problem in found]
-        print_json({"ok": not found, **state, "problems": listed})
+        asked = {"bmcs": {name: vars(one) for name, one in answers.items()}} if answers else {}
+        print_json({"ok": not found, **state, "problems": listed, **asked})
     else:
-        print(screen(cluster.name, target_words(arguments), found, **state))
+        print(screen(cluster.name, target_words(arguments), found, **state, bmcs=answers))
     return 1 if found else 0
 
 
@@ -57,6 +64,18 @@ def usage(arguments: Namespace) -> int:
     else:
         sys.stdout.buffer.write(getattr(formats, f"as_{arguments.format}")(report).encode())
     return 0
+
+
+def _bmcs_of_troubled_nodes(
+    cluster: Cluster, controller: Channel, found: list[Problem]
+) -> dict[str, BmcAnswer]:
+    """BMCs are slow, so those of the sound nodes are not asked."""
+    troubled = {problem.node for problem in found} - cluster.out_of_service.keys()
+    names = [node.name for node in cluster.nodes_with_a_bmc if node.name in troubled]
+    try:
+        return bmcs.ask(controller, "events", names)
+    except RackwrightError as error:
+        return dict.fromkeys(names, BmcAnswer(None, f"cannot be asked ({error.cause})"))
 
 
 def _state(cluster: Cluster, head: Host) -> dict[str, Any]:

@@ -166,7 +166,8 @@ class RebootBatch(Batch):
         if idle is None or not Batch(session, run, [order]).execute(state, host, {}):
             return False
         try:
-            reboot.wait_until_back(host, idle.boot_id, lambda: self._read_boot(host))
+            rescue = session.rescue_for(run.node)
+            reboot.wait_until_back(host, idle.boot_id, lambda: self._read_boot(host), rescue)
         except reboot.NotBackError as error:
             run.failure, run.blockers = f"it {error.cause}", []
             return False

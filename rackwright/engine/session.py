@@ -8,6 +8,7 @@ from rackwright.blueprints.blueprint import Blueprint
 from rackwright.common.errors import RackwrightError, suggest
 from rackwright.engine import access, first_deploy, manifest, package_trial, planning, rollback
 from rackwright.engine.changes import Change, Comparison
+from rackwright.engine.reboot import Rescue
 from rackwright.engine.vault import Vault
 from rackwright.inventory import uid_file
 from rackwright.model import Cluster, Node
@@ -113,6 +114,7 @@ class Session:
         self.halted_by: RackwrightError | None = None
         self.progress: Callable[[str], None] = lambda _: None
         self.renew_lock: Callable[[], None] = lambda: None
+        self.rescue_for: Callable[[Node], Rescue | None] = lambda _: None
         self._is_concluded = False
         # Decided once, when the first phase starts.
         self._may_apply: bool | None = None

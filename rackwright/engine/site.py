@@ -10,15 +10,25 @@ import gevent
 from pyinfra.api.host import Host
 
 from rackwright.common.errors import RackwrightError
-from rackwright.engine import access, connecting, pyinfra_internals, reboot, rollback, terminal
+from rackwright.engine import (
+    access,
+    bmcs,
+    connecting,
+    pyinfra_internals,
+    reboot,
+    rollback,
+    terminal,
+)
 from rackwright.engine.channel import COMMAND_SECONDS, Channel
 from rackwright.engine.deployer import Deployer, Progress
 from rackwright.engine.history import History
 from rackwright.engine.lock import DeployLock, NoLockError
+from rackwright.engine.reboot import Rescue
 from rackwright.engine.session import Session
 from rackwright.engine.vault import Vault
 from rackwright.history import snapshot
 from rackwright.model import Cluster, Node
+from rackwright.model.health import Health
 from rackwright.rolekit.observed import Blocker
 
 _OpenShell = Callable[[], contextlib.closing[Channel]]
@@ -62,7 +72,7 @@ class Site:
 
     def session(self, only: Sequence[str] | None = None) -> Session:
         session = Session(self.cluster, only, self.credentials.sudo_password)
-        session.renew_lock = self._renew_lock
+        session.renew_lock, session.rescue_for = self._renew_lock, self._rescue
         return session
 
     @contextlib.contextmanager
@@ -71,10 +81,10 @@ class Site:
         with self._logged_in(node) as (_, open_shell), open_shell() as channel:
             yield channel
 
-    def open_terminal(self, node: Node, as_root: bool) -> int:
+    def open_terminal(self, node: Node, as_root: bool, script: str = "") -> int:
         """Gives the admin a shell on the node, and returns its exit status."""
         with self._logged_in(node) as (host, _):
-            return terminal.open_shell(host, as_root, self._sudo_password)
+            return terminal.open_shell(host, as_root, self._sudo_password, script)
 
     def reboot(self, node: Node) -> None:
         """Reboots a node that is drained and idle. Raises NotBackError if it does not return."""
@@ -87,7 +97,20 @@ class Site:
             old_boot_id = read_boot().boot_id
             with open_shell() as shell:
                 shell.run("reboot", *reboot.ORDER)
-            reboot.wait_until_back(host, old_boot_id, read_boot)
+            reboot.wait_until_back(host, old_boot_id, read_boot, self._rescue(node))
+
+    def _rescue(self, node: Node) -> Rescue | None:
+        def power_cycle() -> None:
+            with self.controller() as controller:
+                # A controller that takes this login has just come back by itself.
+                if controller.name == node.name:
+                    return
+                self.progress(f"{node.name}: power-cycling, since it has not come back")
+                if error := bmcs.ask(controller, "cycle", [node.name])[node.name].error:
+                    raise RackwrightError(f"its BMC {error}", "look at the machine")
+
+        after = self.cluster.section(Health).boot_time
+        return Rescue(after, power_cycle) if node.group.bmc else None
 
     @contextlib.contextmanager
     def controller(self) -> Iterator[Channel]:

@@ -24,19 +24,20 @@ _PROMPT, _READY = "rackwright-password", "rackwright-ready"
 _LOST = 255
 
 
-def open_shell(host: Host, as_root: bool, sudo_password: str | None) -> int:
-    """Returns the shell's exit status."""
+def open_shell(host: Host, as_root: bool, sudo_password: str | None, script: str = "") -> int:
+    """Returns the shell's exit status. With a script, root runs that and no login shell."""
+    script = script or _LOGIN_SHELL
     with connecting.limited(host, COMMAND_SECONDS):
         remote = pyinfra_internals.client_of(host).get_transport().open_session()
         remote.get_pty(os.environ.get("TERM", "dumb"), *shutil.get_terminal_size())
         if not as_root:
             remote.invoke_shell()
         elif sudo_password:
-            remote.exec_command(_as_root(f"-p {_PROMPT}", f"printf {_READY}; {_LOGIN_SHELL}"))
+            remote.exec_command(_as_root(f"-p {_PROMPT}", f"printf {_READY}; {script}"))
             _answer_sudo(remote, sudo_password)
         else:
             # If sudo wants a password, the admin types it.
-            remote.exec_command(_as_root("", _LOGIN_SHELL))
+            remote.exec_command(_as_root("", script))
     with _raw_terminal(), contextlib.suppress(*BROKEN):
         _relay(remote)
     status: int = remote.recv_exit_status()

@@ -22,20 +22,23 @@ from rackwright.engine import packages
 from rackwright.engine.vault import Vault
 from rackwright.inventory.load import FILE_NAME, Loaded, load
 from rackwright.lab import (
+    bmcs,
     ceph,
     downloads,
     image,
     kubernetes,
     machine,
     machines,
+    monitor,
     places,
     processes,
     repository,
     tools,
 )
-from rackwright.lab.scale import Guest, Rehearsal, scale_down
+from rackwright.lab.scale import Guest, Rehearsal, bmc_of, scale_down
 from rackwright.lab.supervisor import EXITED
 from rackwright.model import Cluster, per_cluster
+from rackwright.model.bmc import PASSWORD_SECRET
 from rackwright.model.sources import Packages
 from rackwright.model.systems import SYSTEMS, System
 from rackwright.model.uids import UIDS_FILE
@@ -124,7 +127,16 @@ class Lab:
 
     def set_power(self, name: str, is_on: bool) -> None:
         self._require(name)
-        machine.set_power(self.home_of(name), is_on)
+        monitor.set_power(self.home_of(name), is_on)
+
+    def set_cable(self, name: str, is_plugged: bool) -> None:
+        self._require(name)
+        monitor.ask(self.home_of(name), "set_link", {"name": "net", "up": is_plugged})
+
+    def freeze(self, name: str) -> None:
+        """Halts a guest while its power stays on."""
+        self._require(name)
+        monitor.ask(self.home_of(name), "stop")
 
     def reinstall(self, name: str) -> None:
         self._require(name)
@@ -164,6 +176,7 @@ def up(loaded: Loaded, per_group: int | None, bare: list[str], progress: Progres
     """Boots a lab for an inventory. A lab that already runs these guests is not booted again."""
     tools.require()
     rehearsal = scale_down(loaded, per_group)
+    bmcs.require(rehearsal.guests)
     names = [guest.name for guest in rehearsal.guests]
     if unknown := [name for name in bare if name not in names]:
         raise RackwrightError(f"the lab has no node {unknown[0]}", f"use {', '.join(names)}")
@@ -195,6 +208,10 @@ def rehearse(loaded: Loaded, progress: Progress) -> Cluster:
         guest = guests[group["names"]]
         group["address"] = guest.address
         group["storage_address"] = group["storage_address"] and guest.storage_address
+        if "bmc" in group:
+            group["bmc"] = bmc_of(guest)
+            if not guest.bmc:
+                progress(f"the BMC of {guest.name} is left out: the guest has booted without one")
     kubernetes.supply(rehearsal.inventory, progress)
     downloads.serve(rehearsal.downloads, lab.folder / "repositories", progress)
     # The guests of a lab that an older release booted have a repository that cannot grow.
@@ -318,11 +335,18 @@ def _boot(rehearsal: Rehearsal, per_group: int | None, bare: list[str], progress
     password_hash = tools.run("openssl", "passwd", "-6", "-stdin", stdin=password).strip()
     public_key = (folder / "key.pub").read_text(encoding="utf-8")
 
+    # The simulator takes at most 16 characters.
+    bmc_password = secrets.token_hex(8)
+    if cluster.nodes_with_a_bmc:
+        Vault(cluster).set(PASSWORD_SECRET, bmc_password.encode())
+
     lab = Lab(folder, cluster.name, per_group, rehearsal.guests, {})
     commands = []
     for number, guest in enumerate(lab.guests):
         is_bare = guest.name in bare
         machine.create(lab.home_of(guest.name), guest, disks, is_bare, public_key, password_hash)
+        if guest.bmc:
+            bmcs.create(lab.home_of(guest.name), places.bmc_address(guest.address), bmc_password)
         commands.append(machine.qemu_command(guest, disks, f"tap{number}"))
     names = ", ".join(guest.name for guest in lab.guests)
     progress(f"booting {names} with {'KVM' if machine.has_kvm() else 'emulation'}")

@@ -9,7 +9,7 @@ import tarfile
 import uuid
 from pathlib import Path
 
-from rackwright.lab import monitor, places, tools
+from rackwright.lab import bmcs, monitor, places, tools
 from rackwright.lab.image import Image
 from rackwright.lab.scale import Guest
 from rackwright.model.catalogue import CATALOGUE
@@ -57,7 +57,7 @@ def gpu_files(guest: Guest) -> dict[str, str]:
         "etc/lab/make-gpus.sh": (places.GUEST_FILES / "make-gpus.sh").read_text(encoding="utf-8"),
     }
     if guest.gpus:
-        for name in ("nvidia-smi", "nvidia-container-cli"):
+        for name in ("nvidia-smi", "nvidia-container-cli", "nvidia-bug-report.sh"):
             files[f"usr/local/bin/{name}"] = (places.GUEST_FILES / name).read_text(encoding="utf-8")
         files["etc/lab/libcuda"] = "the lab's stand-in for CUDA's library\n"
     return files
@@ -128,7 +128,7 @@ def qemu_command(guest: Guest, image: Image, tap: str) -> list[str]:
         *("-machine", "q35,sata=off,smbus=off", *processor, "-m", str(guest.memory)),
         *_processor_layout(guest),
         *("-kernel", str(image.kernel), "-initrd", str(image.initramfs), "-append", options),
-        *("-serial", "file:console.log"),
+        *_console(guest),
         *("-qmp", f"unix:{monitor.SOCKET},server=on,wait=off"),
         *("-drive", f"id=root,if=none,file={places.DISK},cache=unsafe"),
         *("-drive", "id=identity,if=none,file=identity.tar,format=raw"),
@@ -152,10 +152,13 @@ def _processor_layout(guest: Guest) -> list[str]:
     return options
 
 
-def set_power(folder: Path, is_on: bool) -> None:
-    """Off halts the machine with no shutdown and resets it, so that on is a fresh boot."""
-    for command in ["cont"] if is_on else ["stop", "system_reset"]:
-        monitor.ask(folder, command)
+def _console(guest: Guest) -> list[str]:
+    if not guest.bmc:
+        return ["-serial", "file:console.log"]
+    # The BMC connects to this socket. It can also switch on a guest that has shut itself down.
+    socket = f"host=127.0.0.1,port={bmcs.serial_port(places.bmc_address(guest.address))}"
+    device = f"socket,id=console,{socket},server=on,wait=off,logfile=console.log"
+    return ["-chardev", device, "-serial", "chardev:console", "-no-shutdown"]
 
 
 def reinstall(folder: Path) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rackwright.common.errors import RackwrightError
+from rackwright.lab.places import SWITCHED_OFF
 
 SOCKET = "monitor"
 _SECONDS = 300
@@ -35,6 +36,21 @@ def ask(guest: Path, command: str, arguments: dict[str, Any] | None = None) -> A
 def state(guest: Path) -> str:
     """A guest's state as QEMU names it: running, paused, inmigrate and so on."""
     return str(ask(guest, "query-status")["status"])
+
+
+def has_power(guest: Path) -> bool:
+    return not (guest / SWITCHED_OFF).exists() and state(guest) != "shutdown"
+
+
+def set_power(guest: Path, is_on: bool) -> None:
+    """Off halts the machine with no shutdown and resets it, so that on is a fresh boot."""
+    if not is_on or state(guest) == "shutdown":
+        (guest / SWITCHED_OFF).touch()
+        ask(guest, "stop")
+        ask(guest, "system_reset")
+    if is_on:
+        ask(guest, "cont")
+        (guest / SWITCHED_OFF).unlink(missing_ok=True)
 
 
 def save_memory(guest: Path, file: Path) -> None:

@@ -11,12 +11,18 @@ SUBNET = "192.0.2"
 DISK, NEXT_DISK = "disk.qcow2", "next.qcow2"
 # The saved memory that a guest starts with. It is in its folder while a snapshot is loaded.
 MEMORY = "memory"
+# It is in a guest's folder while the power is off. A guest that is paused without it has frozen.
+SWITCHED_OFF = "switched-off"
 HOST_ADDRESS = f"{SUBNET}.254"
 STORAGE_SUBNET = "198.51.100"
 CEPH_MONITORS = tuple(f"{SUBNET}.{number}" for number in (251, 252, 253))
 # The account that an installer would have made: a home under /home, and sudo with a password.
 INSTALLER = "installer"
 GUEST_FILES = Path(__file__).with_name("guest")
+
+
+def bmc_address(guests_address: str) -> str:
+    return f"{SUBNET}.{100 + int(guests_address.rpartition('.')[2])}"
 
 
 def lab_folder() -> Path:

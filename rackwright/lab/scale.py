@@ -9,7 +9,7 @@ from rackwright.inventory.document import plain
 from rackwright.inventory.load import Loaded
 from rackwright.lab import kubernetes, machines, offline, raw_settings, sharing, storage
 from rackwright.lab.downloads import Download
-from rackwright.lab.places import HOST_ADDRESS, STORAGE_SUBNET, SUBNET
+from rackwright.lab.places import HOST_ADDRESS, STORAGE_SUBNET, SUBNET, bmc_address
 from rackwright.model import Cluster, Node
 from rackwright.model.containers import Registry
 from rackwright.model.gpus import GpuSet
@@ -40,6 +40,8 @@ class Guest:
     is_head: bool = False
     # Such a guest has two sockets, each a NUMA node with two cores of two threads.
     has_two_sockets: bool = False
+    # The protocol of its simulated BMC, if it has one.
+    bmc: str | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
     if not any_system:
         guests = [_with_storage(cluster, *pair) for pair in zip(nodes, guests, strict=True)]
         guests = [_with_sockets(*pair) for pair in zip(nodes, guests, strict=True)]
+        guests = [_with_bmc(*pair) for pair in zip(nodes, guests, strict=True)]
     replaced = sorted({node.system.name for node in nodes} - {guest.system for guest in guests})
     stand_ins = [f"{system} stands in for {name}" for name in replaced]
 
@@ -108,6 +111,8 @@ def scale_down(loaded: Loaded, per_group: int | None = None, any_system: bool = 
         stand_ins.append("whole GPUs stand in for MIG slices")
     if any(node.group.infiniband is not None for node in nodes):
         stand_ins.append("InfiniBand is left out")
+    if any(node.group.bmc for node in nodes):
+        stand_ins.append("the BMCs are left out" if any_system else "the BMCs are simulated")
     inventory["site_roles"] = [str(role.folder) for role in cluster.roles if role.from_site]
     inventory["time"] = {"servers": [] if any_system else [HOST_ADDRESS]}
     inventory["nvidia"] = {"driver": "external"}
@@ -186,6 +191,18 @@ def _with_storage(cluster: Cluster, node: Node, guest: Guest) -> Guest:
     )
 
 
+def _with_bmc(node: Node, guest: Guest) -> Guest:
+    return replace(guest, bmc=node.group.bmc.protocol) if node.group.bmc else guest
+
+
+def bmc_of(guest: Guest) -> dict[str, Any] | None:
+    """The `bmc:` of a guest's entry. The site's own BMCs never enter a rehearsal."""
+    if not guest.bmc:
+        return None
+    address = bmc_address(guest.address)
+    return {"address": address, "protocol": guest.bmc, "user": "admin", "cipher_suite": 3}
+
+
 def _with_sockets(node: Node, guest: Guest) -> Guest:
     """A node whose GPUs hang from several sockets gets a guest whose GPUs do too."""
     is_spread = node.offered_gpus and len(set(node.group.gpu_layout.sockets)) > 1
@@ -216,6 +233,7 @@ def _group(node: Node, guest: Guest) -> dict[str, Any]:
             f"/dev/disk/by-id/virtio-scratch{n + 1}" for n in range(guest.scratch_disks)
         ],
         "os": guest.system,
+        **({"bmc": bmc_of(guest)} if guest.bmc else {}),
         "switch": node.group.switch,
         **_processors(guest),
         "memory": f"{guest.memory}M",

@@ -16,9 +16,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NoReturn
 
-from rackwright.lab import clock, time_slices
+from rackwright.lab import bmcs, clock, time_slices
 from rackwright.lab.oci import MANIFEST
-from rackwright.lab.places import DISK, HOST_ADDRESS, MEMORY, NEXT_DISK
+from rackwright.lab.places import DISK, HOST_ADDRESS, MEMORY, NEXT_DISK, bmc_address
 
 EXITED = "exited"
 # Always the same, because a guest that comes back from a snapshot remembers it.
@@ -40,6 +40,8 @@ def main(folder: Path) -> NoReturn:
     network += [f"address add {HOST_ADDRESS}/24 dev lab"]
     for guest in guests:
         network += [f"tuntap add {guest['tap']} mode tap", f"link set {guest['tap']} master lab up"]
+    managed = [guest for guest in guests if guest.get("bmc")]
+    network += [f"address add {bmc_address(guest['address'])}/24 dev lab" for guest in managed]
     subprocess.run(["ip", "-batch", "-"], input="\n".join(network) + "\n", text=True, check=True)
 
     handler = functools.partial(_Files, directory=str(folder / "repositories"))
@@ -48,6 +50,9 @@ def main(folder: Path) -> NoReturn:
     for guest in guests:
         listener = socket.socket(fileno=guest["listener"])
         threading.Thread(target=_relay, args=(listener, guest["address"])).start()
+
+    for guest in managed:
+        bmcs.start(folder / "guests" / guest["name"], bmc_address(guest["address"]), guest["bmc"])
 
     # TCG is QEMU's emulator. The threads above keep short slices, since they must answer at once.
     if any(word.startswith("tcg,") for word in guests[0]["command"]):

@@ -23,8 +23,11 @@ _PACKAGES = {
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
-def require(install: bool = False) -> None:
-    """Refuses a host that cannot run a lab. With ``install``, missing packages are installed."""
+def require(install: bool = False, also: dict[str, str] | None = None) -> None:
+    """Refuses a host that cannot run a lab. With ``install``, missing packages are installed.
+
+    ``also`` gives further programs, each with its package.
+    """
     if os.geteuid() != 0:
         raise RackwrightError(
             "the lab needs root, to build images and to make its network namespace", "use sudo"
@@ -34,12 +37,13 @@ def require(install: bool = False) -> None:
             "the lab runs on Debian or Ubuntu on x86-64", "elsewhere, use the Vagrantfile"
         )
     os.environ["PATH"] += ":/usr/sbin:/sbin"
-    missing = [package for program, package in _PACKAGES.items() if not shutil.which(program)]
+    wanted = _PACKAGES | (also or {})
+    missing = [package for program, package in wanted.items() if not shutil.which(program)]
     if not KEYRING.exists():
         missing.append("debian-archive-keyring")
     if missing and not install:
         raise RackwrightError(
-            f"the lab needs the packages {' '.join(missing)}", "run `rackwright lab prepare`"
+            f"the lab needs the packages {' '.join(missing)}", "run `rackwright lab prepare INV`"
         )
     if missing:
         run("apt-get", "update")

@@ -53,6 +53,7 @@ class Node:
     as_written: bool = False
     # Whether the node has Slurm's commands and the munge key.
     has_slurm: bool = True
+    bmc_address: str | None = None
 
     @property
     def host_name(self) -> str:
@@ -207,6 +208,10 @@ class Cluster:
         return [self.head, *(node for node in backups if node is not self.head)]
 
     @functools.cached_property
+    def nodes_with_a_bmc(self) -> list[Node]:
+        return [node for node in self.nodes if node.group.bmc]
+
+    @functools.cached_property
     def out_of_service(self) -> dict[str, str]:
         """The reason why each node under `out_of_service:` is so, by the node's name."""
         listed = self.inventory.out_of_service.items()
@@ -305,6 +310,11 @@ class Cluster:
     def server_of(self, mount: Mount) -> Node | None:
         """The node that exports a mount, unless it comes from outside."""
         return self.by_name.get(mount.server) or self._by_address.get(mount.server)
+
+    def only_runs_jobs(self, node: Node) -> bool:
+        """Whether the node serves nothing, so that nobody notices its reboot once it is drained."""
+        servers = map(self.server_of, self.mounts.values())
+        return set(node.group.roles) == {"compute"} and node not in servers
 
     def mounts_on(self, node: Node) -> dict[str, Mount]:
         """What a node has to mount: all but the folders that it exports under the same path."""
@@ -470,9 +480,10 @@ def _expand_nodes(inventory: Inventory, cluster_has_slurm: bool) -> Iterator[Nod
             group.address,
             group.storage_address,
             group.ipoib_address,
+            group.bmc.address if group.bmc else None,
         )
         columns = [_paired(addresses, len(names)) for addresses in networks]
-        for name, address, storage, ipoib in zip(names, *columns, strict=True):
+        for name, address, storage, ipoib, bmc in zip(names, *columns, strict=True):
             yield Node(
                 name=name,
                 address=address,
@@ -484,6 +495,7 @@ def _expand_nodes(inventory: Inventory, cluster_has_slurm: bool) -> Iterator[Nod
                 ipoib_address=ipoib,
                 as_written=inventory.slurm.as_written,
                 has_slurm=has_slurm,
+                bmc_address=bmc,
             )
 
 

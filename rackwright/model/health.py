@@ -2,7 +2,8 @@
 
 from typing import Annotated
 
-from rackwright.model.values import Many, Section, one_of, whole_number
+from rackwright.model.units import MINUTE, Duration
+from rackwright.model.values import Many, PortNumber, Section, one_of, whole_number
 
 # The steps that can be skipped, each with its place in the order.
 STEPS = {
@@ -17,6 +18,8 @@ STEPS = {
 GPU_SIGNS = ("nvlink", "pcie-width", "slowdown", "row-remapping")
 # The mildest comes first.
 CURES = ("restart", "reset", "reboot", "power-cycle")
+# On the head. roles/repair/node/repair/cases.py describes it.
+REPAIRS = "/var/lib/rackwright-repair/cases.json"
 
 
 class Health(Section):
@@ -30,4 +33,12 @@ class Health(Section):
     """The strongest cure that the cluster may try by itself: restart, reset, reboot or power-cycle.
 
     By default it tries none.
+    """
+    boot_time: Duration = 15 * MINUTE
+    """How long the slowest node may take to reboot. A node has to be silent for this long before
+    it is power-cycled, by a repair or after a reboot. The default is 15m.
+    """
+    repair_port: PortNumber = 6825
+    """The TCP port on which a compute node takes the head's requests for a cure. The default is
+    6825.
     """

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from rackwright.model.bmc import Bmc
 from rackwright.model.gpus import GpuSets
 from rackwright.model.machines import SysctlName, SysctlValue
 from rackwright.model.people import AccountName
@@ -166,6 +167,8 @@ class NodeGroup(Section):
     infiniband: Infiniband | None = None
     """These nodes' InfiniBand. Write {} to install RDMA, and add `address` for IP over InfiniBand.
     """
+    bmc: Bmc | None = None
+    """These nodes' BMCs, for `power`, `console` and the cluster's own repairs."""
     switch: Label | None = None
     """A name for the leaf switch that these nodes are connected to. Slurm keeps a job on one switch
     where it can.

@@ -17,8 +17,10 @@ BY_INVENTORY = "rackwright out of service: "
 FOR_SERVICE = "rackwright service: "
 FOR_REBOOT = "rackwright: reboot"
 FOR_HEALTH = "rackwright health:"
-# The next deploy lifts the one, and the node's health check lifts the other.
-LIFTED_UNASKED = (FOR_REBOOT, FOR_HEALTH)
+FOR_REPAIR = "rackwright repair: "
+HANDED_OVER = "rackwright needs an admin: "
+# These are lifted by the next deploy, by the node's health check, and by the head's repair.
+LIFTED_UNASKED = (FOR_REBOOT, FOR_HEALTH, FOR_REPAIR)
 
 # The names of the head's probes that list the nodes of Slurm, and those of Kubernetes.
 PROBE = "drains"
@@ -49,6 +51,13 @@ def reasons(listing: str) -> dict[str, str]:
     return {name: node.reason for name, node in node_states(listing).items() if node.is_drained}
 
 
+def not_held(names: Sequence[str], reasons: dict[str, str]) -> list[str]:
+    """The nodes that have no drain, or one that may be lifted while an admin works on them."""
+    return [
+        name for name in names if name not in reasons or reasons[name].startswith(LIFTED_UNASKED)
+    ]
+
+
 class Request(NamedTuple):
     """A command for a scheduler. ``purpose`` completes "could not ..." if it fails."""
 
@@ -75,6 +84,10 @@ class Scheduler(abc.ABC):
     def resume(self, names: Sequence[str]) -> Request:
         """Lets jobs start on these nodes again, whoever drained them."""
 
+    def resume_once_booted(self, names: Sequence[str]) -> Request:
+        """Like `resume`, for nodes that have just been switched on."""
+        return self.resume(names)
+
     @abc.abstractmethod
     def around_reboot(self, name: str) -> AroundReboot:
         """The drain and the resume that a node runs for itself when a deploy reboots it.
@@ -90,6 +103,11 @@ case $state in *drain*) ;; *) scontrol update NodeName="$0" State=DRAIN Reason="
 _RESUME_IF_OURS = f"""
 reason=$(sinfo -ahN -n "$0" -o %E) || exit
 case $reason in "{FOR_REBOOT}"*) scontrol update NodeName="$0" State=RESUME ;; esac
+"""
+# Slurm sends no job to a node that has been down, until the node has answered.
+_RESUME_ONCE_BOOTED = """
+scontrol update NodeName="$0" State=DOWN Reason="switched on" &&
+scontrol update NodeName="$0" State=RESUME
 """
 
 
@@ -107,6 +125,10 @@ class _Slurm(Scheduler):
 
     def resume(self, names: Sequence[str]) -> Request:
         return self._update("resume", names, "State=RESUME")
+
+    def resume_once_booted(self, names: Sequence[str]) -> Request:
+        listed = hostlist.compress(names)
+        return Request(f"resume {listed}", ("sh", "-c", _RESUME_ONCE_BOOTED, listed))
 
     def around_reboot(self, name: str) -> AroundReboot:
         drain = Command(("sh", "-c", _DRAIN_UNLESS_DRAINED, name))

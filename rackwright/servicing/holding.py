@@ -22,13 +22,7 @@ def hold(site: Site, nodes: Sequence[Node], why: str) -> None:
     # An admin may resume a node while we wait, so every wait is followed by another look.
     while names:
         with reached(site) as schedulers:
-            reasons = schedulers.drain_reasons(names)
-            # A drain that may be lifted while we work is as good as none, so ours replaces it.
-            not_held = [
-                name
-                for name in names
-                if name not in reasons or reasons[name].startswith(drains.LIFTED_UNASKED)
-            ]
+            not_held = drains.not_held(names, schedulers.drain_reasons(names))
             schedulers.drain(not_held, drains.FOR_SERVICE + why)
             if not schedulers.jobs_on(names):
                 return

@@ -85,7 +85,7 @@ def carry_out(site: Site, may_reboot: bool, confirm: Callable[[str], None]) -> d
 
     # The reservation ends by the clock. A drain lasts until the node has passed its checks.
     holding.hold(site, nodes, "maintenance")
-    plain = [node for node in nodes if rolling.only_runs_jobs(cluster, node)]
+    plain = [node for node in nodes if cluster.only_runs_jobs(node)]
     others = sorted(set(nodes) - set(plain), key=lambda node: (node is not cluster.head, node.name))
     # The head goes first, then each other server by itself, then all compute nodes at once.
     batches = [[node] for node in others]

@@ -6,16 +6,10 @@ from rackwright.common.errors import RackwrightError
 from rackwright.engine import rollback
 from rackwright.engine.session import Session
 from rackwright.engine.site import Site
-from rackwright.model import Cluster, Node
+from rackwright.model import Node
 from rackwright.rolekit.observed import Busy, Outdated
 from rackwright.rolekit.resources import Phase
 from rackwright.servicing import holding, slurm_upgrade, steps
-
-
-def only_runs_jobs(cluster: Cluster, node: Node) -> bool:
-    """Whether the node serves nothing, so that nobody notices its reboot once it is drained."""
-    servers = map(cluster.server_of, cluster.mounts.values())
-    return set(node.group.roles) == {"compute"} and node not in servers
 
 
 def survey(site: Site, nodes: Sequence[Node], kinds: Sequence[str]) -> Session:

@@ -35,6 +35,9 @@ class Schedulers:
     def resume(self, names: Sequence[str]) -> None:
         self._ask(names, lambda scheduler, own: scheduler.resume(own))
 
+    def resume_once_booted(self, names: Sequence[str]) -> None:
+        self._ask(names, lambda scheduler, own: scheduler.resume_once_booted(own))
+
     def jobs_on(self, names: Sequence[str]) -> list[str]:
         listing = self._ask(names, lambda scheduler, own: scheduler.list_jobs(own))
         return [line.split()[0] for line in listing.splitlines() if line.strip()]

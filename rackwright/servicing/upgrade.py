@@ -18,7 +18,7 @@ class Upgrade:
         cluster = site.cluster
         chosen = [node for node in cluster.select(limit) if node.name not in cluster.out_of_service]
         # A node that does more than run jobs is rebooted only if it is named.
-        self.rebooted = [node for node in chosen if limit or rolling.only_runs_jobs(cluster, node)]
+        self.rebooted = [node for node in chosen if limit or cluster.only_runs_jobs(node)]
         if self.kinds == ["driver"]:
             self.rebooted = [node for node in self.rebooted if driver_for(cluster, node)]
         if "slurm" in kinds:
@@ -68,7 +68,7 @@ class Upgrade:
     def _batches(self, nodes: list[Node], size: int) -> list[list[Node]]:
         """Compute nodes in batches, then each server by itself, and the head last."""
         cluster = self.site.cluster
-        plain = [node for node in nodes if rolling.only_runs_jobs(cluster, node)]
+        plain = [node for node in nodes if cluster.only_runs_jobs(node)]
         others = sorted(set(nodes) - set(plain), key=lambda n: (n is cluster.head, n.name))
         return [plain[n : n + size] for n in range(0, len(plain), size)] + [[n] for n in others]
 

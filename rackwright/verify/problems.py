@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from testinfra.host import Host
 
+from rackwright.engine.bmcs import BmcAnswer
 from rackwright.model import Cluster
 from rackwright.model.monitoring import ASK_PROGRAM, monitoring_of
 from rackwright.rolekit import drains
@@ -56,6 +57,11 @@ def _why_out_of_service(node: dict[str, Any]) -> tuple[str, str]:
             "history {inventory}",
         ),
         drains.FOR_REBOOT: ("it waits for a reboot", "deploy {inventory} --reboot"),
+        drains.FOR_REPAIR: ("the cluster is repairing it: {}", "history {inventory}"),
+        drains.HANDED_OVER: (
+            "the cluster could not repair it: {}; once it is mended, resume it",
+            "history {inventory}",
+        ),
         drains.FOR_HEALTH: (
             "its health check fails: {}",
             "exec {inventory} {hosts} -- node-health",
@@ -67,6 +73,30 @@ def _why_out_of_service(node: dict[str, Any]) -> tuple[str, str]:
     if not node.get("responds", True):
         return "it does not answer the scheduler", TRY_A_LOGIN
     return f"it is {node['state']} ({reason or 'no reason given'})", READ_LOGS
+
+
+def with_power(
+    found: list[Problem], nodes: list[dict[str, Any]], bmcs: dict[str, BmcAnswer]
+) -> Iterator[Problem]:
+    """Adds to each node's first problem what its BMC says: whether it is off, or hangs."""
+    silent = {node["name"] for node in nodes if not node.get("responds", True)}
+    silent |= {problem.node for problem in found if problem.next == TRY_A_LOGIN}
+    untold = dict(bmcs)
+    for problem in found:
+        answer, step = untold.pop(problem.node or "", None), problem.next
+        if answer is None:
+            words = ""
+        elif answer.error:
+            words = f"its BMC {answer.error}"
+        elif answer.power == "off":
+            words, step = "it is switched off", "power {inventory} {hosts} on"
+        elif problem.node in silent:
+            words = "its power is on, so it hangs, is booting or is cut off"
+            step = "power {inventory} {hosts} status"
+        else:
+            words = ""
+        sentence = f"{problem.sentence.rstrip('.')}; {words}" if words else problem.in_words
+        yield problem._replace(in_words=sentence, next=step)
 
 
 def of_alerts(cluster: Cluster, head: Host) -> Iterator[Problem]:

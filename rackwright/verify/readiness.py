@@ -50,7 +50,9 @@ def problems(site: Site, controller: Node, shell: Host) -> Iterator[Problem]:
     yield from (Problem(None, cause, step) for cause in _stranded_jobs(shell))
     for node in _login_nodes_in_service(cluster) or [controller]:
         if refusal := _submission_fails(site, node, shell if node is controller else None):
-            yield Problem(node.name, refusal, "verify {inventory} --limit {hosts}")
+            is_silent = "cannot be reached" in refusal
+            step = TRY_A_LOGIN if is_silent else "verify {inventory} --limit {hosts}"
+            yield Problem(node.name, refusal, step)
 
 
 def _unsteady(node: str, shell: Host, units: list[str]) -> Iterator[Problem]:

@@ -105,6 +105,14 @@ def _config(cluster: Cluster, alerts: Alerts) -> dict[str, object]:
                 }
             ],
         },
+        # Such an alert says all that there is to say about its node, so the admin gets one message.
+        "inhibit_rules": [
+            {
+                "source_matchers": ["replaces_others=true"],
+                "target_matchers": ["alertname=~NodeDown|NodeDrained|GpuLost"],
+                "equal": ["node"],
+            }
+        ],
         "receivers": [
             {"name": "admins", **_receivers(cluster, alerts)},
             {"name": "heartbeat", "webhook_configs": heartbeats},

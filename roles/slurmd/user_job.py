@@ -13,7 +13,7 @@ from rackwright.model.policy import Policy
 from rackwright.model.slurm import parse_gpus
 from rackwright.rolekit import submitting
 from rackwright.rolekit.asking import BUSY, ask
-from rackwright.rolekit.templates import node_program
+from rackwright.rolekit.templates import shipped
 
 _MARK = "rackwright-job "
 _MEMORY = 1024  # MiB. A CUDA context takes a few hundred.
@@ -22,7 +22,7 @@ _COLUMNS = "NodeList:0|,StateComplete:0|,CPUsState:0|,AllocMem:0|,GresUsed:0"
 
 @dataclass(frozen=True)
 class Report:
-    """Who ran the job where, and what it found. node/gpu_job.py explains the findings."""
+    """Who ran the job where, and what it found. files/gpu_job.py explains the findings."""
 
     user: str
     node: Node
@@ -51,7 +51,7 @@ def run(host: Host, cluster: Cluster, candidates: list[Node]) -> Report:
     options += [f"--mem={_memory_for(node)}M"]
     if node.offered_gpus:
         options += ["--gres=gpu:1", *(["--qos=borrowed"] if cluster.section(Policy).lends else [])]
-    program = ("/usr/bin/python3", "-IS", "-c", node_program(__file__, "gpu_job.py"))
+    program = ("/usr/bin/python3", "-IS", "-c", shipped("gpu_job.py"))
     for user in users:
         done = host.run(submitting.as_user(user, "srun", *options, *program), seconds=300)
         if printed := re.search(f"(?m)^{_MARK}(.*)", done.stdout):

@@ -113,9 +113,7 @@ def test_a_job_that_does_not_start_fails_the_check(job):
 
 def test_the_job_says_where_it_cannot_write_and_leaves_nothing(tmp_path):
     variables = {"SLURM_JOB_ID": "7", "HOME": str(tmp_path), "SCRATCH": f"{tmp_path}/gone"}
-    printed = run(
-        sys.executable, "-IS", ROOT / "roles/slurmd/node/gpu_job.py", env=variables
-    ).stdout
+    printed = run(sys.executable, "-IS", ROOT / "files/gpu_job.py", env=variables).stdout
     home, scratch = json.loads(printed.removeprefix("\nrackwright-job "))["writing"]
     assert (home, list(tmp_path.iterdir())) == ("", [])
     assert scratch == f"{tmp_path}/gone cannot be written to: No such file or directory"

@@ -3,7 +3,7 @@
 
 use DAYS     the caller's GPU-hours by day, and those of the caller's groups
 kubernetes   Kubernetes's nodes and queue, as `rackwright status` has them
-problems     for admins: the head's daemons that do not run, and the alerts that fire
+problems     for admins: the head's daemons that do not run, the alerts that fire, and the repairs
 
 What lies behind an answer is kept for all callers, so that visitors do not multiply the cost.
 """
@@ -34,6 +34,7 @@ from typing import Any
 SETTINGS = Path("/etc/rackwright/portal-answers.json")
 CACHE = Path("/var/cache/rackwright-portal-answers")
 SUM_USAGE = Path(__file__).with_name("sum_usage.py")
+REPAIRS = Path("/var/lib/rackwright-repair/cases.json")
 PROMETHEUS = "http://127.0.0.1:9090"
 PROMETHEUS_PASSWORD = Path("/etc/rackwright/monitoring/password")
 DAEMONS = ("munge", "slurmctld", "slurmdbd", "mariadb")
@@ -154,7 +155,21 @@ def problems(settings: Json) -> Json:
         found += alerts() if settings["has_alerts"] else []
     except (OSError, ValueError) as error:
         found.append(f"Prometheus does not answer, so the alerts are not known: {error}")
-    return {"problems": found}
+    try:
+        return {"problems": found, "repairs": repairs()}
+    except (OSError, ValueError, KeyError) as error:
+        return {"problems": [*found, f"The repairs cannot be read: {error}"]}
+
+
+def repairs() -> list[Json]:
+    """The newest comes first."""
+    if not REPAIRS.exists():
+        return []
+    stored = json.loads(REPAIRS.read_text())
+    cases = [case for case in [*stored["closed"], *stored["open"].values()] if case["number"]]
+    shown = ("number", "node", "opened", "outcome", "is_handed_over", "steps")
+    cases.sort(key=lambda case: -case["number"])
+    return [{key: case[key] for key in shown} for case in cases]
 
 
 def alerts() -> list[str]:

@@ -10,6 +10,7 @@ nodes:
   - {names: store, roles: [login], address: 192.0.2.5, os: rocky-10, slurm_version: "24.11"}
   - names: hgx1
     address: 192.0.2.11
+    bmc: {address: 192.0.2.111, protocol: redfish, user: admin, system: System_0}
     cpus: 64
     memory: 1 TiB
     gpus: {model: a100-sxm4-80gb, count: 8}
@@ -42,7 +43,7 @@ registry: {node: head, cache: {max_size: 10 GiB}}
 containers: {build: true, credentials: {nvcr.io: $oauthtoken}}
 guide: {port: 8088, terms: Be kind.}
 portal: {}
-health: {skip: [clock], ignore_xids: [13]}
+health: {skip: [clock], ignore_xids: [13], repair: reboot}
 mail: {server: smtp.example.org, sender: cluster@example.org, login: cluster}
 ldap: {servers: ["ldaps://ldap.example.org"], base: "dc=example,dc=org", groups: [students]}
 

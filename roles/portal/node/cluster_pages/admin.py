@@ -1,4 +1,4 @@
-"""Admin: the problems, the nodes that are out of service, and everybody's idle jobs."""
+"""Admin: the problems, the nodes out of service, the repairs, and everybody's idle jobs."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ async def page(visit: Visit) -> Page:
         "idle": idle,
         "problems": visit.part("problems", problems),
         "out": visit.part("out", out),
+        "repairs": visit.part("repairs", head.value.get("repairs", []) if head.value else []),
         "idle_jobs": visit.part("idle", idle.value["jobs"] if idle.value else []),
     }
     return Page("admin.html", values | {"tab": "admin", "refresh": 15})

@@ -1,4 +1,4 @@
-"""Runs inside the job that `verify` submits. Prints what the job could do, as one JSON line."""
+"""Runs inside the job of `verify` or of a repair. Prints what it could do, as one JSON line."""
 
 from __future__ import annotations
 

@@ -1,0 +1,250 @@
+"""Every rule of when a node is touched. It is pure: it reads no clock, and runs nothing."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import enum
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .cases import LEFT_TO_AN_ADMIN, RECOVERED, REPAIRED, Case, Silence, State
+from .facts import CURES, POWER_CYCLE, REBOOT, RESTART, Drain, Fault, Seen
+
+AT_ONCE = 2
+RELAPSE_SECONDS = 7 * 86_400
+# How long a node gets to be well after a restart or a reset.
+SETTLE_SECONDS = 120
+# Nodes fail together if they do so within this time, or within `boot_time` if that is longer.
+TOGETHER_SECONDS = 600
+# After a longer gap between two looks, the head was down, or its clock has jumped.
+LONGEST_GAP_SECONDS = 300
+
+SILENT = Fault("the node", "it has stopped answering", (POWER_CYCLE,))
+NO_SLURMD = Fault("slurmd", "slurmd does not answer", (RESTART, REBOOT))
+
+
+@dataclass(frozen=True)
+class Rules:
+    strongest_cure: str
+    boot_seconds: int
+    # The nodes that only run jobs. No other is ever touched.
+    repairable: Collection[str]
+    with_a_bmc: Collection[str]
+
+
+class Step(enum.Enum):
+    HOLD = enum.auto()
+    SAVE_EVIDENCE = enum.auto()
+    CURE = enum.auto()
+    TRY_A_JOB = enum.auto()
+    HAND_OVER = enum.auto()
+    TELL = enum.auto()
+    TELL_OF_HALT = enum.auto()
+
+
+class Order(NamedTuple):
+    step: Step
+    node: str
+    # The cure, or for a message, why an admin is needed.
+    detail: str = ""
+
+
+def decide(
+    before: State, nodes: Mapping[str, Seen], rules: Rules, now: float, is_deploying: bool
+) -> tuple[State, list[Order]]:
+    """The new state, and at most one order for each node. ``nodes`` has all compute nodes."""
+    state = dataclasses.replace(before, open=copy.deepcopy(before.open), last_look=now)
+    if is_deploying or not 0 <= now - before.last_look <= LONGEST_GAP_SECONDS:
+        state.watched_since = now
+    state.silences = {
+        name: before.silences.get(name) or Silence(now, before.last_look)
+        for name, seen in nodes.items()
+        if not seen.responds_to_slurm
+    }
+    if is_deploying:
+        return state, []
+    for case in list(state.open.values()):
+        _follow(state, case, nodes.get(case.node), rules, now)
+    # A new case gets no order before the next look, which examines its node.
+    examined = sorted(state.open.values(), key=lambda case: case.opened)
+    _open_cases(state, nodes, rules, now)
+
+    crowd = _failed_together(state, len(nodes), rules, now)
+    state.is_halted = bool(crowd)
+    if before.is_halted and not crowd:
+        state.watched_since, state.halt_notice = now, ""
+    # A trial that a restart of the head has cut short is undone even during a halt.
+    undoing = [Order(Step.HOLD, case.node) for case in examined if case.is_on_trial]
+    active = [case for case in examined if not (case.is_on_trial or case.is_handed_over)]
+    wishes = (_next_order(state, case, nodes[case.node], rules, now) for case in active)
+    orders = [order for order in wishes if order]
+    if crowd:
+        is_news = orders and not state.halt_notice
+        return state, undoing + ([Order(Step.TELL_OF_HALT, "", ",".join(crowd))] if is_news else [])
+    room = AT_ONCE - sum(case.is_held and not case.is_handed_over for case in examined)
+    too_many = [order for order in orders if order.step is Step.HOLD][max(0, room) :]
+    return state, undoing + [order for order in orders if order not in too_many]
+
+
+def _follow(state: State, case: Case, seen: Seen | None, rules: Rules, now: float) -> None:
+    """Brings a case up to date, and closes it if it is no longer ours."""
+    if seen is None or case.node not in rules.repairable or seen.drain is Drain.SOMEBODY_ELSE:
+        state.close(case, now, LEFT_TO_AN_ADMIN, "an admin has taken it over")
+        return
+    is_let_in = seen.drain in (Drain.NOBODY, Drain.HEALTH_CHECK) and not case.is_on_trial
+    if is_let_in and (case.is_held or case.is_handed_over):
+        state.close(case, now, LEFT_TO_AN_ADMIN, "an admin has resumed it")
+        return
+    # A controller that has just started takes every node for present, so its word is not enough.
+    if seen.responds_to_slurm and seen.is_alive:
+        case.last_heard = now
+        if seen.drain is Drain.NOBODY and not case.is_on_trial:
+            state.close(case, now, RECOVERED, "it has come back by itself")
+            return
+    if seen.examination:
+        is_idle = not (seen.has_jobs or seen.examination.is_busy)
+        case.was_idle = is_idle and seen.drain is not Drain.NOBODY
+    case.is_held |= seen.drain is Drain.REPAIR
+    # A node has passing faults while it recovers from a cure.
+    if not case.is_handed_over and not _is_recovering(state, case, rules, now):
+        case.faults |= {fault.subject: fault.text for fault in _faults(seen)}
+
+
+def _open_cases(state: State, nodes: Mapping[str, Seen], rules: Rules, now: float) -> None:
+    for name, seen in nodes.items():
+        is_sick = seen.drain in (Drain.HEALTH_CHECK, Drain.REPAIR)
+        is_silent = seen.drain is Drain.NOBODY and not seen.responds_to_slurm
+        if name in rules.repairable and name not in state.open and (is_sick or is_silent):
+            heard = state.silences[name].last_heard if name in state.silences else now
+            state.open[name] = Case(name, now, heard, is_held=seen.drain is Drain.REPAIR)
+
+
+def _failed_together(state: State, node_count: int, rules: Rules, now: float) -> list[str]:
+    """Many nodes that fail together share a cause, such as a switch, a file server or the head."""
+    many = 2 if node_count <= 4 else 3
+    active = [case for case in state.open.values() if not case.is_handed_over]
+    onsets = {case.node: case.opened for case in active}
+    # The silence of a node that we are rebooting is no new failure.
+    ours = {case.node for case in active if _is_recovering(state, case, rules, now)}
+    onsets |= {name: one.noticed for name, one in state.silences.items() if name not in ours}
+    window = max(TOGETHER_SECONDS, rules.boot_seconds)
+    for case in active:
+        near = [name for name, onset in onsets.items() if abs(onset - onsets[case.node]) <= window]
+        if len(near) >= many:
+            return sorted(near)
+    return []
+
+
+def _next_order(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> Order | None:
+    if seen.has_jobs and (seen.responds_to_slurm or seen.is_alive):
+        return None
+    if case.is_held and not case.trial_error and _is_well(case, seen):
+        return Order(Step.TRY_A_JOB, case.node) if case.was_idle else None
+    if _is_recovering(state, case, rules, now) or _may_be_booting(state, case, seen, rules, now):
+        return None
+    faults = _faults(seen)
+    if SILENT in faults:
+        if obstacle := _why_not_power_cycle(case, seen, rules, now):
+            return _hand_over(case, obstacle) if case.is_held else _tell(case, obstacle)
+    elif not seen.examination:
+        obstacle = "its repair service does not answer the head"
+        return _hand_over(case, obstacle) if case.is_held else _tell(case, obstacle)
+    if any(fault.needs_part for fault in faults):
+        return _hand_over(case, "it needs a part")
+    if curable := [fault for fault in faults if fault.cures]:
+        return _toward_a_cure(state, case, seen, curable, rules, now)
+    if case.is_held:
+        return _hand_over(case, case.trial_error or "no cure has helped")
+    # The health check lets the node back once such a fault has gone.
+    return None
+
+
+def _toward_a_cure(
+    state: State, case: Case, seen: Seen, faults: list[Fault], rules: Rules, now: float
+) -> Order | None:
+    earlier = last_repair(state, case, now)
+    if earlier and not case.attempts and any(f.subject in earlier.faults for f in faults):
+        return _hand_over(case, f"the fault has come back since repair {earlier.number}")
+    # Each cure is stronger than the last, and at least what the worst fault needs.
+    worst = max(faults, key=lambda fault: CURES.index(fault.cures[0]))
+    last = max((CURES.index(attempt.cure) for attempt in case.attempts), default=-1)
+    cure = next((cure for cure in worst.cures if CURES.index(cure) > last), None)
+    if cure is None:
+        return _hand_over(case, "no cure has helped")
+    if obstacle := _why_not(cure, case, rules):
+        return _hand_over(case, obstacle)
+    if seen.examination and seen.examination.is_busy and cure != RESTART:
+        return None
+    if not case.is_held:
+        return Order(Step.HOLD, case.node)
+    if not case.has_evidence:
+        return Order(Step.SAVE_EVIDENCE, case.node)
+    return Order(Step.CURE, case.node, cure)
+
+
+def last_repair(state: State, case: Case, now: float) -> Case | None:
+    """The node's last repair, unless it is long ago or an admin has seen to the node since."""
+    for earlier in reversed(state.closed):
+        if earlier.node == case.node and earlier.outcome != RECOVERED:
+            is_recent = now - (earlier.ended or 0) < RELAPSE_SECONDS
+            return earlier if earlier.outcome == REPAIRED and is_recent else None
+    return None
+
+
+def _why_not(cure: str, case: Case, rules: Rules) -> str:
+    if CURES.index(cure) > CURES.index(rules.strongest_cure):
+        return f"it needs a {cure}, which health.repair does not allow"
+    if cure == POWER_CYCLE and case.node not in rules.with_a_bmc:
+        return "it needs a power-cycle, and has no BMC"
+    return ""
+
+
+def _why_not_power_cycle(case: Case, seen: Seen, rules: Rules, now: float) -> str:
+    """A cut cable looks like a frozen node, but a job may be running on behind it."""
+    if obstacle := _why_not(POWER_CYCLE, case, rules):
+        return obstacle
+    has_no_job = case.was_idle or (not seen.has_jobs and now > seen.jobs_may_run_until)
+    if seen.is_off or seen.crash or has_no_job:
+        return ""
+    return "a job may still be running on it, behind a cut cable, so it is not power-cycled"
+
+
+def _faults(seen: Seen) -> list[Fault]:
+    if seen.examination:
+        return list(seen.examination.faults) or ([] if seen.responds_to_slurm else [NO_SLURMD])
+    return [] if seen.responds_to_slurm or seen.is_alive else [SILENT]
+
+
+def _is_well(case: Case, seen: Seen) -> bool:
+    if not seen.examination or _faults(seen):
+        return False
+    # A node that looks well may not have begun its reboot yet.
+    last = case.attempts[-1] if case.attempts else None
+    is_rebooting = last and last.cure in (REBOOT, POWER_CYCLE) and not last.error
+    return not (last and is_rebooting and last.boot_id == seen.examination.boot_id)
+
+
+def _is_recovering(state: State, case: Case, rules: Rules, now: float) -> bool:
+    if not case.attempts or case.trial_error or (last := case.attempts[-1]).error:
+        return False
+    patience = rules.boot_seconds if last.cure in (REBOOT, POWER_CYCLE) else SETTLE_SECONDS
+    return now < max(last.at, state.watched_since) + patience
+
+
+def _may_be_booting(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> bool:
+    """An admin may have typed `reboot`, so a node that does not answer gets the time for that."""
+    if seen.responds_to_slurm and seen.examination:
+        return False
+    silence = state.silences.get(case.node)
+    since = silence.noticed if silence else case.last_heard
+    return now < max(since, state.watched_since) + rules.boot_seconds
+
+
+def _hand_over(case: Case, why: str) -> Order:
+    return Order(Step.HAND_OVER if case.has_evidence else Step.SAVE_EVIDENCE, case.node, why)
+
+
+def _tell(case: Case, why: str) -> Order | None:
+    return None if case.notice else Order(Step.TELL, case.node, why)

@@ -1,0 +1,158 @@
+"""One round: look, decide, and carry the orders out. Any line here may be the head's last."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from . import words
+from .cases import REPAIRED, Attempt, Case, Mail, State
+from .deciding import Order, Rules, Step, decide, last_repair
+from .facts import Drain, Seen
+
+
+class StepError(Exception):
+    """A reading or a step has failed. The message is one line for people."""
+
+
+class Hands(Protocol):
+    """All that a round does to the world. head.py has the real ones."""
+
+    rules: Rules
+    # Those who are mailed a notice. There are none if Alertmanager carries it.
+    admins: list[str]
+
+    def now(self) -> float: ...
+    def save(self, state: State) -> None: ...
+    def is_deploying(self) -> bool: ...
+    def glance(self) -> dict[str, Seen]: ...
+    def look_closer(self, nodes: dict[str, Seen], state: State) -> dict[str, Seen]: ...
+    def drain(self, node: str, whose: Drain, text: str) -> None: ...
+    def save_evidence(self, case: Case) -> None: ...
+    def cure(self, node: str, cure: str) -> None: ...
+    def reserve(self, node: str) -> None: ...
+    def run_job(self, node: str) -> str: ...
+    def unreserve_all_but(self, nodes: list[str]) -> None: ...
+    def bundle(self, case: Case, earlier: Case | None) -> str: ...
+    def killed_jobs(self, case: Case, seen: Seen) -> dict[str, str]: ...
+
+
+def run_round(before: State, hands: Hands) -> tuple[State, bool]:
+    """Returns the new state, and whether a step was taken. Raises StepError if Slurm is silent."""
+    is_deploying, nodes = hands.is_deploying(), hands.glance()
+    if not is_deploying:
+        nodes = hands.look_closer(nodes, before)
+    state, orders = decide(before, nodes, hands.rules, hands.now(), is_deploying)
+    if not is_deploying:
+        for case in state.open.values():
+            _tell_owners(state, case, nodes[case.node], hands)
+    hands.save(state)
+    has_acted = False
+    for order in orders:
+        # The readings are minutes old if an earlier order was slow, so each takes a new glance.
+        if hands.is_deploying() or (order.node and _has_changed(order.node, nodes, hands)):
+            continue
+        _carry_out(order, state, nodes, hands)
+        state.last_look, has_acted = hands.now(), True
+        hands.save(state)
+    hands.unreserve_all_but([case.node for case in state.open.values() if case.is_on_trial])
+    return state, has_acted
+
+
+def _has_changed(node: str, nodes: dict[str, Seen], hands: Hands) -> bool:
+    old, new = nodes[node], hands.glance().get(node)
+    return new != Seen(old.drain, old.responds_to_slurm, old.has_jobs)
+
+
+def _carry_out(order: Order, state: State, nodes: dict[str, Seen], hands: Hands) -> None:
+    if order.step is Step.TELL_OF_HALT:
+        state.halt_notice = words.halt(order.detail.split(","))
+        _mail_admins(state, "repairs have stopped", state.halt_notice, hands)
+        return
+    case = state.open[order.node]
+    if order.step is Step.HOLD:
+        _hold(state, case, hands)
+    elif order.step is Step.SAVE_EVIDENCE:
+        _note_faults(state, case, hands)
+        hands.save_evidence(case)
+        case.has_evidence = True
+    elif order.step is Step.CURE:
+        _cure(state, case, order.detail, nodes[case.node], hands)
+    elif order.step is Step.TRY_A_JOB:
+        _try_a_job(state, case, hands)
+    elif order.step is Step.HAND_OVER:
+        _hand_over(state, case, order.detail, hands)
+    else:
+        _note_faults(state, case, hands)
+        state.note(case, hands.now(), f"told the admin: {order.detail}")
+        case.notice = words.notice(case, order.detail)
+        _mail_admins(state, f"{case.node} needs a look", case.notice, hands)
+
+
+def _note_faults(state: State, case: Case, hands: Hands) -> None:
+    """The case's first step. Its number names the evidence's folder, so it is saved at once."""
+    if not case.number:
+        state.note(case, hands.now(), words.faults(case))
+        hands.save(state)
+
+
+def _hold(state: State, case: Case, hands: Hands) -> None:
+    _note_faults(state, case, hands)
+    hands.drain(case.node, Drain.REPAIR, words.faults(case))
+    case.is_held, case.is_on_trial = True, False
+
+
+def _cure(state: State, case: Case, cure: str, seen: Seen, hands: Hands) -> None:
+    attempt = Attempt(cure, hands.now(), seen.examination.boot_id if seen.examination else "")
+    case.attempts.append(attempt)
+    case.trial_error = ""
+    state.note(case, attempt.at, words.cure(cure, seen))
+    hands.save(state)
+    try:
+        hands.cure(case.node, cure)
+    except StepError as error:
+        attempt.error = str(error)
+        state.note(case, hands.now(), f"the {cure} has failed: {error}")
+    attempt.at = hands.now()
+
+
+def _try_a_job(state: State, case: Case, hands: Hands) -> None:
+    """Slurm starts no job on a drained node, so for this one a reservation keeps the others off."""
+    case.is_on_trial = True
+    hands.save(state)
+    try:
+        hands.reserve(case.node)
+        remark = hands.run_job(case.node)
+    except StepError as error:
+        case.trial_error = f"its test job has failed: {error}"
+        state.note(case, hands.now(), case.trial_error)
+        _hold(state, case, hands)
+    else:
+        state.close(case, hands.now(), REPAIRED, f"it has passed the GPU job{remark}, and is back")
+
+
+def _hand_over(state: State, case: Case, why: str, hands: Hands) -> None:
+    hands.drain(case.node, Drain.HANDED_OVER, f"{words.faults(case)} (repair {case.number})")
+    state.note(case, hands.now(), f"handed it over: {why}")
+    earlier = last_repair(state, case, hands.now())
+    case.bundle = hands.bundle(case, earlier)
+    case.is_handed_over, case.notice = True, words.hand_over(case, earlier, why)
+    _mail_admins(state, f"{case.node} needs an admin", case.notice, hands)
+
+
+def _mail_admins(state: State, subject: str, text: str, hands: Hands) -> None:
+    if hands.admins:
+        state.outbox = [*state.outbox, Mail(list(hands.admins), subject, text, hands.now())]
+
+
+def _tell_owners(state: State, case: Case, seen: Seen, hands: Hands) -> None:
+    if case.is_handed_over or not case.faults:
+        return
+    for job, user in hands.killed_jobs(case, seen).items():
+        if job not in case.told_jobs:
+            case.told_jobs.append(job)
+            if not case.number:
+                state.note(case, hands.now(), words.faults(case))
+            state.note(case, hands.now(), f"the fault has ended job {job} of {user}")
+            subject = f"job {job} was ended by a fault of {case.node}"
+            mail = Mail([user], subject, words.not_your_code(job, case), hands.now())
+            state.outbox = [*state.outbox, mail]
