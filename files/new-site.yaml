@@ -48,6 +48,9 @@ packages:
 # files:
 #   /etc/profile.d/site.sh: {text: "export SITE=lab", nodes: login}
 
-## A node that waits for a repair.
+## Restart a daemon, reset a GPU or reboot a sick node once its jobs have ended, with nobody acting.
+# health: {repair: reboot}
+
+## A node that waits for a part.
 # out_of_service:
 #   gpu02: fan failed

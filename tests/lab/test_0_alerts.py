@@ -23,9 +23,11 @@ from rackwright.engine.vault import Vault
 from rackwright.lab import image
 from rackwright.model.monitoring import FOLDER
 from rackwright.roles import alerts
+from rackwright.roles.repair.node.repair import messages
 from tests.lab.receivers import Receivers
 from tests.support import ROOT, eventually, example, free_port, run, save
 from tests.unit.test_guide import Inbox
+from tests.unit.test_repair_parts import relapsed
 
 pytestmark = pytest.mark.lab
 PASSWORD = "a\"long'\\pass$word"
@@ -132,6 +134,17 @@ def manager(inside, tmp_path, monkeypatch):
 def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_a_node_that_the_repair_hands_over_is_one_message(manager, tmp_path, monkeypatch):
+    monkeypatch.setattr(messages, "MONITORING_PASSWORD", save(tmp_path, PASSWORD, "password"))
+    state, notices = relapsed().state, messages.Alerts(manager.address)
+    drained = {"labels": {"alertname": "NodeDrained", "node": "n2"}}
+    for _ in range(3):
+        notices.update(state)
+        manager.post([drained | {"annotations": {"summary": "n2 takes no jobs"}}])
+    for text in manager.expect(1):
+        assert "NodeNeedsAnAdmin" in text and "Tried: a reset" in text and "--repair 2" in text
 
 
 def test_a_rack_is_one_message_and_its_return_another(manager):

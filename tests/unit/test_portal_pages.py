@@ -228,6 +228,15 @@ def test_the_admins_page(world):
     )
 
 
+def test_the_admins_page_shows_each_repair(world):
+    repair = {"number": 4, "node": "gpu02", "opened": time.time(), "outcome": ""}
+    repair |= {"is_handed_over": True, "steps": [[0, portal_pages.HOSTILE], [1, "tried a reset"]]}
+    world.answers["problems"]["repairs"] = [repair, repair | {"number": 3, "outcome": "repaired"}]
+    page = world.get("admin", "ops")
+    assert "needs an admin <img src=x" in page.text and "repaired <img" in page.text
+    assert "tried a reset" in page.text and not page.values_of("onerror")
+
+
 def test_a_report_leaves_a_gap_where_it_has_no_reading(world):
     report = portal_pages.report()
     report["summary"]["memory_peak_mib"] = None

@@ -16,6 +16,7 @@ from .facts import REBOOT, RESET, RESTART
 from .programs import run
 
 SETTINGS = Path("/etc/rackwright/repair-agent.json")
+GPU_RESET = "/usr/local/sbin/gpu-reset"
 
 
 def answer(ask: str, settings: dict[str, Any]) -> dict[str, Any]:
@@ -45,7 +46,7 @@ def _commands(cure: str, settings: dict[str, Any]) -> list[tuple[str, ...]]:
     subjects = {fault.subject for fault in examine(settings).faults if cure in fault.cures}
     if cure == RESET:
         buses = [subject[4:] for subject in sorted(subjects) if subject.startswith("GPU ")]
-        return [("/usr/local/sbin/gpu-reset", bus) for bus in buses]
+        return [(GPU_RESET, bus) for bus in buses]
     # With no fault to be found here, the head is asking because Slurm does not hear the node.
     units = [settings["daemons"][subject] for subject in sorted(subjects)] or ["munge", "slurmd"]
     return [("systemctl", verb, unit) for unit in units for verb in ("reset-failed", "restart")]

@@ -22,6 +22,8 @@ class Attempt:
     # The boot in which it was tried, or "" if the node was silent.
     boot_id: str
     error: str = ""
+    # Without this, the head went down meanwhile, and the cure may not have been given at all.
+    is_finished: bool = False
 
 
 @dataclass
@@ -122,7 +124,7 @@ def load() -> State:
 
 
 def save(state: State) -> None:
-    """It is on the disk when this returns, so that no cure is tried twice after a crash."""
+    """It is on the disk when this returns, so that after a crash each cure is waited for."""
     unfinished = FOLDER / "cases.new"
     with unfinished.open("w") as file:
         file.write(to_json(state))

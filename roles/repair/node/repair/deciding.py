@@ -169,7 +169,7 @@ def _toward_a_cure(
         return _hand_over(case, f"the fault has come back since repair {earlier.number}")
     # Each cure is stronger than the last, and at least what the worst fault needs.
     worst = max(faults, key=lambda fault: CURES.index(fault.cures[0]))
-    last = max((CURES.index(attempt.cure) for attempt in case.attempts), default=-1)
+    last = max((CURES.index(cure) for cure in _spent_cures(case)), default=-1)
     cure = next((cure for cure in worst.cures if CURES.index(cure) > last), None)
     if cure is None:
         return _hand_over(case, "no cure has helped")
@@ -182,6 +182,12 @@ def _toward_a_cure(
     if not case.has_evidence:
         return Order(Step.SAVE_EVIDENCE, case.node)
     return Order(Step.CURE, case.node, cure)
+
+
+def _spent_cures(case: Case) -> list[str]:
+    """A cure that was cut short gets one more try."""
+    begun = [attempt.cure for attempt in case.attempts]
+    return [one.cure for one in case.attempts if one.is_finished or begun.count(one.cure) > 1]
 
 
 def last_repair(state: State, case: Case, now: float) -> Case | None:

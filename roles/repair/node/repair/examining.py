@@ -51,7 +51,7 @@ def _faults(settings: dict[str, Any]) -> Iterator[Fault]:
 
 def _gpu_faults(settings: dict[str, Any]) -> Iterator[Fault]:
     has_answered, said = run(GPU_FAULTS, seconds=90)
-    for found in json.loads(said) if has_answered else ():
+    for found in json.loads(said.rpartition("\n")[2]) if has_answered else ():
         bus, text, cure = found["bus"], found["text"], found["cure"]
         jobs = _holders(bus if settings["has_whole_cards"] else "")
         yield Fault(

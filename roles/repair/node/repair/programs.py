@@ -6,12 +6,12 @@ import contextlib
 import os
 import signal
 import subprocess
-import tempfile
 
 
 def run(*argv: str, seconds: int = 60) -> tuple[bool, str]:
     """Returns whether it has succeeded, and what it has printed. It never waits past the limit."""
-    with tempfile.TemporaryFile("w+", errors="replace", dir="/run") as output:
+    # A file in memory, unlike a pipe, needs no reader, and a sick disk cannot hold it up.
+    with os.fdopen(os.memfd_create("output"), "w+", errors="replace") as output:
         try:
             process = subprocess.Popen(
                 argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True

@@ -7,7 +7,7 @@ from typing import Protocol
 from . import words
 from .cases import REPAIRED, Attempt, Case, Mail, State
 from .deciding import Order, Rules, Step, decide, last_repair
-from .facts import Drain, Seen
+from .facts import POWER_CYCLE, Drain, Seen
 
 
 class StepError(Exception):
@@ -112,7 +112,9 @@ def _cure(state: State, case: Case, cure: str, seen: Seen, hands: Hands) -> None
     except StepError as error:
         attempt.error = str(error)
         state.note(case, hands.now(), f"the {cure} has failed: {error}")
-    attempt.at = hands.now()
+    else:
+        case.was_idle |= cure == POWER_CYCLE
+    attempt.at, attempt.is_finished = hands.now(), True
 
 
 def _try_a_job(state: State, case: Case, hands: Hands) -> None:
