@@ -10,6 +10,7 @@ from rackwright.cli import repairs
 from rackwright.cli.output import coloured, coloured_diff, plural, print_json, progress, table
 from rackwright.cli.remote import site_of
 from rackwright.common.errors import RackwrightError, printable
+from rackwright.engine.channel import Channel
 from rackwright.engine.history import History
 from rackwright.history.deploys import CHANGED, FAILED, UNCHANGED, Contents, Deploy
 from rackwright.history.writing_out import write_out
@@ -23,8 +24,7 @@ def history(arguments: Namespace) -> int:
             repairs.show(head, arguments.repair, arguments.out, arguments.json)
             return 0
         if not (arguments.show or arguments.out):
-            deploys = kept.deploys(arguments.last)
-            _list(deploys, repairs.read(head)[: arguments.last], arguments.json)
+            _list(kept.deploys(arguments.last), _repairs(head)[: arguments.last], arguments.json)
             return 0
         deploy, before = _with_the_one_before(kept, arguments.show)
         if arguments.out:
@@ -32,6 +32,14 @@ def history(arguments: Namespace) -> int:
         else:
             _show(kept, deploy, before, arguments.json)
     return 0
+
+
+def _repairs(head: Channel) -> list[repairs.Repair]:
+    try:
+        return repairs.read(head)
+    except RackwrightError as error:
+        progress(f"warning: the repairs are left out: {error.cause}")
+        return []
 
 
 def _with_the_one_before(kept: History, number: int | None) -> tuple[Deploy, Deploy | None]:

@@ -39,7 +39,7 @@ class _GuestDriver(fakedriver.FakeDriver):  # type: ignore[misc]
 
 def _link_to_the_log(response: flask.Response) -> flask.Response:
     """sushy-tools has no log of its own."""
-    if flask.request.endpoint == "manager_resource" and isinstance(response.json, dict):
+    if flask.request.endpoint == "system_resource" and isinstance(response.json, dict):
         return flask.jsonify(response.json | {"LogServices": {"@odata.id": _LOGS}})
     return response
 
@@ -50,8 +50,12 @@ def _log(part: str = "") -> dict[str, Any]:
     if part == "Sel":
         return {"Id": "Sel", "Entries": {"@odata.id": f"{_LOGS}/Entries"}}
     (events := _FOLDER / "events").touch()
-    rows = (line.split(" ", 1) for line in events.read_text(encoding="utf-8").splitlines())
-    return {"Members": [{"Created": time, "Message": text} for time, text in rows]}
+    rows = [line.split(" ", 1) for line in events.read_text(encoding="utf-8").splitlines()]
+    # A real BMC hands its log out in pages too, though in longer ones.
+    skip = flask.request.args.get("$skip", 0, type=int)
+    page = [{"Created": time, "Message": text} for time, text in rows[skip : skip + 1]]
+    more = {"Members@odata.nextLink": f"{_LOGS}/Entries?$skip={skip + 1}"}
+    return {"Members": page, **(more if rows[skip + 1 :] else {})}
 
 
 if __name__ == "__main__":

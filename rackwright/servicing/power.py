@@ -69,6 +69,8 @@ class Switching:
             self._refuse_jobs(names)
         except RackwrightError:
             self.schedulers.resume([name for name in not_held if name not in reasons])
+            for name in set(not_held) & set(reasons):
+                self.schedulers.drain([name], reasons[name])
             raise
 
     def _refuse_jobs(self, names: list[str]) -> None:

@@ -80,7 +80,6 @@ def _service_settings(cluster: Cluster) -> dict[str, Any]:
         "bmc": BMC_PROGRAM,
         "prefixes": {
             "HEALTH_CHECK": drains.FOR_HEALTH,
-            "STUCK_JOB": "Kill task failed",
             "REPAIR": drains.FOR_REPAIR,
             "HANDED_OVER": drains.HANDED_OVER,
         },

@@ -38,6 +38,8 @@ class Machine:
     # The rest is what Slurm holds.
     drain: Drain = Drain.NOBODY
     is_reserved: bool = False
+    is_in_a_window: bool = False
+    has_stuck_job: bool = False
     heard_at: float = 0
     has_listed_job: bool = False
     lost_job_until: float = 0
@@ -54,7 +56,7 @@ class World:
         self.rules = Rules(strongest, BOOT_TIME, names[1:], names[2:])
         self.stored, self.cures, self.evidence = cases.to_json(cases.State()), [], set()
         self.has_deploy = self.has_mute_bmcs = self.has_mute_slurm = self.are_all_cut = False
-        self.calls_to_live = math.inf
+        self.calls_to_live, self.refuses_drains = math.inf, False
 
     @property
     def state(self):
@@ -135,7 +137,13 @@ class World:
         if self.has_mute_slurm:
             raise StepError("the controller does not answer")
         return {
-            name: Seen(one.drain, self.responds(one), one.has_listed_job)
+            name: Seen(
+                one.drain,
+                self.responds(one),
+                has_jobs=one.has_listed_job or one.has_stuck_job,
+                is_only_completing=one.has_stuck_job and not one.has_listed_job,
+                is_spoken_for=one.is_in_a_window,
+            )
             for name, one in self.machines.items()
         }
 
@@ -153,6 +161,8 @@ class World:
 
     def drain(self, name, whose, text):
         one = self._may_touch(name)
+        if self.refuses_drains:
+            raise StepError("Invalid node state specified")
         one.drain, one.is_untested = whose, True
 
     def save_evidence(self, case):
@@ -162,8 +172,12 @@ class World:
     def cure(self, name, cure):
         one = self._may_touch(name)
         assert CURES.index(cure) <= CURES.index(self.rules.strongest_cure)
-        assert one.drain is Drain.REPAIR and self.state.open[name].number in self.evidence
+        assert (
+            one.drain in (Drain.REPAIR, Drain.SLURM)
+            and self.state.open[name].number in self.evidence
+        )
         assert not one.job_until, "a job is killed"
+        assert not one.is_in_a_window
         if cure == "power-cycle":
             assert not self.are_all_cut and name in self.rules.with_a_bmc
         if self.has_mute_bmcs if cure == "power-cycle" else not self.answers(one):

@@ -102,17 +102,28 @@ def test_a_doubtful_address_of_a_bmc_is_refused(site, mistakes, address, cause):
         ("mixed+drain", "rackwright health: GPU", Drain.HEALTH_CHECK),
         ("down+drain+not_responding", "rackwright repair: it : Not responding", Drain.REPAIR),
         ("idle+drain", "rackwright needs an admin: GPU", Drain.HANDED_OVER),
-        ("idle+drain", "Kill task failed (JobId=4)", Drain.STUCK_JOB),
+        ("idle+drain", "Kill task failed (JobId=4)", Drain.SLURM),
+        ("idle+drain+invalid_reg", "gres/gpu count reported lower than configured", Drain.SLURM),
+        ("idle+drain+invalid_reg", "a new card", Drain.SOMEBODY_ELSE),
         ("idle+drain", "rackwright drain: switched off", Drain.SOMEBODY_ELSE),
         ("idle+drain", "rackwright: reboot", Drain.SOMEBODY_ELSE),
         ("down+drain+not_responding", "Not responding", Drain.SOMEBODY_ELSE),
         ("down+not_responding", "new fan : Not responding", Drain.SOMEBODY_ELSE),
-        ("idle+maintenance+reserved+not_responding", "none", Drain.SOMEBODY_ELSE),
-        ("down+reboot_issued", "Not responding", Drain.SOMEBODY_ELSE),
     ],
 )
 def test_whose_drain_it_is(the_head, state, reason, whose):
     assert slurm.whose_drain(state, reason, the_head.settings["prefixes"]) is whose
+
+
+def test_a_glance_at_slurm(the_head, program):
+    program("squeue", "case $3 in COMPLETING) echo a; echo b ;; *) echo a ;; esac")
+    program("scontrol", 'echo "$3" | tr , " "')
+    program("sinfo", "printf 'a|mixed|none\\nb|idle+completing|none\\nc|idle+maintenance|x|y\\n'")
+    assert the_head.glance() == {
+        "a": Seen(Drain.NOBODY, True, has_jobs=True),
+        "b": Seen(Drain.NOBODY, True, has_jobs=True, is_only_completing=True),
+        "c": Seen(Drain.NOBODY, True, has_jobs=False, is_spoken_for=True),
+    }
 
 
 @pytest.mark.parametrize(
@@ -140,7 +151,7 @@ def test_only_jobs_that_the_fault_has_ended_are_blamed_on_it(the_head, program):
     rows += ["4|di|FAILED|1|500|60", "5|ed|NODE_FAIL|1|990|60"]
     program("sacct", "\n".join(f"echo '{row}'" for row in rows))
     said = Examination((Fault("GPU 1", "Xid", jobs=("1", "3", "4")),), "boot", is_busy=False)
-    seen = Seen(Drain.HEALTH_CHECK, True, False, said)
+    seen = Seen(Drain.HEALTH_CHECK, True, False, examination=said)
     assert the_head.killed_jobs(cases.Case("gpu01", 1000, 1000), seen) == {"1": "ada", "5": "ed"}
 
 

@@ -133,10 +133,52 @@ def test_nodes_that_an_admin_keeps_switched_off_stop_no_repair(world):
     for name in ("n3", "n4", "n5"):
         world.admin(name, Drain.SOMEBODY_ELSE)
         world.machines[name].is_on = False
-    world.wait(HOUR)
     world.machines["n2"].faults["xid"] = "reset"
     world.wait(HOUR)
     assert world.cures == [("n2", "reset")]
+
+
+def test_a_node_that_an_admin_has_just_switched_on_gets_its_time_to_boot(world):
+    world.admin("n2", Drain.SOMEBODY_ELSE)
+    world.machines["n2"].is_on = False
+    world.wait(HOUR)
+    vars(world.machines["n2"]).update(is_on=True, booted_at=world.time + BOOT_TIME - ROUND)
+    world.admin("n2", Drain.NOBODY)
+    world.wait(HOUR)
+    assert not (world.cures or told(world))
+
+
+def test_having_been_idle_under_the_health_checks_drain_proves_nothing(world):
+    one = world.machines["n2"]
+    one.faults["mount"] = None
+    world.wait(5 * ROUND)
+    one.faults.clear()
+    world.wait(ROUND, with_head=False)
+    world.start_job("n2")
+    one.is_plugged = False
+    world.wait(3 * ROUND, with_head=False)
+    world.wait(HOUR)
+    assert one.job_until and not world.cures
+
+
+def test_a_repair_goes_on_when_slurm_replaces_its_reason(world):
+    one = world.machines["n2"]
+    one.faults["lost"] = None
+    world.wait(6 * ROUND)
+    assert world.cures == [("n2", "reboot")]
+    one.drain = Drain.SLURM
+    world.wait(2 * HOUR)
+    assert world.cures[1:] == [("n2", "power-cycle")] and "no cure has helped" in told(world)[0]
+
+
+@pytest.mark.parametrize("obstacle", ["still has a process", "keeps failing"])
+def test_a_repair_that_cannot_go_on_is_one_message(world, obstacle):
+    world.machines["n2"].faults["xid"] = "reset"
+    world.machines["n2"].has_stuck_job = "process" in obstacle
+    world.refuses_drains = "failing" in obstacle
+    world.wait(3 * HOUR)
+    (message,) = told(world)
+    assert obstacle in message and not world.cures
 
 
 def test_time_in_a_deploy_or_without_the_head_does_not_count_against_a_node(world):
@@ -205,6 +247,8 @@ def happen(world, what, name, number):
             world.wait(HOUR, with_head=False)
         case "has_deploy" | "has_mute_bmcs" | "has_mute_slurm":
             setattr(world, what, bool(number % 2))
+        case "window":
+            one.is_in_a_window = bool(number % 2)
         case "bad job":
             one.fails_its_job = True
         case _:
@@ -212,7 +256,7 @@ def happen(world, what, name, number):
 
 
 KINDS = [*FAULTS, "xid", "job", "job", "job", "job ends", "freeze", "crash", "power fails", "cable"]
-KINDS += ["all cables", "drain", "resume", "head dies", "head is off", "bad job"]
+KINDS += ["all cables", "drain", "resume", "head dies", "head is off", "bad job", "window"]
 KINDS += ["has_deploy", "has_mute_bmcs", "has_mute_slurm"]
 PAUSES = st.sampled_from([0, 1, 2, 3, 4, 5, 18, 25])
 EVENTS = st.tuples(st.sampled_from(KINDS), st.integers(0, 5), st.integers(0, 20), PAUSES)
@@ -228,13 +272,12 @@ def test_no_sequence_of_faults_breaks_a_rule_or_is_left_in_silence(count, strong
 
     world.has_deploy = world.has_mute_slurm = False
     for one in world.machines.values():
-        one.job_until = None
+        one.job_until, one.is_in_a_window = None, False
     world.wait(3 * HOUR)
     state = world.state
     for case in [*state.closed, *state.open.values()]:
         tried = [CURES.index(attempt.cure) for attempt in case.attempts]
-        finished = [attempt.cure for attempt in case.attempts if attempt.is_finished]
-        assert tried == sorted(tried) and len(finished) == len(set(finished))
+        assert tried == sorted(tried) and max(Counter(tried).values(), default=0) <= 2
         hand_overs = [text for text in told(world) if f"--repair {case.number} " in text]
         assert len(hand_overs) == case.is_handed_over
     for name in world.rules.repairable:

@@ -19,10 +19,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import PASSWORD, BmcError, Client
+from . import BmcError, Client
 from .ipmi import ENVIRONMENT, Ipmi
 
 SETTINGS = Path("/etc/rackwright/bmcs.json")
+READINGS = ("status", "events")
 READ_SECONDS = 30
 SWITCH_SECONDS = 120
 # Cards keep their state unless the power stays away for a moment.
@@ -39,27 +40,37 @@ def connect(bmc: dict[str, Any], trusts_a_new_certificate: bool) -> Client:
     return Redfish(bmc, trusts_a_new_certificate)
 
 
-def switch(client: Client, wanted: str) -> None:
+def switch(client: Client, wanted: str, answer: Answer) -> None:
     """Returns once the BMC reports that state. A BMC takes an order long before it has acted."""
-    if client.power() != wanted:
-        client.order(wanted)
-        while client.power() != wanted:
-            time.sleep(2)
+    is_ordered, late = False, f"has not switched the power {wanted} in time, and may still do so"
+    answer["error"] = late
+    while True:
+        # A BMC may drop a request while it switches, and a cycle must not end half way for that.
+        try:
+            if client.power() == wanted:
+                return
+            if not is_ordered:
+                client.order(wanted)
+                is_ordered = True
+        except BmcError as error:
+            answer["error"] = f"{late}; it {error}"
+        time.sleep(2)
 
 
 def carry_out(client: Client, action: str, is_this_node: bool, answer: Answer) -> None:
     """Fills the answer in step by step, so that it says how far things got when time ran out."""
+    if action not in READINGS:
+        # A BMC that is gone or refuses is named at once.
+        client.power()
     if action == "cycle" and is_this_node:
         # Once this machine is off, nobody is left to switch it on, so the BMC has to do both.
         client.order("restart")
     elif action in ("off", "cycle"):
-        answer["error"] = "has not switched the power off in time, and may still do so"
-        switch(client, "off")
+        switch(client, "off", answer)
     if action == "cycle":
         time.sleep(OFF_SECONDS)
     if action in ("on", "cycle"):
-        answer["error"] = "has not switched the power on in time, and may still do so"
-        switch(client, "on")
+        switch(client, "on", answer)
     answer.update(power=client.power(), error="")
     if action == "events":
         answer["events_error"] = "has not listed its events in time"
@@ -67,7 +78,7 @@ def carry_out(client: Client, action: str, is_this_node: bool, answer: Answer) -
 
 
 def ask_all(settings: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Answer]:
-    seconds = READ_SECONDS if arguments.action in ("status", "events") else SWITCH_SECONDS
+    seconds = READ_SECONDS if arguments.action in READINGS else SWITCH_SECONDS
     answers: dict[str, Answer] = {
         name: {"power": None, "error": f"gives no answer within {seconds} s"}
         for name in arguments.nodes
@@ -81,9 +92,7 @@ def ask_all(settings: dict[str, Any], arguments: argparse.Namespace) -> dict[str
             client = connect(settings["bmcs"][name], arguments.new_certificate)
             carry_out(client, arguments.action, name == settings["this_node"], answer)
         except (BmcError, OSError) as error:
-            # A BMC may quote what it was sent.
-            said = str(error).replace(PASSWORD.read_text(encoding="utf-8"), "<password>")
-            answer["events_error" if answer["power"] else "error"] = said
+            answer["events_error" if answer["power"] else "error"] = str(error)
 
     threads = [threading.Thread(target=ask, args=(name,), daemon=True) for name in answers]
     deadline = time.monotonic() + seconds

@@ -38,13 +38,16 @@ class Case:
     faults: dict[str, str] = field(default_factory=dict)
     # Our own drain has replaced the health check's, which would let the node back untested.
     is_held: bool = False
-    # It has had no job at some moment under a drain, so it can have none now.
+    # It has had no job at some moment under our drain, so it can have none now.
     was_idle: bool = False
+    # Since when only the processes of ended jobs keep it from being idle.
+    lingers_since: float | None = None
     has_evidence: bool = False
     attempts: list[Attempt] = field(default_factory=list)
     # For its test job the node is not drained, but reserved.
     is_on_trial: bool = False
     trial_error: str = ""
+    failed_steps: int = 0
     is_handed_over: bool = False
     # What the admin has been told.
     notice: str = ""
@@ -77,7 +80,9 @@ class State:
     last_number: int = 0
     # Of every compute node that Slurm does not hear, also those that are never repaired.
     silences: dict[str, Silence] = field(default_factory=dict)
+    # When Slurm was last asked about all nodes, and when the service last did anything.
     last_look: float = 0
+    last_active: float = 0
     # Time before this does not count against a node: nobody looked, or it was not the node's fault.
     watched_since: float = 0
     is_halted: bool = False

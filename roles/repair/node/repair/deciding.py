@@ -16,6 +16,8 @@ AT_ONCE = 2
 RELAPSE_SECONDS = 7 * 86_400
 # How long a node gets to be well after a restart or a reset.
 SETTLE_SECONDS = 120
+# How long the processes of an ended job may hold a repair up before the admin is told.
+LINGER_SECONDS = 3600
 # Nodes fail together if they do so within this time, or within `boot_time` if that is longer.
 TOGETHER_SECONDS = 600
 # After a longer gap between two looks, the head was down, or its clock has jumped.
@@ -55,8 +57,9 @@ def decide(
     before: State, nodes: Mapping[str, Seen], rules: Rules, now: float, is_deploying: bool
 ) -> tuple[State, list[Order]]:
     """The new state, and at most one order for each node. ``nodes`` has all compute nodes."""
-    state = dataclasses.replace(before, open=copy.deepcopy(before.open), last_look=now)
-    if is_deploying or not 0 <= now - before.last_look <= LONGEST_GAP_SECONDS:
+    state = dataclasses.replace(before, open=copy.deepcopy(before.open))
+    state.last_look = state.last_active = now
+    if is_deploying or not 0 <= now - before.last_active <= LONGEST_GAP_SECONDS:
         state.watched_since = now
     state.silences = {
         name: before.silences.get(name) or Silence(now, before.last_look)
@@ -90,7 +93,7 @@ def decide(
 
 def _follow(state: State, case: Case, seen: Seen | None, rules: Rules, now: float) -> None:
     """Brings a case up to date, and closes it if it is no longer ours."""
-    if seen is None or case.node not in rules.repairable or seen.drain is Drain.SOMEBODY_ELSE:
+    if seen is None or case.node not in rules.repairable or _is_taken_over(case, seen):
         state.close(case, now, LEFT_TO_AN_ADMIN, "an admin has taken it over")
         return
     is_let_in = seen.drain in (Drain.NOBODY, Drain.HEALTH_CHECK) and not case.is_on_trial
@@ -103,20 +106,30 @@ def _follow(state: State, case: Case, seen: Seen | None, rules: Rules, now: floa
         if seen.drain is Drain.NOBODY and not case.is_on_trial:
             state.close(case, now, RECOVERED, "it has come back by itself")
             return
+    case.is_held |= seen.drain is Drain.REPAIR
     if seen.examination:
         is_idle = not (seen.has_jobs or seen.examination.is_busy)
-        case.was_idle = is_idle and seen.drain is not Drain.NOBODY
-    case.is_held |= seen.drain is Drain.REPAIR
+        # The health check may lift its own drain at any moment, so only ours keeps a node idle.
+        case.was_idle = is_idle and case.is_held
+        lingers = not is_idle and (seen.is_only_completing or not seen.has_jobs)
+        case.lingers_since = (case.lingers_since or now) if lingers else None
     # A node has passing faults while it recovers from a cure.
     if not case.is_handed_over and not _is_recovering(state, case, rules, now):
         case.faults |= {fault.subject: fault.text for fault in _faults(seen)}
+
+
+def _is_taken_over(case: Case, seen: Seen) -> bool:
+    # A node on trial has no drain, and has to get ours back first.
+    is_ours_to_end = case.is_on_trial or case.is_handed_over
+    return seen.drain is Drain.SOMEBODY_ELSE or (seen.is_spoken_for and not is_ours_to_end)
 
 
 def _open_cases(state: State, nodes: Mapping[str, Seen], rules: Rules, now: float) -> None:
     for name, seen in nodes.items():
         is_sick = seen.drain in (Drain.HEALTH_CHECK, Drain.REPAIR)
         is_silent = seen.drain is Drain.NOBODY and not seen.responds_to_slurm
-        if name in rules.repairable and name not in state.open and (is_sick or is_silent):
+        is_new = name in rules.repairable and name not in state.open and not seen.is_spoken_for
+        if is_new and (is_sick or is_silent):
             heard = state.silences[name].last_heard if name in state.silences else now
             state.open[name] = Case(name, now, heard, is_held=seen.drain is Drain.REPAIR)
 
@@ -131,20 +144,26 @@ def _failed_together(state: State, node_count: int, rules: Rules, now: float) ->
     onsets |= {name: one.noticed for name, one in state.silences.items() if name not in ours}
     window = max(TOGETHER_SECONDS, rules.boot_seconds)
     for case in active:
-        near = [name for name, onset in onsets.items() if abs(onset - onsets[case.node]) <= window]
+        # A node that is an admin's has no case. Its silence counts only beside another silence.
+        others = onsets if case.node in state.silences else [other.node for other in active]
+        near = [name for name in others if abs(onsets[name] - onsets[case.node]) <= window]
         if len(near) >= many:
             return sorted(near)
     return []
 
 
 def _next_order(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> Order | None:
+    if case.lingers_since and now > case.lingers_since + LINGER_SECONDS and not case.notice:
+        return _tell(case, "a job that has ended still has a process there, so nothing is tried")
     if seen.has_jobs and (seen.responds_to_slurm or seen.is_alive):
         return None
     if case.is_held and not case.trial_error and _is_well(case, seen):
         return Order(Step.TRY_A_JOB, case.node) if case.was_idle else None
     if _is_recovering(state, case, rules, now) or _may_be_booting(state, case, seen, rules, now):
         return None
-    faults = _faults(seen)
+    # A reboot can hang while the kernel still turns connections away.
+    is_stuck = case.was_idle and not (seen.responds_to_slurm or seen.examination)
+    faults = [SILENT] if is_stuck else _faults(seen)
     if SILENT in faults:
         if obstacle := _why_not_power_cycle(case, seen, rules, now):
             return _hand_over(case, obstacle) if case.is_held else _tell(case, obstacle)
@@ -169,7 +188,7 @@ def _toward_a_cure(
         return _hand_over(case, f"the fault has come back since repair {earlier.number}")
     # Each cure is stronger than the last, and at least what the worst fault needs.
     worst = max(faults, key=lambda fault: CURES.index(fault.cures[0]))
-    last = max((CURES.index(cure) for cure in _spent_cures(case)), default=-1)
+    last = max((CURES.index(cure) for cure in _spent_cures(case, seen)), default=-1)
     cure = next((cure for cure in worst.cures if CURES.index(cure) > last), None)
     if cure is None:
         return _hand_over(case, "no cure has helped")
@@ -184,10 +203,11 @@ def _toward_a_cure(
     return Order(Step.CURE, case.node, cure)
 
 
-def _spent_cures(case: Case) -> list[str]:
-    """A cure that was cut short gets one more try."""
+def _spent_cures(case: Case, seen: Seen) -> list[str]:
+    """A cure that was cut short, or that has left the node switched off, gets one more try."""
     begun = [attempt.cure for attempt in case.attempts]
-    return [one.cure for one in case.attempts if one.is_finished or begun.count(one.cure) > 1]
+    whole = [attempt.cure for attempt in case.attempts if attempt.is_finished and not seen.is_off]
+    return [cure for cure in begun if cure in whole or begun.count(cure) > 1]
 
 
 def last_repair(state: State, case: Case, now: float) -> Case | None:
@@ -211,7 +231,7 @@ def _why_not_power_cycle(case: Case, seen: Seen, rules: Rules, now: float) -> st
     """A cut cable looks like a frozen node, but a job may be running on behind it."""
     if obstacle := _why_not(POWER_CYCLE, case, rules):
         return obstacle
-    has_no_job = case.was_idle or (not seen.has_jobs and now > seen.jobs_may_run_until)
+    has_no_job = not seen.has_jobs and (case.was_idle or now > seen.jobs_may_run_until)
     if seen.is_off or seen.crash or has_no_job:
         return ""
     return "a job may still be running on it, behind a cut cable, so it is not power-cycled"
@@ -245,7 +265,8 @@ def _may_be_booting(state: State, case: Case, seen: Seen, rules: Rules, now: flo
         return False
     silence = state.silences.get(case.node)
     since = silence.noticed if silence else case.last_heard
-    return now < max(since, state.watched_since) + rules.boot_seconds
+    # An admin who has just switched a node on and resumed it has ended no silence yet.
+    return now < max(since, case.opened, state.watched_since) + rules.boot_seconds
 
 
 def _hand_over(case: Case, why: str) -> Order:

@@ -37,8 +37,9 @@ class Drain(enum.Enum):
 
     NOBODY = enum.auto()
     HEALTH_CHECK = enum.auto()
-    # Slurm, because a job has outlived SIGKILL. It replaces whatever reason there was.
-    STUCK_JOB = enum.auto()
+    # A job has outlived SIGKILL, or the node has registered with too little. For these two,
+    # Slurm replaces whatever reason there was, so only an open case shows that it was ours.
+    SLURM = enum.auto()
     REPAIR = enum.auto()
     HANDED_OVER = enum.auto()
     # An admin, one of their commands, or Slurm for any other reason.
@@ -52,6 +53,10 @@ class Seen:
     drain: Drain
     responds_to_slurm: bool
     has_jobs: bool
+    # Its jobs have all ended, and Slurm only waits for their processes.
+    is_only_completing: bool = False
+    # It is in a maintenance window, or Slurm itself is rebooting it or saving its power.
+    is_spoken_for: bool = False
     # Only a node with an open case is asked the rest.
     examination: Examination | None = None
     # Something answered at its address, if only with a refusal.

@@ -14,14 +14,14 @@ from typing import Any
 
 from . import bundles, cases, slurm, trial, wire
 from .cases import Case, State
-from .deciding import SILENT, Rules
+from .deciding import NO_SLURMD, SILENT, Rules
 from .facts import POWER_CYCLE, Drain, Examination, Fault, Seen
 from .rounds import StepError
 
 DEPLOY_LOCK = Path("/run/rackwright-deploy.lock")
 # After any of these, no program runs on. A memory error or a watchdog's warning may be survived.
 _CRASH = re.compile(
-    r"(?i)\bIERR\b|CATERR|catastrophic|thermal trip|critical stop|kernel panic|fatal NMI"
+    r"(?i)\bIERR\b|CATERR|catastrophic|thermal trip|run-time critical stop|kernel panic|fatal NMI"
 )
 # The health check's timer and our own round both take a while to see a fault.
 _NOTICE_SECONDS = 180
@@ -60,9 +60,15 @@ class Head:
 
     def drain(self, node: str, whose: Drain, text: str) -> None:
         # A test job or a bug report takes minutes, in which an admin may have drained the node.
-        if self.glance()[node].drain is not Drain.SOMEBODY_ELSE:
-            reason = self.settings["prefixes"][whose.name] + text
+        if (present := self.glance()[node].drain) is Drain.SOMEBODY_ELSE:
+            return
+        reason = self.settings["prefixes"][whose.name] + text
+        try:
             slurm.run("scontrol", "update", f"NodeName={node}", "State=DRAIN", f"Reason={reason}")
+        except StepError:
+            # Slurm 21.08 takes no change to an invalid node, which gets no job anyway.
+            if present is not Drain.SLURM:
+                raise
 
     def save_evidence(self, case: Case) -> None:
         try:
@@ -96,9 +102,10 @@ class Head:
     def killed_jobs(self, case: Case, seen: Seen) -> dict[str, str]:
         faults = seen.examination.faults if seen.examination else ()
         holders = {job for fault in faults for job in fault.jobs}
-        if not holders and SILENT.subject not in case.faults:
+        if not holders and not {SILENT.subject, NO_SLURMD.subject} & case.faults.keys():
             return {}
-        since = case.opened - _NOTICE_SECONDS
+        # A slow round can open a case long after the node was last heard.
+        since = max(min(case.opened, case.last_heard), case.opened - 3600) - _NOTICE_SECONDS
         try:
             jobs = slurm.jobs_on(case.node, since)
         except StepError as error:
@@ -120,8 +127,8 @@ class Head:
             print(f"{node} cannot be examined: {error}", file=sys.stderr)
             return dataclasses.replace(seen, is_alive=True)
         faults = tuple(
-            Fault(**one | {"cures": tuple(one["cures"]), "jobs": tuple(one["jobs"])})
-            for one in said["faults"]
+            Fault(f["subject"], f["text"], tuple(f["cures"]), f["needs_part"], tuple(f["jobs"]))
+            for f in said["faults"]
         )
         examination = Examination(faults, said["boot_id"], said["is_busy"])
         return dataclasses.replace(seen, is_alive=True, examination=examination)

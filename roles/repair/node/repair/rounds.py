@@ -9,6 +9,8 @@ from .cases import REPAIRED, Attempt, Case, Mail, State
 from .deciding import Order, Rules, Step, decide, last_repair
 from .facts import POWER_CYCLE, Drain, Seen
 
+_FAILURES_BEFORE_A_NOTICE = 10
+
 
 class StepError(Exception):
     """A reading or a step has failed. The message is one line for people."""
@@ -38,21 +40,30 @@ class Hands(Protocol):
 
 def run_round(before: State, hands: Hands) -> tuple[State, bool]:
     """Returns the new state, and whether a step was taken. Raises StepError if Slurm is silent."""
-    is_deploying, nodes = hands.is_deploying(), hands.glance()
+    now, is_deploying, nodes = hands.now(), hands.is_deploying(), hands.glance()
     if not is_deploying:
         nodes = hands.look_closer(nodes, before)
-    state, orders = decide(before, nodes, hands.rules, hands.now(), is_deploying)
+    state, orders = decide(before, nodes, hands.rules, now, is_deploying)
     if not is_deploying:
         for case in state.open.values():
             _tell_owners(state, case, nodes[case.node], hands)
+    state.last_active = hands.now()
     hands.save(state)
     has_acted = False
     for order in orders:
         # The readings are minutes old if an earlier order was slow, so each takes a new glance.
         if hands.is_deploying() or (order.node and _has_changed(order.node, nodes, hands)):
             continue
-        _carry_out(order, state, nodes, hands)
-        state.last_look, has_acted = hands.now(), True
+        try:
+            _carry_out(order, state, nodes, hands)
+            has_acted = True
+        except StepError as error:
+            # The next round gives the order again. Meanwhile the other nodes go on.
+            case = state.open[order.node]
+            case.failed_steps += 1
+            if case.failed_steps >= _FAILURES_BEFORE_A_NOTICE and not case.notice:
+                _tell(state, case, f"a step of its repair keeps failing: {error}", hands)
+        state.last_active = hands.now()
         hands.save(state)
     hands.unreserve_all_but([case.node for case in state.open.values() if case.is_on_trial])
     return state, has_acted
@@ -60,7 +71,8 @@ def run_round(before: State, hands: Hands) -> tuple[State, bool]:
 
 def _has_changed(node: str, nodes: dict[str, Seen], hands: Hands) -> bool:
     old, new = nodes[node], hands.glance().get(node)
-    return new != Seen(old.drain, old.responds_to_slurm, old.has_jobs)
+    facts = ("drain", "responds_to_slurm", "has_jobs", "is_spoken_for")
+    return new is None or any(getattr(old, fact) != getattr(new, fact) for fact in facts)
 
 
 def _carry_out(order: Order, state: State, nodes: dict[str, Seen], hands: Hands) -> None:
@@ -82,10 +94,14 @@ def _carry_out(order: Order, state: State, nodes: dict[str, Seen], hands: Hands)
     elif order.step is Step.HAND_OVER:
         _hand_over(state, case, order.detail, hands)
     else:
-        _note_faults(state, case, hands)
-        state.note(case, hands.now(), f"told the admin: {order.detail}")
-        case.notice = words.notice(case, order.detail)
-        _mail_admins(state, f"{case.node} needs a look", case.notice, hands)
+        _tell(state, case, order.detail, hands)
+
+
+def _tell(state: State, case: Case, why: str, hands: Hands) -> None:
+    _note_faults(state, case, hands)
+    state.note(case, hands.now(), f"told the admin: {why}")
+    case.notice = words.notice(case, why)
+    _mail_admins(state, f"{case.node} needs a look", case.notice, hands)
 
 
 def _note_faults(state: State, case: Case, hands: Hands) -> None:

@@ -15,6 +15,8 @@ from .rounds import StepError
 RESERVATION = "rackwright-repair-"
 # In these states somebody has plans for the node, although it may not be drained.
 _PLANNED = ("maintenance", "reboot", "power", "future")
+# How Slurm's reason begins for a node that has registered with too little.
+_TOO_LITTLE = ("Low ", "gres/")
 # Slurm takes a while to end a job at its time limit.
 _OVERRUN_SECONDS = 300
 
@@ -44,6 +46,8 @@ def run(*argv: str, seconds: int = 60) -> str:
             timeout=seconds,
             check=False,
         )
+    except OSError as error:
+        raise StepError(f"{argv[0]} does not start: {error.strerror}") from None
     except subprocess.TimeoutExpired:
         raise StepError(f"{argv[0]} has not ended within {seconds} s") from None
     if done.returncode:
@@ -54,24 +58,32 @@ def run(*argv: str, seconds: int = 60) -> str:
 
 def nodes(prefixes: dict[str, str]) -> dict[str, Seen]:
     """Every node in a partition. ``prefixes`` has how each of our kinds of drain begins."""
-    states = "RUNNING,SUSPENDED,STOPPED,CONFIGURING,COMPLETING"
-    lists = ",".join(set(run("squeue", "-ah", "-t", states, "-o", "%N").split()))
-    busy = set(run("scontrol", "show", "hostnames", lists).split()) if lists else set()
+    # In this order, a job that ends meanwhile is seen twice, and never missed.
+    running = _nodes_with_jobs("RUNNING,SUSPENDED,STOPPED,CONFIGURING")
+    completing = _nodes_with_jobs("COMPLETING")
     listing = run("sinfo", "-ahN", "-O", "NodeList:0|,StateComplete:0|,Reason:0")
     rows = (row for line in listing.splitlines() if len(row := line.split("|", 2)) == 3)
     return {
         name: Seen(
             whose_drain(state, reason.strip(), prefixes),
             responds_to_slurm=not re.search("not_responding|unknown", state),
-            has_jobs=name in busy,
+            has_jobs=name in running | completing,
+            is_only_completing=name in completing - running,
+            is_spoken_for=any(word in state for word in _PLANNED),
         )
         for name, state, reason in rows
     }
 
 
+def _nodes_with_jobs(states: str) -> set[str]:
+    lists = ",".join(set(run("squeue", "-ah", "-t", states, "-o", "%N").split()))
+    return set(run("scontrol", "show", "hostnames", lists).split()) if lists else set()
+
+
 def whose_drain(state: str, reason: str, prefixes: dict[str, str]) -> Drain:
-    if any(word in state for word in _PLANNED):
-        return Drain.SOMEBODY_ELSE
+    is_invalid = "invalid_reg" in state and reason.startswith(_TOO_LITTLE)
+    if is_invalid or reason.startswith("Kill task failed"):
+        return Drain.SLURM
     if "drain" in state:
         ours = (Drain[kind] for kind, prefix in prefixes.items() if reason.startswith(prefix))
         return next(ours, Drain.SOMEBODY_ELSE)
@@ -81,7 +93,7 @@ def whose_drain(state: str, reason: str, prefixes: dict[str, str]) -> Drain:
 
 
 def reserve(node: str) -> None:
-    """It has no end, so that an untested node stays out however long the head is down."""
+    """It lasts a year, so that an untested node stays out however long the head is down."""
     fields = (f"Nodes={node}", "Users=root", "StartTime=now", "Duration=infinite")
     if node not in reserved():
         name = f"ReservationName={RESERVATION}{node}"

@@ -43,6 +43,8 @@ class Conversation:
 
     def receive(self) -> dict[str, Any]:
         line = self._stream.readline(_LONGEST_LINE if self._is_the_head else 1000)
+        if not line:
+            raise RefusedError("the other side has hung up; its journal says why")
         signature, _, text = line.strip().partition(b" ")
         expected = self._sign(not self._is_the_head, self._theirs, self._ours, text)
         if not hmac.compare_digest(signature, expected):
