@@ -4,13 +4,16 @@ import asyncio
 import re
 import shlex
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from rackwright.model.health import REPAIRS
 from tests.lab.portal_pages import Pages, start_answers
 from tests.lab.scheduler import RELEASES, scheduler
-from tests.support import eventually
+from tests.support import eventually, run
 from tests.unit.portal_pages import HOSTILE
+from tests.unit.test_repair_parts import relapsed
 
 pytestmark = pytest.mark.lab
 SITE = {
@@ -79,6 +82,9 @@ def test_a_job_from_its_start_to_its_hours(pages):
 def test_only_an_admin_is_told_the_problems(pages):
     pages.slurm.run(f"scontrol update NodeName=gpu02 State=DRAIN Reason={shlex.quote('a|<b>')}")
     comes_to_show(pages, "admin", "2 x t4 a|<b>", "ops")
+    store = f"mkdir -pm 700 {Path(REPAIRS).parent}; cat >{REPAIRS}"
+    run(*pages.slurm.enter, "sh", "-c", store, stdin=relapsed().stored)
+    assert "needs an admin Xid 119" in comes_to_show(pages, "admin", "tried a reset", "ops")
     # The scheduler has no systemd, and a failed reading is no clean bill of health.
     assert "No problems" not in pages.get("admin", "ops").text
     with pytest.raises(RuntimeError, match="does not answer that question for ada"):

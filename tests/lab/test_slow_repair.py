@@ -187,6 +187,28 @@ def test_the_cluster_repairs_itself_and_reboots_nothing_for_a_cable(lab, mail, t
     assert "rackwright-repair" not in lab.root("head", "scontrol show reservation").stdout
 
 
+def test_a_restart_and_a_reboot_wait_for_a_deploy_and_for_nothing_else(lab):
+    boots = {node: lab.boot_id(node) for node in GPU_NODES}
+    lab.root("gpu02", "systemctl stop slurmd")
+    runs_a_job_soon_after(lab, "gpu02", "restart")
+    assert lab.boot_id("gpu02") == boots["gpu02"]
+
+    # A deploy holds its lock while it waits for the admin's answer.
+    lab.inventory["sysctl"] = {"vm.swappiness": 11}
+    lab.save()
+    with terminal("rackwright", "deploy", lab.site, "--lab", "--limit", "head") as deploy:
+        deploy.read_until("[y/N]")
+        lab.root("gpu01", XID.replace(": 119", ": 79"))
+        eventually("the drain", lambda: "Xid 79" in lab.drain_reason("gpu01"))
+        time.sleep(60)
+        assert lab.drain_reason("gpu01").startswith("rackwright health:")
+        lab.hang_up("gpu01")
+        deploy.type("n\n")
+        assert deploy.wait() == 1
+    runs_a_job_soon_after(lab, "gpu01", "reboot")
+    assert lab.boot_id("gpu01") != boots["gpu01"]
+
+
 def test_power_console_status_and_a_reboot_that_hangs(lab):
     def power(hosts, action, *flags, status=0):
         return lab.command("power", hosts, action, *flags, status=status)

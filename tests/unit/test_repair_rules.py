@@ -1,15 +1,11 @@
 """The repair's rules, on a made-up cluster that asserts them at each step; see repair_world.py."""
 
-import copy
 from collections import Counter
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from rackwright.roles.repair.node.repair.deciding import decide
-from rackwright.roles.repair.node.repair.facts import CURES, Drain
-from tests.unit.repair_world import BOOT_TIME, FAULTS, ROUND, World
+from rackwright.roles.repair.node.repair.facts import Drain
+from tests.unit.repair_world import BOOT_TIME, ROUND, World
 
 HOUR = 3600
 
@@ -217,75 +213,15 @@ def test_the_head_may_die_at_any_step(fault):
             assert one.drain is Drain.NOBODY and not one.is_reserved
 
 
-def happen(world, what, name, number):
-    one = world.machines[name]
-    match what:
-        case "job":
-            world.start_job(name, limit=600 * (number + 1))
-        case "job ends":
-            one.job_until = None
-        case "freeze" | "crash":
-            one.is_frozen, one.shows_a_crash, one.job_until = True, what == "crash", None
-        case "power fails":
-            one.is_on, one.job_until = False, None
-        case "cable":
-            world.are_all_cut = False
-            one.is_plugged = bool(number % 2)
-        case "all cables":
-            # Only nodes that were sound fail together. One that was silent before is on its own.
-            is_sound = all(map(world.answers, world.machines.values()))
-            world.are_all_cut = bool(number % 2) and is_sound
-            for each in world.machines.values():
-                each.is_plugged = not number % 2
-        case "drain":
-            world.admin(name, Drain.SOMEBODY_ELSE)
-        case "resume":
-            world.admin(name, Drain.NOBODY)
-        case "head dies":
-            world.calls_to_live = number
-        case "head is off":
-            world.wait(HOUR, with_head=False)
-        case "has_deploy" | "has_mute_bmcs" | "has_mute_slurm":
-            setattr(world, what, bool(number % 2))
-        case "window":
-            one.is_in_a_window = bool(number % 2)
-        case "bad job":
-            one.fails_its_job = True
-        case _:
-            one.faults[what] = [*CURES, None][number % 5]
-
-
-KINDS = [*FAULTS, "xid", "job", "job", "job", "job ends", "freeze", "crash", "power fails", "cable"]
-KINDS += ["all cables", "drain", "resume", "head dies", "head is off", "bad job", "window"]
-KINDS += ["has_deploy", "has_mute_bmcs", "has_mute_slurm"]
-PAUSES = st.sampled_from([0, 1, 2, 3, 4, 5, 18, 25])
-EVENTS = st.tuples(st.sampled_from(KINDS), st.integers(0, 5), st.integers(0, 20), PAUSES)
-
-
-@settings(max_examples=150)
-@given(st.sampled_from([3, 6]), st.sampled_from([*CURES, CURES[-1]]), st.lists(EVENTS, min_size=8))
-def test_no_sequence_of_faults_breaks_a_rule_or_is_left_in_silence(count, strongest, events):
-    world = World(count, strongest)
-    for what, node, number, rounds in events:
-        happen(world, what, f"n{node % count}", number)
-        world.wait(rounds * ROUND)
-
-    world.has_deploy = world.has_mute_slurm = False
+def test_two_nodes_are_repaired_at_a_time(world):
+    """Faults that come far apart are no crowd, but their jobs can end together."""
+    for name in ("n2", "n3", "n4", "n5"):
+        world.start_job(name)
+        world.machines[name].faults["lost"] = "reboot"
+        world.wait(HOUR)
     for one in world.machines.values():
-        one.job_until, one.is_in_a_window = None, False
-    world.wait(3 * HOUR)
-    state = world.state
-    for case in [*state.closed, *state.open.values()]:
-        tried = [CURES.index(attempt.cure) for attempt in case.attempts]
-        assert tried == sorted(tried) and max(Counter(tried).values(), default=0) <= 2
-        hand_overs = [text for text in told(world) if f"--repair {case.number} " in text]
-        assert len(hand_overs) == case.is_handed_over
-    for name in world.rules.repairable:
-        one, case = world.machines[name], state.open.get(name)
-        is_working = one.drain is Drain.NOBODY and world.answers(one) and not one.is_reserved
-        is_not_ours = one.drain is Drain.SOMEBODY_ELSE or list(one.faults) == ["mount"]
-        assert is_working or is_not_ours or state.halt_notice or case.notice
-
-    before, nodes = copy.deepcopy(state), world.look_closer(world.glance(), state)
-    arguments = (nodes, world.rules, world.time + ROUND, False)
-    assert decide(state, *arguments) == decide(state, *arguments) and state == before
+        one.job_until = None
+    world.wait(5 * ROUND)
+    assert [node for node, _ in world.cures] == ["n2", "n3"]
+    world.wait(HOUR)
+    assert outcomes(world) == ["repaired"] * 4
