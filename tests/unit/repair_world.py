@@ -41,6 +41,7 @@ class Machine:
     is_in_a_window: bool = False
     has_stuck_job: bool = False
     heard_at: float = 0
+    slurm_notices_at: float = 0
     has_listed_job: bool = False
     lost_job_until: float = 0
     # Our drain has held it, and neither a passed job nor an admin has let it back since.
@@ -85,7 +86,7 @@ class World:
     def _go_on(self, one):
         if one.job_until and (not self.is_up(one) or self.time > one.job_until):
             one.job_until = None
-        if not self.answers(one):
+        if not self.answers(one) or self.time < one.slurm_notices_at:
             if self.time - one.heard_at > SLURMD_TIMEOUT:
                 one.has_listed_job = False
             return

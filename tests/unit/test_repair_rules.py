@@ -112,6 +112,16 @@ def test_a_frozen_node_with_a_job_waits_for_the_jobs_limit_and_the_admin_is_told
     assert world.cures == [("n2", "power-cycle")] and len(told(world)) == 1
 
 
+def test_a_node_whose_cable_is_back_needs_no_cure_while_slurm_has_yet_to_notice(world):
+    world.start_job("n2")
+    one = world.machines["n2"]
+    one.is_plugged = False
+    world.wait(HOUR)
+    one.is_plugged, one.slurm_notices_at = True, world.time + 5 * ROUND
+    world.wait(HOUR)
+    assert not world.cures and outcomes(world) == ["recovered"]
+
+
 def test_many_at_once_stop_all_repairs_and_a_straggler_gets_its_time_afterwards(world):
     for name in ("n2", "n3", "n4"):
         world.machines[name].is_plugged = False

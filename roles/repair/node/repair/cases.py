@@ -32,6 +32,8 @@ class Case:
     opened: float
     # When the node was last known to answer.
     last_heard: float
+    # When nothing at all last answered at its address.
+    last_missed: float = 0
     # It gets a number with its first step, so that a passing hiccup takes none.
     number: int = 0
     # Each fault's text, by its subject.

@@ -100,6 +100,8 @@ def _follow(state: State, case: Case, seen: Seen | None, rules: Rules, now: floa
     if is_let_in and (case.is_held or case.is_handed_over):
         state.close(case, now, LEFT_TO_AN_ADMIN, "an admin has resumed it")
         return
+    if not seen.is_alive:
+        case.last_missed = now
     # A controller that has just started takes every node for present, so its word is not enough.
     if seen.responds_to_slurm and seen.is_alive:
         case.last_heard = now
@@ -265,6 +267,8 @@ def _may_be_booting(state: State, case: Case, seen: Seen, rules: Rules, now: flo
         return False
     silence = state.silences.get(case.node)
     since = silence.noticed if silence else case.last_heard
+    # A node that answers again may be starting up, and Slurm takes a while to notice it.
+    since = max(since, case.last_missed) if seen.is_alive else since
     # An admin who has just switched a node on and resumed it has ended no silence yet.
     return now < max(since, case.opened, state.watched_since) + rules.boot_seconds
 
