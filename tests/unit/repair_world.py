@@ -57,7 +57,7 @@ class World:
         self.rules = Rules(strongest, BOOT_TIME, names[1:], names[2:])
         self.stored, self.cures, self.evidence = cases.to_json(cases.State()), [], set()
         self.has_deploy = self.has_mute_bmcs = self.has_mute_slurm = self.are_all_cut = False
-        self.calls_to_live, self.refuses_drains = math.inf, False
+        self.calls_to_live, self.refuses_drains, self.killed = math.inf, False, {}
 
     @property
     def state(self):
@@ -211,4 +211,4 @@ class World:
         return "bundle"
 
     def killed_jobs(self, case, seen):
-        return {}
+        return self.killed

@@ -85,6 +85,15 @@ def test_a_relapse_is_handed_over_until_an_admin_has_seen_to_the_node(world):
     assert outcomes(world) == ["repaired", "left to an admin", "repaired", "repaired"]
 
 
+def test_the_owner_of_a_killed_job_is_told_once(world):
+    world.killed = {"7": "ada"}
+    for _ in range(2):
+        world.machines["n2"].faults["xid"] = "reset"
+        world.wait(HOUR)
+    (mail,) = (mail for mail in world.state.outbox if mail.users == ["ada"])
+    assert "Your job 7 ran on n2" in mail.text and "It was not your code" in mail.text
+
+
 def test_a_fault_that_no_cure_fits_is_left_to_the_health_check(world):
     world.machines["n2"].faults["mount"] = None
     world.wait(HOUR)

@@ -165,8 +165,10 @@ def _mail_admins(state: State, subject: str, text: str, hands: Hands) -> None:
 def _tell_owners(state: State, case: Case, seen: Seen, hands: Hands) -> None:
     if case.is_handed_over or not case.faults:
         return
+    # After a quick relapse, the first fault's jobs are still recent.
+    its_cases = [one for one in [*state.closed, case] if one.node == case.node]
     for job, user in hands.killed_jobs(case, seen).items():
-        if job not in case.told_jobs:
+        if not any(job in one.told_jobs for one in its_cases):
             case.told_jobs.append(job)
             if not case.number:
                 state.note(case, hands.now(), words.faults(case))
