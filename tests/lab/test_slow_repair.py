@@ -131,6 +131,9 @@ def test_the_cluster_repairs_itself_and_reboots_nothing_for_a_cable(lab, mail, t
     cut_and_plug(lab, GPU_NODES, lambda: mail("ops"))
     assert "gpu01, gpu02 have failed together" in mail("ops")[0]
 
+    # This one runs on a node that could be repaired, for as long as gpu01 has its troubles.
+    until = "until [ -e /var/tmp/{} ]; do sleep 2; done; exit {}".format
+    neighbour = lab.start_job("grace", "-w gpu02 --gres=gpu:1", until("done", 0))
     cut_off = lab.start_job("ada", "-w gpu01 --gres=gpu:1 --no-requeue")
     cut_and_plug(lab, ["gpu01"], lambda: mail("ops")[1:])
     assert "a job may still be running on it" in mail("ops")[1]
@@ -138,9 +141,8 @@ def test_the_cluster_repairs_itself_and_reboots_nothing_for_a_cable(lab, mail, t
     assert {node: lab.boot_id(node) for node in boots} == boots
 
     # One job dies of the Xid, and the other, on the sound card, of its own bug.
-    until = "until [ -e /var/tmp/{} ]; do sleep 2; done; exit 1".format
-    victim = lab.start_job("ada", "-w gpu01 --gres=gpu:1", until("xid"))
-    buggy = lab.start_job("grace", "-w gpu01 --gres=gpu:1", until("bug"))
+    victim = lab.start_job("ada", "-w gpu01 --gres=gpu:1", until("xid", 1))
+    buggy = lab.start_job("grace", "-w gpu01 --gres=gpu:1", until("bug", 1))
     eventually("both jobs", lambda: "\n" in lab.root("gpu01", "pgrep -x sleep; :").stdout.strip())
     lab.root("gpu01", f"{XID}; touch /var/tmp/xid")
     eventually("the victim's mail", lambda: mail("ada")[1:], pause=5)
@@ -154,6 +156,9 @@ def test_the_cluster_repairs_itself_and_reboots_nothing_for_a_cable(lab, mail, t
     assert "the fault has come back" in mail("ops")[2] and "Tried: a reset" in mail("ops")[2]
     assert lab.drain_reason("gpu01").startswith("rackwright needs an admin: GPU 0000:01:00.0")
 
+    assert lab.job_state(neighbour) == "RUNNING"
+    lab.root("gpu02", "touch /var/tmp/done")
+    lab.wait_for(neighbour, "COMPLETED")
     lab.hang_up("gpu02")
     rackwright("lab", "freeze", "gpu02")
     eventually("the cure", lambda: any(one["attempts"] for one in cases(lab, "gpu02")), 480, 5)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from rackwright.roles.repair.node.repair import cases
 from rackwright.roles.repair.node.repair.deciding import AT_ONCE, Rules
 from rackwright.roles.repair.node.repair.facts import CURES, Drain, Examination, Fault, Seen
-from rackwright.roles.repair.node.repair.rounds import StepError, run_round
+from rackwright.roles.repair.node.repair.rounds import JobFailedError, StepError, run_round
 
 BOOT_TIME, REAL_BOOT, ROUND, SLURMD_TIMEOUT = 900, 300, 60, 300
 FAULTS = {
@@ -57,7 +57,8 @@ class World:
         self.rules = Rules(strongest, BOOT_TIME, names[1:], names[2:])
         self.stored, self.cures, self.evidence = cases.to_json(cases.State()), [], set()
         self.has_deploy = self.has_mute_bmcs = self.has_mute_slurm = self.are_all_cut = False
-        self.calls_to_live, self.refuses_drains, self.killed = math.inf, False, {}
+        self.refuses_drains = self.starts_no_job = False
+        self.calls_to_live, self.killed = math.inf, {}
 
     @property
     def state(self):
@@ -196,8 +197,10 @@ class World:
 
     def run_job(self, name):
         one = self._may_touch(name)
-        if one.faults or one.fails_its_job or not self.answers(one):
-            raise StepError("cuInit failed")
+        if one.faults or self.starts_no_job or not self.answers(one):
+            raise StepError("Unable to allocate resources")
+        if one.fails_its_job:
+            raise JobFailedError("cuInit failed")
         one.is_untested = False
         return ""
 

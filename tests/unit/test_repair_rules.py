@@ -69,6 +69,45 @@ def test_a_node_that_fails_its_job_stays_out_and_is_not_rebooted_for_that(world)
     assert world.cures == [("n2", "reset")] and "its test job has failed" in told(world)[0]
 
 
+@pytest.mark.parametrize(("rounds", "drain"), [(6, Drain.NOBODY), (60, Drain.HANDED_OVER)])
+def test_a_job_that_slurm_has_not_started_is_tried_three_times(world, rounds, drain):
+    world.machines["n2"].faults["xid"], world.starts_no_job = "reset", True
+    world.wait(rounds * ROUND)
+    world.starts_no_job = False
+    world.wait(HOUR)
+    assert world.machines["n2"].drain is drain and len(world.cures) == 1
+
+
+def test_a_cured_node_waits_for_a_mount_and_is_then_tested(world):
+    world.machines["n2"].faults |= {"xid": "reset", "mount": None}
+    world.wait(HOUR)
+    assert world.cures == [("n2", "reset")] and "so it waits" in told(world)[0]
+    world.machines["n2"].faults.clear()
+    world.wait(HOUR)
+    assert outcomes(world) == ["repaired"]
+
+
+def test_a_notice_of_silence_ends_with_the_silence(world):
+    world.start_job("n2")
+    world.machines["n2"].is_plugged = False
+    world.wait(HOUR)
+    assert world.state.open["n2"].notice
+    vars(world.machines["n2"]).update(is_plugged=True, faults={"mount": None})
+    world.wait(HOUR)
+    assert not world.state.open["n2"].notice
+
+
+def test_an_admins_drain_in_a_deploy_counts_although_slurm_replaces_its_reason(world):
+    world.machines["n2"].faults["xid"] = "reset"
+    world.wait(ROUND)
+    world.has_deploy = True
+    world.admin("n2", Drain.SOMEBODY_ELSE)
+    world.wait(ROUND)
+    world.machines["n2"].drain, world.has_deploy = Drain.SLURM, False
+    world.wait(HOUR)
+    assert world.cures == []
+
+
 def test_a_relapse_is_handed_over_until_an_admin_has_seen_to_the_node(world):
     def xid():
         world.machines["n2"].faults["xid"] = "reset"
@@ -139,7 +178,10 @@ def test_many_at_once_stop_all_repairs_and_a_straggler_gets_its_time_afterwards(
     world.wait(HOUR)
     (message,) = told(world)
     assert world.cures == [] and message.startswith("n2, n3, n4 have failed together")
-    world.machines["n2"].is_plugged = world.machines["n3"].is_plugged = True
+    world.machines["n2"].is_plugged = True
+    world.wait(HOUR)
+    assert world.cures == []
+    world.machines["n3"].is_plugged = True
     world.wait(BOOT_TIME)
     assert world.cures == [("n5", "reset")]
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import shutil
 import tarfile
+from collections.abc import Iterator
 
 from . import words
 from .cases import FOLDER, Case, State
+from .rounds import StepError
 
 # NVIDIA's bug report takes megabytes, so only the last cases keep theirs.
 _CASES_KEPT = 30
@@ -14,20 +17,29 @@ _CASES_KEPT = 30
 
 def keep(case: Case, files: dict[str, bytes]) -> None:
     folder = FOLDER / str(case.number)
-    folder.mkdir(exist_ok=True)
-    for name, data in files.items():
-        # The node has chosen the name.
-        (folder / name.replace("/", "_").lstrip(".")).write_bytes(data)
+    with _writing():
+        folder.mkdir(exist_ok=True)
+        for name, data in files.items():
+            # The node has chosen the name.
+            (folder / name.replace("/", "_").lstrip(".")).write_bytes(data)
 
 
 def pack(case: Case, earlier: Case | None) -> str:
     """Returns the bundle's path. After a relapse, it also has the first fault's evidence."""
     path = FOLDER / f"{case.number}-{case.node}.tar.gz"
-    with tarfile.open(path, "w:gz") as archive:
+    with _writing(), tarfile.open(path, "w:gz") as archive:
         for one in filter(None, (earlier, case)):
             keep(one, {"steps.txt": words.steps(one).encode()})
             archive.add(FOLDER / str(one.number), f"{case.node}/repair-{one.number}")
     return str(path)
+
+
+@contextlib.contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StepError(f"the evidence cannot be written to {FOLDER}: {error.strerror}") from None
 
 
 def prune(state: State) -> None:

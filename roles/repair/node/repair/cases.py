@@ -48,6 +48,7 @@ class Case:
     attempts: list[Attempt] = field(default_factory=list)
     # For its test job the node is not drained, but reserved.
     is_on_trial: bool = False
+    trials: int = 0
     trial_error: str = ""
     failed_steps: int = 0
     is_handed_over: bool = False

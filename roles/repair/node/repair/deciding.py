@@ -66,10 +66,14 @@ def decide(
         for name, seen in nodes.items()
         if not seen.responds_to_slurm
     }
+    # This cannot wait for a deploy's end, since Slurm may replace the admin's reason meanwhile.
+    for name, case in list(state.open.items()):
+        if name not in nodes or name not in rules.repairable or _is_taken_over(case, nodes[name]):
+            state.close(case, now, LEFT_TO_AN_ADMIN, "an admin has taken it over")
     if is_deploying:
         return state, []
     for case in list(state.open.values()):
-        _follow(state, case, nodes.get(case.node), rules, now)
+        _follow(state, case, nodes[case.node], rules, now)
     # A new case gets no order before the next look, which examines its node.
     examined = sorted(state.open.values(), key=lambda case: case.opened)
     _open_cases(state, nodes, rules, now)
@@ -91,11 +95,8 @@ def decide(
     return state, undoing + [order for order in orders if order not in too_many]
 
 
-def _follow(state: State, case: Case, seen: Seen | None, rules: Rules, now: float) -> None:
-    """Brings a case up to date, and closes it if it is no longer ours."""
-    if seen is None or case.node not in rules.repairable or _is_taken_over(case, seen):
-        state.close(case, now, LEFT_TO_AN_ADMIN, "an admin has taken it over")
-        return
+def _follow(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> None:
+    """Brings a case up to date, and closes it if its node is back in service."""
     is_let_in = seen.drain in (Drain.NOBODY, Drain.HEALTH_CHECK) and not case.is_on_trial
     if is_let_in and (case.is_held or case.is_handed_over):
         state.close(case, now, LEFT_TO_AN_ADMIN, "an admin has resumed it")
@@ -104,6 +105,9 @@ def _follow(state: State, case: Case, seen: Seen | None, rules: Rules, now: floa
         case.last_missed = now
     # A controller that has just started takes every node for present, so its word is not enough.
     if seen.responds_to_slurm and seen.is_alive:
+        # What the admin was told of its silence no longer holds.
+        if case.last_missed > case.last_heard:
+            case.notice = ""
         case.last_heard = now
         if seen.drain is Drain.NOBODY and not case.is_on_trial:
             state.close(case, now, RECOVERED, "it has come back by itself")
@@ -138,7 +142,8 @@ def _open_cases(state: State, nodes: Mapping[str, Seen], rules: Rules, now: floa
 
 def _failed_together(state: State, node_count: int, rules: Rules, now: float) -> list[str]:
     """Many nodes that fail together share a cause, such as a switch, a file server or the head."""
-    many = 2 if node_count <= 4 else 3
+    # One that comes back does not clear the others.
+    many = 2 if node_count <= 4 or state.is_halted else 3
     active = [case for case in state.open.values() if not case.is_handed_over]
     onsets = {case.node: case.opened for case in active}
     # The silence of a node that we are rebooting is no new failure.
@@ -176,10 +181,10 @@ def _next_order(state: State, case: Case, seen: Seen, rules: Rules, now: float) 
         return _hand_over(case, "it needs a part")
     if curable := [fault for fault in faults if fault.cures]:
         return _toward_a_cure(state, case, seen, curable, rules, now)
-    if case.is_held:
-        return _hand_over(case, case.trial_error or "no cure has helped")
-    # The health check lets the node back once such a fault has gone.
-    return None
+    if case.trial_error:
+        return _hand_over(case, case.trial_error)
+    # No cure fits a fault such as a dead mount. It goes by itself, and then the node comes back.
+    return _tell(case, "no cure fits that, so it waits") if case.is_held else None
 
 
 def _toward_a_cure(

@@ -10,10 +10,15 @@ from .deciding import Order, Rules, Step, decide, last_repair
 from .facts import POWER_CYCLE, Drain, Seen
 
 _FAILURES_BEFORE_A_NOTICE = 10
+_MOST_TRIALS = 3
 
 
 class StepError(Exception):
     """A reading or a step has failed. The message is one line for people."""
+
+
+class JobFailedError(StepError):
+    """The test job has run, and found the node wanting."""
 
 
 class Hands(Protocol):
@@ -135,14 +140,16 @@ def _cure(state: State, case: Case, cure: str, seen: Seen, hands: Hands) -> None
 
 def _try_a_job(state: State, case: Case, hands: Hands) -> None:
     """Slurm starts no job on a drained node, so for this one a reservation keeps the others off."""
-    case.is_on_trial = True
+    case.is_on_trial, case.trials = True, case.trials + 1
     hands.save(state)
     try:
         hands.reserve(case.node)
         remark = hands.run_job(case.node)
     except StepError as error:
-        case.trial_error = f"its test job has failed: {error}"
-        state.note(case, hands.now(), case.trial_error)
+        state.note(case, hands.now(), failure := f"its test job has failed: {error}")
+        # A job that Slurm has not run, as while a deploy restarts it, says nothing of the node.
+        if isinstance(error, JobFailedError) or case.trials >= _MOST_TRIALS:
+            case.trial_error = failure
         _hold(state, case, hands)
     else:
         state.close(case, hands.now(), REPAIRED, f"it has passed the GPU job{remark}, and is back")
@@ -150,9 +157,9 @@ def _try_a_job(state: State, case: Case, hands: Hands) -> None:
 
 def _hand_over(state: State, case: Case, why: str, hands: Hands) -> None:
     hands.drain(case.node, Drain.HANDED_OVER, f"{words.faults(case)} (repair {case.number})")
-    state.note(case, hands.now(), f"handed it over: {why}")
     earlier = last_repair(state, case, hands.now())
     case.bundle = hands.bundle(case, earlier)
+    state.note(case, hands.now(), f"handed it over: {why}")
     case.is_handed_over, case.notice = True, words.hand_over(case, earlier, why)
     _mail_admins(state, f"{case.node} needs an admin", case.notice, hands)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import slurm
-from .rounds import StepError
+from .rounds import JobFailedError
 
 PROGRAM = Path(__file__).with_name("gpu_job.py")
 # The program tests the one GPU that CUDA sees.
@@ -35,11 +35,11 @@ def run_job(node: str, facts: dict[str, Any]) -> str:
 def judge(printed: str, gpus: int, cards: int) -> str:
     reports = [json.loads(text) for text in re.findall(r"(?m)^rackwright-job (.*)", printed)]
     if len(reports) != max(1, gpus):
-        raise StepError(f"it has reported on {len(reports)} of {gpus} GPUs")
+        raise JobFailedError(f"it has reported on {len(reports)} of {gpus} GPUs")
     for report in reports:
         if (opened := list(report["devices"].values()).count("open")) != cards:
-            raise StepError(f"it could open {opened} of {cards} GPUs")
+            raise JobFailedError(f"it could open {opened} of {cards} GPUs")
         if report["cuda"]:
-            raise StepError(report["cuda"])
+            raise JobFailedError(report["cuda"])
     lacks_cuda = gpus and any(report["cuda"] is None for report in reports)
     return " (CUDA was skipped, since it has no libcuda.so.1)" if lacks_cuda else ""
