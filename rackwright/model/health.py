@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from rackwright.model.units import MINUTE, Duration
-from rackwright.model.values import Many, PortNumber, Section, one_of, whole_number
+from rackwright.model.values import Line, Many, PortNumber, Section, one_of, whole_number
 
 # The steps that can be skipped, each with its place in the order.
 STEPS = {
@@ -29,6 +29,8 @@ class Health(Section):
     """The health checks that are not run, such as [infiniband]."""
     ignore_xids: Many[Annotated[int, whole_number(1, 999)]] = []
     """The numbers of NVIDIA's Xid errors that do not drain a node, such as [119]."""
+    ignore_disks: Many[Line] = []
+    """The serial numbers of disks that do not drain a node, whatever SMART says of them."""
     repair: Annotated[str, one_of("cure", CURES)] | None = None
     """The strongest cure that the cluster may try by itself: restart, reset, reboot or power-cycle.
 

@@ -1,6 +1,7 @@
 """The checks of a node's hardware and clock, and the epilog that clears its GPUs."""
 
 import json
+import shlex
 from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node
@@ -68,5 +69,7 @@ def _script(cluster: Cluster, name: str) -> str:
     if name == "gpus":
         return launcher("gpu_watch.faults", "check")
     if name == "disks":
-        return template(__file__, "disks.sh.j2", program=_READ_DISKS)
+        serials = cluster.section(Health).ignore_disks
+        ignored = "".join(f" {shlex.quote(serial)}" for serial in serials)
+        return template(__file__, "disks.sh.j2", program=_READ_DISKS, ignored=ignored)
     return template(__file__, f"{name}.sh.j2", scratch=cluster.section(Scratch))

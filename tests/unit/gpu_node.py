@@ -27,6 +27,7 @@ class GpuNode:
         for name, folder in (("CONFIG", "etc"), ("STATE", "run"), ("LASTING_STATE", "var")):
             monkeypatch.setattr(cards, name, root / folder)
         monkeypatch.setattr(resetting, "PROCESSES", root / "proc")
+        monkeypatch.setattr(resetting, "MODULES", root / "modules")
         monkeypatch.setattr(resetting, "PATIENCE_SECONDS", 0)
         monkeypatch.setattr(resetting.signal, "signal", lambda *_: None)
         monkeypatch.setattr(xids, "kernel_log", lambda: enumerate(self.log))

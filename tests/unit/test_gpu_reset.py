@@ -1,5 +1,6 @@
 """gpu-reset: what it stops, what it resets together, and when it refuses."""
 
+import contextlib
 import json
 import threading
 
@@ -52,6 +53,38 @@ def test_after_a_failure_the_daemons_run_and_the_xid_stays(node):
         node.command(resetting.reset, FIRST)
     assert node.running() == DAEMONS
     assert "Xid 119" in node.watch()
+
+
+@pytest.mark.parametrize("status", [0, 255])
+def test_nvidia_drm_and_persistence_mode_go_and_come_back(node, program, status):
+    log = f">>{node.root}/calls"
+    (node.root / "modules/nvidia_drm").mkdir(parents=True)
+    (node.root / "run/lab-persistence").touch()
+    for name in ("rmmod", "modprobe"):
+        program(name, f'echo {name} "$@" {log}')
+    node.answer(f'--gpu-reset*) exit {status};; *-pm*) echo "$*" {log}; lab-smi "$@";;')
+    with pytest.raises(SystemExit) if status else contextlib.nullcontext():
+        node.command(resetting.reset, FIRST)
+    assert node.calls()[1:8] == [
+        f"-i {FIRST} -pm 0",
+        "rmmod nvidia_drm",
+        f"--gpu-reset -i {FIRST}",
+        "start nvidia-persistenced",
+        f"-i {FIRST} -pm 1",
+        "restart rackwright-gpus",
+        "modprobe nvidia_drm",
+    ]
+
+
+def test_nvidia_drm_is_named_if_it_stays_and_the_reset_fails(node, program):
+    (node.root / "modules/nvidia_drm").mkdir(parents=True)
+    program("rmmod", "echo it is in use >&2; exit 1")
+    program("modprobe", "")
+    assert node.command(resetting.reset, FIRST)[0] == 0
+    node.answer("--gpu-reset*) echo In use by another client; exit 255;;")
+    with pytest.raises(SystemExit, match="nvidia_drm could not be unloaded: it is in use"):
+        node.command(resetting.reset, FIRST)
+    assert node.running() == DAEMONS
 
 
 def test_a_daemon_that_does_not_start_is_named_and_the_others_start(node):

@@ -1,10 +1,11 @@
 """The slow signs of a sick GPU: each is found, and none is seen in a healthy card."""
 
 import json
+import time
 
 import pytest
 
-from rackwright.roles.health.node.gpu_watch import readings, signs
+from rackwright.roles.health.node.gpu_watch import cards, faults, readings, signs
 from tests.support import ROOT, save
 from tests.unit.gpu_node import BUSES, GpuNode
 from tests.unit.test_health import declared
@@ -26,8 +27,8 @@ def test_a_real_h100_is_read(node, name, is_busy):
         f"--query-gpu*) cat {SAVED}/h100-health-{name}.csv;;"
         f"--query-remapped*) cat {SAVED}/h100-remapped-rows.csv;; nvlink*) ;;"
     )
-    well = readings.Reading(is_busy, width=16, slowdown="", remapping="")
-    assert readings.take(()) == {"GPU-a": well}
+    well = readings.Reading(is_busy, has_mig_on=False, width=16, slowdown="", remapping="")
+    assert readings.take(())["GPU-a"] == well
 
 
 @pytest.mark.parametrize(
@@ -45,13 +46,14 @@ def test_what_a_card_or_a_driver_lacks_is_no_fault(node, cases):
     node.answer(cases)
     node.load(100)
     assert node.watch(6) == ""
+    assert node.command(faults.check, "") == (0, "")
 
 
 def test_a_field_that_an_old_driver_lacks_costs_no_other(node):
     node.answer("""*mig.mode*) echo 'Field "mig.mode.current" is not a valid field'; exit 2;;""")
     node.load(100)
-    node.set("slowdown", "hw_slowdown")
-    assert "hardware slowdown" in node.watch(5)
+    node.set("slowdown", "hw_thermal_slowdown")
+    assert "thermal slowdown" in node.watch(20)
 
 
 def test_an_nvlink_that_was_up_has_to_stay_up(node):
@@ -127,6 +129,9 @@ def test_a_narrow_link_is_judged_under_load_and_against_earlier_boots(node):
     node.load(0)
     node.set("width", 16)
     assert node.watch(6) == node.step("--before-job") == fault, "idle, it only looks well"
+    node.load(90)
+    assert node.watch(4) == fault
+    assert node.watch() == ""
 
 
 @pytest.mark.parametrize("how", ["accept", "swap"])
@@ -158,23 +163,49 @@ def test_a_lasting_slowdown_stands_until_it_is_accepted(node, reason, words):
     assert node.watch(6) == "", "idle"
     node.load("[N/A]")
     node.answer("""*pstate*) lab-smi "$@" | sed 's/16, Active/16, Not Active/';;""")
-    assert node.watch(4) == ""
+    assert node.watch(19) == ""
     assert f"is held back by {words}" in node.watch(), "a MIG card gives no percentage"
     node.set("slowdown", "")
-    node.watch(10)
+    node.answer()
+    node.load(0)
+    node.watch(6)
     assert node.cures() == [(FIRST, "part")]
     node.command(signs.accept, "all")
     assert node.watch() == ""
 
 
-def test_blips_are_no_slowdown_however_often_the_check_runs(node):
+def test_clean_readings_under_load_clear_a_slowdown(node):
     node.load(100)
-    for _ in range(6):
-        node.set("slowdown", "hw_slowdown")
+    node.set("slowdown", "hw_power_brake_slowdown")
+    assert node.watch(20)
+    node.set("slowdown", "")
+    assert node.watch(4)
+    assert node.watch() == ""
+    node.set("slowdown", "hw_power_brake_slowdown")
+    assert node.watch() == "", "one blip does not bring it back"
+
+
+def test_a_change_of_performance_state_is_no_slowdown(node):
+    node.load(100)
+    node.set("slowdown", "hw_slowdown")
+    assert node.watch(21) == ""
+
+
+def test_blips_are_no_slowdown(node):
+    node.load(100)
+    for _ in range(12):
+        node.set("slowdown", "hw_thermal_slowdown")
         assert node.watch() == ""
-        assert node.cures() == node.cures() == []
         node.set("slowdown", "")
-        assert node.watch(2) == ""
+        assert node.watch() == ""
+
+
+def test_a_check_that_runs_more_often_drains_no_sooner(node):
+    node.load(100)
+    node.set("slowdown", "hw_thermal_slowdown")
+    while node.now < 560:
+        node.now += 20
+        assert node.cures() == []
 
 
 @pytest.mark.parametrize(
@@ -201,15 +232,74 @@ def test_a_failed_reading_clears_nothing_and_becomes_a_fault(node, cases):
     node.watch()
     node.answer(cases)
     assert "replace the card" in node.watch(2)
-    assert node.watch().startswith(f"GPU {FIRST} cannot be read: nvidia-smi")
+    assert node.watch().startswith(f"GPU {FIRST} cannot be read by the check row-remapping: nv")
     node.answer()
     assert node.cures() == [(BUSES[2], "part")]
+
+
+FAILING = [
+    ("row-remapping", "--query-remapped*) echo WORDS; exit 255;;"),
+    ("pcie-width", """*pstate*) lab-smi "$@" | sed 's/, 16,/, [WORDS],/';;"""),
+    ("slowdown", """*pstate*) lab-smi "$@" | sed 's/Not Active$/WORDS/';;"""),
+    ("nvlink", """nvlink*) lab-smi "$@" | sed 's/25 GB.s/WORDS/';;"""),
+    ("nvlink", "nvlink*) echo WORDS; exit 255;;"),
+]
+
+
+@pytest.mark.parametrize(("check", "cases"), FAILING)
+def test_a_failing_reading_is_a_fault_only_on_a_card_where_it_has_worked(node, check, cases):
+    node.set("nvlinks", 12, 0, 1, 2)
+    node.answer(cases.replace("WORDS", "ERR!"))
+    assert node.watch(4) == ""
+    status, said = node.command(faults.check, "")
+    assert status == 0
+    assert said.startswith(f"not checked: {check} of GPU {FIRST}: nvidia-smi")
+    node.answer()
+    node.watch()
+    node.boot(["GPU-a", "GPU-b", "GPU-c"])
+    node.answer(cases.replace("WORDS", "ERR!"))
+    assert node.watch(3).startswith(f"GPU {FIRST} cannot be read by the check {check}: ")
+    node.configure(skip=[check])
+    assert node.step("--before-job") == ""
+    node.configure()
+    node.boot(["GPU-x", "GPU-y", "GPU-z"])
+    assert node.watch(3) == ""
+
+
+@pytest.mark.parametrize(("check", "cases"), FAILING)
+def test_a_card_that_requires_a_reset_needs_no_earlier_reading(node, check, cases):
+    node.set("nvlinks", 12)
+    node.answer(cases.replace("WORDS", "GPU requires reset"))
+    assert f"cannot be read by the check {check}: " in node.watch(3)
+
+
+def test_a_slow_nvidia_smi_is_cut_short_and_is_no_fault(node, monkeypatch):
+    node.watch()
+    monkeypatch.setattr(faults, "STEP_SECONDS", 0.5)
+    node.answer("--query-remapped*) exec sleep 20;;")
+    start = time.monotonic()
+    assert node.watch(3) == ""
+    assert time.monotonic() - start < 10
+    assert not (node.root / "run/stuck-nvidia-smi").exists()
+    assert f"row-remapping of GPU {FIRST}: {readings.LATE}" in node.command(faults.check, "")[1]
+
+
+def test_a_reading_that_hangs_is_not_blamed_on_the_next(node, monkeypatch):
+    monkeypatch.setattr(cards, "SMI_TIMEOUT_SECONDS", 1)
+    node.answer("--query-remapped*) exec sleep 20;;")
+    failures = dict(readings.take(())["GPU-a"].failures)
+    assert failures == {"row-remapping": "nvidia-smi hangs", "nvlink": readings.LATE}
+
+
+def test_a_setting_of_a_later_release_is_ignored(node):
+    node.configure(nvswitch=3, newer=True)
+    assert cards.settings() == cards.Settings(nvswitch=3)
 
 
 def test_links_that_are_no_longer_listed_are_not_taken_for_up(node):
     node.set("nvlinks", 12, 0, 1)
     node.watch()
-    node.answer("nvlink*) exit 255;;")
+    node.answer("nvlink*) ;;")
     assert "no longer lists its NVLinks" in node.watch(3)
 
 
@@ -218,7 +308,7 @@ def test_links_that_are_no_longer_listed_are_not_taken_for_up(node):
     [
         ("nvlink", "nvlinks", 1),
         ("pcie-width", "width", 1),
-        ("slowdown", "slowdown", "hw_slowdown"),
+        ("slowdown", "slowdown", "hw_thermal_slowdown"),
         ("row-remapping", "remap", "failure"),
         ("gpus", "remap", "failure"),
     ],
@@ -228,7 +318,7 @@ def test_each_sign_can_be_skipped(node, lab_inventory, cluster_from, name, file,
     node.set("nvlinks", 12)
     node.watch()
     node.set(file, value)
-    assert node.watch(5)
+    assert node.watch(20 if name == "slowdown" else 3)
     lab_inventory["health"] = {"skip": [name]}
     files = declared(cluster_from(lab_inventory), "gpu01")
     node.configure(**json.loads(files["/etc/rackwright/gpu-health.json"]))

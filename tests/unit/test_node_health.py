@@ -65,3 +65,12 @@ def test_a_silent_controller_only_delays_the_return(watch):
 def test_no_job_starts_on_a_sick_node(watch):
     assert watch(0, "idle none", mode="--before-job") == []
     assert watch(0, "idle none", is_sick=True, mode="--before-job", status=1) == [DRAIN]
+
+
+def test_a_run_by_hand_lists_what_was_not_checked(watch, tmp_path):
+    step = "#!/bin/sh\necho chatter; echo not checked: the pump\n"
+    save(tmp_path / "rackwright/health.d", step, "05-pump").chmod(0o755)
+    assert watch(0, "idle none") == []
+    assert run("sh", tmp_path / "node-health").output == "not checked: the pump\n"
+    assert watch(30, "idle none", is_sick=True) == [DRAIN]
+    assert run("sh", tmp_path / "node-health", status=1).output == "a fan has stopped\n"

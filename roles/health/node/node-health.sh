@@ -1,6 +1,6 @@
 #!/bin/sh
 # Managed by rackwright. Runs each step in /etc/rackwright/health.d; one that fails prints why.
-#   node-health                     reports
+#   node-health                     reports, also the lines "not checked: ..." of steps that pass
 #   node-health --before-job NODE   also drains a sick node
 #   node-health --watch NODE        also resumes it, once it has been well for long enough
 export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -14,17 +14,21 @@ drain() { scontrol update NodeName="$node" State=DRAIN Reason="$1"; }
 undrain() { scontrol update NodeName="$node" State=UNDRAIN; }
 [ ! -e /etc/rackwright/health-scheduler.sh ] || . /etc/rackwright/health-scheduler.sh
 
-fault=
+fault='' passed=''
 for step in /etc/rackwright/health.d/*; do
-    if [ -x "$step" ] && ! said=$("$step" "$mode" 2>&1); then
+    [ -x "$step" ] || continue
+    if ! said=$("$step" "$mode" 2>&1); then
         fault=${said:-${step##*/} failed}
         break
     fi
+    passed="$passed
+$said"
 done
 [ -z "$fault" ] || echo "$fault"
 if [ -z "$mode" ]; then
-    [ -z "$fault" ]
-    exit
+    [ -z "$fault" ] || exit 1
+    printf '%s\n' "$passed" | grep '^not checked: '
+    exit 0
 fi
 # Slurm's own drain for a job that outlived SIGKILL is lifted when all such jobs have gone.
 if [ -z "$fault" ] && [ "$mode" = --watch ] && [ -d $state/stuck ]; then

@@ -11,13 +11,14 @@ import json
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 SMARTCTL_SECONDS = 20.0
-# How many readings in a row have to fail before that is a fault in itself.
-_FAILURES = 3
+# Failing readings are a fault in themselves once there are this many in a row, over this long.
+_FAILURES, _SILENCE_SECONDS = 3, 600
 # The bits of NVMe's critical warning. 0x02 is left out: it passes when the disk cools down.
 _NVME_WARNINGS = {
     0x01: "its spare blocks are running out",
@@ -60,24 +61,31 @@ def trouble(status: dict[str, Any]) -> str:
 
 def judge(name: str, answer: dict[str, Any] | None, record: dict[str, Any]) -> dict[str, Any]:
     """A disk's record after one more answer. A failed reading never clears a fault."""
-    status = (answer or {}).get("smart_status", {})
-    if answer and "passed" in status:
-        serial = f" ({answer['serial_number']})" if "serial_number" in answer else ""
-        cause = trouble(status)
-        fault = f"disk {name}{serial} is failing: {cause}" if cause else ""
-        return {"has_smart": True, "fault": fault}
+    said = answer or {}
+    serial = said.get("serial_number") or record.get("serial", "")
+    # Another device can inherit the name. It has a new device file, even if it tells no serial.
+    inode = _inode(name)
+    if record.get("serial", serial) != serial or record.get("inode", inode) != inode:
+        record, serial = {}, said.get("serial_number", "")
+    disk = f"disk {name} ({serial})" if serial else f"disk {name}"
+    known = {"serial": serial, "inode": inode}
+    if "passed" in said.get("smart_status", {}):
+        cause = trouble(said["smart_status"])
+        return {**known, "has_smart": True, "fault": f"{disk} is failing: {cause}" if cause else ""}
     if answer is not None and not record.get("has_smart"):
         return {}
     if answer and answer["smartctl"]["exit_status"] == _ASLEEP:
-        return record
-    return _failed(record, f"disk {name} does not answer smartctl")
+        return {**known, "has_smart": True, "fault": record.get("fault", "")}
+    return _failed({**record, **known}, f"{disk} does not answer smartctl")
 
 
 def read_all(records: dict[str, Any]) -> dict[str, Any]:
     """The new record of each disk. One that was taken out is dropped."""
     scan = smartctl("--scan")
     if scan is None:
-        return {**records, "scan": _failed(records.get("scan", {}), "smartctl cannot list disks")}
+        has_smart = any(record.get("has_smart") for record in records.values())
+        record = {**records.get("scan", {}), "has_smart": has_smart}
+        return {**records, "scan": _failed(record, "smartctl cannot list disks")}
     disks: dict[str, tuple[str, ...]] = {}
     for device in scan.get("devices", []):
         # Only a disk behind a RAID controller needs its type. The scan calls SATA disks scsi.
@@ -93,9 +101,20 @@ def read_all(records: dict[str, Any]) -> dict[str, Any]:
 
 
 def _failed(record: dict[str, Any], text: str) -> dict[str, Any]:
-    failures = record.get("failures", 0) + 1
-    fault = record.get("fault") or (text if failures >= _FAILURES else "")
-    return {**record, "failures": failures, "fault": fault}
+    """Silence is a fault only where SMART has worked. Elsewhere it is merely noted."""
+    now = time.monotonic()
+    failures, since = record.get("failures", 0) + 1, record.get("since", now)
+    has_lasted = failures >= _FAILURES and now - since >= _SILENCE_SECONDS
+    fault = record.get("fault") or (text if has_lasted and record.get("has_smart") else "")
+    return {**record, "failures": failures, "since": since, "fault": fault, "silence": text}
+
+
+def _inode(name: str) -> int | None:
+    """That of the device file. A disk behind a RAID controller has none."""
+    try:
+        return Path(name).stat().st_ino
+    except OSError:
+        return None
 
 
 def _replace(path: Path, text: str) -> None:
@@ -103,16 +122,23 @@ def _replace(path: Path, text: str) -> None:
     path.with_suffix(".new").replace(path)
 
 
-def main(state: Path) -> None:
+def main(state: Path, ignored: list[str]) -> None:
     state.mkdir(exist_ok=True)
     with os.fdopen(os.open(state / "disks.lock", os.O_RDWR | os.O_CREAT, 0o600)) as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            # Another run is asking. Its verdict is fresh, and asking again would double the wait.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return
         file = state / "disks.json"
         records = read_all(json.loads(file.read_text()) if file.exists() else {})
         _replace(file, json.dumps(records))
-        faults = [record["fault"][:160] for record in records.values() if record.get("fault")]
-        _replace(state / "sick-disks", "".join(f"{fault}\n" for fault in faults))
+        watched = [record for record in records.values() if record.get("serial") not in ignored]
+        for name, key in (("silent-disks", "silence"), ("sick-disks", "fault")):
+            lines = [f"{record[key][:160]}\n" for record in watched if record.get(key)]
+            _replace(state / name, "".join(lines))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

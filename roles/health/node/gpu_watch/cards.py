@@ -7,6 +7,7 @@ import fcntl
 import json
 import os
 import subprocess
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +25,10 @@ class SmiError(Exception):
     def __init__(self, message: str, status: int = 0, output: str = "") -> None:
         super().__init__(message)
         self.status, self.output = status, output
+
+
+class OutOfTimeError(Exception):
+    """The caller's time ran out before nvidia-smi had had its own. That is no fault of a card."""
 
 
 class Fault(NamedTuple):
@@ -81,7 +86,9 @@ def locked(name: str, shared: bool = False) -> Iterator[None]:
 
 
 def settings() -> Settings:
-    return Settings(**stored(CONFIG / "gpu-health.json"))
+    # An upgrade writes the file before this program, so it may hold keys that are newer.
+    found = stored(CONFIG / "gpu-health.json")
+    return Settings(**{key: found[key] for key in Settings._fields if key in found})
 
 
 def is_running(unit: str) -> bool:
@@ -112,15 +119,20 @@ def job(job_id: str) -> Job | None:
     return Job(int(uid), user, float(started), uuids)
 
 
-def query(question: str) -> list[list[str]]:
+def query(question: str, deadline: float | None = None) -> list[list[str]]:
     """The rows that nvidia-smi prints for a --query option."""
     # Leave retired cards out: a broken one would make the whole query fail.
     only = ["-i", ",".join(card["uuid"] for card in offered())] if retired() and offered() else []
-    text = smi(question, "--format=csv,noheader,nounits", *only)
+    text = smi(question, "--format=csv,noheader,nounits", *only, deadline=deadline)
     return [line.split(", ") for line in text.splitlines() if ", " in line]
 
 
-def smi(*arguments: str, seconds: float | None = None) -> str:
+def smi(*arguments: str, seconds: float | None = None, deadline: float | None = None) -> str:
+    """What nvidia-smi prints. It hangs after `seconds`, and is merely cut short at `deadline`."""
+    seconds = seconds or SMI_TIMEOUT_SECONDS
+    left = seconds if deadline is None else min(seconds, deadline - time.monotonic())
+    if left <= 0:
+        raise OutOfTimeError
     # An nvidia-smi that hangs in the driver cannot be killed, so start no more while it is there.
     stuck = STATE / "stuck-nvidia-smi"
     if stuck.exists() and _is_nvidia_smi(stuck.read_text()):
@@ -129,11 +141,13 @@ def smi(*arguments: str, seconds: float | None = None) -> str:
         process = subprocess.Popen(
             ["nvidia-smi", *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
-        text, _ = process.communicate(timeout=seconds or SMI_TIMEOUT_SECONDS)
+        text, _ = process.communicate(timeout=left)
     except OSError as error:
         raise SmiError(f"nvidia-smi does not start: {error.strerror}") from None
     except subprocess.TimeoutExpired:
         process.kill()
+        if left < seconds:
+            raise OutOfTimeError from None
         stuck.write_text(str(process.pid))
         raise SmiError("nvidia-smi hangs") from None
     if process.returncode:

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import json
 import sys
+import time
 from collections.abc import Iterator
 
 from . import cards, signs, xids
 from .cards import Fault
+
+# The repair gives a health step 60 seconds.
+STEP_SECONDS = 50.0
 
 
 def faults(with_slow_readings: bool) -> list[Fault]:
     """Everything that is wrong with the node's GPUs."""
     # This waits for a reset that is under way, during which the cards must be left alone.
     with cards.locked("gpu-reset", shared=True):
+        deadline = time.monotonic() + STEP_SECONDS
         found = list(xids.faults())
         try:
             found += _card_faults()
@@ -21,7 +26,7 @@ def faults(with_slow_readings: bool) -> list[Fault]:
             found.append(Fault("", str(error), "reboot"))
         else:
             if with_slow_readings:
-                signs.update()
+                signs.update(deadline)
         return found + list(signs.faults())
 
 
@@ -30,6 +35,9 @@ def check() -> int:
     found = faults(with_slow_readings="--before-job" not in sys.argv)
     if found:
         print(found[0].text[:160])
+    elif not {"--before-job", "--watch"} & set(sys.argv):
+        for note in signs.unchecked():
+            print(f"not checked: {note}")
     return 1 if found else 0
 
 

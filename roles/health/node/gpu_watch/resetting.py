@@ -13,6 +13,9 @@ from pathlib import Path
 from . import cards, readings, signs, xids
 
 PROCESSES = Path("/proc")
+MODULES = Path("/sys/module")
+# This module for displays is a client of every card, also on a node without a screen.
+_DRM = "nvidia_drm"
 # The units that keep the cards open, in the order in which they start.
 DRIVER_UNITS = (cards.FABRIC_MANAGER, "nvidia-persistenced", "rackwright-persistence")
 MONITORS = (
@@ -110,8 +113,16 @@ def _reset(bus: str, buses: list[str]) -> None:
     units = [unit for unit in DRIVER_UNITS if is_whole_board or unit != cards.FABRIC_MANAGER]
     _stop([*units, *MONITORS])
     choice = () if is_whole_board else ("-i", ",".join(group))
-    # The driver refuses while anything uses a card, so this ends no job.
-    said = cards.smi("--gpu-reset", *choice, seconds=_RESET_SECONDS)
+    _end_persistence(group)
+    # The module does not hold the cards in every set-up, so the reset is worth a try anyway.
+    drm_error = _unload_drm()
+    try:
+        # The driver refuses while anything uses a card, so this ends no job.
+        said = cards.smi("--gpu-reset", *choice, seconds=_RESET_SECONDS)
+    except cards.SmiError as error:
+        if drm_error:
+            raise ResetError(f"{error}\n{_DRM} could not be unloaded: {drm_error}") from None
+        raise
     xids.forget(group)
     print(said.strip())
 
@@ -125,30 +136,66 @@ def _with_peers(bus: str) -> list[str]:
     return sorted(linked) if bus in linked else [bus]
 
 
+def _note(kind: str, names: list[str]) -> None:
+    """Notes what is about to be stopped, so that the next gpu-reset makes up for a killed one."""
+    note = cards.stored(cards.STATE / _STOPPED)
+    cards.store(cards.STATE / _STOPPED, {**note, kind: sorted({*note.get(kind, []), *names})})
+
+
 def _stop(units: list[str]) -> None:
-    # The list is written first, so that the next gpu-reset makes up for one that was killed.
-    earlier = cards.stored(cards.STATE / _STOPPED).get("units", [])
     running = [unit for unit in units if cards.is_running(unit)]
-    cards.store(cards.STATE / _STOPPED, {"units": earlier + running})
+    _note("units", running)
     if running and not _systemctl("stop", *running):
         raise ResetError(f"could not stop all of {', '.join(running)}")
 
 
+def _end_persistence(group: list[str]) -> None:
+    """Persistence mode that was turned on without the daemon outlasts it, and holds the card."""
+    # A broken card may not answer, and then the reset itself says what is in the way.
+    for bus in group:
+        with contextlib.suppress(cards.SmiError):
+            mode = cards.smi("-i", bus, "--query-gpu=persistence_mode", "--format=csv,noheader")
+            if mode.strip() == "Enabled":
+                _note("persistent", [bus])
+                cards.smi("-i", bus, "-pm", "0")
+
+
+def _unload_drm() -> str:
+    """Unloads the module if it is loaded. Returns why it could not, as when it is in use."""
+    if not (MODULES / _DRM).exists():
+        return ""
+    _note("modules", [_DRM])
+    # modprobe -r would take the driver itself along, once nothing else uses that.
+    done = subprocess.run(["rmmod", _DRM], capture_output=True, text=True, check=False)
+    return (done.stderr.strip() or "rmmod failed") if done.returncode else ""
+
+
 def _start_again() -> list[str]:
-    """Starts the units that were stopped, and returns those that failed."""
-    note = cards.STATE / _STOPPED
-    if not note.exists():
+    """Brings back all that was stopped, and names what failed."""
+    file = cards.STATE / _STOPPED
+    if not file.exists():
         return []
-    stopped = cards.stored(note)["units"]
-    steps = [("start", unit) for unit in DRIVER_UNITS if unit in stopped]
+    note = cards.stored(file)
+    stopped = note["units"]
+    failed = [unit for unit in DRIVER_UNITS if unit in stopped and not _systemctl("start", unit)]
+    for bus in note.get("persistent", []):
+        try:
+            cards.smi("-i", bus, "-pm", "1")
+        except cards.SmiError:
+            failed.append(f"persistence mode of {bus}")
     # A card loses its MIG slices and limits in a reset, and also without the persistence daemon.
-    # Slices can be made only before the monitors open the card.
-    steps.append(("restart", "rackwright-gpus"))
-    steps += [("start", unit) for unit in MONITORS if unit in stopped]
-    failed = [unit for verb, unit in steps if not _systemctl(verb, unit)]
-    note.unlink()
+    # Slices can be made only before the module and the monitors open the card.
+    if not _systemctl("restart", "rackwright-gpus"):
+        failed.append("rackwright-gpus")
+    failed += [name for name in note.get("modules", []) if not _succeeds("modprobe", name)]
+    failed += [unit for unit in MONITORS if unit in stopped and not _systemctl("start", unit)]
+    file.unlink()
     return failed
 
 
 def _systemctl(*arguments: str) -> bool:
-    return subprocess.run(["systemctl", *arguments], check=False).returncode == 0
+    return _succeeds("systemctl", *arguments)
+
+
+def _succeeds(*argv: str) -> bool:
+    return subprocess.run(argv, check=False).returncode == 0
