@@ -222,6 +222,9 @@ def test_power_console_status_and_a_reboot_that_hangs(lab):
         return {name: one["power"] for name, one in report["nodes"].items()}
 
     assert set(statuses(lab.command("plan", "--check")).values()) == {"unchanged"}
+    verified = lab.command("verify")["checks"]
+    ours = [one["outcome"] for one in verified if one["role"] in ("bmc", "repair")]
+    assert ours.count("passed") >= 3 and set(ours) == {"passed"}
     assert states(power("all", "status")) == dict.fromkeys(("head", *GPU_NODES), "on")
     job = lab.start_job("ada", "-w gpu01 --gres=gpu:1")
     assert f"job {job} would be killed" in power("gpu[01-02]", "off", status=1)["error"]["cause"]
