@@ -72,7 +72,7 @@ def try_cuda() -> str | None:
 
 if __name__ == "__main__":
     report = {
-        "job": os.environ["SLURM_JOB_ID"],
+        "job": os.environ.get("SLURM_JOB_ID"),
         "devices": devices(),
         "writing": [try_writing("HOME"), try_writing("SCRATCH")],
         "cuda": try_cuda() if os.environ.get("CUDA_VISIBLE_DEVICES") else None,

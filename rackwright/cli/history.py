@@ -2,7 +2,6 @@
 
 import difflib
 from argparse import Namespace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from rackwright.cli import repairs
 from rackwright.cli.output import coloured, coloured_diff, plural, print_json, progress, table
 from rackwright.cli.remote import site_of
 from rackwright.common.errors import RackwrightError, printable
+from rackwright.common.times import iso
 from rackwright.engine.channel import Channel
 from rackwright.engine.history import History
 from rackwright.history.deploys import CHANGED, FAILED, UNCHANGED, Contents, Deploy
@@ -131,8 +131,5 @@ def _ending(deploy: Deploy) -> str:
 
 
 def _as_json(deploy: Deploy) -> dict[str, Any]:
-    times = {
-        key: seconds and datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
-        for key, seconds in (("started", deploy.started), ("ended", deploy.ended))
-    }
+    times = {"started": iso(deploy.started), "ended": deploy.ended and iso(deploy.ended)}
     return {"number": deploy.number, **times, **deploy.facts, "files": list(deploy.files)}

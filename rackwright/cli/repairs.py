@@ -1,30 +1,23 @@
 """The repairs in `rackwright history`."""
 
-import json
-import time
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from rackwright.cli.output import coloured, print_json, table
 from rackwright.common.errors import RackwrightError, printable
+from rackwright.common.times import for_people, iso
 from rackwright.engine.channel import Channel
 from rackwright.model.health import REPAIRS
+from rackwright.servicing import records
 
 Repair = dict[str, Any]
 
 
 def read(head: Channel) -> list[Repair]:
     """The repairs that the head remembers. The newest comes first."""
-    text = head.run("read the repairs", "sh", "-c", '! test -e "$0" || cat "$0"', REPAIRS)
-    if not text:
+    text = head.run("read the repairs", "sh", "-c", records.READ, REPAIRS)
+    if not (stored := records.parsed(text, REPAIRS, "move it away")):
         return []
-    try:
-        stored = json.loads(text)
-    except ValueError:
-        raise RackwrightError(f"{REPAIRS} on the head is damaged", "move it away") from None
-    if stored.get("format") != 1:
-        raise RackwrightError(f"a newer rackwright wrote {REPAIRS}", "upgrade rackwright")
     cases = [case for case in [*stored["closed"], *stored["open"].values()] if case["number"]]
     return sorted(cases, key=lambda case: -case["number"])
 
@@ -34,7 +27,7 @@ def print_list(repairs: list[Repair]) -> None:
     for one in reversed(repairs):
         tried, fault = ", ".join(_cures(one)) or "nothing", one["steps"][0][1]
         rows.append(
-            (str(one["number"]), _when(one["opened"]), one["node"], tried, _state(one), fault)
+            (str(one["number"]), for_people(one["opened"]), one["node"], tried, _state(one), fault)
         )
     print("", *table(rows), sep="\n")
     print("\nAdd --repair N for its steps, and --out DIR for its bundle.")
@@ -50,15 +43,12 @@ def show(head: Channel, number: int, folder: Path | None, as_data: bool) -> None
         return
     print(coloured(printable(f"repair {number} of {repair['node']}: {_state(repair)}"), "bold"))
     for moment, sentence in repair["steps"]:
-        print(printable(f"  {_when(moment)}  {sentence}"))
+        print(printable(f"  {for_people(moment)}  {sentence}"))
     if bundle:
         print(printable(f"wrote {bundle}"))
 
 
 def as_json(repair: Repair) -> dict[str, Any]:
-    def iso(seconds: float) -> str:
-        return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
-
     return {
         "number": repair["number"],
         "node": repair["node"],
@@ -95,7 +85,3 @@ def _state(repair: Repair) -> str:
     if repair["outcome"]:
         return str(repair["outcome"])
     return "needs an admin" if repair["is_handed_over"] else "under way"
-
-
-def _when(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(seconds))

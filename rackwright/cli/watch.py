@@ -35,7 +35,7 @@ def status(arguments: Namespace) -> int:
         found = list(readiness.problems(site, controller, head)) if cluster.has_slurm else []
         found += [*problems.of_nodes(cluster, state["nodes"]), *problems.of_alerts(cluster, head)]
         answers = _bmcs_of_troubled_nodes(cluster, channel, found)
-        found = list(problems.with_power(found, state["nodes"], answers))
+        found = list(problems.with_power(found, answers))
     if arguments.json:
         listed = [{"node": problem.node, "cause": problem.cause} for problem in found]
         asked = {"bmcs": {name: vars(one) for name, one in answers.items()}} if answers else {}

@@ -1,11 +1,11 @@
 """One deploy, as the history holds it."""
 
 import dataclasses
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rackwright.common.times import for_people
 from rackwright.inventory.text import text_in
 
 # How a deploy ended. Scripts read these words in the JSON output.
@@ -59,7 +59,7 @@ class Deploy:
 
     @property
     def when(self) -> str:
-        return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(self.started))
+        return for_people(self.started)
 
     @property
     def title(self) -> str:

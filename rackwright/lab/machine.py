@@ -15,7 +15,6 @@ from rackwright.lab.scale import Guest
 from rackwright.model.catalogue import CATALOGUE
 from rackwright.model.units import parse_size
 
-_FAKE_NVIDIA_RUNTIME = '#!/bin/sh\nexec runc "$@"\n'
 _LOW_CPU_WEIGHT = "[Slice]\nCPUWeight=30\n"
 _KERNEL_OPTIONS = "console=ttyS0 quiet net.ifnames=0 panic=10"
 # norandmaps matters most: with fixed addresses QEMU translates a library once, not per process.
@@ -81,7 +80,8 @@ def create(
         for path, text in gpu_files(guest).items():
             _add(archive, path, text, 0o755)
         if guest.has_kubelet:
-            _add(archive, "usr/local/bin/nvidia-container-runtime", _FAKE_NVIDIA_RUNTIME, 0o755)
+            runtime = (places.GUEST_FILES / "nvidia-container-runtime").read_text(encoding="utf-8")
+            _add(archive, "usr/local/bin/nvidia-container-runtime", runtime, 0o755)
             # Pods weigh by the number of CPUs, so here daemons and logins would starve them.
             for name in ("system", "user"):
                 _add(archive, f"etc/systemd/system/{name}.slice.d/lab.conf", _LOW_CPU_WEIGHT, 0o644)

@@ -311,10 +311,13 @@ class Cluster:
         """The node that exports a mount, unless it comes from outside."""
         return self.by_name.get(mount.server) or self._by_address.get(mount.server)
 
+    @functools.cached_property
+    def file_servers(self) -> set[Node]:
+        return {node for node in map(self.server_of, self.mounts.values()) if node}
+
     def only_runs_jobs(self, node: Node) -> bool:
         """Whether the node serves nothing, so that nobody notices its reboot once it is drained."""
-        servers = map(self.server_of, self.mounts.values())
-        return set(node.group.roles) == {"compute"} and node not in servers
+        return set(node.group.roles) == {"compute"} and node not in self.file_servers
 
     def mounts_on(self, node: Node) -> dict[str, Mount]:
         """What a node has to mount: all but the folders that it exports under the same path."""

@@ -18,6 +18,8 @@ TOOL = "/usr/local/sbin/rackwright-kube"
 ETCD_PROBE = "etcd's data"
 GPU_TYPE_LABEL = "rackwright/gpu-type"
 MIXED = "mixed"
+# Every pod needs it, so each node has it.
+PAUSE_IMAGE = "registry.k8s.io/pause:3.10.1"
 # 1.33 made kube-proxy's nftables mode stable, and 1.35 is the last to accept containerd 1.7.
 _VERSIONS = ("1.33", "1.34", "1.35")
 

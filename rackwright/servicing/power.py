@@ -31,14 +31,14 @@ class Switching:
         names = [name for name, answer in answers.items() if not answer.error]
         if action != "on":
             self._take_out(self._scheduled(names))
-        is_among_them = action != "on" and self.controller.name in names
-        if is_among_them:
+        switches_itself = action != "on" and self.controller.name in names
+        if switches_itself:
             names.remove(self.controller.name)
         booting = [name for name in names if action == "cycle" or answers[name].power == "off"]
         answers |= bmcs.ask(self.controller, action, names)
         if action != "off":
             self._put_back(self._scheduled([n for n in names if not answers[n].error]), booting)
-        if is_among_them:
+        if switches_itself:
             bmcs.switch_itself(self.controller, action)
             answers[self.controller.name] = BmcAnswer(
                 "restarting" if action == "cycle" else "poweringoff", ""
@@ -46,11 +46,10 @@ class Switching:
         return answers
 
     def _refuse_servers(self, nodes: Sequence[Node]) -> None:
-        servers = set(map(self.cluster.server_of, self.cluster.mounts.values()))
         for node in nodes:
             if node is self.cluster.head or node.name == self.controller.name:
                 raise RackwrightError(f"{node.name} runs the cluster's controller", _INSIST)
-            if node in servers:
+            if node in self.cluster.file_servers:
                 raise RackwrightError(f"{node.name} serves files to other nodes' jobs", _INSIST)
 
     def _take_out(self, names: list[str]) -> None:

@@ -9,7 +9,21 @@ from rackwright.engine.channel import Channel
 from rackwright.engine.site import Site
 
 FORMAT = 1
+READ = '! test -e "$0" || cat "$0"'
 _WRITE = 'mkdir -p "${0%/*}" && cat >"$0.new" && sync "$0.new" && mv "$0.new" "$0"'
+
+
+def parsed(text: str, path: str, fix_for_damage: str) -> dict[str, Any] | None:
+    """What READ has printed for a file on the head. It is None if there is no such file."""
+    if not text:
+        return None
+    try:
+        stored: dict[str, Any] = json.loads(text)
+    except ValueError:
+        raise RackwrightError(f"{path} on the head is damaged", fix_for_damage) from None
+    if stored.get("format") != FORMAT:
+        raise RackwrightError(f"a newer rackwright wrote {path}", "upgrade rackwright")
+    return stored
 
 
 @dataclass(frozen=True)
@@ -29,15 +43,7 @@ class Record:
         return f"/var/lib/rackwright/{self.name}.json"
 
     def read(self) -> dict[str, Any] | None:
-        if not (text := self._run("read", '! test -e "$0" || cat "$0"')):
-            return None
-        try:
-            stored: dict[str, Any] = json.loads(text)
-        except ValueError:
-            raise RackwrightError(f"{self.path} on the head is damaged", "delete it") from None
-        if stored.get("format") != FORMAT:
-            raise RackwrightError(f"a newer rackwright wrote {self.path}", "upgrade rackwright")
-        return stored
+        return parsed(self._run("read", READ), self.path, "delete it")
 
     def write(self, fields: dict[str, Any]) -> None:
         self._run("write", _WRITE, json.dumps(fields | {"format": FORMAT}))

@@ -25,6 +25,8 @@ class Problem(NamedTuple):
     next: str = VERIFY
     # For people, if the cause is not a sentence.
     in_words: str = ""
+    # The node gives no answer at all.
+    is_silent: bool = False
 
     @property
     def sentence(self) -> str:
@@ -37,7 +39,8 @@ def of_nodes(cluster: Cluster, nodes: list[dict[str, Any]]) -> Iterator[Problem]
         if not node["in_service"]:
             cause = f"{node['state']}: {node['reason'] or 'no reason given'}"
             why, step = _why_out_of_service(node)
-            yield Problem(node["name"], cause, step, f"no job starts, because {why}")
+            is_silent = not node.get("responds", True)
+            yield Problem(node["name"], cause, step, f"no job starts, because {why}", is_silent)
     known = {node["name"] for node in nodes}
     for name in (node.name for node in cluster.compute_nodes if node.name not in known):
         words = "no job starts, because no partition has the node"
@@ -75,12 +78,9 @@ def _why_out_of_service(node: dict[str, Any]) -> tuple[str, str]:
     return f"it is {node['state']} ({reason or 'no reason given'})", READ_LOGS
 
 
-def with_power(
-    found: list[Problem], nodes: list[dict[str, Any]], bmcs: dict[str, BmcAnswer]
-) -> Iterator[Problem]:
+def with_power(found: list[Problem], bmcs: dict[str, BmcAnswer]) -> Iterator[Problem]:
     """Adds to each node's first problem what its BMC says: whether it is off, or hangs."""
-    silent = {node["name"] for node in nodes if not node.get("responds", True)}
-    silent |= {problem.node for problem in found if problem.next == TRY_A_LOGIN}
+    silent = {problem.node for problem in found if problem.is_silent}
     untold = dict(bmcs)
     for problem in found:
         answer, step = untold.pop(problem.node or "", None), problem.next
@@ -113,7 +113,7 @@ def of_alerts(cluster: Cluster, head: Host) -> Iterator[Problem]:
         keys = ("alertname", "name", "mountpoint", "bus", "user", "job_id")
         cause = " ".join(labels[key] for key in keys if key in labels)
         words, step = _alert_in_words(labels) or (f"the alert {cause} is firing", READ_LOGS)
-        yield Problem(labels.get("node"), cause, step, words)
+        yield Problem(labels.get("node"), cause, step, words, labels["alertname"] == "NodeDown")
 
 
 def _alert_in_words(labels: dict[str, str]) -> tuple[str, str] | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from testinfra.host import Host
 
 from rackwright.common.errors import RackwrightError
+from rackwright.engine.connecting import UnreachableError
 from rackwright.engine.site import Site
 from rackwright.model import Cluster, Node
 from rackwright.rolekit import submitting
@@ -35,7 +36,7 @@ def problems(site: Site, controller: Node, shell: Host) -> Iterator[Problem]:
     if controller is not cluster.head:
         cause = "it cannot be reached, and the backup controller answers"
         words = "no login works, so the backup controller has answered"
-        yield Problem(cluster.head.name, cause, TRY_A_LOGIN, words)
+        yield Problem(cluster.head.name, cause, TRY_A_LOGIN, words, is_silent=True)
     units = ["munge", "slurmctld"]
     if controller is cluster.head:
         units += ["mariadb", "slurmdbd"]
@@ -49,10 +50,14 @@ def problems(site: Site, controller: Node, shell: Host) -> Iterator[Problem]:
     step = f"exec {{inventory}} {controller.name} -- squeue -t PENDING"
     yield from (Problem(None, cause, step) for cause in _stranded_jobs(shell))
     for node in _login_nodes_in_service(cluster) or [controller]:
-        if refusal := _submission_fails(site, node, shell if node is controller else None):
-            is_silent = "cannot be reached" in refusal
-            step = TRY_A_LOGIN if is_silent else "verify {inventory} --limit {hosts}"
-            yield Problem(node.name, refusal, step)
+        verify = "verify {inventory} --limit {hosts}"
+        try:
+            if refusal := _submission_fails(site, node, shell if node is controller else None):
+                yield Problem(node.name, refusal, verify)
+        except UnreachableError as error:
+            yield Problem(node.name, error.cause, TRY_A_LOGIN, is_silent=True)
+        except RackwrightError as error:
+            yield Problem(node.name, error.cause, verify)
 
 
 def _unsteady(node: str, shell: Host, units: list[str]) -> Iterator[Problem]:
@@ -96,16 +101,13 @@ def _submission_fails(site: Site, node: Node, shell: Host | None) -> str | None:
     """Why nobody can submit a job on the node, or None. Without a shell, it logs in."""
     if not site.cluster.partitions:
         return None
-    try:
-        if shell is None:
-            with site.shell(node) as channel:
-                return _submission_fails(site, node, backend.host_on(channel))
-        partition = submitting.open_partition(site.cluster)
-        users = submitting.users(shell, site.cluster, partition) if partition else []
-        # With no user to try, root still proves munge, slurm.conf and the controller.
-        for user in users or ["root"]:
-            if not (said := submitting.refusal(shell, user, partition)):
-                return None
-        return f"sbatch fails {said}"
-    except RackwrightError as error:
-        return error.cause
+    if shell is None:
+        with site.shell(node) as channel:
+            return _submission_fails(site, node, backend.host_on(channel))
+    partition = submitting.open_partition(site.cluster)
+    users = submitting.users(shell, site.cluster, partition) if partition else []
+    # With no user to try, root still proves munge, slurm.conf and the controller.
+    for user in users or ["root"]:
+        if not (said := submitting.refusal(shell, user, partition)):
+            return None
+    return f"sbatch fails {said}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rackwright.model import Cluster, Node, per_cluster
 from rackwright.model.containers import Registry, certificate_path, registry_address
-from rackwright.model.kubernetes import Kubernetes, is_member
+from rackwright.model.kubernetes import PAUSE_IMAGE, Kubernetes, is_member
 from rackwright.rolekit.contributions import (
     Contribution,
     Daemon,
@@ -38,7 +38,8 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield Package("pod-runtime")
     yield File(RUNTIME, node_program(__file__, "runc-as-user.sh"), 0o755)
     yield File(f"{LIBRARY}/set-groups", node_program(__file__, "set_groups.py"), 0o755)
-    config = template(__file__, "config.toml.j2", runtime=RUNTIME, hosts=_REGISTRY_HOSTS_FOLDER)
+    values = {"runtime": RUNTIME, "hosts": _REGISTRY_HOSTS_FOLDER, "pause": PAUSE_IMAGE}
+    config = template(__file__, "config.toml.j2", **values)
     # Running containers survive a restart of containerd, so this needs no drain.
     yield File("/etc/containerd/config.toml", config, restarts=(UNIT,))
     for registry, (url, has_site_certificate) in _mirrors(cluster).items():

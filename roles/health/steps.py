@@ -47,6 +47,7 @@ def _gpu_programs(health: Health, node: Node) -> Iterator[Resource]:
             gpus.architecture.lower() not in _RESET_ALONE for gpus in node.gpus
         ),
         "slurm_node": node.name if node.runs_slurm_jobs else "",
+        "pod_node": node.name if node.runs_pods else "",
     }
     yield File("/etc/rackwright/gpu-health.json", f"{json.dumps(settings)}\n")
     for name in _MODULES:

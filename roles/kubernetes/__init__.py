@@ -19,7 +19,11 @@ __all__ = ["SECTIONS", "adapt", "blockers", "declare", "validate"]
 
 APPLIES_TO = ALL_BUT_GATEWAYS
 SECTIONS = {"kubernetes": Kubernetes}
-_MODULES = ("api", "command", "cordons", "evictions", "ledger", "objects", "pods", "state")
+# Each comes after those that it imports, because a timer may fire while a deploy writes them.
+_MODULES = (
+    *("api", "pods", "containers", "cordons", "evictions", "ledger", "objects", "state"),
+    *("census", "running", "command"),
+)
 
 
 def contribute(cluster: Cluster) -> Iterator[Contribution]:

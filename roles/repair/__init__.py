@@ -9,6 +9,7 @@ from rackwright.model import Cluster, Node
 from rackwright.model.bmc import BMC_PROGRAM
 from rackwright.model.guide import MAIL_PROGRAM, Mail
 from rackwright.model.health import CURES, REPAIRS, Health
+from rackwright.model.kubernetes import PAUSE_IMAGE, TOOL, Kubernetes
 from rackwright.model.monitoring import ALERTMANAGER
 from rackwright.rolekit import drains, submitting
 from rackwright.rolekit.contributions import BackupPath, Contribution, Daemon, ManagedPath, Port
@@ -16,7 +17,13 @@ from rackwright.rolekit.node_choice import Nodes
 from rackwright.rolekit.resources import File, Package, Phase, Resource, Secret, Service
 from rackwright.rolekit.templates import LIBRARY, launcher, node_program, shipped, template
 from rackwright.roles.repair.node.repair.wire import key_of
-from rackwright.roles.repair.reach import has_alert_channel, mailed_admins, repaired_nodes, validate
+from rackwright.roles.repair.reach import (
+    has_alert_channel,
+    mailed_admins,
+    repaired_nodes,
+    takes_logins,
+    validate,
+)
 
 __all__ = ["contribute", "declare", "validate"]
 
@@ -26,8 +33,8 @@ _KEY, _KEY_FILE = "repair_key", "/etc/rackwright/repair-key"
 _ON_BOTH = ("__init__", "facts", "wire")
 _ON_NODES = ("agent", "evidence", "examining", "programs")
 _ON_THE_HEAD = (
-    *("bundles", "cases", "deciding", "head", "messages", "rounds", "service", "slurm"),
-    *("trial", "words"),
+    *("bundles", "cases", "commands", "deciding", "head", "kubernetes", "messages", "rounds"),
+    *("schedulers", "service", "slurm", "trial", "words"),
 )
 
 
@@ -75,7 +82,11 @@ def _service_settings(cluster: Cluster) -> dict[str, Any]:
         "strongest_cure": health.repair,
         "boot_seconds": health.boot_time,
         "port": health.repair_port,
-        "nodes": {node.name: _test_job(cluster, node) for node in nodes},
+        "schedulers": sorted(set(map(_scheduler, cluster.scheduled_nodes))),
+        "nodes": {
+            node.name: {"scheduler": _scheduler(node), **_test_job(cluster, node)} for node in nodes
+        },
+        "with_logins": [node.name for node in nodes if takes_logins(node)],
         "with_a_bmc": [node.name for node in nodes if node.group.bmc],
         "bmc": BMC_PROGRAM,
         "prefixes": {
@@ -89,7 +100,15 @@ def _service_settings(cluster: Cluster) -> dict[str, Any]:
     }
 
 
+def _scheduler(node: Node) -> str:
+    return "kubernetes" if node.runs_pods else "slurm"
+
+
 def _test_job(cluster: Cluster, node: Node) -> dict[str, Any]:
+    if node.runs_pods:
+        # The node has the image already, and NVIDIA's own is sure to take the driver's files.
+        image = cluster.section(Kubernetes).device_plugin if node.gpus else PAUSE_IMAGE
+        return {"gpus": node.gpu_count, "image": image}
     # root may use a partition that is closed to others.
     its_own = (name for name, one in cluster.partitions.items() if node in cluster.members(one))
     return {
@@ -107,8 +126,11 @@ def _agent(cluster: Cluster, node: Node) -> Iterator[Resource]:
     yield File(program, launcher("repair.agent", "main"), 0o755)
     yield File(_KEY_FILE, (Secret(_KEY, derive=functools.partial(key_of, node.name)),), 0o600)
     allowed = CURES[: CURES.index(str(health.repair)) + 1]
+    its_own = ("restart", "reset") if takes_logins(node) else ("restart", "reset", "reboot")
     settings = {
-        "cures": [cure for cure in allowed if cure != "power-cycle"],
+        "cures": [cure for cure in allowed if cure in its_own],
+        "runs_pods": node.runs_pods,
+        "scheduler_units": ["containerd", "kubelet"] if node.runs_pods else ["munge", "slurmd"],
         "daemons": {
             "fabric-manager": "nvidia-fabricmanager",
             "clock": node.system.services["chrony"],
@@ -118,7 +140,11 @@ def _agent(cluster: Cluster, node: Node) -> Iterator[Resource]:
         "has_whole_cards": not any(gpus.mig or gpus.shards for gpus in node.gpus),
     }
     yield File("/etc/rackwright/repair-agent.json", json.dumps(settings, indent=1))
-    if node.gpus:
+    if node.gpus and node.runs_pods:
+        yield File(
+            f"{LIBRARY}/pod-prolog", template(__file__, "pod-prolog.sh.j2", tool=TOOL), 0o755
+        )
+    elif node.gpus:
         prolog = template(__file__, "prolog.sh.j2")
         yield File("/etc/slurm/prolog.d/41-gpu-holders", prolog, 0o755, phase=Phase.DATA)
     socket, units = f"{AGENT}.socket", "/etc/systemd/system"

@@ -15,8 +15,12 @@ from rackwright.model.units import MINUTE, UNLIMITED
 def repaired_nodes(cluster: Cluster) -> dict[str, Node]:
     if not cluster.section(Health).repair:
         return {}
-    in_a_partition = (node for node in cluster.compute_nodes if node in cluster.scheduled_nodes)
-    return {node.name: node for node in in_a_partition if cluster.only_runs_jobs(node)}
+    with_work = cluster.scheduled_nodes - {*cluster.controllers, *cluster.file_servers}
+    return {node.name: node for node in cluster.nodes if node in with_work}
+
+
+def takes_logins(node: Node) -> bool:
+    return node.has_role("login") or node.has_role("gateway")
 
 
 def has_alert_channel(cluster: Cluster) -> bool:
@@ -41,8 +45,12 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     nodes = repaired_nodes(cluster).values()
     if spared := [n.name for n in cluster.nodes if n.has_role("compute") and n not in nodes]:
         cause = f"{brief(spared)} will not be repaired"
-        fix = "only Slurm's compute nodes are, if they have no other role and serve no files"
+        fix = "the head, its backup, a file server and a node in no partition never are"
         yield Problem(place, cause, fix, warning=True)
+    logins = [node.name for node in nodes if takes_logins(node)]
+    if health.repair in ("reboot", "power-cycle") and logins:
+        cause = f"no repair will reboot {brief(logins)}, since people log in there"
+        yield Problem(place, cause, "you are told when one needs that", warning=True)
     lacking = [node.name for node in nodes if not node.group.bmc]
     if health.repair == "power-cycle" and lacking:
         cause = f"{brief(lacking)} cannot be power-cycled without a BMC"

@@ -113,7 +113,7 @@ def test_status_tells_off_from_hung(lab_inventory, cluster_from, answer, words, 
     down = {"state": "down", "in_service": False, "responds": False, "reason": "", "gpus": {}}
     nodes = [down | {"name": "gpu01"}, down | {"name": "gpu02"}]
     found = list(problems.of_nodes(cluster_from(lab_inventory), nodes))
-    told = list(problems.with_power(found, nodes, {"gpu01": answer}))
+    told = list(problems.with_power(found, {"gpu01": answer}))
     shown = screen("lab", ["."], told, nodes, [])
     assert words in shown and f"next: rackwright {step}" in shown
     assert [one.cause for one in told] == [one.cause for one in found]

@@ -141,7 +141,7 @@ def test_how_long_a_silent_nodes_jobs_may_run(the_head, program, tmp_path, sacct
     program("sacct", sacct)
     program("scontrol", "echo 'SlurmdTimeout           = 300 sec'")
     the_head.settings["bmc"] = "false"
-    silent = Seen(Drain.NOBODY, responds_to_slurm=False, has_jobs=False)
+    silent = Seen(Drain.NOBODY, responds=False, has_jobs=False)
     seen = the_head._ask_about_silence(cases.Case("gpu01", 900, 900), silent)
     assert (seen.jobs_may_run_until, seen.is_off, seen.crash) == (until, False, "")
 

@@ -35,6 +35,7 @@ class Fault(NamedTuple):
     bus: str  # empty if no one card is at fault
     text: str
     cure: str  # the mildest that fits: reset, reboot, or part if a person has to see to it
+    kills_jobs: bool = False  # a card that is only slow lets its jobs run on
 
 
 class Settings(NamedTuple):
@@ -44,6 +45,7 @@ class Settings(NamedTuple):
     nvswitch: int = 0  # the NVLink generation of the NVSwitches, if there are any
     peers_reset_together: bool = False
     slurm_node: str = ""  # empty on a node that runs pods
+    pod_node: str = ""  # empty on a node of Slurm's
 
 
 class Job(NamedTuple):

@@ -23,7 +23,7 @@ def faults(with_slow_readings: bool) -> list[Fault]:
         try:
             found += _card_faults()
         except cards.SmiError as error:
-            found.append(Fault("", str(error), "reboot"))
+            found.append(Fault("", str(error), "reboot", kills_jobs=True))
         else:
             if with_slow_readings:
                 signs.update(deadline)
@@ -58,7 +58,8 @@ def _card_faults() -> Iterator[Fault]:
     wanted = cards.listed(cards.CONFIG / "gpus.json")
     for bus in (card["bus"] for card in cards.offered()):
         if bus not in found:
-            yield Fault(bus, f"GPU {bus} is lost; {len(found)} of {len(wanted)} are left", "reboot")
+            text = f"GPU {bus} is lost; {len(found)} of {len(wanted)} are left"
+            yield Fault(bus, text, "reboot", kills_jobs=True)
     # A reboot can bring a card back, but it takes a person to remove one or to change its model.
     cure = "reboot" if len(found) < len(wanted) else "part"
     if len(found) != len(wanted):
@@ -70,6 +71,6 @@ def _card_faults() -> Iterator[Fault]:
     for bus, (_, ecc) in found.items():
         if ecc.isdigit() and int(ecc):
             text = f"GPU {bus} has uncorrectable ECC errors; run gpu-reset or reboot"
-            yield Fault(bus, text, "reset")
+            yield Fault(bus, text, "reset", kills_jobs=True)
         elif "requires reset" in ecc:
             yield Fault(bus, f"GPU {bus} asks for a reset; run gpu-reset or reboot", "reset")

@@ -22,6 +22,8 @@ MONITORS = (
     *("nvidia-dcgm", "dcgm", "nvidia-dcgm-exporter", "dcgm-exporter"),
     *("rackwright-gpu-metrics", "rackwright-job-agent"),
 )
+KUBELET = "kubelet"
+KUBE_TOOL = "/usr/local/sbin/rackwright-kube"
 # A passing nvidia-smi gets this long to let go of the cards.
 PATIENCE_SECONDS = 5.0
 _RESET_SECONDS = 150
@@ -59,15 +61,11 @@ def reset() -> int:
 
 def _refuse_if_in_use() -> None:
     """Even a job on another card could lose its MIG slice or its links with the daemons."""
-    if node := cards.settings().slurm_node:
-        # Slurm also knows of a job that has yet to open its card.
-        argv = ["squeue", "--all", "--noheader", f"--nodelist={node}", "--format=%i"]
-        argv.append("--states=configuring,running,suspended,stopped,completing")
-        jobs = subprocess.run(argv, capture_output=True, text=True, check=False)
-        if jobs.returncode:
-            raise ResetError(f"squeue cannot tell whether jobs run here: {jobs.stderr.strip()}")
-        if jobs.stdout.split():
-            raise ResetError(f"this node has jobs: {', '.join(jobs.stdout.split())}")
+    if jobs := _jobs():
+        raise ResetError(f"this node has jobs: {', '.join(jobs)}")
+    # A kubelet that has just started fails any pod that comes before the device plugin does.
+    if (node := cards.settings().pod_node) and "|drained|" not in _ask(KUBE_TOOL, "drains", node):
+        raise ResetError("this node still takes pods; run `rackwright drain` on it first")
     deadline = time.monotonic() + PATIENCE_SECONDS
     while holders := _other_holders():
         if time.monotonic() >= deadline:
@@ -75,9 +73,32 @@ def _refuse_if_in_use() -> None:
         time.sleep(0.5)
 
 
+def _jobs() -> list[str]:
+    """The scheduler also knows of a job that has yet to open its card."""
+    settings = cards.settings()
+    if settings.pod_node:
+        return _ask(KUBE_TOOL, "jobs-here").split()
+    argv = ["squeue", "--all", "--noheader", f"--nodelist={settings.slurm_node}", "--format=%i"]
+    argv.append("--states=configuring,running,suspended,stopped,completing")
+    return _ask(*argv).split() if settings.slurm_node else []
+
+
+def _device_plugin() -> list[str]:
+    """Its units. It keeps every card open, to watch for Xids."""
+    return _ask(KUBE_TOOL, "plugin-units").split() if cards.settings().pod_node else []
+
+
+def _ask(*argv: str) -> str:
+    done = subprocess.run(argv, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise ResetError(f"{argv[0]} cannot tell whether jobs run here: {done.stderr.strip()}")
+    return done.stdout
+
+
 def _other_holders() -> list[str]:
     """The processes that have a card open, other than those of the units that we know."""
-    known = tuple(f"/{unit}.service" for unit in DRIVER_UNITS + MONITORS)
+    units = [*(f"{unit}.service" for unit in DRIVER_UNITS + MONITORS), *_device_plugin()]
+    known = tuple(f"/{unit}" for unit in units)
     holders = []
     for process in PROCESSES.glob("[0-9]*"):
         with contextlib.suppress(OSError):  # the process has ended
@@ -111,6 +132,10 @@ def _reset(bus: str, buses: list[str]) -> None:
     else:
         group = [bus]
     units = [unit for unit in DRIVER_UNITS if is_whole_board or unit != cards.FABRIC_MANAGER]
+    if settings.pod_node:
+        # Only the kubelet starts the plugin again, which then also offers a card that had an Xid.
+        _stop([KUBELET])
+        _stop(_device_plugin())
     _stop([*units, *MONITORS])
     choice = () if is_whole_board else ("-i", ",".join(group))
     _end_persistence(group)
@@ -188,7 +213,8 @@ def _start_again() -> list[str]:
     if not _systemctl("restart", "rackwright-gpus"):
         failed.append("rackwright-gpus")
     failed += [name for name in note.get("modules", []) if not _succeeds("modprobe", name)]
-    failed += [unit for unit in MONITORS if unit in stopped and not _systemctl("start", unit)]
+    clients = (*MONITORS, KUBELET)
+    failed += [unit for unit in clients if unit in stopped and not _systemctl("start", unit)]
     file.unlink()
     return failed
 

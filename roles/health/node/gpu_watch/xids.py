@@ -78,7 +78,7 @@ def faults() -> Iterator[cards.Fault]:
         if xid and bus not in retired and xid not in ignored:
             needs_reboot = xid == 79 or (cards.STATE / f"needs-reboot-{bus}").exists()
             text = f"GPU {bus} had Xid {xid}, {FATAL_XIDS[xid]}; run gpu-reset or reboot"
-            yield cards.Fault(bus, text, "reboot" if needs_reboot else "reset")
+            yield cards.Fault(bus, text, "reboot" if needs_reboot else "reset", kills_jobs=True)
 
 
 def forget(buses: list[str]) -> None:

@@ -51,6 +51,10 @@ def ask(method: str, path: str, body: object = None, kind: str = "application/js
     return json.load(_send(method, path, body, {"Content-Type": kind}))
 
 
+def text(path: str) -> str:
+    return _send("GET", path, None, {}).read().decode(errors="replace")
+
+
 def items(path: str) -> list[Object]:
     return list(ask("GET", path)["items"])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import socket
 import time
 from pathlib import Path
@@ -10,6 +11,8 @@ from . import api
 from .api import Object
 
 REASON = "rackwright/reason"
+# It makes each of our cordons a change, even with the last one's reason.
+_SINCE = "rackwright/since"
 BY_INVENTORY = "rackwright out of service: "
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _READY = Path("/var/lib/rackwright/kubeadm.ready")
@@ -23,13 +26,24 @@ def reason_of(node: Object) -> str | None:
     """Why a node is cordoned, or None if it is not."""
     if not node["spec"].get("unschedulable"):
         return None
-    return str(node["metadata"].get("annotations", {}).get(REASON, "kubectl cordon"))
+    reason = node["metadata"].get("annotations", {}).get(REASON)
+    # `kubectl uncordon` leaves our reason behind, and that does not hold for a later cordon.
+    is_left_behind = _written(node, "f:unschedulable") > _written(node, f"f:{_SINCE}") > ""
+    return "kubectl cordon" if reason is None or is_left_behind else str(reason)
+
+
+def _written(node: Object, field: str) -> str:
+    """When the program that has set this field last changed the node, by the API server's clock."""
+    entries = node["metadata"].get("managedFields", ())
+    times = (one["time"] for one in entries if f'"{field}"' in json.dumps(one["fieldsV1"]))
+    return max(times, default="")
 
 
 def set_to(name: str, reason: str | None) -> None:
     """Cordons a node for this reason. A reason of None uncordons it."""
+    since = None if reason is None else str(time.time())
     patch = {
-        "metadata": {"annotations": {REASON: reason}},
+        "metadata": {"annotations": {REASON: reason, _SINCE: since}},
         "spec": {"unschedulable": reason is not None},
     }
     api.ask("PATCH", f"/api/v1/nodes/{name}", patch, api.MERGE)
@@ -41,6 +55,10 @@ def conditions(node: Object) -> dict[str, Object]:
 
 def offered_gpus(node: Object) -> int:
     return int(node.get("status", {}).get("allocatable", {}).get("nvidia.com/gpu", 0))
+
+
+def architecture(name: str) -> str:
+    return str(get(name)["status"]["nodeInfo"]["architecture"])
 
 
 def wait_until_ready(seconds: int = 900) -> None:

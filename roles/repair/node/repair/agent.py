@@ -23,12 +23,12 @@ def answer(ask: str, settings: dict[str, Any]) -> dict[str, Any]:
     if ask == "examine":
         return dataclasses.asdict(examine(settings))
     if ask == "evidence":
-        files = evidence.gather(settings["has_gpus"])
+        files = evidence.gather(settings["has_gpus"], settings["scheduler_units"])
         return {"files": {name: base64.b64encode(data).decode() for name, data in files.items()}}
     if ask not in settings["cures"]:
         return {"error": f"the node does not allow a {ask}"}
     # The head has waited for the jobs, but the node has the last word.
-    if ask != RESTART and is_busy():
+    if ask != RESTART and is_busy(settings):
         return {"error": "a job still has a process on the node"}
     print(f"the head has asked for a {ask}", file=sys.stderr)
     for argv in _commands(ask, settings):
@@ -43,12 +43,11 @@ def _commands(cure: str, settings: dict[str, Any]) -> list[tuple[str, ...]]:
         # The delay lets the answer out first.
         later = ("systemd-run", "--on-active=3", "--timer-property=AccuracySec=1")
         return [(*later, "systemctl", "reboot")]
-    subjects = {fault.subject for fault in examine(settings).faults if cure in fault.cures}
+    faults = [fault for fault in examine(settings).faults if cure in fault.cures]
     if cure == RESET:
-        buses = [subject[4:] for subject in sorted(subjects) if subject.startswith("GPU ")]
-        return [(GPU_RESET, bus) for bus in buses]
-    # With no fault to be found here, the head is asking because Slurm does not hear the node.
-    units = [settings["daemons"][subject] for subject in sorted(subjects)] or ["munge", "slurmd"]
+        return [(GPU_RESET, bus) for bus in sorted({fault.bus for fault in faults if fault.bus})]
+    # With no fault to be found here, the head is asking because the scheduler does not hear us.
+    units = [settings["daemons"][fault.subject] for fault in faults] or settings["scheduler_units"]
     return [("systemctl", verb, unit) for unit in units for verb in ("reset-failed", "restart")]
 
 

@@ -46,7 +46,7 @@ class Case:
     lingers_since: float | None = None
     has_evidence: bool = False
     attempts: list[Attempt] = field(default_factory=list)
-    # For its test job the node is not drained, but reserved.
+    # Its test job has begun. For that, a node of Slurm's is not drained, but reserved.
     is_on_trial: bool = False
     trials: int = 0
     trial_error: str = ""
@@ -81,9 +81,9 @@ class State:
     open: dict[str, Case] = field(default_factory=dict)
     closed: list[Case] = field(default_factory=list)
     last_number: int = 0
-    # Of every compute node that Slurm does not hear, also those that are never repaired.
+    # Of every compute node that its scheduler does not hear, also those that are never repaired.
     silences: dict[str, Silence] = field(default_factory=dict)
-    # When Slurm was last asked about all nodes, and when the service last did anything.
+    # When the schedulers were last asked about all nodes, and when the service last did anything.
     last_look: float = 0
     last_active: float = 0
     # Time before this does not count against a node: nobody looked, or it was not the node's fault.

@@ -24,16 +24,17 @@ TOGETHER_SECONDS = 600
 LONGEST_GAP_SECONDS = 300
 
 SILENT = Fault("the node", "it has stopped answering", (POWER_CYCLE,))
-NO_SLURMD = Fault("slurmd", "slurmd does not answer", (RESTART, REBOOT))
 
 
 @dataclass(frozen=True)
 class Rules:
     strongest_cure: str
     boot_seconds: int
-    # The nodes that only run jobs. No other is ever touched.
+    # No other node is ever touched.
     repairable: Collection[str]
     with_a_bmc: Collection[str]
+    # People work on these outside any job, so no drain makes a reboot harmless.
+    with_logins: Collection[str]
 
 
 class Step(enum.Enum):
@@ -64,7 +65,7 @@ def decide(
     state.silences = {
         name: before.silences.get(name) or Silence(now, before.last_look)
         for name, seen in nodes.items()
-        if not seen.responds_to_slurm
+        if not seen.responds
     }
     # This cannot wait for a deploy's end, since Slurm may replace the admin's reason meanwhile.
     for name, case in list(state.open.items()):
@@ -104,7 +105,7 @@ def _follow(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> N
     if not seen.is_alive:
         case.last_missed = now
     # A controller that has just started takes every node for present, so its word is not enough.
-    if seen.responds_to_slurm and seen.is_alive:
+    if seen.responds and seen.is_alive:
         # What the admin was told of its silence no longer holds.
         if case.last_missed > case.last_heard:
             case.notice = ""
@@ -125,7 +126,7 @@ def _follow(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> N
 
 
 def _is_taken_over(case: Case, seen: Seen) -> bool:
-    # A node on trial has no drain, and has to get ours back first.
+    # A node on trial may have no drain, and has to get ours back first.
     is_ours_to_end = case.is_on_trial or case.is_handed_over
     return seen.drain is Drain.SOMEBODY_ELSE or (seen.is_spoken_for and not is_ours_to_end)
 
@@ -133,7 +134,7 @@ def _is_taken_over(case: Case, seen: Seen) -> bool:
 def _open_cases(state: State, nodes: Mapping[str, Seen], rules: Rules, now: float) -> None:
     for name, seen in nodes.items():
         is_sick = seen.drain in (Drain.HEALTH_CHECK, Drain.REPAIR)
-        is_silent = seen.drain is Drain.NOBODY and not seen.responds_to_slurm
+        is_silent = seen.drain is Drain.NOBODY and not seen.responds
         is_new = name in rules.repairable and name not in state.open and not seen.is_spoken_for
         if is_new and (is_sick or is_silent):
             heard = state.silences[name].last_heard if name in state.silences else now
@@ -162,14 +163,14 @@ def _failed_together(state: State, node_count: int, rules: Rules, now: float) ->
 def _next_order(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> Order | None:
     if case.lingers_since and now > case.lingers_since + LINGER_SECONDS and not case.notice:
         return _tell(case, "a job that has ended still has a process there, so nothing is tried")
-    if seen.has_jobs and (seen.responds_to_slurm or seen.is_alive):
+    if seen.has_jobs and (seen.responds or seen.is_alive):
         return None
     if case.is_held and not case.trial_error and _is_well(case, seen):
         return Order(Step.TRY_A_JOB, case.node) if case.was_idle else None
     if _is_recovering(state, case, rules, now) or _may_be_booting(state, case, seen, rules, now):
         return None
     # A reboot can hang while the kernel still turns connections away.
-    is_stuck = case.was_idle and not (seen.responds_to_slurm or seen.examination)
+    is_stuck = case.was_idle and not (seen.responds or seen.examination)
     faults = [SILENT] if is_stuck else _faults(seen)
     if SILENT in faults:
         if obstacle := _why_not_power_cycle(case, seen, rules, now):
@@ -190,8 +191,8 @@ def _next_order(state: State, case: Case, seen: Seen, rules: Rules, now: float) 
 def _toward_a_cure(
     state: State, case: Case, seen: Seen, faults: list[Fault], rules: Rules, now: float
 ) -> Order | None:
-    earlier = last_repair(state, case, now)
-    if earlier and not case.attempts and any(f.subject in earlier.faults for f in faults):
+    earlier = earlier_repair(state, case.node, {fault.subject for fault in faults}, now)
+    if earlier and not case.attempts:
         return _hand_over(case, f"the fault has come back since repair {earlier.number}")
     # Each cure is stronger than the last, and at least what the worst fault needs.
     worst = max(faults, key=lambda fault: CURES.index(fault.cures[0]))
@@ -199,7 +200,7 @@ def _toward_a_cure(
     cure = next((cure for cure in worst.cures if CURES.index(cure) > last), None)
     if cure is None:
         return _hand_over(case, "no cure has helped")
-    if obstacle := _why_not(cure, case, rules):
+    if obstacle := _why_not(cure, case, seen, rules):
         return _hand_over(case, obstacle)
     if seen.examination and seen.examination.is_busy and cure != RESTART:
         return None
@@ -217,26 +218,30 @@ def _spent_cures(case: Case, seen: Seen) -> list[str]:
     return [cure for cure in begun if cure in whole or begun.count(cure) > 1]
 
 
-def last_repair(state: State, case: Case, now: float) -> Case | None:
-    """The node's last repair, unless it is long ago or an admin has seen to the node since."""
-    for earlier in reversed(state.closed):
-        if earlier.node == case.node and earlier.outcome != RECOVERED:
-            is_recent = now - (earlier.ended or 0) < RELAPSE_SECONDS
-            return earlier if earlier.outcome == REPAIRED and is_recent else None
+def earlier_repair(state: State, node: str, subjects: Collection[str], now: float) -> Case | None:
+    """The last repair of any of these, unless it is long ago or an admin has seen to it since."""
+    for earlier in (case for case in reversed(state.closed) if case.node == node):
+        if earlier.outcome == LEFT_TO_AN_ADMIN or now - (earlier.ended or 0) >= RELAPSE_SECONDS:
+            break
+        if earlier.outcome == REPAIRED and any(one in earlier.faults for one in subjects):
+            return earlier
     return None
 
 
-def _why_not(cure: str, case: Case, rules: Rules) -> str:
+def _why_not(cure: str, case: Case, seen: Seen, rules: Rules) -> str:
     if CURES.index(cure) > CURES.index(rules.strongest_cure):
         return f"it needs a {cure}, which health.repair does not allow"
     if cure == POWER_CYCLE and case.node not in rules.with_a_bmc:
         return "it needs a power-cycle, and has no BMC"
+    ends_logins = cure in (REBOOT, POWER_CYCLE) and not (seen.is_off or seen.crash)
+    if ends_logins and case.node in rules.with_logins:
+        return f"it needs a {cure}, which would end people's logins there"
     return ""
 
 
 def _why_not_power_cycle(case: Case, seen: Seen, rules: Rules, now: float) -> str:
     """A cut cable looks like a frozen node, but a job may be running on behind it."""
-    if obstacle := _why_not(POWER_CYCLE, case, rules):
+    if obstacle := _why_not(POWER_CYCLE, case, seen, rules):
         return obstacle
     has_no_job = not seen.has_jobs and (case.was_idle or now > seen.jobs_may_run_until)
     if seen.is_off or seen.crash or has_no_job:
@@ -246,8 +251,9 @@ def _why_not_power_cycle(case: Case, seen: Seen, rules: Rules, now: float) -> st
 
 def _faults(seen: Seen) -> list[Fault]:
     if seen.examination:
-        return list(seen.examination.faults) or ([] if seen.responds_to_slurm else [NO_SLURMD])
-    return [] if seen.responds_to_slurm or seen.is_alive else [SILENT]
+        unheard = Fault(seen.daemon, f"{seen.daemon} is not working", (RESTART, REBOOT))
+        return list(seen.examination.faults) or ([] if seen.responds else [unheard])
+    return [] if seen.responds or seen.is_alive else [SILENT]
 
 
 def _is_well(case: Case, seen: Seen) -> bool:
@@ -268,11 +274,11 @@ def _is_recovering(state: State, case: Case, rules: Rules, now: float) -> bool:
 
 def _may_be_booting(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> bool:
     """An admin may have typed `reboot`, so a node that does not answer gets the time for that."""
-    if seen.responds_to_slurm and seen.examination:
+    if seen.responds and seen.examination:
         return False
     silence = state.silences.get(case.node)
     since = silence.noticed if silence else case.last_heard
-    # A node that answers again may be starting up, and Slurm takes a while to notice it.
+    # A node that answers again may be starting up, and a scheduler takes a while to notice it.
     since = max(since, case.last_missed) if seen.is_alive else since
     # An admin who has just switched a node on and resumed it has ended no silence yet.
     return now < max(since, case.opened, state.watched_since) + rules.boot_seconds

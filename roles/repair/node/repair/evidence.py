@@ -16,10 +16,11 @@ grep -sH . /sys/class/dmi/id/sys_vendor /sys/class/dmi/id/product_name \
 _KERNEL = ("journalctl", "--quiet", "--output=short-iso", "--lines=5000", "_TRANSPORT=kernel")
 
 
-def gather(has_gpus: bool) -> dict[str, bytes]:
+def gather(has_gpus: bool, scheduler_units: list[str]) -> dict[str, bytes]:
     """The files by name. What cannot be read is named in missing.txt."""
     commands = {"machine.txt": ("sh", "-c", _MACHINE), "kernel.log": _KERNEL}
-    commands["slurmd.log"] = ("journalctl", "--output=short-iso", "--lines=500", "--unit=slurmd")
+    for unit in scheduler_units:
+        commands[f"{unit}.log"] = ("journalctl", "--output=short-iso", "--lines=500", "-u", unit)
     if has_gpus:
         commands["serial-numbers.csv"] = ("nvidia-smi", _CARDS, "--format=csv")
         commands["nvidia-smi.txt"] = ("nvidia-smi", "-q")

@@ -20,6 +20,8 @@ class Fault:
     needs_part: bool = False
     # If this kind of fault kills jobs: the last ones that held the card.
     jobs: tuple[str, ...] = ()
+    # The PCI address, if one card is at fault.
+    bus: str = ""
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,15 @@ class Seen:
     """One node at one moment. Each default is what stands when a reading has failed."""
 
     drain: Drain
-    responds_to_slurm: bool
+    # Its scheduler hears from it.
+    responds: bool
     has_jobs: bool
-    # Its jobs have all ended, and Slurm only waits for their processes.
+    # Its jobs have all ended, and the scheduler only waits for their processes.
     is_only_completing: bool = False
     # It is in a maintenance window, or Slurm itself is rebooting it or saving its power.
     is_spoken_for: bool = False
+    # What the scheduler talks to there.
+    daemon: str = "slurmd"
     # Only a node with an open case is asked the rest.
     examination: Examination | None = None
     # Something answered at its address, if only with a refusal.

@@ -12,11 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from . import bundles, cases, slurm, trial, wire
+from . import bundles, cases, commands, kubernetes, slurm, wire
 from .cases import Case, State
-from .deciding import NO_SLURMD, SILENT, Rules
+from .deciding import SILENT, Rules
 from .facts import POWER_CYCLE, Drain, Examination, Fault, Seen
 from .rounds import StepError
+from .schedulers import Scheduler
 
 DEPLOY_LOCK = Path("/run/rackwright-deploy.lock")
 # After any of these, no program runs on. A memory error or a watchdog's warning may be survived.
@@ -25,13 +26,15 @@ _CRASH = re.compile(
 )
 # The health check's timer and our own round both take a while to see a fault.
 _NOTICE_SECONDS = 180
+_SCHEDULERS: dict[str, Scheduler] = {"slurm": slurm, "kubernetes": kubernetes}
 
 
 class Head:
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings, self.admins = settings, settings["admins"]
         cure, seconds = settings["strongest_cure"], settings["boot_seconds"]
-        self.rules = Rules(cure, seconds, settings["nodes"].keys(), settings["with_a_bmc"])
+        nodes = (settings["nodes"].keys(), settings["with_a_bmc"], settings["with_logins"])
+        self.rules = Rules(cure, seconds, *nodes)
         self.now, self.save, self.bundle = time.time, cases.save, bundles.pack
 
     def is_deploying(self) -> bool:
@@ -42,29 +45,32 @@ class Head:
         return bool(re.search(rf"FLOCK .*:{inode} ", Path("/proc/locks").read_text()))
 
     def glance(self) -> dict[str, Seen]:
-        return slurm.nodes(self.settings["prefixes"])
+        found: dict[str, Seen] = {}
+        for name in self.settings["schedulers"]:
+            found |= _SCHEDULERS[name].nodes(self.settings["prefixes"])
+        return found
 
     def look_closer(self, nodes: dict[str, Seen], state: State) -> dict[str, Seen]:
+        def look(case: Case) -> tuple[str, Seen]:
+            seen = self._examine(case.node, nodes[case.node])
+            # During a halt nothing would come of it, and there may be hundreds to ask.
+            if not (seen.responds or seen.is_alive or state.is_halted):
+                seen = self._ask_about_silence(case, seen)
+            return case.node, seen
+
+        ours = nodes.keys() & self.rules.repairable
         watched = [
-            one for one in state.open.values() if one.node in nodes and not one.is_handed_over
+            one for one in state.open.values() if one.node in ours and not one.is_handed_over
         ]
         with ThreadPoolExecutor(64) as pool:
-            found = pool.map(lambda case: self._examine(case.node, nodes[case.node]), watched)
-            nodes = nodes | dict(zip((case.node for case in watched), found))
-        # During a halt nothing would come of it, and there may be hundreds to ask.
-        if not state.is_halted:
-            for case in watched:
-                if not (nodes[case.node].responds_to_slurm or nodes[case.node].is_alive):
-                    nodes[case.node] = self._ask_about_silence(case, nodes[case.node])
-        return nodes
+            return nodes | dict(pool.map(look, watched))
 
     def drain(self, node: str, whose: Drain, text: str) -> None:
         # A test job or a bug report takes minutes, in which an admin may have drained the node.
         if (present := self.glance()[node].drain) is Drain.SOMEBODY_ELSE:
             return
-        reason = self.settings["prefixes"][whose.name] + text
         try:
-            slurm.run("scontrol", "update", f"NodeName={node}", "State=DRAIN", f"Reason={reason}")
+            self._scheduler(node).drain(node, self.settings["prefixes"][whose.name] + text)
         except StepError:
             # Slurm 21.08 takes no change to an invalid node, which gets no job anyway.
             if present is not Drain.SLURM:
@@ -86,28 +92,24 @@ class Head:
         elif error := self._ask_bmc(node, "cycle")["error"]:
             raise StepError(f"its BMC {error}")
 
-    def reserve(self, node: str) -> None:
-        slurm.reserve(node)
-        if self.glance()[node].drain is Drain.SOMEBODY_ELSE:
-            raise StepError("an admin has drained the node")
-        slurm.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
-
     def run_job(self, node: str) -> str:
-        return trial.run_job(node, self.settings["nodes"][node])
+        facts = self.settings["nodes"][node]
+        return self._scheduler(node).run_job(node, facts, self.settings["prefixes"])
 
     def unreserve_all_but(self, nodes: list[str]) -> None:
-        for node in set(slurm.reserved()) - set(nodes):
-            slurm.unreserve(node)
+        if "slurm" in self.settings["schedulers"]:
+            for node in set(slurm.reserved()) - set(nodes):
+                slurm.unreserve(node)
 
     def killed_jobs(self, case: Case, seen: Seen) -> dict[str, str]:
         faults = seen.examination.faults if seen.examination else ()
         holders = {job for fault in faults for job in fault.jobs}
-        if not holders and not {SILENT.subject, NO_SLURMD.subject} & case.faults.keys():
+        if not holders and not {SILENT.subject, seen.daemon} & case.faults.keys():
             return {}
         # A slow round can open a case long after the node was last heard.
         since = max(min(case.opened, case.last_heard), case.opened - 3600) - _NOTICE_SECONDS
         try:
-            jobs = slurm.jobs_on(case.node, since)
+            jobs = self._scheduler(case.node).jobs_on(case.node, since)
         except StepError as error:
             print(f"the jobs of {case.node} are not known: {error}", file=sys.stderr)
             return {}
@@ -118,6 +120,9 @@ class Head:
             if job.end >= since and job.user != "root"
         }
 
+    def _scheduler(self, node: str) -> Scheduler:
+        return _SCHEDULERS[self.settings["nodes"][node]["scheduler"]]
+
     def _examine(self, node: str, seen: Seen) -> Seen:
         try:
             said = wire.ask(node, self.settings["port"], "examine", 240)
@@ -127,8 +132,8 @@ class Head:
             print(f"{node} cannot be examined: {error}", file=sys.stderr)
             return dataclasses.replace(seen, is_alive=True)
         faults = tuple(
-            Fault(f["subject"], f["text"], tuple(f["cures"]), f["needs_part"], tuple(f["jobs"]))
-            for f in said["faults"]
+            Fault(**one | {"cures": tuple(one["cures"]), "jobs": tuple(one["jobs"])})
+            for one in said["faults"]
         )
         examination = Examination(faults, said["boot_id"], said["is_busy"])
         return dataclasses.replace(seen, is_alive=True, examination=examination)
@@ -138,14 +143,14 @@ class Head:
             return seen
         bmc = self._ask_bmc(case.node, "events")
         seen = dataclasses.replace(seen, is_off=bmc["power"] == "off")
+        scheduler = self._scheduler(case.node)
         try:
-            since = case.last_heard - slurm.deafness_seconds()
-            jobs = slurm.jobs_on(case.node, since)
+            since = case.last_heard - scheduler.seconds_to_miss_a_node()
+            jobs = scheduler.jobs_on(case.node, since)
         except StepError as error:
             print(f"the jobs of {case.node} are not known: {error}", file=sys.stderr)
             return seen
-        # Only a job's own node can report that it is complete.
-        ends = [job.may_run_until for job in jobs if job.state != "COMPLETED"]
+        ends = [job.may_run_until for job in jobs]
         crash = crash_in(bmc.get("events", []), max([since, *(job.start for job in jobs)]))
         return dataclasses.replace(seen, crash=crash, jobs_may_run_until=max(ends, default=0))
 
@@ -159,9 +164,8 @@ class Head:
 
     def _ask_bmc(self, node: str, action: str) -> dict[str, Any]:
         try:
-            return dict(
-                json.loads(slurm.run(self.settings["bmc"], action, node, seconds=200))[node]
-            )
+            printed = commands.run(self.settings["bmc"], action, node, seconds=200)
+            return dict(json.loads(printed)[node])
         except StepError as error:
             return {"power": None, "error": f"cannot be asked: {error}"}
 

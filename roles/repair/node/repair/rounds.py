@@ -6,7 +6,7 @@ from typing import Protocol
 
 from . import words
 from .cases import REPAIRED, Attempt, Case, Mail, State
-from .deciding import Order, Rules, Step, decide, last_repair
+from .deciding import Order, Rules, Step, decide, earlier_repair
 from .facts import POWER_CYCLE, Drain, Seen
 
 _FAILURES_BEFORE_A_NOTICE = 10
@@ -36,15 +36,14 @@ class Hands(Protocol):
     def drain(self, node: str, whose: Drain, text: str) -> None: ...
     def save_evidence(self, case: Case) -> None: ...
     def cure(self, node: str, cure: str) -> None: ...
-    def reserve(self, node: str) -> None: ...
     def run_job(self, node: str) -> str: ...
     def unreserve_all_but(self, nodes: list[str]) -> None: ...
     def bundle(self, case: Case, earlier: Case | None) -> str: ...
     def killed_jobs(self, case: Case, seen: Seen) -> dict[str, str]: ...
 
 
-def run_round(before: State, hands: Hands) -> tuple[State, bool]:
-    """Returns the new state, and whether a step was taken. Raises StepError if Slurm is silent."""
+def run_round(before: State, hands: Hands) -> bool:
+    """Returns whether a step was taken. Raises StepError if a scheduler is silent."""
     now, is_deploying, nodes = hands.now(), hands.is_deploying(), hands.glance()
     if not is_deploying:
         nodes = hands.look_closer(nodes, before)
@@ -71,12 +70,12 @@ def run_round(before: State, hands: Hands) -> tuple[State, bool]:
         state.last_active = hands.now()
         hands.save(state)
     hands.unreserve_all_but([case.node for case in state.open.values() if case.is_on_trial])
-    return state, has_acted
+    return has_acted
 
 
 def _has_changed(node: str, nodes: dict[str, Seen], hands: Hands) -> bool:
     old, new = nodes[node], hands.glance().get(node)
-    facts = ("drain", "responds_to_slurm", "has_jobs", "is_spoken_for")
+    facts = ("drain", "responds", "has_jobs", "is_spoken_for")
     return new is None or any(getattr(old, fact) != getattr(new, fact) for fact in facts)
 
 
@@ -139,15 +138,13 @@ def _cure(state: State, case: Case, cure: str, seen: Seen, hands: Hands) -> None
 
 
 def _try_a_job(state: State, case: Case, hands: Hands) -> None:
-    """Slurm starts no job on a drained node, so for this one a reservation keeps the others off."""
     case.is_on_trial, case.trials = True, case.trials + 1
     hands.save(state)
     try:
-        hands.reserve(case.node)
         remark = hands.run_job(case.node)
     except StepError as error:
         state.note(case, hands.now(), failure := f"its test job has failed: {error}")
-        # A job that Slurm has not run, as while a deploy restarts it, says nothing of the node.
+        # A job that has not run, as while its scheduler restarts, says nothing of the node.
         if isinstance(error, JobFailedError) or case.trials >= _MOST_TRIALS:
             case.trial_error = failure
         _hold(state, case, hands)
@@ -157,7 +154,7 @@ def _try_a_job(state: State, case: Case, hands: Hands) -> None:
 
 def _hand_over(state: State, case: Case, why: str, hands: Hands) -> None:
     hands.drain(case.node, Drain.HANDED_OVER, f"{words.faults(case)} (repair {case.number})")
-    earlier = last_repair(state, case, hands.now())
+    earlier = earlier_repair(state, case.node, case.faults, hands.now())
     case.bundle = hands.bundle(case, earlier)
     state.note(case, hands.now(), f"handed it over: {why}")
     case.is_handed_over, case.notice = True, words.hand_over(case, earlier, why)

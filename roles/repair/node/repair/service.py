@@ -24,7 +24,7 @@ def main() -> None:
     while True:
         has_acted = False
         try:
-            _, has_acted = run_round(_load(), head)
+            has_acted = run_round(_load(), head)
             last_trouble = ""
         except StepError as error:
             if str(error) != last_trouble:

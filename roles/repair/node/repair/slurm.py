@@ -1,63 +1,33 @@
-"""On the head: what Slurm says of nodes and jobs, and the drains and reservations of a repair."""
+"""On the head: a repair's readings, drains and test job in Slurm."""
 
 from __future__ import annotations
 
 import math
-import os
 import re
-import subprocess
 import time
-from typing import NamedTuple
+from typing import Any
 
+from . import trial
+from .commands import run
 from .facts import Drain, Seen
 from .rounds import StepError
+from .schedulers import Job, Prefixes, by_reason
 
 RESERVATION = "rackwright-repair-"
 # In these states somebody has plans for the node, although it may not be drained.
 _PLANNED = ("maintenance", "reboot", "power", "future")
-# How Slurm's reason begins for a node that has registered with too little.
-_TOO_LITTLE = ("Low ", "gres/")
-# Slurm takes a while to end a job at its time limit.
-_OVERRUN_SECONDS = 300
+# How Slurm's reason begins for a node that has registered with too little memory or too few GPUs.
+_LACKS_HARDWARE = ("Low ", "gres/")
+# The test job's program tests the one GPU that CUDA sees.
+_ON_EACH_GPU = """
+[ -n "${CUDA_VISIBLE_DEVICES:-}" ] || exec python3 -IS -c "$0"
+for gpu in $(echo "$CUDA_VISIBLE_DEVICES" | tr , ' '); do
+    CUDA_VISIBLE_DEVICES=$gpu python3 -IS -c "$0" || exit
+done
+"""
 
 
-class Job(NamedTuple):
-    id: str
-    user: str
-    state: str
-    start: float
-    # These two are infinite while there is none.
-    end: float
-    limit: float
-
-    @property
-    def may_run_until(self) -> float:
-        return self.start + self.limit + _OVERRUN_SECONDS
-
-
-def run(*argv: str, seconds: int = 60) -> str:
-    try:
-        done = subprocess.run(
-            argv,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            env=os.environ | {"SLURM_TIME_FORMAT": "%s"},
-            timeout=seconds,
-            check=False,
-        )
-    except OSError as error:
-        raise StepError(f"{argv[0]} does not start: {error.strerror}") from None
-    except subprocess.TimeoutExpired:
-        raise StepError(f"{argv[0]} has not ended within {seconds} s") from None
-    if done.returncode:
-        said = "; ".join((done.stderr or done.stdout).strip().splitlines()[-2:])
-        raise StepError(said or f"{argv[0]} has failed")
-    return done.stdout
-
-
-def nodes(prefixes: dict[str, str]) -> dict[str, Seen]:
-    """Every node in a partition. ``prefixes`` has how each of our kinds of drain begins."""
+def nodes(prefixes: Prefixes) -> dict[str, Seen]:
     # In this order, a job that ends meanwhile is seen twice, and never missed.
     running = _nodes_with_jobs("RUNNING,SUSPENDED,STOPPED,CONFIGURING")
     completing = _nodes_with_jobs("COMPLETING")
@@ -66,7 +36,7 @@ def nodes(prefixes: dict[str, str]) -> dict[str, Seen]:
     return {
         name: Seen(
             whose_drain(state, reason.strip(), prefixes),
-            responds_to_slurm=not re.search("not_responding|unknown", state),
+            responds=not re.search("not_responding|unknown", state),
             has_jobs=name in running | completing,
             is_only_completing=name in completing - running,
             is_spoken_for=any(word in state for word in _PLANNED),
@@ -80,16 +50,36 @@ def _nodes_with_jobs(states: str) -> set[str]:
     return set(run("scontrol", "show", "hostnames", lists).split()) if lists else set()
 
 
-def whose_drain(state: str, reason: str, prefixes: dict[str, str]) -> Drain:
-    is_invalid = "invalid_reg" in state and reason.startswith(_TOO_LITTLE)
+def whose_drain(state: str, reason: str, prefixes: Prefixes) -> Drain:
+    is_invalid = "invalid_reg" in state and reason.startswith(_LACKS_HARDWARE)
     if is_invalid or reason.startswith("Kill task failed"):
         return Drain.SLURM
     if "drain" in state:
-        ours = (Drain[kind] for kind, prefix in prefixes.items() if reason.startswith(prefix))
-        return next(ours, Drain.SOMEBODY_ELSE)
+        return by_reason(reason, prefixes)
     # An admin's DOWN or FAIL has a reason of its own.
-    is_set_by_hand = re.search("down|fail", state) and not reason.startswith("Not responding")
+    is_set_by_hand = {"down", "fail"} & set(state.split("+")) and not reason.startswith(
+        "Not responding"
+    )
     return Drain.SOMEBODY_ELSE if is_set_by_hand else Drain.NOBODY
+
+
+def drain(node: str, reason: str) -> None:
+    run("scontrol", "update", f"NodeName={node}", "State=DRAIN", f"Reason={reason}")
+
+
+def run_job(node: str, facts: dict[str, Any], prefixes: Prefixes) -> str:
+    """Slurm starts no job on a drained node, so for this one a reservation keeps the others off."""
+    reserve(node)
+    if nodes(prefixes)[node].drain is Drain.SOMEBODY_ELSE:
+        raise StepError("an admin has drained the node")
+    run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+    # It runs as root, who has no limit or budget.
+    options = [f"--reservation={RESERVATION}{node}", f"--nodelist={node}", "--immediate=120"]
+    options += [f"--partition={facts['partition']}", "--job-name=rackwright-repair", "--time=5"]
+    options += ["--ntasks=1", "--cpus-per-task=1", f"--mem={facts['memory']}M", "--chdir=/"]
+    options += [f"--gres=gpu:{facts['gpus']}"] if facts["gpus"] else []
+    job = ("sh", "-c", _ON_EACH_GPU, trial.PROGRAM.read_text())
+    return trial.judge(run("srun", *options, *job, seconds=480), facts["gpus"], facts["cards"])
 
 
 def reserve(node: str) -> None:
@@ -109,8 +99,7 @@ def unreserve(node: str) -> None:
     run("scontrol", "delete", f"ReservationName={RESERVATION}{node}")
 
 
-def deafness_seconds() -> int:
-    """How long a node can have been gone while Slurm still takes it for present."""
+def seconds_to_miss_a_node() -> int:
     found = re.search(r"(?m)^SlurmdTimeout\s*= (\d+)", run("scontrol", "show", "config"))
     if not found:
         raise StepError("Slurm does not show its SlurmdTimeout")
@@ -118,13 +107,21 @@ def deafness_seconds() -> int:
 
 
 def jobs_on(node: str, since: float) -> list[Job]:
-    """The jobs that were on a node since then. A requeued one has a row for each run."""
+    """A requeued job has a row for each run. Only its own node can report that it is complete."""
     start = time.strftime("%FT%T", time.localtime(max(since, 86_400)))
     fields = "JobIDRaw,User,State,Start,End,TimelimitRaw"
     listing = run("sacct", "-aDXnP", f"--nodelist={node}", f"--starttime={start}", "-o", fields)
     rows = (line.split("|") for line in listing.splitlines())
     return [
-        Job(job, user, state.split()[0], int(began), _number(end), 60 * _number(minutes))
+        Job(
+            job,
+            user,
+            state.split()[0],
+            int(began),
+            _number(end),
+            60 * _number(minutes),
+            is_over=state == "COMPLETED",
+        )
         for job, user, state, began, end, minutes in rows
         if began.isdigit()
     ]

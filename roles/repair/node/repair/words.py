@@ -59,5 +59,5 @@ def not_your_code(job: str, case: Case) -> str:
     return (
         f"Your job {job} ran on {case.node}, which has had a fault: {faults(case)}.\n\n"
         "It was not your code. The node takes no job until it works again.\n"
-        f"Unless `squeue -j {job}` shows that Slurm has requeued the job, submit it again.\n"
+        "Unless the job is back in the queue, submit it again.\n"
     )

@@ -1,0 +1,81 @@
+"""On a node: what containerd has started. It is known even while the API server is away."""
+
+from __future__ import annotations
+
+import json
+import pwd
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+BUNDLES = Path("/run/containerd/io.containerd.runtime.v2.task/k8s.io")
+OFFERED = Path("/run/rackwright/offered.json")
+
+
+class Container(NamedTuple):
+    id: str
+    namespace: str
+    pod: str
+    # Each pod has one of these, which only keeps its network.
+    is_sandbox: bool
+    uid: int
+    gpu_numbers: list[str]
+
+    @property
+    def is_a_users(self) -> bool:
+        return self.namespace.startswith("user-")
+
+
+def read(container_id: str) -> Container:
+    config = json.loads((BUNDLES / container_id / "config.json").read_text())
+    notes = config["annotations"]
+    paths = " ".join(device["path"] for device in config["linux"].get("devices", ()))
+    return Container(
+        container_id,
+        notes["io.kubernetes.cri.sandbox-namespace"],
+        notes["io.kubernetes.cri.sandbox-name"],
+        notes["io.kubernetes.cri.container-type"] == "sandbox",
+        config["process"]["user"]["uid"],
+        re.findall(r"/dev/nvidia(\d+)", paths),
+    )
+
+
+def started() -> Iterator[Container]:
+    for folder in BUNDLES.glob("*"):
+        try:
+            yield read(folder.name)
+        except (OSError, ValueError):
+            continue  # the container is starting or ending
+
+
+def jobs() -> list[str]:
+    return sorted({f"{one.namespace}/{one.pod}" for one in started() if one.is_a_users})
+
+
+def device_plugin_units() -> Iterator[str]:
+    """The systemd units in which NVIDIA's device plugin runs."""
+    for one in started():
+        is_plugin = one.namespace == "kube-system" and one.pod.startswith("nvidia-device-plugin-")
+        if is_plugin and not one.is_sandbox:
+            yield f"cri-containerd-{one.id}.scope"
+
+
+def holders() -> Iterator[str]:
+    """The metric that says which job has each GPU."""
+    cards = json.loads(OFFERED.read_text())
+    for one in started():
+        try:
+            user = pwd.getpwuid(one.uid).pw_name
+        except KeyError:
+            continue
+        for number in one.gpu_numbers if one.is_a_users else ():
+            uuid = cards[int(number)]["uuid"]
+            yield f'gpu_job{{uuid="{uuid}",job_id="{one.pod}",user="{user}"}} 1'
+
+
+def print_gpus(container_id: str) -> None:
+    """Prints a user's pod and the numbers of the GPUs that this container of it gets, if any."""
+    one = read(container_id)
+    if one.is_a_users and one.gpu_numbers:
+        print(f"{one.namespace}/{one.pod}", ",".join(one.gpu_numbers))
