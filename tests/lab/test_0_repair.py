@@ -43,7 +43,7 @@ def test_drains_jobs_and_the_reservation_of_a_test_job(slurm):
     (found,) = eventually("its record", lambda: repairs.jobs_on("gpu01", time.time() - 86_400), 60)
     assert (found.id, found.user, found.state, found.limit) == (job, "ada", "RUNNING", 3600)
     assert not seen("gpu02").has_jobs and not repairs.jobs_on("gpu02", 0)
-    assert repairs.deafness_seconds() == 360
+    assert repairs.seconds_to_miss_a_node() == 360
 
     slurm.run(f"scontrol update NodeName=gpu02 State=DRAIN Reason='{drains.FOR_REPAIR}Xid'")
     assert seen("gpu02").drain is Drain.REPAIR

@@ -1,10 +1,7 @@
 """BMCs that really switch their guests, and a cluster that repairs itself with nobody acting."""
 
-import email
-import email.policy
 import gzip
 import json
-import shlex
 import tarfile
 import time
 from datetime import datetime
@@ -16,13 +13,13 @@ from rackwright.engine.vault import Vault
 from rackwright.inventory.load import load
 from rackwright.model.health import REPAIRS
 from tests.lab.driver import deployed_lab, statuses
+from tests.lab.repairs import XID, assert_soon_after, bmc, cases, turn_on_mail, wait_for_repair
 from tests.lab.terminal import terminal
 from tests.support import eventually, example, rackwright, rackwright_json
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 GPU_NODES = ("gpu01", "gpu02")
 BOOT_SECONDS = 120
-XID = "echo 'NVRM: Xid (PCI:0000:01:00): 119, pid=1, Timeout waiting for RPC from GSP' >/dev/kmsg"
 # A unit that never stops, and so keeps a reboot from ending once sshd has gone.
 HANG = (
     "systemd-run -u hang -p Before=ssh.service -p RemainAfterExit=yes -p TimeoutStopSec=infinity "
@@ -36,8 +33,7 @@ def site():
     head, _, gpus = inventory["nodes"]
 
     def node(like, name, number, protocol):
-        bmc = {"address": f"198.51.100.{number}", "protocol": protocol, "user": "root"}
-        return like | {"names": name, "address": f"192.0.2.{number}", "bmc": bmc}
+        return like | {"names": name, "address": f"192.0.2.{number}", "bmc": bmc(number, protocol)}
 
     head |= {"roles": ["head", "login", "compute"], "cpus": 2, "memory": "2 GiB"}
     inventory["nodes"] = [
@@ -61,36 +57,7 @@ def lab(tmp_path):
 
 @pytest.fixture
 def mail(lab):
-    """Turns on the mail that a rehearsal leaves out. It gives the messages to one person."""
-
-    def with_mail(inventory):
-        for name, person in (inventory["users"] | inventory["admins"]).items():
-            person["email"] = f"{name}@example.org"
-        inventory["mail"] = {"server": "127.0.0.1", "port": 2525, "encryption": "none"}
-        inventory["mail"]["sender"] = "lab@example.org"
-
-    def messages_to(name):
-        texts = lab.root("head", "cat /var/tmp/mail").stdout.split("From: lab@")[1:]
-        sent = [
-            email.message_from_string(f"From: lab@{t}", policy=email.policy.default) for t in texts
-        ]
-        return [
-            f"{one['Subject']}\n{one.get_content()}"
-            for one in sent
-            if one["To"] == f"{name}@example.org" and "Your account" not in one["Subject"]
-        ]
-
-    sink = shlex.quote(Path(__file__).with_name("smtp_sink.py").read_text())
-    lab.root("head", f"systemd-run -p StandardOutput=file:/var/tmp/mail python3 -c {sink}")
-    flags = ("--yes", "--limit", "head", "--only", "mail,repair")
-    rackwright("deploy", lab.variant(with_mail), *flags)
-    return messages_to
-
-
-def cases(lab, node):
-    """Read on the head, which is quicker than `history`. The newest comes last."""
-    stored = json.loads(lab.root("head", f"cat {REPAIRS}").stdout)
-    return [one for one in [*stored["closed"], *stored["open"].values()] if one["node"] == node]
+    return turn_on_mail(lab)
 
 
 def is_idle(lab, node):
@@ -112,15 +79,9 @@ def cut_and_plug(lab, nodes, until):
 
 
 def runs_a_job_soon_after(lab, node, cure):
-    def repaired():
-        return next((one for one in cases(lab, node) if one["outcome"] == "repaired"), None)
-
-    case = eventually(f"the repair of {node}", repaired, 720, pause=5)
-    assert [(one["cure"], one["error"]) for one in case["attempts"]] == [(cure, "")]
-    began = next(moment for moment, text in case["steps"] if text.startswith("tried a"))
+    began = wait_for_repair(lab, node, cure)
     ran = lab.user("ada", f"srun -w {node} --gres=gpu:2 date +%s").stdout
-    print(f"{node} ran a user's job {int(ran) - began:.0f} s after its {cure}")
-    assert int(ran) - began < 300
+    assert_soon_after(node, cure, began, int(ran))
 
 
 def test_the_cluster_repairs_itself_and_reboots_nothing_for_a_cable(lab, mail, tmp_path):
@@ -268,4 +229,11 @@ def test_power_console_status_and_a_reboot_that_hangs(lab):
     said = rackwright("upgrade", lab.site, "--lab", "--yes", "--limit", "gpu02").stderr
     assert "gpu02: power-cycling" in said
     assert lab.user("ada", "srun -w gpu02 hostname").stdout == "gpu02\n"
+
+    lab.root("gpu01", HANG)
+    lab.hang_up("gpu01")
+    rackwright("maintenance", "book", lab.site, "--lab", "--start", "now", "--limit", "gpu01")
+    said = rackwright("maintenance", "run", lab.site, "--lab", "--yes", "--reboot").stderr
+    assert "gpu01: power-cycling" in said
+    assert lab.user("ada", "srun -w gpu01 hostname").stdout == "gpu01\n"
     assert not any(one["cures"] for one in lab.command("history")["repairs"])

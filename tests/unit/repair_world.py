@@ -35,7 +35,7 @@ class Machine:
     fails_its_job: bool = False
     # When the limit of its job passes, while that has a process.
     job_until: float | None = None
-    # The rest is what Slurm holds.
+    # The rest is what the scheduler holds.
     drain: Drain = Drain.NOBODY
     is_reserved: bool = False
     is_in_a_window: bool = False
@@ -49,12 +49,15 @@ class Machine:
 
 
 class World:
-    def __init__(self, count=6, strongest="power-cycle", admins=("ops",)):
+    def __init__(
+        self, count=6, strongest="power-cycle", admins=("ops",), with_logins=(), runs_pods=False
+    ):
         self.time, self.admins = 10**6, list(admins)
         self.machines = {f"n{n}": Machine(heard_at=self.time) for n in range(count)}
         # n0 serves files, and n1 has no BMC.
         names = list(self.machines)
-        self.rules = Rules(strongest, BOOT_TIME, names[1:], names[2:])
+        self.rules = Rules(strongest, BOOT_TIME, names[1:], names[2:], with_logins)
+        self.runs_pods = runs_pods
         self.stored, self.cures, self.evidence = cases.to_json(cases.State()), [], set()
         self.has_deploy = self.has_mute_bmcs = self.has_mute_slurm = self.are_all_cut = False
         self.refuses_drains = self.starts_no_job = False
@@ -180,6 +183,8 @@ class World:
         )
         assert not one.job_until, "a job is killed"
         assert not one.is_in_a_window
+        if name in self.rules.with_logins and cure in ("reboot", "power-cycle"):
+            assert not one.is_on or one.shows_a_crash, "a login is ended"
         if cure == "power-cycle":
             assert not self.are_all_cut and name in self.rules.with_a_bmc
         if self.has_mute_bmcs if cure == "power-cycle" else not self.answers(one):
@@ -191,17 +196,17 @@ class World:
             one.is_on, one.is_frozen, one.shows_a_crash = True, False, False
             one.booted_at = self.time + REAL_BOOT
 
-    def reserve(self, name):
-        one = self._may_touch(name)
-        one.is_reserved, one.drain = True, Drain.NOBODY
-
     def run_job(self, name):
         one = self._may_touch(name)
+        if not self.runs_pods:
+            one.is_reserved, one.drain = True, Drain.NOBODY
+        self._lives()
         if one.faults or self.starts_no_job or not self.answers(one):
             raise StepError("Unable to allocate resources")
         if one.fails_its_job:
             raise JobFailedError("cuInit failed")
-        one.is_untested = False
+        self._lives()
+        one.is_untested, one.drain = False, Drain.NOBODY
         return ""
 
     def unreserve_all_but(self, names):

@@ -48,6 +48,44 @@ def test_it_stops_what_runs_and_starts_only_that_again(node):
     assert node.step("--before-job") == ""
 
 
+@pytest.fixture
+def pod_node(node, program, monkeypatch):
+    """It gives a function that sets what Kubernetes says."""
+
+    def answer(jobs="true", state="drained"):
+        cases = f"jobs-here) {jobs};; drains) echo 'n|{state}|';; plugin-units) echo plugin.scope;;"
+        program("kube", f"case $1 in {cases} esac")
+
+    node.configure(pod_node="n")
+    node.start("kubelet", "plugin.scope")
+    hold(node, "kubepods.slice/plugin.scope")
+    monkeypatch.setattr(resetting, "KUBE_TOOL", "kube")
+    return answer
+
+
+def test_the_device_plugin_goes_and_the_kubelet_brings_it_back(node, pod_node):
+    pod_node()
+    assert node.command(resetting.reset, FIRST)[0] == 0
+    calls = node.calls()
+    assert calls[:2] == ["stop kubelet", "stop plugin.scope"] and calls[-1] == "start kubelet"
+    assert node.running() == {*DAEMONS, "kubelet"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "refusal"),
+    [
+        ({"jobs": "echo user-ada/train"}, "has jobs: user-ada/train"),
+        ({"jobs": "false"}, "cannot tell whether jobs run"),
+        ({"state": "open"}, "still takes pods"),
+    ],
+)
+def test_no_kubelet_is_stopped_where_a_pod_is_or_may_come(node, pod_node, answer, refusal):
+    pod_node(**answer)
+    with pytest.raises(SystemExit, match=refusal):
+        node.command(resetting.reset, FIRST)
+    assert node.calls() == []
+
+
 def test_after_a_failure_the_daemons_run_and_the_xid_stays(node):
     with (node.root / "dev/nvidia0").open(), pytest.raises(SystemExit, match="currently in use"):
         node.command(resetting.reset, FIRST)

@@ -1,12 +1,22 @@
 """The programs on Kubernetes's head and nodes, against made-up objects."""
 
 import json
+import math
 import os
 
 import pytest
 
 from rackwright.roles.containerd.node import set_groups
-from rackwright.roles.kubernetes.node.kube import ledger, objects, pods, state
+from rackwright.roles.kubernetes.node.kube import (
+    api,
+    census,
+    containers,
+    ledger,
+    objects,
+    pods,
+    running,
+    state,
+)
 from tests.support import save
 
 SITE = {"users": {"user-ada": ["ada", "vision"]}, "nodes": {"gpu1": ["a30", 2]}}
@@ -18,6 +28,7 @@ def pod(uid="a", gpus=2, namespace="user-ada", **status):
     return {
         "metadata": {
             "uid": uid,
+            "name": uid,
             "namespace": namespace,
             "creationTimestamp": "2026-12-25T11:59:00Z",
         },
@@ -75,6 +86,82 @@ def test_a_nodes_state(nodes, wanted):
     (found,) = state.summary(SITE, nodes, [pod()], [])["nodes"]
     assert tuple(found[key] for key in ("state", "responds", "in_service", "reason")) == wanted
     assert found["gpus_used"] == {"a30": 2}
+
+
+def test_a_repair_waits_for_users_pods_and_for_any_that_holds_a_gpu():
+    ending = pod()
+    ending["metadata"]["deletionTimestamp"] = "2026-12-25T12:10:00Z"
+    jobs = [pod(gpus=0), pod(namespace="default"), ending]
+    services = [pod(gpus=0, namespace="default"), pod(namespace="kube-system")]
+    assert census.summary(SITE, [node("False")], jobs + services) == {
+        "gpu1": {"reason": None, "is_ready": False, "running": 2, "ending": 1}
+    }
+
+
+EXITED = [{"state": {"terminated": {"finishedAt": "2026-12-25T12:00:20Z"}}}]
+LOST = {"type": "DisruptionTarget", "reason": "DeletionByTaintManager"}
+LOST |= {"lastTransitionTime": "2026-12-25T12:00:30Z"}
+
+
+@pytest.mark.parametrize(
+    ("status", "wanted"),
+    [
+        ({}, ("RUNNING", math.inf, False)),
+        ({"containerStatuses": EXITED}, ("RUNNING", math.inf, False)),
+        ({"phase": "Succeeded", "containerStatuses": EXITED}, ("COMPLETED", NOON + 20, True)),
+        ({"phase": "Failed", "containerStatuses": EXITED}, ("FAILED", NOON + 20, True)),
+        ({"phase": "Failed", "reason": "DeadlineExceeded"}, ("CANCELLED", math.inf, True)),
+        ({"conditions": [LOST]}, ("NODE_FAIL", NOON + 30, False)),
+    ],
+)
+def test_a_pod_as_a_job(status, wanted):
+    job = census.as_job(SITE, pod(**status))
+    assert (job["state"], job["end"], job["is_over"]) == wanted
+    assert (job["id"], job["user"], job["start"]) == ("user-ada/a", "ada", NOON)
+
+
+def test_our_pod_is_made_again_until_the_kubelet_takes_it(monkeypatch):
+    def ended(code):
+        container = {"name": "c", "state": {"terminated": {"exitCode": code, "message": "no GPU"}}}
+        return {"phase": "Failed" if code else "Succeeded", "containerStatuses": [container]}
+
+    def ask(method, path, body=None):
+        asked.append(method)
+        return {"status": next(statuses)} if method == "GET" else {"metadata": {"name": "p"}}
+
+    refused = {"phase": "Failed", "reason": "OutOfnvidia.com/gpu", "message": "none is on offer"}
+    asked, statuses = [], iter([refused, {"phase": "Pending"}, ended(0), ended(1), refused])
+    monkeypatch.setattr(api, "ask", ask)
+    monkeypatch.setattr(api, "text", lambda path: "report")
+    monkeypatch.setattr(running.time, "sleep", lambda _: None)
+    assert running.run({}) == "report"
+    with pytest.raises(api.ApiError, match="no GPU"):
+        running.run({})
+    monkeypatch.setattr(running, "_SECONDS", -1)
+    with pytest.raises(api.ApiError, match="none is on offer"):
+        running.run({})
+    assert asked.count("POST") == asked.count("DELETE") == 4
+
+
+def test_what_containerd_has_started(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(containers, "BUNDLES", tmp_path)
+    for name, namespace, its_pod, kind in (
+        ("a", "user-ada", "train", "container"),
+        ("b", "kube-system", "nvidia-device-plugin-x", "container"),
+        ("c", "kube-system", "nvidia-device-plugin-x", "sandbox"),
+    ):
+        notes = {"sandbox-namespace": namespace, "sandbox-name": its_pod, "container-type": kind}
+        config = {
+            "annotations": {f"io.kubernetes.cri.{key}": text for key, text in notes.items()},
+            "linux": {"devices": [{"path": "/dev/nvidia1"}, {"path": "/dev/nvidiactl"}]},
+            "process": {"user": {"uid": 0}},
+        }
+        save(tmp_path / name, json.dumps(config), "config.json")
+        containers.print_gpus(name)
+    (tmp_path / "starting").mkdir()
+    assert capsys.readouterr().out == "user-ada/train 1\n"
+    assert containers.jobs() == ["user-ada/train"]
+    assert list(containers.device_plugin_units()) == ["cri-containerd-b.scope"]
 
 
 def test_an_object_may_have_more_than_is_wanted_but_nothing_else():

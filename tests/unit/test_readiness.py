@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from rackwright.common.errors import RackwrightError
+from rackwright.engine.connecting import UnreachableError
 from rackwright.roles.slurmd import user_job
 from rackwright.verify import backend, readiness
 from tests.support import ROOT, run
@@ -72,11 +73,13 @@ def test_each_fault_is_one_problem(problems, name, script, node, cause):
     assert problem[0] == node and cause in problem[1]
 
 
-def test_a_login_node_that_does_not_answer_is_a_problem(problems):
-    def unreachable(node):
-        raise RackwrightError("it timed out", "wait")
+@pytest.mark.parametrize("error", [UnreachableError, RackwrightError])
+def test_a_login_node_that_takes_no_login_is_a_problem(problems, error):
+    def fails(node):
+        raise error("no luck", "wait")
 
-    assert [problem[:2] for problem in problems(unreachable)] == [("login", "it timed out")]
+    (problem,) = problems(fails)
+    assert problem[:2] == ("login", "no luck") and problem.is_silent == (error is UnreachableError)
 
 
 @pytest.fixture

@@ -14,12 +14,14 @@ from rackwright.cli import repairs
 from rackwright.engine.changes import resolve
 from rackwright.engine.vault import Vault
 from rackwright.inventory import load
+from rackwright.model import health
 from rackwright.rolekit.resources import File
 from rackwright.roles.portal.node import portal_answers
 from rackwright.roles.repair.node.repair import (
     agent,
     cases,
     examining,
+    facts,
     head,
     messages,
     slurm,
@@ -67,6 +69,20 @@ def test_only_a_node_that_serves_nothing_is_repaired_and_check_says_so(site, tmp
     assert "gpu01 will not be repaired" in causes and "no admin would be told" in causes
 
 
+def test_a_node_with_logins_is_repaired_and_refuses_a_reboot_itself(site, tmp_path):
+    site["nodes"][2]["roles"] = ["compute", "login"]
+    loaded = load.check(save(tmp_path, site))
+    its_own = json.loads(files_of(loaded.cluster, "gpu01")["/etc/rackwright/repair-agent.json"])
+    assert its_own["cures"] == ["restart", "reset"]
+    settings = json.loads(files_of(loaded.cluster, "head")["/etc/rackwright/repair.json"])
+    assert settings["with_logins"] == list(settings["nodes"]) == ["gpu01", "gpu02"]
+    assert any("no repair will reboot gpu" in warning.cause for warning in loaded.warnings)
+
+
+def test_the_inventory_and_the_nodes_know_the_same_cures():
+    assert health.CURES == facts.CURES
+
+
 def test_a_node_has_only_its_own_key_and_no_bmc_password(site, cluster_from):
     vault = Vault(cluster := cluster_from(site))
     vault.generate(["repair_key", "bmc_password"])
@@ -98,6 +114,8 @@ def test_a_doubtful_address_of_a_bmc_is_refused(site, mistakes, address, cause):
     ("state", "reason", "whose"),
     [
         ("idle", "none", Drain.NOBODY),
+        ("idle+powered_down", "none", Drain.NOBODY),
+        ("idle+fail", "a new card", Drain.SOMEBODY_ELSE),
         ("down+not_responding", "Not responding", Drain.NOBODY),
         ("mixed+drain", "rackwright health: GPU", Drain.HEALTH_CHECK),
         ("down+drain+not_responding", "rackwright repair: it : Not responding", Drain.REPAIR),
@@ -203,7 +221,7 @@ def node(site, cluster_from, tmp_path, program, monkeypatch):
 
 
 def test_a_node_chooses_what_to_cure_and_refuses_all_else(node, program, tmp_path):
-    found = [{"bus": "0000:02:00.0", "text": "it had Xid 119", "cure": "reset"}]
+    found = [{"bus": "0000:02:00.0", "text": "it had Xid 119", "cure": "reset", "kills_jobs": True}]
     program("gpu-faults", f"echo a warning >&2; echo '{json.dumps(found)}'")
     save(tmp_path, json.dumps([{"bus": "0000:01:00.0"}, {"bus": "0000:02:00.0"}]), "OFFERED")
     save(tmp_path, "7 0\n8 0,1\n9 1\n", "HOLDERS")
@@ -219,6 +237,8 @@ def test_a_node_chooses_what_to_cure_and_refuses_all_else(node, program, tmp_pat
         ("GPU 0000:02:00.0", ("reset",), False, ("8", "9")),
         ("mounts", (), False, ()),
     ]
+    program("gpu-faults", "echo it has crashed; false")
+    assert node("examine")[0]["faults"][2]["text"] == "it has crashed"
     for word in ("reboot", "power-cycle", "reset; id"):
         answer, ran = node(word)
         assert "does not allow" in answer["error"] and ran == []

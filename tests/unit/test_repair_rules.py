@@ -124,6 +124,35 @@ def test_a_relapse_is_handed_over_until_an_admin_has_seen_to_the_node(world):
     assert outcomes(world) == ["repaired", "left to an admin", "repaired", "repaired"]
 
 
+def test_a_relapse_counts_although_another_repair_lies_between(world):
+    for fault, cure in (("xid", "reset"), ("fabric", "restart"), ("xid", "reset")):
+        world.machines["n2"].faults[fault] = cure
+        world.wait(HOUR)
+    assert world.cures == [("n2", "reset"), ("n2", "restart")]
+    (message,) = told(world)
+    assert "has come back since repair 1" in message and "restart" not in message
+
+
+@pytest.mark.parametrize(
+    ("trouble", "tried"),
+    [
+        ({"faults": {"xid": "reset"}}, ["reset"]),
+        ({"faults": {"xid": "reboot"}}, ["reset", None]),
+        ({"is_frozen": True}, [None]),
+        ({"is_frozen": True, "shows_a_crash": True}, ["power-cycle"]),
+        ({"is_on": False}, ["power-cycle"]),
+    ],
+)
+def test_a_node_with_logins_gets_each_cure_that_ends_none(trouble, tried):
+    world = World(with_logins=["n2"])
+    world.wait(2 * ROUND)
+    vars(world.machines["n2"]).update(trouble)
+    world.wait(HOUR)
+    assert [cure for _, cure in world.cures] == list(filter(None, tried))
+    assert ["people's logins" in text for text in told(world)] == [True] * tried.count(None)
+    assert outcomes(world) == ([] if None in tried else ["repaired"])
+
+
 def test_the_owner_of_a_killed_job_is_told_once(world):
     world.killed = {"7": "ada"}
     for _ in range(2):

@@ -98,7 +98,8 @@ def assert_that_deciding_is_pure_and_yields(world):
 
 
 def live_through(chance):
-    world = World(chance.choice([3, 6, 9]), chance.choice([*CURES, *CURES[-1:] * 4]))
+    count, strongest = chance.choice([3, 6, 9]), chance.choice([*CURES, *CURES[-1:] * 4])
+    world = World(count, strongest, with_logins=["n3", "n4"], runs_pods=chance.random() < 0.5)
     for _ in range(2):
         for _ in range(chance.randint(1, 5)):
             name = chance.choice(list(world.machines))

@@ -1,0 +1,115 @@
+"""A cluster with no Slurm repairs Kubernetes's nodes, with nobody acting."""
+
+import re
+import tarfile
+import time
+
+import pytest
+
+from tests.lab.driver import deployed_lab, statuses
+from tests.lab.pods import MINUTES, as_user, group, jobs, once, start, submit
+from tests.lab.repairs import XID, assert_soon_after, bmc, cases, turn_on_mail, wait_for_repair
+from tests.support import eventually, rackwright
+
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
+PODS = {"scheduler": "kubernetes"}
+TYPES = {"render": "rtx3090", "desk": "a6000"}
+SITE = {
+    "name": "mending",
+    "nodes": [
+        {"names": "head", "roles": ["head", "login"], "address": "10.40.0.1"},
+        group("render", 11, "rtx-3090", **PODS, bmc=bmc(11, "redfish")),
+        group("desk", 21, "rtx-a6000", **PODS, bmc=bmc(21, "ipmi"), roles=["compute", "login"]),
+    ],
+    "users": {"ada": {"uid": 2001}, "grace": {"uid": 2002}},
+    "admins": {"ops": {"uid": 1900}},
+    "access": {"firewall": {}},
+    "health": {"repair": "power-cycle", "boot_time": "3m"},
+}
+
+
+@pytest.fixture
+def lab(tmp_path):
+    yield from deployed_lab(tmp_path / "site", SITE)
+
+
+def running(lab, user, node, **keys):
+    job = start(lab, user, gpu_type=TYPES[node], **keys)
+    return job, once(lab, user, job, "running")["pod"]
+
+
+def runs_a_job_soon_after(lab, node, cure):
+    began = wait_for_repair(lab, node, cure)
+    done = submit(lab, "ada", gpu_type=TYPES[node], gpus=2, command="date +ran=%s")
+    assert_soon_after(node, cure, began, int(re.search(r"ran=(\d+)", done.stdout)[1]))
+
+
+def cordon(lab, node):
+    return lab.root("head", f"rackwright-kube drains {node}").stdout.strip().split("|", 2)[2]
+
+
+def test_kubernetess_nodes_are_repaired_and_none_is_rebooted_for_a_cable(lab, tmp_path):
+    assert set(statuses(lab.command("plan", "--check")).values()) == {"unchanged"}
+    mail = turn_on_mail(lab)
+    boots = {node: lab.boot_id(node) for node in ("head", *TYPES)}
+    bystander, its_pod = running(lab, "grace", "desk")
+
+    # One job dies of the Xid, and the other, on the sound card, of its own bug.
+    until = "nvidia-smi --query-gpu=pci.bus_id; until [ -e ~/fail ]; do sleep 2; done; exit 1"
+    both = {user: running(lab, user, "render", command=until) for user in ("ada", "grace")}
+    logs = {user: as_user(lab, user, f"kubectl logs {both[user][1]}").stdout for user in both}
+    victim, other = sorted(both, key=lambda user: ":01:00.0" not in logs[user])
+    # Like the real one, the plugin keeps any card from being reset.
+    assert lab.root("render", "find /proc/[0-9]*/fd -lname /dev/nvidia0 2>&-; :").stdout
+    lab.root("render", XID)
+    as_user(lab, victim, "touch ~/fail")
+    (letter,) = eventually("the victim's mail", lambda: mail(victim), 5 * MINUTES, pause=5)
+    assert f"{both[victim][1]} was ended by a fault of render" in letter
+    assert not cases(lab, "render")[-1]["attempts"]
+    as_user(lab, other, "touch ~/fail")
+    runs_a_job_soon_after(lab, "render", "reset")
+    assert not mail(other)
+
+    # Kubernetes gives the pod up after five minutes, while it runs on behind the cable.
+    cut_off, pod = running(lab, "ada", "render")
+    lab.hang_up("render")
+    rackwright("lab", "cable", "cut", "render")
+    eventually("the eviction", lambda: pod in "".join(mail("ada")), 10 * MINUTES, pause=10)
+    time.sleep(45)
+    (notice,) = mail("ops")
+    assert "a job may still be running on it" in notice
+    rackwright("lab", "cable", "plug", "render")
+    eventually("the return", lambda: cases(lab, "render")[-1]["outcome"], 5 * MINUTES, pause=5)
+    assert lab.boot_id("render") == boots["render"]
+    as_user(lab, "ada", f"kjob cancel {cut_off}")
+    left = lambda: lab.root("head", "rackwright-kube jobs render").stdout  # noqa: E731
+    eventually("the job's end", lambda: not left(), 5 * MINUTES, pause=5)
+
+    lab.hang_up("render")
+    rackwright("lab", "freeze", "render")
+    runs_a_job_soon_after(lab, "render", "power-cycle")
+    assert lab.boot_id("render") != boots["render"]
+
+    lab.root("render", XID)
+    eventually("the hand-over", lambda: mail("ops")[1:], 5 * MINUTES, pause=5)
+    assert "the fault has come back" in mail("ops")[1] and "Tried: a reset" in mail("ops")[1]
+    assert cordon(lab, "render").startswith("rackwright needs an admin: GPU 0000:01:00.0")
+    number = cases(lab, "render")[-1]["number"]
+    with tarfile.open(lab.command("history", "--repair", number, "--out", tmp_path)["bundle"]) as f:
+        assert b"): 119" in f.extractfile(f"render/repair-{number}/xid.log").read()
+        assert b"kubelet" in f.extractfile(f"render/repair-{number}/kubelet.log").read()
+    found = jobs(lab, "grace")[bystander]
+    assert (found["state"], found["pod"]) == ("running", its_pod)
+
+    # People log in to desk, so it gets a restart, and never a reboot.
+    as_user(lab, "grace", f"kjob cancel {bystander}")
+    eventually("its end", lambda: not lab.root("head", "rackwright-kube jobs").stdout, pause=5)
+    lab.root("desk", "systemctl stop kubelet")
+    runs_a_job_soon_after(lab, "desk", "restart")
+    lab.root("desk", XID.replace(": 119", ": 79"))
+    eventually("the other hand-over", lambda: mail("ops")[2:], 5 * MINUTES, pause=5)
+    assert "it needs a reboot, which would end people's logins" in mail("ops")[2]
+    assert (lab.boot_id("desk"), lab.boot_id("head")) == (boots["desk"], boots["head"])
+    assert len(mail("ops")) == 3
+    pods = "kubectl --kubeconfig /etc/kubernetes/admin.conf get pods -n kube-system"
+    assert "rackwright-repair" not in lab.root("head", pods).stdout
