@@ -46,8 +46,8 @@ def try_cuda() -> str | None:
     """
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None
+    except OSError as error:
+        return None if str(error).startswith("libcuda.so.1: cannot open") else str(error)
     count, device, context = ctypes.c_int(), ctypes.c_int(), ctypes.c_void_p()
     address, size, copy = ctypes.c_uint64(), ctypes.c_size_t(_BYTES), bytearray(_BYTES)
     calls = (

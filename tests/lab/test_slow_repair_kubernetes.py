@@ -18,13 +18,13 @@ SITE = {
     "name": "mending",
     "nodes": [
         {"names": "head", "roles": ["head", "login"], "address": "10.40.0.1"},
-        group("render", 11, "rtx-3090", **PODS, bmc=bmc(11, "redfish")),
-        group("desk", 21, "rtx-a6000", **PODS, bmc=bmc(21, "ipmi"), roles=["compute", "login"]),
+        group("render", 11, "rtx-3090", **PODS, bmc=bmc(11, "ipmi")),
+        group("desk", 21, "rtx-a6000", **PODS, bmc=bmc(21, "redfish"), roles=["compute", "login"]),
     ],
     "users": {"ada": {"uid": 2001}, "grace": {"uid": 2002}},
     "admins": {"ops": {"uid": 1900}},
     "access": {"firewall": {}},
-    "health": {"repair": "power-cycle", "boot_time": "3m"},
+    "health": {"repair": "power-cycle", "boot_time": "2m"},
 }
 
 
@@ -44,6 +44,11 @@ def runs_a_job_soon_after(lab, node, cure):
     assert_soon_after(node, cure, began, int(re.search(r"ran=(\d+)", done.stdout)[1]))
 
 
+def still_runs(lab, user, job, pod):
+    as_user(lab, user, f"kubectl exec {pod} -- true")
+    return jobs(lab, user)[job]["state"] == "running"
+
+
 def cordon(lab, node):
     return lab.root("head", f"rackwright-kube drains {node}").stdout.strip().split("|", 2)[2]
 
@@ -52,7 +57,7 @@ def test_kubernetess_nodes_are_repaired_and_none_is_rebooted_for_a_cable(lab, tm
     assert set(statuses(lab.command("plan", "--check")).values()) == {"unchanged"}
     mail = turn_on_mail(lab)
     boots = {node: lab.boot_id(node) for node in ("head", *TYPES)}
-    bystander, its_pod = running(lab, "grace", "desk")
+    bystander = running(lab, "grace", "desk")
 
     # One job dies of the Xid, and the other, on the sound card, of its own bug.
     until = "nvidia-smi --query-gpu=pci.bus_id; until [ -e ~/fail ]; do sleep 2; done; exit 1"
@@ -70,18 +75,17 @@ def test_kubernetess_nodes_are_repaired_and_none_is_rebooted_for_a_cable(lab, tm
     runs_a_job_soon_after(lab, "render", "reset")
     assert not mail(other)
 
-    # Kubernetes gives the pod up after five minutes, while it runs on behind the cable.
-    cut_off, pod = running(lab, "ada", "render")
+    # After six minutes, Kubernetes would have given up a pod that was not kjob's.
+    cut_off = running(lab, "ada", "render")
     lab.hang_up("render")
     rackwright("lab", "cable", "cut", "render")
-    eventually("the eviction", lambda: pod in "".join(mail("ada")), 10 * MINUTES, pause=10)
-    time.sleep(45)
+    time.sleep(6.5 * MINUTES)
     (notice,) = mail("ops")
     assert "a job may still be running on it" in notice
     rackwright("lab", "cable", "plug", "render")
     eventually("the return", lambda: cases(lab, "render")[-1]["outcome"], 5 * MINUTES, pause=5)
-    assert lab.boot_id("render") == boots["render"]
-    as_user(lab, "ada", f"kjob cancel {cut_off}")
+    assert lab.boot_id("render") == boots["render"] and still_runs(lab, "ada", *cut_off)
+    as_user(lab, "ada", f"kjob cancel {cut_off[0]}")
     left = lambda: lab.root("head", "rackwright-kube jobs render").stdout  # noqa: E731
     eventually("the job's end", lambda: not left(), 5 * MINUTES, pause=5)
 
@@ -98,18 +102,29 @@ def test_kubernetess_nodes_are_repaired_and_none_is_rebooted_for_a_cable(lab, tm
     with tarfile.open(lab.command("history", "--repair", number, "--out", tmp_path)["bundle"]) as f:
         assert b"): 119" in f.extractfile(f"render/repair-{number}/xid.log").read()
         assert b"kubelet" in f.extractfile(f"render/repair-{number}/kubelet.log").read()
-    found = jobs(lab, "grace")[bystander]
-    assert (found["state"], found["pod"]) == ("running", its_pod)
+    assert still_runs(lab, "grace", *bystander)
 
-    # People log in to desk, so it gets a restart, and never a reboot.
-    as_user(lab, "grace", f"kjob cancel {bystander}")
-    eventually("its end", lambda: not lab.root("head", "rackwright-kube jobs").stdout, pause=5)
+    # People log in to desk, so it gets a restart, and a power cycle only after a crash.
     lab.root("desk", "systemctl stop kubelet")
+    has_acted = lambda: any(one["attempts"] for one in cases(lab, "desk"))  # noqa: E731
+    eventually("the restart", has_acted, 6 * MINUTES, pause=5)
+    lab.root("desk", "until systemctl is-active kubelet; do sleep 2; done; rackwright-kube wait")
+    assert still_runs(lab, "grace", *bystander)
+    as_user(lab, "grace", f"kjob cancel {bystander[0]}")
     runs_a_job_soon_after(lab, "desk", "restart")
+
+    _, lost = running(lab, "ada", "desk")
+    lab.hang_up("desk")
+    rackwright("lab", "freeze", "desk")
+    crash = f"{time.strftime('%FT%T+00:00', time.gmtime(time.time() + 5))} CPU 1 IERR\n"
+    (lab.folder / "guests/desk/bmc/events").write_text(crash)
+    runs_a_job_soon_after(lab, "desk", "power-cycle")
+    assert f"{lost} was ended by a fault of desk" in mail("ada")[-1]
+    boots["desk"] = lab.boot_id("desk")
     lab.root("desk", XID.replace(": 119", ": 79"))
     eventually("the other hand-over", lambda: mail("ops")[2:], 5 * MINUTES, pause=5)
     assert "it needs a reboot, which would end people's logins" in mail("ops")[2]
     assert (lab.boot_id("desk"), lab.boot_id("head")) == (boots["desk"], boots["head"])
-    assert len(mail("ops")) == 3
+    assert len(mail("ops")) == 3 and len(mail("ada") + mail("grace")) == 2
     pods = "kubectl --kubeconfig /etc/kubernetes/admin.conf get pods -n kube-system"
     assert "rackwright-repair" not in lab.root("head", pods).stdout

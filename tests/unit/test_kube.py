@@ -29,6 +29,7 @@ def pod(uid="a", gpus=2, namespace="user-ada", **status):
         "metadata": {
             "uid": uid,
             "name": uid,
+            "managedFields": [{"time": "2026-12-25T12:00:20Z"}, {"time": "2026-12-25T11:59:00Z"}],
             "namespace": namespace,
             "creationTimestamp": "2026-12-25T11:59:00Z",
         },
@@ -88,30 +89,33 @@ def test_a_nodes_state(nodes, wanted):
     assert found["gpus_used"] == {"a30": 2}
 
 
+EVICTED = {"type": "DisruptionTarget", "reason": "DeletionByTaintManager"}
+
+
 def test_a_repair_waits_for_users_pods_and_for_any_that_holds_a_gpu():
-    ending = pod()
+    ending = pod(conditions=[EVICTED])
     ending["metadata"]["deletionTimestamp"] = "2026-12-25T12:10:00Z"
     jobs = [pod(gpus=0), pod(namespace="default"), ending]
     services = [pod(gpus=0, namespace="default"), pod(namespace="kube-system")]
     assert census.summary(SITE, [node("False")], jobs + services) == {
-        "gpu1": {"reason": None, "is_ready": False, "running": 2, "ending": 1}
+        "gpu1": {"reason": None, "is_ready": False, "running": 2, "ending": 1, "evicted": 1}
     }
 
 
-EXITED = [{"state": {"terminated": {"finishedAt": "2026-12-25T12:00:20Z"}}}]
-LOST = {"type": "DisruptionTarget", "reason": "DeletionByTaintManager"}
-LOST |= {"lastTransitionTime": "2026-12-25T12:00:30Z"}
+def exited(reason):
+    return {"phase": "Failed", "containerStatuses": [{"state": {"terminated": {"reason": reason}}}]}
 
 
 @pytest.mark.parametrize(
     ("status", "wanted"),
     [
         ({}, ("RUNNING", math.inf, False)),
-        ({"containerStatuses": EXITED}, ("RUNNING", math.inf, False)),
-        ({"phase": "Succeeded", "containerStatuses": EXITED}, ("COMPLETED", NOON + 20, True)),
-        ({"phase": "Failed", "containerStatuses": EXITED}, ("FAILED", NOON + 20, True)),
-        ({"phase": "Failed", "reason": "DeadlineExceeded"}, ("CANCELLED", math.inf, True)),
-        ({"conditions": [LOST]}, ("NODE_FAIL", NOON + 30, False)),
+        ({"phase": "Succeeded"}, ("COMPLETED", NOON + 20, True)),
+        (exited("Error"), ("FAILED", NOON + 20, True)),
+        (exited("Unknown"), ("NODE_FAIL", NOON + 20, True)),
+        (exited("Error") | {"reason": "DeadlineExceeded"}, ("CANCELLED", NOON + 20, True)),
+        ({"phase": "Failed", "reason": "UnexpectedAdmissionError"}, ("NODE_FAIL", NOON + 20, True)),
+        ({"conditions": [EVICTED]}, ("NODE_FAIL", NOON + 20, False)),
     ],
 )
 def test_a_pod_as_a_job(status, wanted):
@@ -126,27 +130,29 @@ def test_our_pod_is_made_again_until_the_kubelet_takes_it(monkeypatch):
         return {"phase": "Failed" if code else "Succeeded", "containerStatuses": [container]}
 
     def ask(method, path, body=None):
-        asked.append(method)
+        asked.append("renew" if "device-plugin" in path else method)
         return {"status": next(statuses)} if method == "GET" else {"metadata": {"name": "p"}}
 
+    ours = {"metadata": {"labels": {"app": "test"}}, "spec": {"nodeName": "gpu1"}}
     refused = {"phase": "Failed", "reason": "OutOfnvidia.com/gpu", "message": "none is on offer"}
     asked, statuses = [], iter([refused, {"phase": "Pending"}, ended(0), ended(1), refused])
     monkeypatch.setattr(api, "ask", ask)
     monkeypatch.setattr(api, "text", lambda path: "report")
     monkeypatch.setattr(running.time, "sleep", lambda _: None)
-    assert running.run({}) == "report"
+    assert running.run(ours) == "report"
     with pytest.raises(api.ApiError, match="no GPU"):
-        running.run({})
+        running.run(ours)
     monkeypatch.setattr(running, "_SECONDS", -1)
     with pytest.raises(api.ApiError, match="none is on offer"):
-        running.run({})
-    assert asked.count("POST") == asked.count("DELETE") == 4
+        running.run(ours)
+    assert asked.count("POST") == asked.count("DELETE") == 4 and asked.count("renew") == 1
 
 
 def test_what_containerd_has_started(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(containers, "BUNDLES", tmp_path)
     for name, namespace, its_pod, kind in (
         ("a", "user-ada", "train", "container"),
+        ("d", "default", "an-admins", "container"),
         ("b", "kube-system", "nvidia-device-plugin-x", "container"),
         ("c", "kube-system", "nvidia-device-plugin-x", "sandbox"),
     ):
@@ -160,7 +166,7 @@ def test_what_containerd_has_started(tmp_path, monkeypatch, capsys):
         containers.print_gpus(name)
     (tmp_path / "starting").mkdir()
     assert capsys.readouterr().out == "user-ada/train 1\n"
-    assert containers.jobs() == ["user-ada/train"]
+    assert containers.jobs() == ["default/an-admins", "user-ada/train"]
     assert list(containers.device_plugin_units()) == ["cri-containerd-b.scope"]
 
 

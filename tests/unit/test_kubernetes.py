@@ -46,9 +46,9 @@ def test_a_slurm_site_never_sees_it(cli, tmp_path, name):
     cli("render", ROOT / "inventories" / name, "--out", tmp_path)
     texts = {f"{path} {path.read_text()}" for path in tmp_path.glob("*/**/*") if path.is_file()}
     assert texts
-    # The programs that count GPU-hours, and the portal's pages, are the same for both schedulers.
+    # These programs, and the portal's pages, are the same for both schedulers.
     counting = re.compile(
-        r"\S*/(sum_usage.py|budgets|cluster_pages/\S+|portal-(pages|answers)\S+) "
+        r"\S*/(sum_usage.py|budgets|resetting.py|cluster_pages/\S+|portal-(pages|answers)\S+) "
     )
     found = (text.removeprefix(str(tmp_path)) for text in texts if not counting.match(text))
     assert [text[:80] for text in found if re.search("(?i)kube|kjob", text)] == []

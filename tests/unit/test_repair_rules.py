@@ -4,7 +4,9 @@ from collections import Counter
 
 import pytest
 
-from rackwright.roles.repair.node.repair.facts import Drain
+from rackwright.roles.repair.node.repair.cases import Case, Silence, State
+from rackwright.roles.repair.node.repair.deciding import Step, decide
+from rackwright.roles.repair.node.repair.facts import Drain, Examination, Seen
 from tests.unit.repair_world import BOOT_TIME, ROUND, World
 
 HOUR = 3600
@@ -153,6 +155,24 @@ def test_a_node_with_logins_gets_each_cure_that_ends_none(trouble, tried):
     assert outcomes(world) == ([] if None in tried else ["repaired"])
 
 
+@pytest.mark.parametrize(("is_evicted", "steps"), [(False, [Step.HOLD]), (True, [])])
+def test_no_kubelet_is_restarted_that_would_kill_an_evicted_pod(world, is_evicted, steps):
+    busy = {"examination": Examination((), "boot", is_busy=True), "is_alive": True}
+    seen = Seen(Drain.NOBODY, False, False, has_evicted_jobs=is_evicted, daemon="kubelet", **busy)
+    state = State(open={"n2": Case("n2", 0, 0)}, last_active=BOOT_TIME)
+    state.silences["n2"] = Silence(0, 0)
+    _, orders = decide(state, {"n2": seen}, world.rules, BOOT_TIME + ROUND, is_deploying=False)
+    assert [order.step for order in orders] == steps
+
+
+def test_a_job_that_its_node_reports_lost_only_on_its_return_is_told(world):
+    world.machines["n2"].is_plugged = False
+    world.wait(6 * ROUND)
+    world.machines["n2"].is_plugged, world.killed = True, {"7": "ada"}
+    world.wait(ROUND)
+    assert outcomes(world) == ["recovered"] and "not your code" in told(world)[0]
+
+
 def test_the_owner_of_a_killed_job_is_told_once(world):
     world.killed = {"7": "ada"}
     for _ in range(2):
@@ -257,7 +277,7 @@ def test_a_repair_goes_on_when_slurm_replaces_its_reason(world):
     assert world.cures[1:] == [("n2", "power-cycle")] and "no cure has helped" in told(world)[0]
 
 
-@pytest.mark.parametrize("obstacle", ["still has a process", "keeps failing"])
+@pytest.mark.parametrize("obstacle", ["has a process", "keeps failing"])
 def test_a_repair_that_cannot_go_on_is_one_message(world, obstacle):
     world.machines["n2"].faults["xid"] = "reset"
     world.machines["n2"].has_stuck_job = "process" in obstacle

@@ -23,6 +23,7 @@ def summary(site: Any, listed: list[Object], unfinished: list[Object]) -> dict[s
             "is_ready": cordons.conditions(node).get("Ready", {}).get("status") == "True",
             "running": 0,
             "ending": 0,
+            "evicted": 0,
         }
         for node in listed
         if node["metadata"]["name"] in site["nodes"]
@@ -30,6 +31,7 @@ def summary(site: Any, listed: list[Object], unfinished: list[Object]) -> dict[s
     for pod in filter(_is_a_job, unfinished):
         if node := found.get(pod["spec"].get("nodeName")):
             node["ending" if "deletionTimestamp" in pod["metadata"] else "running"] += 1
+            node["evicted"] += _is_evicted(pod)
     return found
 
 
@@ -40,32 +42,47 @@ def jobs_on(node: str) -> list[dict[str, Any]]:
 
 
 def _is_a_job(pod: Object) -> bool:
-    """An admin's own pod counts too if it holds a GPU. Any other is taken for a service."""
-    is_ours = pod["metadata"]["namespace"] == "kube-system"
-    return pods.is_a_users(pod) or (bool(pods.gpus_of(pod["spec"])) and not is_ours)
+    return pods.is_a_job(pod["metadata"]["namespace"], bool(pods.gpus_of(pod["spec"])))
+
+
+def _is_evicted(pod: Object) -> bool:
+    """Kubernetes gives up a pod on a node that is silent for five minutes, unless it is kjob's."""
+    disruption = cordons.conditions(pod).get("DisruptionTarget", {})
+    return bool(disruption.get("reason") == "DeletionByTaintManager")
 
 
 def as_job(site: Any, pod: Object) -> dict[str, Any]:
     """A pod in the words of Slurm's accounting. Its end and its limit may be infinite."""
-    metadata, status = pod["metadata"], pod["status"]
-    conditions = cordons.conditions(pod)
-    state = {"Succeeded": "COMPLETED", "Failed": "FAILED"}.get(status["phase"], "RUNNING")
-    exits = [one["state"].get("terminated", {}) for one in status.get("containerStatuses", ())]
-    ends = [one["finishedAt"] for one in exits if one.get("finishedAt") and state != "RUNNING"]
-    disruption = conditions.get("DisruptionTarget", {})
-    if disruption.get("reason") == "DeletionByTaintManager" and state != "COMPLETED":
-        state, ends = "NODE_FAIL", [disruption["lastTransitionTime"]]
-    elif state == "FAILED" and (status.get("reason") or "deletionTimestamp" in metadata):
-        # Kubernetes or its owner has ended it, as for a time limit or a preemption.
-        state = "CANCELLED"
+    metadata, status, state = pod["metadata"], pod["status"], _state(pod)
     # A kubelet may start a pod, and be cut off before it has reported that.
-    placed = conditions.get("PodScheduled", {}).get("lastTransitionTime")
+    placed = cordons.conditions(pod).get("PodScheduled", {}).get("lastTransitionTime")
+    # A pod that was lost with its node has no time for its end.
+    changed = max(entry["time"] for entry in metadata["managedFields"])
     return {
         "id": f"{metadata['namespace']}/{metadata['name']}",
         "user": site["users"].get(metadata["namespace"], ["root"])[0],
         "state": state,
         "start": ledger.seconds(status.get("startTime") or placed or metadata["creationTimestamp"]),
-        "end": ledger.seconds(max(ends)) if ends else math.inf,
+        "end": math.inf if state == "RUNNING" else ledger.seconds(changed),
         "limit": pod["spec"].get("activeDeadlineSeconds", math.inf),
         "is_over": status["phase"] in ("Succeeded", "Failed"),
     }
+
+
+def _state(pod: Object) -> str:
+    status = pod["status"]
+    if status["phase"] == "Succeeded":
+        return "COMPLETED"
+    if _is_evicted(pod):
+        return "NODE_FAIL"
+    if status["phase"] != "Failed":
+        return "RUNNING"
+    # After a crash, the kubelet finds the pod's GPUs not yet on offer, or its container gone.
+    if status.get("reason") == "UnexpectedAdmissionError":
+        return "NODE_FAIL"
+    # Kubernetes or its owner has ended it, as for a time limit or a preemption.
+    if status.get("reason") or "deletionTimestamp" in pod["metadata"]:
+        return "CANCELLED"
+    exits = (one["state"].get("terminated", {}) for one in status.get("containerStatuses", ()))
+    is_lost = any(one.get("reason") in ("Unknown", "ContainerStatusUnknown") for one in exits)
+    return "NODE_FAIL" if is_lost else "FAILED"

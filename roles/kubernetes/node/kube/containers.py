@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from . import pods
+
 BUNDLES = Path("/run/containerd/io.containerd.runtime.v2.task/k8s.io")
 OFFERED = Path("/run/rackwright/offered.json")
 
@@ -50,7 +52,8 @@ def started() -> Iterator[Container]:
 
 
 def jobs() -> list[str]:
-    return sorted({f"{one.namespace}/{one.pod}" for one in started() if one.is_a_users})
+    found = (one for one in started() if pods.is_a_job(one.namespace, bool(one.gpu_numbers)))
+    return sorted({f"{one.namespace}/{one.pod}" for one in found})
 
 
 def device_plugin_units() -> Iterator[str]:

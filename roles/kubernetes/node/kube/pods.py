@@ -14,6 +14,11 @@ def is_a_users(item: Object) -> bool:
     return bool(item["metadata"]["namespace"].startswith("user-"))
 
 
+def is_a_job(namespace: str, has_gpus: bool) -> bool:
+    """What a repair waits for. An admin's own pod is taken for a service unless it has a GPU."""
+    return namespace.startswith("user-") or (has_gpus and namespace != "kube-system")
+
+
 def unfinished() -> list[Object]:
     return list(filter(is_a_users, api.items(f"/api/v1/pods?{UNFINISHED}")))
 

@@ -14,21 +14,31 @@ _SECONDS = 360
 
 def run(manifest: Object) -> str:
     """Returns what its containers have printed. Raises ApiError unless all of them succeed."""
-    deadline = time.monotonic() + _SECONDS
+    node, app = manifest["spec"]["nodeName"], manifest["metadata"]["labels"]["app"]
+    deadline, has_renewed_plugin = time.monotonic() + _SECONDS, False
     while True:
         path = f"{_PODS}/{api.ask('POST', _PODS, manifest)['metadata']['name']}"
         try:
             status = _wait_for_end(path, deadline)
-            # A kubelet turns the pod away until the device plugin has offered the GPUs again.
+            # A kubelet turns the pod away while the device plugin does not offer the GPUs.
             is_turned_away = status["phase"] == "Failed" and "reason" in status
             if not is_turned_away:
                 return _printed(path, status)
             if time.monotonic() > deadline:
                 raise api.ApiError(status["message"])
         finally:
+            # This also takes any that a crash of the head has left.
             with contextlib.suppress(api.ApiError):
-                api.ask("DELETE", path)
+                _delete(app, node)
+        # Until it starts anew, the plugin withholds a card for Xids that we take for harmless.
+        if not has_renewed_plugin:
+            _delete("nvidia-device-plugin", node)
+            has_renewed_plugin = True
         time.sleep(10)
+
+
+def _delete(app: str, node: str) -> None:
+    api.ask("DELETE", f"{_PODS}?labelSelector=app%3D{app}&fieldSelector=spec.nodeName%3D{node}")
 
 
 def _wait_for_end(path: str, deadline: float) -> Object:

@@ -58,6 +58,12 @@ def build(job: Job, offer: dict[str, Any], account: pwd.struct_passwd, borrows: 
         "priorityClassName": priority_class,
         "terminationGracePeriodSeconds": offer["grace"] if borrows else 30,
         "activeDeadlineSeconds": job.time or None,
+        # Otherwise five minutes without its node's kubelet, as for a cut cable or a slow reboot,
+        # would end a job that still runs, and delete the log of one that has ended.
+        "tolerations": [
+            {"key": f"node.kubernetes.io/{taint}", "operator": "Exists", "effect": "NoExecute"}
+            for taint in ("not-ready", "unreachable")
+        ],
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,

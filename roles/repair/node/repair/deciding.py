@@ -121,7 +121,7 @@ def _follow(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> N
         lingers = not is_idle and (seen.is_only_completing or not seen.has_jobs)
         case.lingers_since = (case.lingers_since or now) if lingers else None
     # A node has passing faults while it recovers from a cure.
-    if not case.is_handed_over and not _is_recovering(state, case, rules, now):
+    if not case.is_handed_over and not _is_recovering(case, rules, now, state.watched_since):
         case.faults |= {fault.subject: fault.text for fault in _faults(seen)}
 
 
@@ -147,8 +147,9 @@ def _failed_together(state: State, node_count: int, rules: Rules, now: float) ->
     many = 2 if node_count <= 4 or state.is_halted else 3
     active = [case for case in state.open.values() if not case.is_handed_over]
     onsets = {case.node: case.opened for case in active}
-    # The silence of a node that we are rebooting is no new failure.
-    ours = {case.node for case in active if _is_recovering(state, case, rules, now)}
+    # The silence of a node that we are rebooting is no new failure. Its time is not begun anew
+    # here, or the end of each halt could begin the next.
+    ours = {case.node for case in active if _is_recovering(case, rules, now, watched_since=0)}
     onsets |= {name: one.noticed for name, one in state.silences.items() if name not in ours}
     window = max(TOGETHER_SECONDS, rules.boot_seconds)
     for case in active:
@@ -162,12 +163,13 @@ def _failed_together(state: State, node_count: int, rules: Rules, now: float) ->
 
 def _next_order(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> Order | None:
     if case.lingers_since and now > case.lingers_since + LINGER_SECONDS and not case.notice:
-        return _tell(case, "a job that has ended still has a process there, so nothing is tried")
+        return _tell(case, "a job that the scheduler cannot end has a process there, so it waits")
     if seen.has_jobs and (seen.responds or seen.is_alive):
         return None
     if case.is_held and not case.trial_error and _is_well(case, seen):
         return Order(Step.TRY_A_JOB, case.node) if case.was_idle else None
-    if _is_recovering(state, case, rules, now) or _may_be_booting(state, case, seen, rules, now):
+    is_recovering = _is_recovering(case, rules, now, state.watched_since)
+    if is_recovering or _may_be_booting(state, case, seen, rules, now):
         return None
     # A reboot can hang while the kernel still turns connections away.
     is_stuck = case.was_idle and not (seen.responds or seen.examination)
@@ -202,7 +204,8 @@ def _toward_a_cure(
         return _hand_over(case, "no cure has helped")
     if obstacle := _why_not(cure, case, seen, rules):
         return _hand_over(case, obstacle)
-    if seen.examination and seen.examination.is_busy and cure != RESTART:
+    would_end_jobs = cure != RESTART or seen.has_evicted_jobs
+    if seen.examination and seen.examination.is_busy and would_end_jobs:
         return None
     if not case.is_held:
         return Order(Step.HOLD, case.node)
@@ -265,11 +268,11 @@ def _is_well(case: Case, seen: Seen) -> bool:
     return not (last and is_rebooting and last.boot_id == seen.examination.boot_id)
 
 
-def _is_recovering(state: State, case: Case, rules: Rules, now: float) -> bool:
+def _is_recovering(case: Case, rules: Rules, now: float, watched_since: float) -> bool:
     if not case.attempts or case.trial_error or (last := case.attempts[-1]).error:
         return False
     patience = rules.boot_seconds if last.cure in (REBOOT, POWER_CYCLE) else SETTLE_SECONDS
-    return now < max(last.at, state.watched_since) + patience
+    return now < max(last.at, watched_since) + patience
 
 
 def _may_be_booting(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> bool:

@@ -58,6 +58,8 @@ class Seen:
     has_jobs: bool
     # Its jobs have all ended, and the scheduler only waits for their processes.
     is_only_completing: bool = False
+    # Kubernetes has given up a pod there, which the kubelet would kill as soon as it is back.
+    has_evicted_jobs: bool = False
     # It is in a maintenance window, or Slurm itself is rebooting it or saving its power.
     is_spoken_for: bool = False
     # What the scheduler talks to there.

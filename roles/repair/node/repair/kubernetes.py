@@ -23,8 +23,9 @@ def nodes(prefixes: Prefixes) -> dict[str, Seen]:
         name: Seen(
             Drain.NOBODY if node["reason"] is None else by_reason(node["reason"], prefixes),
             responds=node["is_ready"],
-            # An evicted pod stays until its kubelet is back, so `jobs_on` has to answer for it.
-            has_jobs=bool(node["running"] or (node["ending"] and node["is_ready"])),
+            # Without its kubelet no pod is ever seen to end. Then `jobs_on` or the node has to say.
+            has_jobs=node["is_ready"] and bool(node["running"] or node["ending"]),
+            has_evicted_jobs=bool(node["evicted"]),
             is_only_completing=bool(node["ending"] and not node["running"]),
             daemon="kubelet",
         )
@@ -64,7 +65,7 @@ def trial_pod(node: str, facts: dict[str, Any], architecture: str) -> dict[str, 
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"generateName": "rackwright-repair-"},
+        "metadata": {"generateName": "rackwright-repair-", "labels": {"app": "rackwright-repair"}},
         "spec": {
             "nodeName": node,
             "containers": [container | {"name": f"gpu-{n}"} for n in range(facts["gpus"] or 1)],

@@ -47,10 +47,10 @@ def run_round(before: State, hands: Hands) -> bool:
     now, is_deploying, nodes = hands.now(), hands.is_deploying(), hands.glance()
     if not is_deploying:
         nodes = hands.look_closer(nodes, before)
+        # This comes first, since a node may report its lost jobs only as its case ends.
+        for node in sorted(before.open.keys() & nodes.keys() & set(hands.rules.repairable)):
+            _tell_owners(before, before.open[node], nodes[node], hands)
     state, orders = decide(before, nodes, hands.rules, now, is_deploying)
-    if not is_deploying:
-        for case in state.open.values():
-            _tell_owners(state, case, nodes[case.node], hands)
     state.last_active = hands.now()
     hands.save(state)
     has_acted = False
@@ -118,7 +118,8 @@ def _note_faults(state: State, case: Case, hands: Hands) -> None:
 def _hold(state: State, case: Case, hands: Hands) -> None:
     _note_faults(state, case, hands)
     hands.drain(case.node, Drain.REPAIR, words.faults(case))
-    case.is_held, case.is_on_trial = True, False
+    # A job may have come just before the drain, so the node has to be seen idle again.
+    case.is_held, case.is_on_trial, case.was_idle = True, False, False
 
 
 def _cure(state: State, case: Case, cure: str, seen: Seen, hands: Hands) -> None:
