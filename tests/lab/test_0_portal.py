@@ -2,16 +2,19 @@
 
 import re
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from rackwright.api import load
+from rackwright.model.health import REPAIRS
 from rackwright.roles.portal import environments
 from tests.lab import mirrors, portal_guards, portal_host
 from tests.lab.browser import ORIGIN, Researcher, chromium
 from tests.lab.scheduler import scheduler
 from tests.support import eventually, new_certificate, run, save
+from tests.unit.test_repair_parts import relapsed
 
 pytestmark = pytest.mark.lab
 SITE = {
@@ -139,6 +142,18 @@ def test_the_choices_are_the_policys_and_a_notebook_says_why_it_waits(slurm, vis
     assert slurm.run(f"squeue -ht all -j {job} -o %T").stdout.split()[0].startswith("C")
 
     visit("ops").sees("An admin's account starts no notebook")
+
+
+def test_an_admin_sees_each_repair_with_its_steps(slurm, visit):
+    store = f"mkdir -pm 700 {Path(REPAIRS).parent}; cat >{REPAIRS}"
+    run(*slurm.enter, "sh", "-c", store, stdin=relapsed().stored)
+    ops = visit("ops")
+    ops.comes_to_see("cluster/admin", "handed it over: the fault has come back")
+    assert ops.page.locator("#repairs td .badge").all_inner_texts() == [
+        "needs an admin",
+        "repaired",
+    ]
+    ops.picture("repairs")
 
 
 def test_a_kernel_of_ones_own_outlives_the_hub_and_the_controller(slurm, visit):
