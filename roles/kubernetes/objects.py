@@ -28,6 +28,7 @@ LEDGER = "rackwright-kube-ledger"
 EVICTIONS = "rackwright-kube-evictions"
 _APPLY = (Command((TOOL, "apply"), timeout=3600),)
 _JOBS = "pods"
+_DEAD = "node.kubernetes.io/out-of-service=:NoExecute"
 _SITE = f"{FOLDER}/site.json"
 
 
@@ -73,7 +74,10 @@ def blockers(cluster: Cluster, observed: Observed) -> Iterator[Blocker]:
     for line in jobs.splitlines():
         job, _, node = line.partition(" ")
         if node not in kept:
-            fix = "put the node back, run `rackwright drain --wait` on it, and then take it out"
+            fix = (
+                "put the node back, run `rackwright drain --wait` on it, and then take it out; if "
+                f"it is dead, `kubectl taint node {node} {_DEAD}` on the head ends its pods"
+            )
             yield Blocker(f"taking {node} out of Kubernetes would end the job {job}", fix)
 
 

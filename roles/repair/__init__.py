@@ -141,9 +141,8 @@ def _agent(cluster: Cluster, node: Node) -> Iterator[Resource]:
     }
     yield File("/etc/rackwright/repair-agent.json", json.dumps(settings, indent=1))
     if node.gpus and node.runs_pods:
-        yield File(
-            f"{LIBRARY}/pod-prolog", template(__file__, "pod-prolog.sh.j2", tool=TOOL), 0o755
-        )
+        prolog = template(__file__, "pod-prolog.sh.j2", tool=TOOL)
+        yield File(f"{LIBRARY}/pod-prolog", prolog, 0o755)
     elif node.gpus:
         prolog = template(__file__, "prolog.sh.j2")
         yield File("/etc/slurm/prolog.d/41-gpu-holders", prolog, 0o755, phase=Phase.DATA)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rackwright.common.errors import Problem
 from rackwright.model import Cluster, Node, per_cluster
+from rackwright.model.containers import Registry
 from rackwright.model.guide import Mail
 from rackwright.model.health import Health
 from rackwright.model.monitoring import monitoring_of
@@ -15,7 +16,8 @@ from rackwright.model.units import MINUTE, UNLIMITED
 def repaired_nodes(cluster: Cluster) -> dict[str, Node]:
     if not cluster.section(Health).repair:
         return {}
-    with_work = cluster.scheduled_nodes - {*cluster.controllers, *cluster.file_servers}
+    registry = cluster.by_name.get(cluster.section(Registry).node or "")
+    with_work = cluster.scheduled_nodes - {*cluster.controllers, *cluster.file_servers, registry}
     return {node.name: node for node in cluster.nodes if node in with_work}
 
 
@@ -45,7 +47,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     nodes = repaired_nodes(cluster).values()
     if spared := [n.name for n in cluster.nodes if n.has_role("compute") and n not in nodes]:
         cause = f"{brief(spared)} will not be repaired"
-        fix = "the head, its backup, a file server and a node in no partition never are"
+        fix = "no head or server of files or images is, nor a node in no partition"
         yield Problem(place, cause, fix, warning=True)
     logins = [node.name for node in nodes if takes_logins(node)]
     if health.repair in ("reboot", "power-cycle") and logins:

@@ -99,7 +99,7 @@ class ControlPlane:
         command = f"kubectl --kubeconfig=/etc/kubernetes/super-admin.conf {words}"
         return self.slurm.run(command, status=status)
 
-    def _post_status(self, what, status):
+    def post_status(self, what, status):
         patch = shlex.quote(json.dumps({"status": status}))
         self.kubectl(f"patch {what} --subresource=status --patch {patch}")
 
@@ -114,7 +114,7 @@ class ControlPlane:
         }
         ready = {"type": "Ready", "status": "True", "reason": "KubeletReady"}
         status = {"capacity": room, "allocatable": room, "conditions": [ready]}
-        self._post_status(f"node {node.name}", status)
+        self.post_status(f"node {node.name}", status)
 
     def pod_of(self, user, job):
         """The job's pod, or None."""
@@ -132,7 +132,7 @@ class ControlPlane:
         since = pod["creationTimestamp"]
         container = {"name": "job", "ready": True, "state": {"running": {"startedAt": since}}}
         status = {"phase": "Running", "startTime": since, "containerStatuses": [container]}
-        self._post_status(f"pod -n user-{user} {pod['name']}", status)
+        self.post_status(f"pod -n user-{user} {pod['name']}", status)
 
     def report_stopped(self, user, job):
         """Stands in for the kubelet, once the job's pod has been told to end."""
@@ -142,5 +142,5 @@ class ControlPlane:
             return "deletionTimestamp" in pod and pod["name"]
 
         pod = f"pod -n user-{user} {eventually(f'the end of {job}', ending, pause=2)}"
-        self._post_status(pod, {"phase": "Failed"})
+        self.post_status(pod, {"phase": "Failed"})
         self.kubectl(f"delete {pod} --grace-period=0 --force --ignore-not-found")

@@ -149,7 +149,8 @@ def test_an_admin_sees_each_repair_with_its_steps(slurm, visit):
     run(*slurm.enter, "sh", "-c", store, stdin=relapsed().stored)
     ops = visit("ops")
     ops.comes_to_see("cluster/admin", "handed it over: the fault has come back")
-    assert ops.page.locator("#repairs td .badge").all_inner_texts() == [
+    states = ops.page.locator("#repairs td .badge").all_inner_texts()
+    assert states == [
         "needs an admin",
         "repaired",
     ]

@@ -14,7 +14,7 @@ from rackwright.roles.repair.node.repair.facts import Drain
 from tests.lab.control_plane import ControlPlane
 from tests.lab.scheduler import scheduler
 from tests.lab.test_0_portal_kubernetes import SITE, submit
-from tests.support import save
+from tests.support import eventually, save
 from tests.unit.test_repair_parts import files_of
 
 pytestmark = pytest.mark.lab
@@ -73,6 +73,15 @@ def test_a_pod_may_run_on_until_its_limit_although_it_is_deleted(plane, hands):
     jobs = kubernetes.jobs_on("pod01", 0)
     assert sorted(job.may_run_until - job.start for job in jobs) == [3900, math.inf]
     assert {job.user for job in jobs} == {"ada"}
+
+
+def test_the_taint_for_a_dead_node_ends_its_pods(plane):
+    plane.kubectl("uncordon pod01")
+    plane.kubectl("delete pods -n user-ada --all --force")
+    plane.report_running("grace", submit(plane.slurm, "grace"))
+    plane.post_status("node pod01", {"conditions": [{"type": "Ready", "status": "Unknown"}]})
+    plane.kubectl("taint node pod01 node.kubernetes.io/out-of-service=:NoExecute")
+    eventually("their end", lambda: not plane.slurm.run(f"{TOOL} jobs").stdout, pause=3)
 
 
 def test_the_test_pod_is_valid_and_needs_nothing_in_its_image(plane, hands, tmp_path, monkeypatch):

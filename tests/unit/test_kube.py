@@ -152,6 +152,7 @@ def test_what_containerd_has_started(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(containers, "BUNDLES", tmp_path)
     for name, namespace, its_pod, kind in (
         ("a", "user-ada", "train", "container"),
+        ("e", "user-ada", "starting", "sandbox"),
         ("d", "default", "an-admins", "container"),
         ("b", "kube-system", "nvidia-device-plugin-x", "container"),
         ("c", "kube-system", "nvidia-device-plugin-x", "sandbox"),
@@ -163,10 +164,12 @@ def test_what_containerd_has_started(tmp_path, monkeypatch, capsys):
             "process": {"user": {"uid": 0}},
         }
         save(tmp_path / name, json.dumps(config), "config.json")
-        containers.print_gpus(name)
+        if kind == "container":
+            containers.print_gpus(name)
     (tmp_path / "starting").mkdir()
     assert capsys.readouterr().out == "user-ada/train 1\n"
-    assert containers.jobs() == ["default/an-admins", "user-ada/train"]
+    assert containers.jobs(with_sandboxes=False) == ["default/an-admins", "user-ada/train"]
+    assert "user-ada/starting" in containers.jobs(with_sandboxes=True)
     assert list(containers.device_plugin_units()) == ["cri-containerd-b.scope"]
 
 

@@ -30,6 +30,7 @@ from rackwright.roles.repair.node.repair import (
 )
 from rackwright.roles.repair.node.repair.facts import Drain, Examination, Fault, Seen
 from rackwright.roles.repair.node.repair.rounds import StepError
+from rackwright.roles.repair.node.repair.schedulers import Job
 from tests.support import run, save
 from tests.unit.repair_world import World
 
@@ -59,8 +60,12 @@ def test_it_is_off_by_default(lab_inventory, cluster_from):
     assert not any(files_of(cluster, node.name) for node in cluster.nodes)
 
 
-def test_only_a_node_that_serves_nothing_is_repaired_and_check_says_so(site, tmp_path):
-    site["mounts"]["/data"] = {"type": "nfs", "server": "gpu01"}
+@pytest.mark.parametrize("serves", ["files", "images"])
+def test_only_a_node_that_serves_nothing_is_repaired_and_check_says_so(site, tmp_path, serves):
+    if serves == "files":
+        site["mounts"]["/data"] = {"type": "nfs", "server": "gpu01"}
+    else:
+        site["registry"] = {"node": "gpu01"}
     loaded = load.check(save(tmp_path, site))
     assert not files_of(loaded.cluster, "gpu01") and files_of(loaded.cluster, "gpu02")
     settings = json.loads(files_of(loaded.cluster, "head")["/etc/rackwright/repair.json"])
@@ -171,6 +176,21 @@ def test_only_jobs_that_the_fault_has_ended_are_blamed_on_it(the_head, program):
     said = Examination((Fault("GPU 1", "Xid", jobs=("1", "3", "4")),), "boot", is_busy=False)
     seen = Seen(Drain.HEALTH_CHECK, True, False, examination=said)
     assert the_head.killed_jobs(cases.Case("gpu01", 1000, 1000), seen) == {"1": "ada", "5": "ed"}
+
+
+@pytest.mark.parametrize(
+    ("state", "facts", "is_told"),
+    [
+        ("RUNNING", {}, False),
+        ("RUNNING", {"is_off": True}, True),
+        ("RUNNING", {"crash": "IERR"}, True),
+        ("NODE_FAIL", {"has_evicted_jobs": True}, True),
+        ("NODE_FAIL", {"has_evicted_jobs": True, "is_alive": True}, False),
+    ],
+)
+def test_which_unfinished_pods_count_as_killed(state, facts, is_told):
+    job = Job("user-ada/a", "ada", state, 0, math.inf, math.inf, is_over=False)
+    assert head._is_killed(job, Seen(Drain.NOBODY, False, False, **facts), set()) == is_told
 
 
 def test_a_deploys_lock_is_seen_without_being_taken(the_head, tmp_path, monkeypatch):

@@ -51,8 +51,10 @@ def started() -> Iterator[Container]:
             continue  # the container is starting or ending
 
 
-def jobs() -> list[str]:
-    found = (one for one in started() if pods.is_a_job(one.namespace, bool(one.gpu_numbers)))
+def jobs(with_sandboxes: bool) -> list[str]:
+    """A sandbox alone is a pod that is starting, or one that has ended without its kubelet."""
+    counted = (one for one in started() if with_sandboxes or not one.is_sandbox)
+    found = (one for one in counted if pods.is_a_job(one.namespace, bool(one.gpu_numbers)))
     return sorted({f"{one.namespace}/{one.pod}" for one in found})
 
 

@@ -29,7 +29,7 @@ def examine(settings: dict[str, Any]) -> Examination:
 def is_busy(settings: dict[str, Any]) -> bool:
     """Whether a job has a process here, or that cannot be read."""
     if settings["runs_pods"]:
-        has_answered, said = run(KUBE_TOOL, "jobs-here")
+        has_answered, said = run(KUBE_TOOL, "jobs-at-work")
         return bool(said) or not has_answered
     # One slurmstepd stays for good, to keep the jobs' cgroup. Only a job's has a number.
     is_found, said = run("pgrep", "--full", r"^slurmstepd: \[[0-9]")

@@ -17,7 +17,7 @@ from .cases import Case, State
 from .deciding import SILENT, Rules
 from .facts import POWER_CYCLE, Drain, Examination, Fault, Seen
 from .rounds import StepError
-from .schedulers import Scheduler
+from .schedulers import Job, Scheduler
 
 DEPLOY_LOCK = Path("/run/rackwright-deploy.lock")
 # After any of these, no program runs on. A memory error or a watchdog's warning may be survived.
@@ -94,7 +94,10 @@ class Head:
 
     def run_job(self, node: str) -> str:
         facts = self.settings["nodes"][node]
-        return self._scheduler(node).run_job(node, facts, self.settings["prefixes"])
+        remark = self._scheduler(node).run_job(node, facts, self.settings["prefixes"])
+        if self.glance()[node].drain is Drain.SOMEBODY_ELSE:
+            raise StepError("an admin has drained the node")
+        return remark
 
     def unreserve_all_but(self, nodes: list[str]) -> None:
         if "slurm" in self.settings["schedulers"]:
@@ -113,12 +116,8 @@ class Head:
         except StepError as error:
             print(f"the jobs of {case.node} are not known: {error}", file=sys.stderr)
             return {}
-        return {
-            job.id: job.user
-            for job in jobs
-            if job.state == "NODE_FAIL" or (job.state == "FAILED" and job.id in holders)
-            if job.end >= since and job.user != "root"
-        }
+        killed = (job for job in jobs if _is_killed(job, seen, holders) and job.end >= since)
+        return {job.id: job.user for job in killed if job.user != "root"}
 
     def _scheduler(self, node: str) -> Scheduler:
         return _SCHEDULERS[self.settings["nodes"][node]["scheduler"]]
@@ -168,6 +167,16 @@ class Head:
             return dict(json.loads(printed)[node])
         except StepError as error:
             return {"power": None, "error": f"cannot be asked: {error}"}
+
+
+def _is_killed(job: Job, seen: Seen, holders: set[str]) -> bool:
+    if job.state == "RUNNING":
+        # Kubernetes lists a pod so until its node is back.
+        return seen.is_off or bool(seen.crash)
+    if job.state == "NODE_FAIL":
+        # On a node that answers, an evicted pod is left to finish.
+        return job.is_over or not (seen.has_evicted_jobs and seen.is_alive)
+    return job.state == "FAILED" and job.id in holders
 
 
 def crash_in(events: list[dict[str, Any]], since: float) -> str:

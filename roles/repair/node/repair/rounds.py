@@ -86,6 +86,8 @@ def _carry_out(order: Order, state: State, nodes: dict[str, Seen], hands: Hands)
         return
     case = state.open[order.node]
     if order.step is Step.HOLD:
+        # A trial that was cut short may have let a job in, so the node has to be seen idle again.
+        case.was_idle = False
         _hold(state, case, hands)
     elif order.step is Step.SAVE_EVIDENCE:
         _note_faults(state, case, hands)
@@ -118,8 +120,7 @@ def _note_faults(state: State, case: Case, hands: Hands) -> None:
 def _hold(state: State, case: Case, hands: Hands) -> None:
     _note_faults(state, case, hands)
     hands.drain(case.node, Drain.REPAIR, words.faults(case))
-    # A job may have come just before the drain, so the node has to be seen idle again.
-    case.is_held, case.is_on_trial, case.was_idle = True, False, False
+    case.is_held, case.is_on_trial = True, False
 
 
 def _cure(state: State, case: Case, cure: str, seen: Seen, hands: Hands) -> None:
