@@ -11,6 +11,11 @@ from rackwright.rolekit.templates import HEADER, LIBRARY, node_program, template
 
 UNIT = "rackwright-pod-network"
 _PROGRAM = f"{LIBRARY}/pod-network"
+_FORGET_AT_BOOT = """\
+# A crash can leave one of these empty. Its pod could then never be torn down, and never end.
+r! /var/lib/cni/results/pods-*
+r! /var/lib/cni/results/cni-loopback-*
+"""
 
 
 def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
@@ -19,6 +24,7 @@ def declare(cluster: Cluster, node: Node) -> Iterator[Resource]:
     link = {"type": "ptp", "ipam": addresses | {"routes": [{"dst": "0.0.0.0/0"}]}}
     plugins = {"cniVersion": "0.4.0", "name": "pods", "plugins": [link]}
     yield File("/etc/cni/net.d/10-rackwright.conflist", json.dumps(plugins, indent=1) + "\n")
+    yield File("/etc/tmpfiles.d/rackwright-pods.conf", HEADER + _FORGET_AT_BOOT)
     routes = "".join(line for other, line in _routes(cluster).items() if other is not node)
     yield File(f"{FOLDER}/routes", HEADER + routes, restarts=(UNIT,))
     yield File(f"{FOLDER}/pods.nft", _rules(cluster), restarts=(UNIT,))

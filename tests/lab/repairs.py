@@ -53,7 +53,9 @@ def wait_for_repair(lab, node, cure):
     """Returns when the cure began. It has to be the only one of its case."""
 
     def repaired():
-        done = (one for one in cases(lab, node) if one["outcome"] == "repaired")
+        found = cases(lab, node)
+        assert not any(one["notice"] and not one["outcome"] for one in found), found
+        done = (one for one in found if one["outcome"] == "repaired")
         return next((one for one in done if one["attempts"][-1]["cure"] == cure), None)
 
     case = eventually(f"the {cure} of {node}", repaired, 900, pause=5)

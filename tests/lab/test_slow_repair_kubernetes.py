@@ -56,7 +56,7 @@ def cordon(lab, node):
 def test_kubernetess_nodes_are_repaired_and_none_is_rebooted_for_a_cable(lab, tmp_path):
     assert set(statuses(lab.command("plan", "--check")).values()) == {"unchanged"}
     mail = turn_on_mail(lab)
-    boots = {node: lab.boot_id(node) for node in ("head", *TYPES)}
+    boots = {node: lab.boot_id(node) for node in ("head", "render")}
     bystander = running(lab, "grace", "desk")
 
     # One job dies of the Xid, and the other, on the sound card, of its own bug.
@@ -102,9 +102,15 @@ def test_kubernetess_nodes_are_repaired_and_none_is_rebooted_for_a_cable(lab, tm
     with tarfile.open(lab.command("history", "--repair", number, "--out", tmp_path)["bundle"]) as f:
         assert b"): 119" in f.extractfile(f"render/repair-{number}/xid.log").read()
         assert b"kubelet" in f.extractfile(f"render/repair-{number}/kubelet.log").read()
-    assert still_runs(lab, "grace", *bystander)
+    assert still_runs(lab, "grace", *bystander) and lab.boot_id("head") == boots["head"]
+    assert len(mail("ops")) == 2 and len(mail("ada") + mail("grace")) == 1
+    pods = "kubectl --kubeconfig /etc/kubernetes/admin.conf get pods -n kube-system"
+    assert "rackwright-repair" not in lab.root("head", pods).stdout
 
-    # People log in to desk, so it gets a restart, and a power cycle only after a crash.
+
+def test_a_node_with_logins_gets_a_restart_and_a_power_cycle_only_after_a_crash(lab):
+    mail = turn_on_mail(lab)
+    bystander = running(lab, "grace", "desk")
     lab.root("desk", "systemctl stop kubelet")
     has_acted = lambda: any(one["attempts"] for one in cases(lab, "desk"))  # noqa: E731
     eventually("the restart", has_acted, 6 * MINUTES, pause=5)
@@ -113,6 +119,7 @@ def test_kubernetess_nodes_are_repaired_and_none_is_rebooted_for_a_cable(lab, tm
     as_user(lab, "grace", f"kjob cancel {bystander[0]}")
     runs_a_job_soon_after(lab, "desk", "restart")
 
+    # The pod is so new that what its node has noted of its network is not on the disk yet.
     _, lost = running(lab, "ada", "desk")
     lab.hang_up("desk")
     rackwright("lab", "freeze", "desk")
@@ -120,11 +127,9 @@ def test_kubernetess_nodes_are_repaired_and_none_is_rebooted_for_a_cable(lab, tm
     (lab.folder / "guests/desk/bmc/events").write_text(crash)
     runs_a_job_soon_after(lab, "desk", "power-cycle")
     assert f"{lost} was ended by a fault of desk" in mail("ada")[-1]
-    boots["desk"] = lab.boot_id("desk")
+
+    boot = lab.boot_id("desk")
     lab.root("desk", XID.replace(": 119", ": 79"))
-    eventually("the other hand-over", lambda: mail("ops")[2:], 5 * MINUTES, pause=5)
-    assert "it needs a reboot, which would end people's logins" in mail("ops")[2]
-    assert (lab.boot_id("desk"), lab.boot_id("head")) == (boots["desk"], boots["head"])
-    assert len(mail("ops")) == 3 and len(mail("ada") + mail("grace")) == 2
-    pods = "kubectl --kubeconfig /etc/kubernetes/admin.conf get pods -n kube-system"
-    assert "rackwright-repair" not in lab.root("head", pods).stdout
+    (notice,) = eventually("the hand-over", lambda: mail("ops"), 5 * MINUTES, pause=5)
+    assert "it needs a reboot, which would end people's logins" in notice
+    assert lab.boot_id("desk") == boot and not mail("grace")

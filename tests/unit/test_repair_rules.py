@@ -7,7 +7,7 @@ import pytest
 from rackwright.roles.repair.node.repair.cases import Case, Silence, State
 from rackwright.roles.repair.node.repair.deciding import Step, decide
 from rackwright.roles.repair.node.repair.facts import Drain, Examination, Seen
-from tests.unit.repair_world import BOOT_TIME, ROUND, World
+from tests.unit.repair_world import BOOT_TIME, FAULTS, ROUND, World
 
 HOUR = 3600
 
@@ -165,6 +165,16 @@ def test_no_kubelet_is_restarted_that_would_kill_an_evicted_pod(world, is_evicte
     assert [order.step for order in orders] == steps
 
 
+def test_a_job_that_never_gets_a_process_is_told_after_an_hour(world):
+    said = Examination((FAULTS["xid"],), "boot", is_busy=False)
+    nodes = {"n2": Seen(Drain.HEALTH_CHECK, True, has_jobs=True, examination=said, is_alive=True)}
+    state, orders = State(open={"n2": Case("n2", 0, 0)}), []
+    for now in range(ROUND, HOUR + 3 * ROUND, ROUND):
+        assert not orders
+        state, orders = decide(state, nodes, world.rules, now, is_deploying=False)
+    assert [order.step for order in orders] == [Step.TELL]
+
+
 def test_a_job_that_its_node_reports_lost_only_on_its_return_is_told(world):
     world.machines["n2"].is_plugged = False
     world.wait(6 * ROUND)
@@ -277,10 +287,10 @@ def test_a_repair_goes_on_when_slurm_replaces_its_reason(world):
     assert world.cures[1:] == [("n2", "power-cycle")] and "no cure has helped" in told(world)[0]
 
 
-@pytest.mark.parametrize("obstacle", ["has a process", "keeps failing"])
+@pytest.mark.parametrize("obstacle", ["is stuck", "keeps failing"])
 def test_a_repair_that_cannot_go_on_is_one_message(world, obstacle):
     world.machines["n2"].faults["xid"] = "reset"
-    world.machines["n2"].has_stuck_job = "process" in obstacle
+    world.machines["n2"].has_stuck_job = "stuck" in obstacle
     world.refuses_drains = "failing" in obstacle
     world.wait(3 * HOUR)
     (message,) = told(world)

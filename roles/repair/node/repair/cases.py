@@ -42,7 +42,7 @@ class Case:
     is_held: bool = False
     # It has had no job at some moment under our drain, so it can have none now.
     was_idle: bool = False
-    # Since when only the processes of ended jobs keep it from being idle.
+    # Since when only stuck jobs keep it from being idle.
     lingers_since: float | None = None
     has_evidence: bool = False
     attempts: list[Attempt] = field(default_factory=list)

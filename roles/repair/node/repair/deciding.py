@@ -16,7 +16,7 @@ AT_ONCE = 2
 RELAPSE_SECONDS = 7 * 86_400
 # How long a node gets to be well after a restart or a reset.
 SETTLE_SECONDS = 120
-# How long the processes of an ended job may hold a repair up before the admin is told.
+# The admin is told of a job that has no process, or has ended and still has one, after this long.
 LINGER_SECONDS = 3600
 # Nodes fail together if they do so within this time, or within `boot_time` if that is longer.
 TOGETHER_SECONDS = 600
@@ -118,7 +118,8 @@ def _follow(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> N
         is_idle = not (seen.has_jobs or seen.examination.is_busy)
         # The health check may lift its own drain at any moment, so only ours keeps a node idle.
         case.was_idle = is_idle and case.is_held
-        lingers = not is_idle and (seen.is_only_completing or not seen.has_jobs)
+        is_at_work = seen.has_jobs and seen.examination.is_busy and not seen.is_only_completing
+        lingers = not (is_idle or is_at_work)
         case.lingers_since = (case.lingers_since or now) if lingers else None
     # A node has passing faults while it recovers from a cure.
     if not case.is_handed_over and not _is_recovering(case, rules, now, state.watched_since):
@@ -163,7 +164,7 @@ def _failed_together(state: State, node_count: int, rules: Rules, now: float) ->
 
 def _next_order(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> Order | None:
     if case.lingers_since and now > case.lingers_since + LINGER_SECONDS and not case.notice:
-        return _tell(case, "a job that the scheduler cannot end has a process there, so it waits")
+        return _tell(case, "a job there is stuck, so nothing is tried")
     if seen.has_jobs and (seen.responds or seen.is_alive):
         return None
     if case.is_held and not case.trial_error and _is_well(case, seen):
