@@ -8,7 +8,7 @@ import shlex
 import pytest
 
 from rackwright.model.kubernetes import TOOL
-from rackwright.rolekit.templates import shipped
+from rackwright.rolekit.templates import LIBRARY, shipped
 from rackwright.roles.repair.node.repair import head, kubernetes, slurm, trial
 from rackwright.roles.repair.node.repair.facts import Drain
 from tests.lab.control_plane import ControlPlane
@@ -73,6 +73,19 @@ def test_a_pod_may_run_on_until_its_limit_although_it_is_deleted(plane, hands):
     jobs = kubernetes.jobs_on("pod01", 0)
     assert sorted(job.may_run_until - job.start for job in jobs) == [3900, math.inf]
     assert {job.user for job in jobs} == {"ada"}
+
+
+def test_renewing_the_device_plugin_lasts_until_the_old_one_has_gone(plane):
+    script = (
+        f"import sys, time; sys.path.append('{LIBRARY}'); from kube import running; "
+        "running.renew_plugin('pod01', time.monotonic() + 5)"
+    )
+    plugin = "pods -n kube-system -l app=nvidia-device-plugin"
+    node_of = f"get {plugin} -o jsonpath={{..nodeName}}"
+    eventually("the plugin", lambda: plane.kubectl(node_of).stdout == "pod01")
+    # No kubelet is here to end it.
+    assert "does not end" in plane.slurm.run(shlex.join(["python3", "-c", script]), status=1).stderr
+    assert "Terminating" in plane.kubectl(f"get {plugin}").stdout
 
 
 def test_the_taint_for_a_dead_node_ends_its_pods(plane):

@@ -137,9 +137,13 @@ def test_our_pod_is_made_again_until_the_kubelet_takes_it(monkeypatch):
     refused = {"phase": "Failed", "reason": "OutOfnvidia.com/gpu", "message": "none is on offer"}
     asked, statuses = [], iter([refused, {"phase": "Pending"}, ended(0), ended(1), refused])
     monkeypatch.setattr(api, "ask", ask)
+    ending = [{"metadata": {"deletionTimestamp": "now"}}]
+    plugins = iter([ending, ending, [{"metadata": {}}]])
+    monkeypatch.setattr(api, "items", lambda path: asked.append("look") or next(plugins))
     monkeypatch.setattr(api, "text", lambda path: "report")
     monkeypatch.setattr(running.time, "sleep", lambda _: None)
     assert running.run(ours) == "report"
+    assert asked[:8] == ["POST", "GET", "DELETE", "renew", "look", "look", "look", "POST"]
     with pytest.raises(api.ApiError, match="no GPU"):
         running.run(ours)
     monkeypatch.setattr(running, "_SECONDS", -1)

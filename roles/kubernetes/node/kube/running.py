@@ -29,16 +29,26 @@ def run(manifest: Object) -> str:
         finally:
             # This also takes any that a crash of the head has left.
             with contextlib.suppress(api.ApiError):
-                _delete(app, node)
-        # Until it starts anew, the plugin withholds a card for Xids that we take for harmless.
+                api.ask("DELETE", _pods_of(app, node))
         if not has_renewed_plugin:
-            _delete("nvidia-device-plugin", node)
+            renew_plugin(node, deadline)
             has_renewed_plugin = True
         time.sleep(10)
 
 
-def _delete(app: str, node: str) -> None:
-    api.ask("DELETE", f"{_PODS}?labelSelector=app%3D{app}&fieldSelector=spec.nodeName%3D{node}")
+def renew_plugin(node: str, deadline: float) -> None:
+    """Until it starts anew, the plugin withholds a card for Xids that we take for harmless."""
+    plugins = _pods_of("nvidia-device-plugin", node)
+    api.ask("DELETE", plugins)
+    # The old one may serve our pod while it ends. Users' pods would then come while there is none.
+    while any("deletionTimestamp" in pod["metadata"] for pod in api.items(plugins)):
+        if time.monotonic() > deadline:
+            raise api.ApiError("the pod of its device plugin does not end")
+        time.sleep(3)
+
+
+def _pods_of(app: str, node: str) -> str:
+    return f"{_PODS}?labelSelector=app%3D{app}&fieldSelector=spec.nodeName%3D{node}"
 
 
 def _wait_for_end(path: str, deadline: float) -> Object:
