@@ -11,12 +11,14 @@ from rackwright.model.health import REPAIRS
 from rackwright.servicing import records
 
 Repair = dict[str, Any]
+# roles/repair/node/repair/cases.py writes it.
+FORMAT = 1
 
 
 def read(head: Channel) -> list[Repair]:
     """The repairs that the head remembers. The newest comes first."""
     text = head.run("read the repairs", "sh", "-c", records.READ, REPAIRS)
-    if not (stored := records.parsed(text, REPAIRS, "move it away")):
+    if not (stored := records.parsed(text, REPAIRS, FORMAT, "move it away")):
         return []
     cases = [case for case in [*stored["closed"], *stored["open"].values()] if case["number"]]
     return sorted(cases, key=lambda case: -case["number"])

@@ -13,7 +13,7 @@ READ = '! test -e "$0" || cat "$0"'
 _WRITE = 'mkdir -p "${0%/*}" && cat >"$0.new" && sync "$0.new" && mv "$0.new" "$0"'
 
 
-def parsed(text: str, path: str, fix_for_damage: str) -> dict[str, Any] | None:
+def parsed(text: str, path: str, known_format: int, fix_for_damage: str) -> dict[str, Any] | None:
     """What READ has printed for a file on the head. It is None if there is no such file."""
     if not text:
         return None
@@ -21,7 +21,7 @@ def parsed(text: str, path: str, fix_for_damage: str) -> dict[str, Any] | None:
         stored: dict[str, Any] = json.loads(text)
     except ValueError:
         raise RackwrightError(f"{path} on the head is damaged", fix_for_damage) from None
-    if stored.get("format") != FORMAT:
+    if stored.get("format") != known_format:
         raise RackwrightError(f"a newer rackwright wrote {path}", "upgrade rackwright")
     return stored
 
@@ -43,7 +43,7 @@ class Record:
         return f"/var/lib/rackwright/{self.name}.json"
 
     def read(self) -> dict[str, Any] | None:
-        return parsed(self._run("read", READ), self.path, "delete it")
+        return parsed(self._run("read", READ), self.path, FORMAT, "delete it")
 
     def write(self, fields: dict[str, Any]) -> None:
         self._run("write", _WRITE, json.dumps(fields | {"format": FORMAT}))

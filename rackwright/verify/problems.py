@@ -38,8 +38,8 @@ def of_nodes(cluster: Cluster, nodes: list[dict[str, Any]]) -> Iterator[Problem]
     for node in nodes:
         if not node["in_service"]:
             cause = f"{node['state']}: {node['reason'] or 'no reason given'}"
-            why, step = _why_out_of_service(node)
             is_silent = not node.get("responds", True)
+            why, step = _why_out_of_service(node, is_silent)
             yield Problem(node["name"], cause, step, f"no job starts, because {why}", is_silent)
     known = {node["name"] for node in nodes}
     for name in (node.name for node in cluster.compute_nodes if node.name not in known):
@@ -47,7 +47,7 @@ def of_nodes(cluster: Cluster, nodes: list[dict[str, Any]]) -> Iterator[Problem]
         yield Problem(name, "in no partition", "plan {inventory}", words)
 
 
-def _why_out_of_service(node: dict[str, Any]) -> tuple[str, str]:
+def _why_out_of_service(node: dict[str, Any], is_silent: bool) -> tuple[str, str]:
     reason = node["reason"]
     known_drains = {
         drains.BY_INVENTORY: (
@@ -73,7 +73,7 @@ def _why_out_of_service(node: dict[str, Any]) -> tuple[str, str]:
     for prefix, (words, step) in known_drains.items():
         if reason.startswith(prefix):
             return words.format(reason.removeprefix(prefix).strip()), step
-    if not node.get("responds", True):
+    if is_silent:
         return "it does not answer the scheduler", TRY_A_LOGIN
     return f"it is {node['state']} ({reason or 'no reason given'})", READ_LOGS
 
@@ -113,7 +113,8 @@ def of_alerts(cluster: Cluster, head: Host) -> Iterator[Problem]:
         keys = ("alertname", "name", "mountpoint", "bus", "user", "job_id")
         cause = " ".join(labels[key] for key in keys if key in labels)
         words, step = _alert_in_words(labels) or (f"the alert {cause} is firing", READ_LOGS)
-        yield Problem(labels.get("node"), cause, step, words, labels["alertname"] == "NodeDown")
+        is_silent = labels["alertname"] == "NodeDown"
+        yield Problem(labels.get("node"), cause, step, words, is_silent)
 
 
 def _alert_in_words(labels: dict[str, str]) -> tuple[str, str] | None:

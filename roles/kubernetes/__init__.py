@@ -22,7 +22,7 @@ SECTIONS = {"kubernetes": Kubernetes}
 # Each comes after those that it imports, because a timer may fire while a deploy writes them.
 _MODULES = (
     *("api", "pods", "containers", "cordons", "evictions", "ledger", "objects", "state"),
-    *("census", "running", "command"),
+    *("census", "trial_pod", "command"),
 )
 
 

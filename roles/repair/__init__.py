@@ -8,8 +8,8 @@ from typing import Any
 from rackwright.model import Cluster, Node
 from rackwright.model.bmc import BMC_PROGRAM
 from rackwright.model.guide import MAIL_PROGRAM, Mail
-from rackwright.model.health import CURES, REPAIRS, Health
-from rackwright.model.kubernetes import PAUSE_IMAGE, TOOL, Kubernetes
+from rackwright.model.health import CURES, REPAIRS, STEPS, Health
+from rackwright.model.kubernetes import PAUSE_IMAGE, Kubernetes
 from rackwright.model.monitoring import ALERTMANAGER
 from rackwright.rolekit import drains, submitting
 from rackwright.rolekit.contributions import BackupPath, Contribution, Daemon, ManagedPath, Port
@@ -136,13 +136,13 @@ def _agent(cluster: Cluster, node: Node) -> Iterator[Resource]:
             "clock": node.system.services["chrony"],
         },
         "has_gpus": bool(node.gpus),
+        "gpu_step": f"{STEPS['gpus']}-gpus",
         # With MIG or shards, the GPU numbers that Slurm gives a prolog are not those of cards.
         "has_whole_cards": not any(gpus.mig or gpus.shards for gpus in node.gpus),
     }
     yield File("/etc/rackwright/repair-agent.json", json.dumps(settings, indent=1))
     if node.gpus and node.runs_pods:
-        prolog = template(__file__, "pod-prolog.sh.j2", tool=TOOL)
-        yield File(f"{LIBRARY}/pod-prolog", prolog, 0o755)
+        yield File(f"{LIBRARY}/pod-prolog", launcher("kube.containers", "prolog"), 0o755)
     elif node.gpus:
         prolog = template(__file__, "prolog.sh.j2")
         yield File("/etc/slurm/prolog.d/41-gpu-holders", prolog, 0o755, phase=Phase.DATA)

@@ -47,7 +47,7 @@ def validate(cluster: Cluster) -> Iterator[Problem]:
     nodes = repaired_nodes(cluster).values()
     if spared := [n.name for n in cluster.nodes if n.has_role("compute") and n not in nodes]:
         cause = f"{brief(spared)} will not be repaired"
-        fix = "no head or server of files or images is, nor a node in no partition"
+        fix = "a repair never touches a head, a file server, the registry or a node in no partition"
         yield Problem(place, cause, fix, warning=True)
     logins = [node.name for node in nodes if takes_logins(node)]
     if health.repair in ("reboot", "power-cycle") and logins:

@@ -77,8 +77,8 @@ def test_a_pod_may_run_on_until_its_limit_although_it_is_deleted(plane, hands):
 
 def test_renewing_the_device_plugin_lasts_until_the_old_one_has_gone(plane):
     script = (
-        f"import sys, time; sys.path.append('{LIBRARY}'); from kube import running; "
-        "running.renew_plugin('pod01', time.monotonic() + 5)"
+        f"import sys, time; sys.path.append('{LIBRARY}'); from kube import trial_pod; "
+        "trial_pod.renew_plugin('pod01', time.monotonic() + 5)"
     )
     plugin = "pods -n kube-system -l app=nvidia-device-plugin"
     node_of = f"get {plugin} -o jsonpath={{..nodeName}}"

@@ -94,6 +94,13 @@ def test_kubernetess_nodes_are_repaired_and_none_is_rebooted_for_a_cable(lab, tm
     runs_a_job_soon_after(lab, "render", "power-cycle")
     assert lab.boot_id("render") != boots["render"]
 
+    # The other card falls off the bus, so this is no relapse.
+    boot = lab.boot_id("render")
+    lab.root("render", XID.replace("01:00", "02:00").replace(": 119", ": 79"))
+    lab.hang_up("render")
+    runs_a_job_soon_after(lab, "render", "reboot")
+    assert lab.boot_id("render") != boot
+
     lab.root("render", XID)
     eventually("the hand-over", lambda: mail("ops")[1:], 5 * MINUTES, pause=5)
     assert "the fault has come back" in mail("ops")[1] and "Tried: a reset" in mail("ops")[1]

@@ -152,8 +152,8 @@ class World:
             for name, one in self.machines.items()
         }
 
-    def look_closer(self, nodes, state):
-        for name in state.open:
+    def look_closer(self, nodes, watched, is_halted):
+        for name in (case.node for case in watched):
             one = self.machines[name]
             if self.answers(one):
                 faults = tuple(FAULTS[fault] for fault in one.faults)

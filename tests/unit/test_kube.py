@@ -14,8 +14,8 @@ from rackwright.roles.kubernetes.node.kube import (
     ledger,
     objects,
     pods,
-    running,
     state,
+    trial_pod,
 )
 from tests.support import save
 
@@ -141,19 +141,20 @@ def test_our_pod_is_made_again_until_the_kubelet_takes_it(monkeypatch):
     plugins = iter([ending, ending, [{"metadata": {}}]])
     monkeypatch.setattr(api, "items", lambda path: asked.append("look") or next(plugins))
     monkeypatch.setattr(api, "text", lambda path: "report")
-    monkeypatch.setattr(running.time, "sleep", lambda _: None)
-    assert running.run(ours) == "report"
+    monkeypatch.setattr(trial_pod.time, "sleep", lambda _: None)
+    assert trial_pod.run(ours) == "report"
     assert asked[:8] == ["POST", "GET", "DELETE", "renew", "look", "look", "look", "POST"]
     with pytest.raises(api.ApiError, match="no GPU"):
-        running.run(ours)
-    monkeypatch.setattr(running, "_SECONDS", -1)
+        trial_pod.run(ours)
+    monkeypatch.setattr(trial_pod, "_SECONDS", -1)
     with pytest.raises(api.ApiError, match="none is on offer"):
-        running.run(ours)
+        trial_pod.run(ours)
     assert asked.count("POST") == asked.count("DELETE") == 4 and asked.count("renew") == 1
 
 
-def test_what_containerd_has_started(tmp_path, monkeypatch, capsys):
+def test_what_containerd_has_started(tmp_path, monkeypatch):
     monkeypatch.setattr(containers, "BUNDLES", tmp_path)
+    monkeypatch.setattr(containers, "HOLDERS", tmp_path / "holders")
     for name, namespace, its_pod, kind in (
         ("a", "user-ada", "train", "container"),
         ("e", "user-ada", "starting", "sandbox"),
@@ -169,9 +170,10 @@ def test_what_containerd_has_started(tmp_path, monkeypatch, capsys):
         }
         save(tmp_path / name, json.dumps(config), "config.json")
         if kind == "container":
-            containers.print_gpus(name)
+            monkeypatch.setattr("sys.argv", ["pod-prolog", name])
+            containers.prolog()
     (tmp_path / "starting").mkdir()
-    assert capsys.readouterr().out == "user-ada/train 1\n"
+    assert containers.HOLDERS.read_text() == "user-ada/train 1\n"
     assert containers.jobs(with_sandboxes=False) == ["default/an-admins", "user-ada/train"]
     assert "user-ada/starting" in containers.jobs(with_sandboxes=True)
     assert list(containers.device_plugin_units()) == ["cri-containerd-b.scope"]

@@ -1,6 +1,7 @@
 """What `status` and `verify` make of Slurm's and systemd's answers. The commands are stand-ins."""
 
 import contextlib
+import ctypes.util
 import json
 import subprocess
 import sys
@@ -120,3 +121,15 @@ def test_the_job_says_where_it_cannot_write_and_leaves_nothing(tmp_path):
     home, scratch = json.loads(printed.removeprefix("\nrackwright-job "))["writing"]
     assert (home, list(tmp_path.iterdir())) == ("", [])
     assert scratch == f"{tmp_path}/gone cannot be written to: No such file or directory"
+
+
+def test_the_job_skips_cuda_without_the_library_but_not_if_that_is_damaged(tmp_path):
+    def cuda():
+        variables = {"CUDA_VISIBLE_DEVICES": "0", "LD_LIBRARY_PATH": str(tmp_path)}
+        printed = run(sys.executable, "-IS", ROOT / "files/gpu_job.py", env=variables).stdout
+        return json.loads(printed.removeprefix("\nrackwright-job "))["cuda"]
+
+    if not ctypes.util.find_library("cuda"):
+        assert cuda() is None
+    (tmp_path / "libcuda.so.1").write_text("cut short")
+    assert "libcuda.so.1: file too short" in cuda()

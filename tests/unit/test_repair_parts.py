@@ -85,7 +85,7 @@ def test_a_node_with_logins_is_repaired_and_refuses_a_reboot_itself(site, tmp_pa
 
 
 def test_the_inventory_and_the_nodes_know_the_same_cures():
-    assert health.CURES == facts.CURES
+    assert health.CURES == facts.CURES and repairs.FORMAT == cases.FORMAT
 
 
 def test_a_node_has_only_its_own_key_and_no_bmc_password(site, cluster_from):

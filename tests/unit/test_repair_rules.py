@@ -172,7 +172,7 @@ def test_a_job_that_never_gets_a_process_is_told_after_an_hour(world):
     for now in range(ROUND, HOUR + 3 * ROUND, ROUND):
         assert not orders
         state, orders = decide(state, nodes, world.rules, now, is_deploying=False)
-    assert [order.step for order in orders] == [Step.TELL]
+    assert [order.step for order in orders] == [Step.TELL] and "has no process" in orders[0].detail
 
 
 def test_a_job_that_its_node_reports_lost_only_on_its_return_is_told(world):
@@ -287,10 +287,10 @@ def test_a_repair_goes_on_when_slurm_replaces_its_reason(world):
     assert world.cures[1:] == [("n2", "power-cycle")] and "no cure has helped" in told(world)[0]
 
 
-@pytest.mark.parametrize("obstacle", ["is stuck", "keeps failing"])
+@pytest.mark.parametrize("obstacle", ["has ended but does not go", "keeps failing"])
 def test_a_repair_that_cannot_go_on_is_one_message(world, obstacle):
     world.machines["n2"].faults["xid"] = "reset"
-    world.machines["n2"].has_stuck_job = "stuck" in obstacle
+    world.machines["n2"].has_stuck_job = "has ended" in obstacle
     world.refuses_drains = "failing" in obstacle
     world.wait(3 * HOUR)
     (message,) = told(world)

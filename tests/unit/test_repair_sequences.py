@@ -6,6 +6,7 @@ from collections import Counter
 
 from rackwright.roles.repair.node.repair.deciding import decide
 from rackwright.roles.repair.node.repair.facts import CURES, Drain
+from rackwright.roles.repair.node.repair.rounds import watched_cases
 from tests.unit.repair_world import FAULTS, ROUND, World
 
 HOUR = 3600
@@ -90,7 +91,8 @@ def assert_nothing_is_left_in_silence(world):
 
 def assert_that_deciding_is_pure_and_yields(world):
     state = world.state
-    before, nodes = copy.deepcopy(state), world.look_closer(world.glance(), state)
+    before, nodes = copy.deepcopy(state), world.glance()
+    nodes = world.look_closer(nodes, watched_cases(state, nodes, world.rules), state.is_halted)
     arguments = (state, nodes, world.rules, world.time + ROUND)
     assert decide(*arguments, False) == decide(*arguments, False) and state == before
     assert decide(*arguments, is_deploying=True)[1] == []

@@ -66,8 +66,9 @@ def _refuse_if_in_use() -> None:
     # A kubelet that has just started fails any pod that comes before the device plugin does.
     if (node := cards.settings().pod_node) and "|drained|" not in _ask(KUBE_TOOL, "drains", node):
         raise ResetError("this node still takes pods; run `rackwright drain` on it first")
+    units = [*(f"{unit}.service" for unit in DRIVER_UNITS + MONITORS), *_device_plugin()]
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while holders := _other_holders():
+    while holders := _holders_outside(units):
         if time.monotonic() >= deadline:
             raise ResetError(f"a GPU is in use by {', '.join(holders)}")
         time.sleep(0.5)
@@ -77,7 +78,7 @@ def _jobs() -> list[str]:
     """The scheduler also knows of a job that has yet to open its card."""
     settings = cards.settings()
     if settings.pod_node:
-        return _ask(KUBE_TOOL, "jobs-here").split()
+        return _ask(KUBE_TOOL, "jobs-here", "--with-sandboxes").split()
     argv = ["squeue", "--all", "--noheader", f"--nodelist={settings.slurm_node}", "--format=%i"]
     argv.append("--states=configuring,running,suspended,stopped,completing")
     return _ask(*argv).split() if settings.slurm_node else []
@@ -95,9 +96,8 @@ def _ask(*argv: str) -> str:
     return done.stdout
 
 
-def _other_holders() -> list[str]:
-    """The processes that have a card open, other than those of the units that we know."""
-    units = [*(f"{unit}.service" for unit in DRIVER_UNITS + MONITORS), *_device_plugin()]
+def _holders_outside(units: list[str]) -> list[str]:
+    """The processes that have a card open, other than those of these units."""
     known = tuple(f"/{unit}" for unit in units)
     holders = []
     for process in PROCESSES.glob("[0-9]*"):

@@ -7,7 +7,7 @@ import json
 import sys
 import time
 
-from . import api, census, containers, cordons, evictions, ledger, objects, pods, running, state
+from . import api, census, containers, cordons, evictions, ledger, objects, pods, state, trial_pod
 
 _TRIES = 18
 
@@ -79,14 +79,12 @@ def main() -> None:
         "state": lambda _: print(json.dumps(state.now())),
         "metrics": lambda _: print(*state.metrics(), sep="\n"),
         "holders": lambda _: print(*containers.holders(), sep="\n"),
-        "jobs-here": lambda _: print(*containers.jobs(with_sandboxes=True)),
-        "jobs-at-work": lambda _: print(*containers.jobs(with_sandboxes=False)),
-        "gpus-of": lambda arguments: containers.print_gpus(arguments.container),
+        "jobs-here": lambda arguments: print(*containers.jobs(arguments.with_sandboxes)),
         "plugin-units": lambda _: print(*containers.device_plugin_units()),
         "census": lambda _: print(json.dumps(census.nodes())),
         "jobs-on": lambda arguments: print(json.dumps(census.jobs_on(arguments.node))),
         "architecture": lambda arguments: print(cordons.architecture(arguments.node)),
-        "run-pod": lambda _: print(running.run(json.load(sys.stdin))),
+        "run-pod": lambda _: print(trial_pod.run(json.load(sys.stdin))),
         "runs": lambda arguments: print(json.dumps(ledger.runs(*arguments.window))),
         "record": lambda _: ledger.record(),
         "evictions": lambda _: evictions.watch(),
@@ -94,7 +92,7 @@ def main() -> None:
     }.items():
         verbs.add_parser(name).set_defaults(run=run)
     verbs.choices["runs"].add_argument("window", type=int, nargs=2)
-    verbs.choices["gpus-of"].add_argument("container")
+    verbs.choices["jobs-here"].add_argument("--with-sandboxes", action="store_true")
     for name in ("jobs-on", "architecture"):
         verbs.choices[name].add_argument("node")
     arguments = parser.parse_args()

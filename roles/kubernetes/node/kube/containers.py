@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import pwd
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from . import pods
 
 BUNDLES = Path("/run/containerd/io.containerd.runtime.v2.task/k8s.io")
 OFFERED = Path("/run/rackwright/offered.json")
+HOLDERS = Path("/run/rackwright-gpu-holders")
 
 
 class Container(NamedTuple):
@@ -26,7 +28,7 @@ class Container(NamedTuple):
 
     @property
     def is_a_users(self) -> bool:
-        return self.namespace.startswith("user-")
+        return pods.is_a_users_namespace(self.namespace)
 
 
 def read(container_id: str) -> Container:
@@ -79,8 +81,9 @@ def holders() -> Iterator[str]:
             yield f'gpu_job{{uuid="{uuid}",job_id="{one.pod}",user="{user}"}} 1'
 
 
-def print_gpus(container_id: str) -> None:
-    """Prints a user's pod and the numbers of the GPUs that this container of it gets, if any."""
-    one = read(container_id)
+def prolog() -> None:
+    """Notes which GPUs a new container gets, so that a card's fault is blamed only for its jobs."""
+    one = read(sys.argv[1])
     if one.is_a_users and one.gpu_numbers:
-        print(f"{one.namespace}/{one.pod}", ",".join(one.gpu_numbers))
+        with HOLDERS.open("a") as notes:
+            print(f"{one.namespace}/{one.pod}", ",".join(one.gpu_numbers), file=notes)

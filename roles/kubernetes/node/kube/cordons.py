@@ -28,7 +28,8 @@ def reason_of(node: Object) -> str | None:
         return None
     reason = node["metadata"].get("annotations", {}).get(REASON)
     # `kubectl uncordon` leaves our reason behind, and that does not hold for a later cordon.
-    is_left_behind = _written(node, "f:unschedulable") > _written(node, f"f:{_SINCE}") > ""
+    cordoned_at, reasoned_at = _written(node, "f:unschedulable"), _written(node, f"f:{_SINCE}")
+    is_left_behind = bool(reasoned_at) and reasoned_at < cordoned_at
     return "kubectl cordon" if reason is None or is_left_behind else str(reason)
 
 

@@ -9,14 +9,18 @@ GPU = "nvidia.com/gpu"
 UNFINISHED = "fieldSelector=status.phase!%3DSucceeded,status.phase!%3DFailed"
 
 
+def is_a_users_namespace(namespace: str) -> bool:
+    return namespace.startswith("user-")
+
+
 def is_a_users(item: Object) -> bool:
     """Whether a pod or a job lies in a user's namespace."""
-    return bool(item["metadata"]["namespace"].startswith("user-"))
+    return is_a_users_namespace(item["metadata"]["namespace"])
 
 
 def is_a_job(namespace: str, has_gpus: bool) -> bool:
     """What a repair waits for. An admin's own pod is taken for a service unless it has a GPU."""
-    return namespace.startswith("user-") or (has_gpus and namespace != "kube-system")
+    return is_a_users_namespace(namespace) or (has_gpus and namespace != "kube-system")
 
 
 def unfinished() -> list[Object]:

@@ -164,7 +164,9 @@ def _failed_together(state: State, node_count: int, rules: Rules, now: float) ->
 
 def _next_order(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> Order | None:
     if case.lingers_since and now > case.lingers_since + LINGER_SECONDS and not case.notice:
-        return _tell(case, "a job there is stuck, so nothing is tried")
+        has_ended = seen.is_only_completing or not seen.has_jobs
+        trouble = "has ended but does not go" if has_ended else "has no process but does not end"
+        return _tell(case, f"a job there {trouble}, so nothing is tried")
     if seen.has_jobs and (seen.responds or seen.is_alive):
         return None
     if case.is_held and not case.trial_error and _is_well(case, seen):
@@ -173,8 +175,8 @@ def _next_order(state: State, case: Case, seen: Seen, rules: Rules, now: float) 
     if is_recovering or _may_be_booting(state, case, seen, rules, now):
         return None
     # A reboot can hang while the kernel still turns connections away.
-    is_stuck = case.was_idle and not (seen.responds or seen.examination)
-    faults = [SILENT] if is_stuck else _faults(seen)
+    hangs_in_a_reboot = case.was_idle and not (seen.responds or seen.examination)
+    faults = [SILENT] if hangs_in_a_reboot else _faults(seen)
     if SILENT in faults:
         if obstacle := _why_not_power_cycle(case, seen, rules, now):
             return _hand_over(case, obstacle) if case.is_held else _tell(case, obstacle)

@@ -29,7 +29,7 @@ def examine(settings: dict[str, Any]) -> Examination:
 def is_busy(settings: dict[str, Any]) -> bool:
     """Whether a job has a process here, or that cannot be read."""
     if settings["runs_pods"]:
-        has_answered, said = run(KUBE_TOOL, "jobs-at-work")
+        has_answered, said = run(KUBE_TOOL, "jobs-here")
         return bool(said) or not has_answered
     # One slurmstepd stays for good, to keep the jobs' cgroup. Only a job's has a number.
     is_found, said = run("pgrep", "--full", r"^slurmstepd: \[[0-9]")
@@ -42,7 +42,7 @@ def _faults(settings: dict[str, Any]) -> Iterator[Fault]:
             continue
         name = step.name.partition("-")[2] or step.name
         # That step prints only the first fault, and this prints all of them with their cures.
-        is_for_gpus = step.name == "30-gpus"
+        is_for_gpus = step.name == settings["gpu_step"]
         is_well, said = run(GPU_FAULTS, seconds=90) if is_for_gpus else run(str(step), "")
         if not is_well:
             text = " ".join(said.split())[:200] or f"{step.name} has failed"

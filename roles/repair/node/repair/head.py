@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from . import bundles, cases, commands, kubernetes, slurm, wire
-from .cases import Case, State
+from .cases import Case
 from .deciding import SILENT, Rules
 from .facts import POWER_CYCLE, Drain, Examination, Fault, Seen
 from .rounds import StepError
-from .schedulers import Job, Scheduler
+from .schedulers import Job, Scheduler, yield_to_an_admin
 
 DEPLOY_LOCK = Path("/run/rackwright-deploy.lock")
 # After any of these, no program runs on. A memory error or a watchdog's warning may be survived.
@@ -50,18 +50,16 @@ class Head:
             found |= _SCHEDULERS[name].nodes(self.settings["prefixes"])
         return found
 
-    def look_closer(self, nodes: dict[str, Seen], state: State) -> dict[str, Seen]:
+    def look_closer(
+        self, nodes: dict[str, Seen], watched: list[Case], is_halted: bool
+    ) -> dict[str, Seen]:
         def look(case: Case) -> tuple[str, Seen]:
             seen = self._examine(case.node, nodes[case.node])
             # During a halt nothing would come of it, and there may be hundreds to ask.
-            if not (seen.responds or seen.is_alive or state.is_halted):
+            if not (seen.responds or seen.is_alive or is_halted):
                 seen = self._ask_about_silence(case, seen)
             return case.node, seen
 
-        ours = nodes.keys() & self.rules.repairable
-        watched = [
-            one for one in state.open.values() if one.node in ours and not one.is_handed_over
-        ]
         with ThreadPoolExecutor(64) as pool:
             return nodes | dict(pool.map(look, watched))
 
@@ -95,8 +93,7 @@ class Head:
     def run_job(self, node: str) -> str:
         facts = self.settings["nodes"][node]
         remark = self._scheduler(node).run_job(node, facts, self.settings["prefixes"])
-        if self.glance()[node].drain is Drain.SOMEBODY_ELSE:
-            raise StepError("an admin has drained the node")
+        yield_to_an_admin(self.glance()[node])
         return remark
 
     def unreserve_all_but(self, nodes: list[str]) -> None:

@@ -32,7 +32,9 @@ class Hands(Protocol):
     def save(self, state: State) -> None: ...
     def is_deploying(self) -> bool: ...
     def glance(self) -> dict[str, Seen]: ...
-    def look_closer(self, nodes: dict[str, Seen], state: State) -> dict[str, Seen]: ...
+    def look_closer(
+        self, nodes: dict[str, Seen], watched: list[Case], is_halted: bool
+    ) -> dict[str, Seen]: ...
     def drain(self, node: str, whose: Drain, text: str) -> None: ...
     def save_evidence(self, case: Case) -> None: ...
     def cure(self, node: str, cure: str) -> None: ...
@@ -46,10 +48,11 @@ def run_round(before: State, hands: Hands) -> bool:
     """Returns whether a step was taken. Raises StepError if a scheduler is silent."""
     now, is_deploying, nodes = hands.now(), hands.is_deploying(), hands.glance()
     if not is_deploying:
-        nodes = hands.look_closer(nodes, before)
+        watched = watched_cases(before, nodes, hands.rules)
+        nodes = hands.look_closer(nodes, watched, before.is_halted)
         # This comes first, since a node may report its lost jobs only as its case ends.
-        for node in sorted(before.open.keys() & nodes.keys() & set(hands.rules.repairable)):
-            _tell_owners(before, before.open[node], nodes[node], hands)
+        for case in watched:
+            _tell_owners(before, case, nodes[case.node], hands)
     state, orders = decide(before, nodes, hands.rules, now, is_deploying)
     state.last_active = hands.now()
     hands.save(state)
@@ -71,6 +74,12 @@ def run_round(before: State, hands: Hands) -> bool:
         hands.save(state)
     hands.unreserve_all_but([case.node for case in state.open.values() if case.is_on_trial])
     return has_acted
+
+
+def watched_cases(state: State, nodes: dict[str, Seen], rules: Rules) -> list[Case]:
+    """The open cases that are still ours. A deploy may have taken a node away."""
+    ours = sorted(state.open.keys() & nodes.keys() & set(rules.repairable))
+    return [state.open[node] for node in ours if not state.open[node].is_handed_over]
 
 
 def _has_changed(node: str, nodes: dict[str, Seen], hands: Hands) -> bool:
@@ -169,7 +178,7 @@ def _mail_admins(state: State, subject: str, text: str, hands: Hands) -> None:
 
 
 def _tell_owners(state: State, case: Case, seen: Seen, hands: Hands) -> None:
-    if case.is_handed_over or not case.faults:
+    if not case.faults:
         return
     # After a quick relapse, the first fault's jobs are still recent.
     its_cases = [one for one in [*state.closed, case] if one.node == case.node]

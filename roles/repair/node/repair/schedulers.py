@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple, Protocol
 
 from .facts import Drain, Seen
+from .rounds import StepError
 
 # A scheduler takes a while to end a job at its time limit.
 _OVERRUN_SECONDS = 300
@@ -51,3 +52,9 @@ def by_reason(reason: str, prefixes: Prefixes) -> Drain:
     """Whose a drain with this reason is."""
     ours = (Drain[kind] for kind, prefix in prefixes.items() if reason.startswith(prefix))
     return next(ours, Drain.SOMEBODY_ELSE)
+
+
+def yield_to_an_admin(seen: Seen) -> None:
+    """A test job takes minutes, so this is asked before it lifts a drain, and after its end."""
+    if seen.drain is Drain.SOMEBODY_ELSE:
+        raise StepError("an admin has drained the node")

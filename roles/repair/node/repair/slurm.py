@@ -11,7 +11,7 @@ from . import trial
 from .commands import run
 from .facts import Drain, Seen
 from .rounds import StepError
-from .schedulers import Job, Prefixes, by_reason
+from .schedulers import Job, Prefixes, by_reason, yield_to_an_admin
 
 RESERVATION = "rackwright-repair-"
 # In these states somebody has plans for the node, although it may not be drained.
@@ -57,9 +57,8 @@ def whose_drain(state: str, reason: str, prefixes: Prefixes) -> Drain:
     if "drain" in state:
         return by_reason(reason, prefixes)
     # An admin's DOWN or FAIL has a reason of its own.
-    is_set_by_hand = {"down", "fail"} & set(state.split("+")) and not reason.startswith(
-        "Not responding"
-    )
+    is_down = bool({"down", "fail"} & set(state.split("+")))
+    is_set_by_hand = is_down and not reason.startswith("Not responding")
     return Drain.SOMEBODY_ELSE if is_set_by_hand else Drain.NOBODY
 
 
@@ -70,8 +69,7 @@ def drain(node: str, reason: str) -> None:
 def run_job(node: str, facts: dict[str, Any], prefixes: Prefixes) -> str:
     """Slurm starts no job on a drained node, so for this one a reservation keeps the others off."""
     reserve(node)
-    if nodes(prefixes)[node].drain is Drain.SOMEBODY_ELSE:
-        raise StepError("an admin has drained the node")
+    yield_to_an_admin(nodes(prefixes)[node])
     run("scontrol", "update", f"NodeName={node}", "State=RESUME")
     # It runs as root, who has no limit or budget.
     options = [f"--reservation={RESERVATION}{node}", f"--nodelist={node}", "--immediate=120"]
