@@ -1,5 +1,6 @@
 """A cluster with no Slurm repairs Kubernetes's nodes, with nobody acting."""
 
+import json
 import re
 import tarfile
 import time
@@ -12,6 +13,7 @@ from tests.lab.repairs import XID, assert_soon_after, bmc, cases, turn_on_mail, 
 from tests.support import eventually, rackwright
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
+KUBECTL = "kubectl --kubeconfig /etc/kubernetes/admin.conf"
 PODS = {"scheduler": "kubernetes"}
 TYPES = {"render": "rtx3090", "desk": "a6000"}
 SITE = {
@@ -49,6 +51,22 @@ def still_runs(lab, user, job, pod):
     return jobs(lab, user)[job]["state"] == "running"
 
 
+def start_a_privileged_pod(lab, name, gpus):
+    """It is an admin's, and on render it sees every card."""
+    container = {"name": name, "image": "busybox", "command": ["sleep", "9000"]}
+    container["securityContext"] = {"privileged": True}
+    container["resources"] = {"limits": {"nvidia.com/gpu": gpus}} if gpus else {}
+    spec = {
+        "nodeName": "render",
+        "tolerations": [{"operator": "Exists"}],
+        "containers": [container],
+    }
+    spec["terminationGracePeriodSeconds"] = 1
+    pod = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
+    lab.root("head", f"echo '{pod}' | {KUBECTL} create -f -")
+    lab.root("head", f"{KUBECTL} wait pod/{name} --for=condition=Ready --timeout=200s")
+
+
 def cordon(lab, node):
     return lab.root("head", f"rackwright-kube drains {node}").stdout.strip().split("|", 2)[2]
 
@@ -58,6 +76,12 @@ def test_kubernetess_nodes_are_repaired_and_none_is_rebooted_for_a_cable(lab, tm
     mail = turn_on_mail(lab)
     boots = {node: lab.boot_id(node) for node in ("head", "render")}
     bystander = running(lab, "grace", "desk")
+
+    # The service stays through every cure, and holds none up.
+    start_a_privileged_pod(lab, "service", gpus=0)
+    start_a_privileged_pod(lab, "job", gpus=1)
+    assert lab.root("render", "rackwright-kube jobs-here").stdout.split() == ["default/job"]
+    lab.root("head", f"{KUBECTL} delete pod job")
 
     # One job dies of the Xid, and the other, on the sound card, of its own bug.
     until = "nvidia-smi --query-gpu=pci.bus_id; until [ -e ~/fail ]; do sleep 2; done; exit 1"
@@ -111,8 +135,7 @@ def test_kubernetess_nodes_are_repaired_and_none_is_rebooted_for_a_cable(lab, tm
         assert b"kubelet" in f.extractfile(f"render/repair-{number}/kubelet.log").read()
     assert still_runs(lab, "grace", *bystander) and lab.boot_id("head") == boots["head"]
     assert len(mail("ops")) == 2 and len(mail("ada") + mail("grace")) == 1
-    pods = "kubectl --kubeconfig /etc/kubernetes/admin.conf get pods -n kube-system"
-    assert "rackwright-repair" not in lab.root("head", pods).stdout
+    assert "rackwright-repair" not in lab.root("head", f"{KUBECTL} get pods -n kube-system").stdout
 
 
 def test_a_node_with_logins_gets_a_restart_and_a_power_cycle_only_after_a_crash(lab):

@@ -155,17 +155,22 @@ def test_our_pod_is_made_again_until_the_kubelet_takes_it(monkeypatch):
 def test_what_containerd_has_started(tmp_path, monkeypatch):
     monkeypatch.setattr(containers, "BUNDLES", tmp_path)
     monkeypatch.setattr(containers, "HOLDERS", tmp_path / "holders")
+    monkeypatch.setattr(containers, "CHECKPOINT", tmp_path / "checkpoint")
     for name, namespace, its_pod, kind in (
         ("a", "user-ada", "train", "container"),
         ("e", "user-ada", "starting", "sandbox"),
         ("d", "default", "an-admins", "container"),
+        ("f", "default", "privileged-service", "container"),
+        ("g", "default", "privileged-job", "container"),
         ("b", "kube-system", "nvidia-device-plugin-x", "container"),
         ("c", "kube-system", "nvidia-device-plugin-x", "sandbox"),
     ):
         notes = {"sandbox-namespace": namespace, "sandbox-name": its_pod, "container-type": kind}
+        notes["sandbox-uid"] = name
+        devices = ["/dev/nvidia1", "/dev/kmsg" if "privileged" in its_pod else "/dev/nvidiactl"]
         config = {
             "annotations": {f"io.kubernetes.cri.{key}": text for key, text in notes.items()},
-            "linux": {"devices": [{"path": "/dev/nvidia1"}, {"path": "/dev/nvidiactl"}]},
+            "linux": {"devices": [{"path": path} for path in devices]},
             "process": {"user": {"uid": 0}},
         }
         save(tmp_path / name, json.dumps(config), "config.json")
@@ -176,6 +181,9 @@ def test_what_containerd_has_started(tmp_path, monkeypatch):
     assert containers.HOLDERS.read_text() == "user-ada/train 1\n"
     assert containers.jobs(with_sandboxes=False) == ["default/an-admins", "user-ada/train"]
     assert "user-ada/starting" in containers.jobs(with_sandboxes=True)
+    given = [{"PodUID": "f", "ResourceName": "rdma/a"}, {"PodUID": "g", "ResourceName": pods.GPU}]
+    containers.CHECKPOINT.write_text(json.dumps({"Data": {"PodDeviceEntries": given}}))
+    assert containers.jobs(with_sandboxes=False)[1:] == ["default/privileged-job", "user-ada/train"]
     assert list(containers.device_plugin_units()) == ["cri-containerd-b.scope"]
 
 

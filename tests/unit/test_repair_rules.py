@@ -1,12 +1,14 @@
 """The repair's rules, on a made-up cluster that asserts them at each step; see repair_world.py."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from rackwright.roles.repair.node.repair.cases import Case, Silence, State
 from rackwright.roles.repair.node.repair.deciding import Step, decide
 from rackwright.roles.repair.node.repair.facts import Drain, Examination, Seen
+from rackwright.roles.repair.node.repair.rounds import run_round
 from tests.unit.repair_world import BOOT_TIME, FAULTS, ROUND, World
 
 HOUR = 3600
@@ -163,6 +165,28 @@ def test_no_kubelet_is_restarted_that_would_kill_an_evicted_pod(world, is_evicte
     state.silences["n2"] = Silence(0, 0)
     _, orders = decide(state, {"n2": seen}, world.rules, BOOT_TIME + ROUND, is_deploying=False)
     assert [order.step for order in orders] == steps
+
+
+def test_a_pod_without_its_kubelet_is_not_said_to_have_ended(world):
+    busy = {"examination": Examination((), "boot", is_busy=True), "is_alive": True}
+    seen = Seen(Drain.NOBODY, False, False, has_evicted_jobs=True, daemon="kubelet", **busy)
+    state = State(open={"n2": Case("n2", 0, 0, lingers_since=1)}, last_active=HOUR)
+    _, (order,) = decide(state, {"n2": seen}, world.rules, HOUR + ROUND, is_deploying=False)
+    assert "may still be running without its kubelet" in order.detail
+
+
+def test_no_order_is_carried_out_once_a_pod_has_been_evicted(world, monkeypatch):
+    world.machines["n2"].faults["xid"] = "reset"
+    glance, look_closer = world.glance, world.look_closer
+
+    def evict_meanwhile(*arguments):
+        evicted = glance() | {"n2": replace(glance()["n2"], has_evicted_jobs=True)}
+        monkeypatch.setattr(world, "glance", lambda: evicted)
+        return look_closer(*arguments)
+
+    world.wait(ROUND)
+    monkeypatch.setattr(world, "look_closer", evict_meanwhile)
+    assert world.state.open and not run_round(world.state, world)
 
 
 def test_a_job_that_never_gets_a_process_is_told_after_an_hour(world):

@@ -14,6 +14,7 @@ from . import pods
 
 BUNDLES = Path("/run/containerd/io.containerd.runtime.v2.task/k8s.io")
 OFFERED = Path("/run/rackwright/offered.json")
+CHECKPOINT = Path("/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint")
 HOLDERS = Path("/run/rackwright-gpu-holders")
 
 
@@ -21,14 +22,29 @@ class Container(NamedTuple):
     id: str
     namespace: str
     pod: str
+    pod_uid: str
     # Each pod has one of these, which only keeps its network.
     is_sandbox: bool
     uid: int
     gpu_numbers: list[str]
+    # It has all of the host's devices, whether it has asked for a GPU or not.
+    is_privileged: bool
 
     @property
     def is_a_users(self) -> bool:
         return pods.is_a_users_namespace(self.namespace)
+
+    @property
+    def holds_gpus(self) -> bool:
+        return self.pod_uid in _pods_with_gpus() if self.is_privileged else bool(self.gpu_numbers)
+
+
+def _pods_with_gpus() -> set[str]:
+    """The kubelet writes down what it hands out, from the first device on."""
+    if not CHECKPOINT.exists():
+        return set()
+    entries = json.loads(CHECKPOINT.read_text())["Data"]["PodDeviceEntries"] or ()
+    return {entry["PodUID"] for entry in entries if entry["ResourceName"] == pods.GPU}
 
 
 def read(container_id: str) -> Container:
@@ -39,9 +55,11 @@ def read(container_id: str) -> Container:
         container_id,
         notes["io.kubernetes.cri.sandbox-namespace"],
         notes["io.kubernetes.cri.sandbox-name"],
+        notes["io.kubernetes.cri.sandbox-uid"],
         notes["io.kubernetes.cri.container-type"] == "sandbox",
         config["process"]["user"]["uid"],
         re.findall(r"/dev/nvidia(\d+)", paths),
+        "/dev/kmsg" in paths,
     )
 
 
@@ -56,7 +74,7 @@ def started() -> Iterator[Container]:
 def jobs(with_sandboxes: bool) -> list[str]:
     """A sandbox alone is a pod that is starting, or one that has ended without its kubelet."""
     counted = (one for one in started() if with_sandboxes or not one.is_sandbox)
-    found = (one for one in counted if pods.is_a_job(one.namespace, bool(one.gpu_numbers)))
+    found = (one for one in counted if pods.is_a_job(one.namespace, one.holds_gpus))
     return sorted({f"{one.namespace}/{one.pod}" for one in found})
 
 

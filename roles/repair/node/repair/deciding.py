@@ -164,9 +164,7 @@ def _failed_together(state: State, node_count: int, rules: Rules, now: float) ->
 
 def _next_order(state: State, case: Case, seen: Seen, rules: Rules, now: float) -> Order | None:
     if case.lingers_since and now > case.lingers_since + LINGER_SECONDS and not case.notice:
-        has_ended = seen.is_only_completing or not seen.has_jobs
-        trouble = "has ended but does not go" if has_ended else "has no process but does not end"
-        return _tell(case, f"a job there {trouble}, so nothing is tried")
+        return _tell(case, f"a job there {_how_it_lingers(seen)}, so nothing is tried")
     if seen.has_jobs and (seen.responds or seen.is_alive):
         return None
     if case.is_held and not case.trial_error and _is_well(case, seen):
@@ -191,6 +189,14 @@ def _next_order(state: State, case: Case, seen: Seen, rules: Rules, now: float) 
         return _hand_over(case, case.trial_error)
     # No cure fits a fault such as a dead mount. It goes by itself, and then the node comes back.
     return _tell(case, "no cure fits that, so it waits") if case.is_held else None
+
+
+def _how_it_lingers(seen: Seen) -> str:
+    if not seen.responds:
+        return f"may still be running without its {seen.daemon}"
+    if seen.is_only_completing or not seen.has_jobs:
+        return "has ended but does not go"
+    return "has no process but does not end"
 
 
 def _toward_a_cure(

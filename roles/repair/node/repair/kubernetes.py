@@ -50,7 +50,9 @@ def trial_pod(node: str, facts: dict[str, Any], architecture: str) -> dict[str, 
     """It has a container for each GPU. It runs the node's own Python, so that nothing is pulled."""
     folder, loader = _LOADERS[architecture]
     libraries = f"/host/usr/lib/{folder}"
-    python = [f"{libraries}/{loader}", "--library-path", libraries, "/host/usr/bin/python3"]
+    # Debian's own driver links libcuda there by way of /etc/alternatives, which the pod lacks.
+    search = f"{libraries}:{libraries}/nvidia/current"
+    python = [f"{libraries}/{loader}", "--library-path", search, "/host/usr/bin/python3"]
     container = {
         "image": facts["image"],
         "imagePullPolicy": "IfNotPresent",

@@ -84,7 +84,7 @@ def watched_cases(state: State, nodes: dict[str, Seen], rules: Rules) -> list[Ca
 
 def _has_changed(node: str, nodes: dict[str, Seen], hands: Hands) -> bool:
     old, new = nodes[node], hands.glance().get(node)
-    facts = ("drain", "responds", "has_jobs", "is_spoken_for")
+    facts = ("drain", "responds", "has_jobs", "has_evicted_jobs", "is_spoken_for")
     return new is None or any(getattr(old, fact) != getattr(new, fact) for fact in facts)
 
 
